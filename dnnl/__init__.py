@@ -1,0 +1,69 @@
+"""oneDNN's programming model in Python, on NVIDIA GPUs and on a NumPy reference engine.
+
+The names in `__all__` are the public API. The submodules are private, except `post_ops`.
+"""
+
+from dnnl import engines as _engines
+from dnnl import post_ops
+from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.cache import cache_info, set_primitive_cache_capacity
+from dnnl.core.data_type import DataType
+from dnnl.core.engine import Engine
+from dnnl.core.enums import Algorithm, Arg, PropKind, ScratchpadMode
+from dnnl.core.errors import (
+    DeviceError,
+    Error,
+    InvalidArgumentsError,
+    OutOfMemoryError,
+    UnimplementedError,
+)
+from dnnl.core.memory import Memory
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.primitive import Primitive
+from dnnl.core.primitive_desc import PrimitiveDesc
+from dnnl.core.stream import Stream
+from dnnl.core.verbose import set_verbose, verbose
+from dnnl.core.version import VERSION as _VERSION
+from dnnl.primitives.prelu import PreluBackward, PreluForward
+from dnnl.primitives.reduction import Reduction
+from dnnl.primitives.reorder import Reorder
+from dnnl.primitives.sum import Sum
+
+__version__ = _VERSION
+__all__ = [
+    "Algorithm",
+    "Arg",
+    "DataType",
+    "DeviceError",
+    "Engine",
+    "Error",
+    "InvalidArgumentsError",
+    "Memory",
+    "MemoryDesc",
+    "OutOfMemoryError",
+    "PreluBackward",
+    "PreluForward",
+    "Primitive",
+    "PrimitiveAttr",
+    "PrimitiveDesc",
+    "PropKind",
+    "Reduction",
+    "Reorder",
+    "ScratchpadMode",
+    "Stream",
+    "Sum",
+    "UnimplementedError",
+    "cache_info",
+    "post_ops",
+    "set_primitive_cache_capacity",
+    "set_verbose",
+    "verbose",
+]
+
+_engines.register_all()
+
+# Pickles and tracebacks then name the public path, which stays when private files move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__
+        getattr(_public, "PrimitiveDesc", _public).__module__ = __name__

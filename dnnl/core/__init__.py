@@ -1,0 +1,1 @@
+"""What every primitive and engine builds on. Nothing here imports from the layers above."""

@@ -1,0 +1,83 @@
+"""The checks on a primitive's execution arguments, all made before anything is written."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dnnl.core.backend import View
+from dnnl.core.data_type import DataType
+from dnnl.core.engine import Engine
+from dnnl.core.enums import Arg, arg_name, as_arg
+from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.layout import dims_text
+from dnnl.core.memory import Memory, view_of
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.overlap import overlap
+from dnnl.core.problem import OUTPUTS, Problem
+from dnnl.core.values import shown
+
+
+def checked_views(
+    args: Mapping[Any, Any], expected: Mapping[int, MemoryDesc], problem: Problem, engine: Engine
+) -> dict[int, View]:
+    if not isinstance(args, Mapping):
+        raise mismatch("args", "a mapping from Arg to Memory or array", shown(args))
+    views = {}
+    for key, tensor in args.items():
+        arg = as_arg(key)
+        if arg in views:
+            raise InvalidArgumentsError(f"{arg_name(arg)} is given twice")
+        if arg not in expected:
+            takes = ", ".join(map(arg_name, list(expected)[:12])) + "..." * (len(expected) > 12)
+            raise InvalidArgumentsError(
+                f"{arg_name(arg)} is not an argument of this {problem.kind}, which takes {takes}"
+            )
+        views[arg] = _checked_view(arg, tensor, expected[arg], problem.engines(arg, engine))
+    if len(views) < len(expected):
+        for arg, desc in expected.items():
+            if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):
+                raise InvalidArgumentsError(f"{arg_name(arg)} is missing: expected {desc}")
+    for arg in OUTPUTS.intersection(views):
+        _check_output(arg, views, problem.in_place)
+    return views
+
+
+def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine, ...]) -> View:
+    try:
+        view = view_of(tensor)
+    except InvalidArgumentsError as error:
+        raise InvalidArgumentsError(f"{arg_name(arg)}: {error}") from error
+    if view.engine not in engines:
+        expected = f"memory on {' or '.join(map(str, engines))}"
+        raise mismatch(arg_name(arg), expected, f"memory on {view.engine}")
+    given = view.desc
+    if given == desc:
+        return view
+    if arg == Arg.SCRATCHPAD:
+        # One large scratchpad may serve many primitives.
+        if given != MemoryDesc((given.size,), DataType.u8) or given.size < desc.size:
+            raise mismatch(arg_name(arg), f"a dense 1-D u8 of at least {desc.size} bytes", given)
+        return view._replace(desc=desc)
+    if given.dims != desc.dims:
+        raise mismatch(arg_name(arg), f"dims {dims_text(desc.dims)}", dims_text(given.dims))
+    if given.data_type != desc.data_type:
+        raise mismatch(arg_name(arg), f"data type {desc.data_type}", given.data_type)
+    remedy = "reorder it" if isinstance(tensor, Memory) else "see Memory(md, engine, buffer)"
+    raise mismatch(arg_name(arg), f"the layout of {desc}", f"{given}; {remedy}")
+
+
+def _check_output(arg: int, views: Mapping[int, View], in_place: bool) -> None:
+    output = views[arg]
+    if not output.writable:
+        raise mismatch(arg_name(arg), "writable memory", "a read-only array")
+    for other, view in views.items():
+        if other == arg:
+            continue
+        allowed = in_place and other not in OUTPUTS and arg != Arg.SCRATCHPAD
+        if allowed and view.address == output.address and view.desc == output.desc:
+            continue
+        if overlap(output, view):
+            rule = "have the same address and descriptor" if allowed else "be separate memory"
+            raise InvalidArgumentsError(
+                f"{arg_name(arg)} overlaps {arg_name(other)}: they must {rule}"
+                + ", or be disjoint" * allowed
+            )

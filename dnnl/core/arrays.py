@@ -1,0 +1,142 @@
+"""Views of other libraries' arrays, without a copy and without importing those libraries."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from dnnl.core import dlpack
+from dnnl.core.backend import View
+from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
+from dnnl.core.engine import Engine, backend_of
+from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.values import shown
+
+_LEGACY_DEFAULT_STREAM = 1  # how DLPack spells stream 0
+
+
+def view_of_array(array: Any, *, as_bytes: bool = False) -> View:
+    """The array's elements where they lie; with `as_bytes` its bytes, whatever its type."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if isinstance(array, np.ndarray | np.generic):
+        return _of_numpy(array, as_bytes)
+    if cupy and isinstance(array, cupy.ndarray):
+        return _of_cupy(array, as_bytes)
+    if torch and isinstance(array, torch.Tensor):
+        return _of_torch(array, as_bytes, torch)
+    if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
+        return _of_dlpack(array)
+    if isinstance(array, bytes | bytearray | memoryview):
+        return _of_numpy(np.asarray(memoryview(array)), as_bytes)
+    raise mismatch("array", "a NumPy, CuPy, PyTorch or DLPack array", shown(array))
+
+
+def _of_numpy(array: Any, as_bytes: bool) -> View:
+    if isinstance(array, np.ma.MaskedArray) or array.dtype.hasobject:
+        given = "Python objects" if array.dtype.hasobject else "a masked array"
+        raise mismatch("array", "plain numbers", given)
+    writable = array.flags.writeable
+    array = np.asarray(array)
+    desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
+    return _view(desc, Engine("cpu"), array.ctypes.data, array, writable)
+
+
+def _of_cupy(array: Any, as_bytes: bool) -> View:
+    engine = Engine("gpu", array.data.device_id)
+    desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
+    producer = _producer(engine, backend_of(engine).current_stream)
+    return _view(desc, engine, array.data.ptr, array, True, producer)
+
+
+def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
+    device = tensor.device
+    if device.type not in ("cpu", "cuda") or tensor.layout != torch.strided or tensor.is_nested:
+        given = f"a {'nested' if tensor.is_nested else tensor.layout} tensor on {device}"
+        raise mismatch("array", "a strided tensor on the CPU or a CUDA device", given)
+    if tensor.is_neg():
+        raise InvalidArgumentsError("array: the tensor is lazily negated; call resolve_neg()")
+    size = tensor.element_size()
+    strides = tuple(stride * size for stride in tensor.stride())
+    desc = _desc(tuple(tensor.shape), strides, tensor.dtype, size, as_bytes)
+    if desc.size and not tensor.data_ptr():
+        raise mismatch("array", "a tensor with storage", f"a {type(tensor).__name__} without")
+    # An alias keeps this storage alive even if the caller rebinds `tensor.data`.
+    owner = tensor.detach()
+    if device.type == "cpu":
+        return _view(desc, Engine("cpu"), tensor.data_ptr(), owner, True)
+    engine = Engine("gpu", device.index)
+    producer = _producer(engine, lambda: torch.cuda.current_stream(device).cuda_stream)
+    return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
+
+
+def _of_dlpack(array: Any) -> View:
+    device_type, index = array.__dlpack_device__()
+    await_producer = None
+    if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
+        engine, stream = Engine("cpu"), None
+    elif device_type in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        engine = Engine("gpu", index)
+        stream = backend_of(engine).current_stream() or _LEGACY_DEFAULT_STREAM
+
+        def await_producer(stream: int) -> None:
+            _export(array, stream or _LEGACY_DEFAULT_STREAM)  # the producer orders the stream
+
+    else:
+        raise mismatch("array", "CPU or CUDA memory", f"DLPack device type {int(device_type)}")
+    capsule = _export(array, stream)
+    tensor = dlpack.read(capsule)
+    size = ITEM_SIZES[tensor.data_type]
+    strides = tensor.strides and tuple(stride * size for stride in tensor.strides)
+    desc = _desc(tensor.shape, strides, tensor.data_type, size, False)
+    # JAX arrays are immutable, though their capsules do not say so.
+    writable = tensor.writable and not type(array).__module__.startswith("jax")
+    return _view(desc, engine, tensor.address, (array, capsule), writable, await_producer)
+
+
+def _export(array: Any, stream: int | None) -> Any:
+    try:
+        try:
+            return array.__dlpack__(stream=stream, max_version=(1, 1))
+        except TypeError:  # a producer older than DLPack 1.0
+            return array.__dlpack__(stream=stream)
+    except (BufferError, RuntimeError) as error:
+        raise InvalidArgumentsError(f"array: its library will not export it: {error}") from error
+
+
+def _producer(engine: Engine, current_stream: Callable[[], int]) -> Callable[[int], None]:
+    def await_producer(stream: int) -> None:
+        if (producing := current_stream()) != stream:
+            backend_of(engine).order(producing, stream)
+
+    return await_producer
+
+
+@lru_cache(maxsize=1024)
+def _desc(
+    shape: Sequence[int], byte_strides: Sequence[int] | None, dtype: Any, size: int, as_bytes: bool
+) -> MemoryDesc:
+    if as_bytes:
+        axes = [*zip(shape, byte_strides or (), strict=True), (size, 1)]
+        extents, steps = zip(*([axis for axis in axes if axis[0] != 1] or [(1, 1)]), strict=True)
+        return MemoryDesc(extents, DataType.u8, strides=steps)
+    data_type = as_data_type("array type", dtype)
+    if not byte_strides:
+        return MemoryDesc(shape or (1,), data_type)
+    if any(step % size for extent, step in zip(shape, byte_strides, strict=True) if extent > 1):
+        raise mismatch("array strides", f"multiples of the {size}-byte element", byte_strides)
+    return MemoryDesc(shape, data_type, strides=[step // size for step in byte_strides])
+
+
+def _view(
+    desc: MemoryDesc,
+    engine: Engine,
+    first_element: int,
+    owner: object,
+    writable: bool,
+    await_producer: Callable[[int], None] | None = None,
+) -> View:
+    address = first_element - desc.offset * ITEM_SIZES[desc.data_type]
+    return View(desc, engine, address, owner, writable, await_producer)

@@ -1,0 +1,87 @@
+"""Engines, and the registry through which they find the code that runs them."""
+
+import threading
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from dnnl.core.enums import EngineKind, as_member
+from dnnl.core.errors import DeviceError, InvalidArgumentsError
+from dnnl.core.values import as_int, as_int_between
+
+if TYPE_CHECKING:
+    from dnnl.core.backend import Backend, Platform
+
+_platforms: dict[str, "Platform"] = {}
+_backends: dict[tuple[str, int], "Backend"] = {}
+_warned: set[str] = set()
+_lock = threading.RLock()
+
+
+@attrs.frozen(init=False)
+class Engine:
+    """A device: "gpu" is CUDA through CuPy, "cpu" the NumPy reference engine.
+
+    With no kind it is the GPU, or the reference engine where there is none.
+    """
+
+    kind: str
+    index: int
+
+    def __init__(self, kind: str | None = None, index: int = 0) -> None:
+        index = as_int("index", index)
+        kind = _default_kind() if kind is None else as_member("kind", kind, EngineKind).name
+        as_int_between(f"{kind} engine index", index, 0, _platforms[kind].count() - 1)
+        self.__attrs_init__(kind, index)
+        backend_of(self)
+
+    @staticmethod
+    def count(kind: str) -> int:
+        """How many usable engines of this kind there are. Never raises."""
+        try:
+            return _platforms[as_member("kind", kind, EngineKind)].count()
+        except (DeviceError, InvalidArgumentsError):
+            return 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.index}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.kind, self.index)
+
+
+def _default_kind() -> str:
+    platform = _platforms["gpu"]
+    try:
+        platform.count()
+    except DeviceError as error:
+        if platform.has_hardware() and str(error) not in _warned:
+            _warned.add(str(error))
+            message = f"dnnl is using its slow reference engine in place of your GPU: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return "cpu"
+    return "gpu"
+
+
+def register(kind: str, platform: "Platform") -> "Platform | None":
+    """Makes `platform` serve engines of `kind`, and returns the one that did until now."""
+    with _lock:
+        for key in [key for key in _backends if key[0] == kind]:
+            del _backends[key]
+        previous = _platforms.get(kind)
+        _platforms[kind] = platform
+        return previous
+
+
+def backend_of(engine: Engine) -> "Backend":
+    key = engine.kind, engine.index
+    if (backend := _backends.get(key)) is None:
+        with _lock:
+            backend = _backends.get(key) or _platforms[engine.kind].open(engine)
+            _backends[key] = backend
+    return backend
+
+
+def opened_backends() -> list["Backend"]:
+    return list(_backends.values())

@@ -1,0 +1,108 @@
+"""Post-ops: steps applied to a primitive's result before it is rounded and stored."""
+
+from typing import Any
+
+import attrs
+
+from dnnl.core.enums import Algorithm, as_member, forward_function
+from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.tags import MAX_DIMS
+from dnnl.core.values import as_float, as_instance, as_int_between, float_bits
+
+_USES_BETA = frozenset({"linear", "hardsigmoid", "hardswish", "clip", "clip_v2", "pow"})
+_USES_ALPHA = _USES_BETA | {"relu", "elu", "soft_relu", "swish"}
+
+
+def as_mask(name: str, value: object) -> int:
+    return as_int_between(name, value, 0, 2**MAX_DIMS - 1)
+
+
+class _Value:
+    """Pickles as a call of its constructor."""
+
+    __slots__ = ()
+    __attrs_attrs__: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in self.__attrs_attrs__)
+
+
+@attrs.frozen(init=False)
+class Sum(_Value):
+    """Adds `scale * (dst - zero_point)`, where dst is what the destination held beforehand."""
+
+    scale: float = attrs.field(eq=float_bits)
+    zero_point: int
+
+    def __init__(self, scale: float = 1.0, zero_point: int = 0) -> None:
+        self.__attrs_init__(
+            as_float("scale", scale), as_int_between("zero_point", zero_point, -(2**31), 2**31 - 1)
+        )
+
+
+@attrs.frozen(init=False)
+class Eltwise(_Value):
+    """Applies an eltwise algorithm.
+
+    `alpha` and `beta` are required where the algorithm uses them, except relu's alpha (0).
+    One that it does not use is stored as None.
+    """
+
+    algorithm: Algorithm
+    alpha: float | None = attrs.field(eq=float_bits)
+    beta: float | None = attrs.field(eq=float_bits)
+
+    def __init__(
+        self, algorithm: Algorithm | str, alpha: float | None = None, beta: float | None = None
+    ) -> None:
+        algorithm = as_member("algorithm", algorithm, Algorithm, "eltwise_")
+        function = forward_function(algorithm)
+        if function == "relu" and alpha is None:
+            alpha = 0.0
+        alpha = _parameter(algorithm, "alpha", alpha, used=function in _USES_ALPHA)
+        beta = _parameter(algorithm, "beta", beta, used=function in _USES_BETA)
+        if alpha is not None:
+            if function.startswith("clip") and beta is not None and not alpha <= beta:
+                raise mismatch(algorithm, "alpha <= beta", f"alpha {alpha} and beta {beta}")
+            # With a negative slope, dst's sign would not tell backward which branch was taken.
+            if function in ("relu", "elu") and algorithm.endswith("_bwd") and not alpha >= 0:
+                raise mismatch(algorithm, "alpha >= 0", alpha)
+        self.__attrs_init__(algorithm, alpha, beta)
+
+
+def _parameter(algorithm: Algorithm, name: str, value: float | None, used: bool) -> float | None:
+    if value is None and used:
+        raise InvalidArgumentsError(f"{algorithm} requires {name}")
+    number = None if value is None else as_float(name, value)
+    return number if used else None
+
+
+@attrs.frozen(init=False)
+class Binary(_Value):
+    """Combines the result with the tensor `Arg.post_op(i) | Arg.SRC_1`, which may broadcast."""
+
+    algorithm: Algorithm
+    src1_desc: MemoryDesc
+
+    def __init__(self, algorithm: Algorithm | str, src1_desc: MemoryDesc) -> None:
+        self.__attrs_init__(
+            as_member("algorithm", algorithm, Algorithm, "binary_"),
+            as_instance("src1_desc", src1_desc, MemoryDesc),
+        )
+
+
+@attrs.frozen(init=False)
+class Prelu(_Value):
+    """Applies PReLU with the flat f32 weights `Arg.post_op(i) | Arg.WEIGHTS`.
+
+    Bit d of `mask` says that the weights vary along dim d.
+    """
+
+    mask: int
+
+    def __init__(self, mask: int) -> None:
+        self.__attrs_init__(as_mask("mask", mask))
+
+
+PostOp = Sum | Eltwise | Binary | Prelu

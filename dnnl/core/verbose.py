@@ -1,0 +1,144 @@
+"""Verbose output: which messages are on, and how a line is printed."""
+
+import os
+import re
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from dnnl.core.engine import opened_backends
+from dnnl.core.errors import mismatch
+from dnnl.core.values import shown
+from dnnl.core.version import VERSION
+
+_PROFILE = {"profile_create", "profile_exec"}
+_EVERYTHING = _PROFILE | {"error", "warn", "check", "dispatch"}
+_WORDS = {
+    **{topic: {topic} for topic in _EVERYTHING},
+    "1": {"profile_exec"},
+    "2": _PROFILE,
+    "profile": _PROFILE,
+    "all": _EVERYTHING,
+    "-1": _EVERYTHING,
+}
+_TEMPLATE = (
+    "operation,engine,primitive,implementation,prop_kind,"
+    "memory_descriptors,attributes,auxiliary,problem_desc,exec_time"
+)
+_ROOT = Path(__file__).parents[2]
+
+
+def _environment(name: str) -> str:
+    return os.environ.get(f"ONEDNN_{name}") or os.environ.get(f"DNNL_{name}") or ""
+
+
+class _Log:
+    """One setting of the flags, with its destination."""
+
+    def __init__(self, flags: str, file: TextIO | None = None) -> None:
+        self.topics: set[str] = set()
+        self.file = file
+        self._filter: re.Pattern[str] | None = None
+        self._timestamps = _environment("VERBOSE_TIMESTAMP").strip() not in ("", "0")
+        self._introduced: set[str] = set()
+        for item in flags.split(","):
+            word = item.strip().lower()
+            if word in ("none", "0"):
+                self.topics.clear()
+            elif word.startswith("filter="):
+                self._set_filter(item.strip()[len("filter=") :])
+            else:
+                self.topics |= _WORDS.get(word, set())  # oneDNN ignores unknown words
+
+    def _set_filter(self, pattern: str) -> None:
+        try:
+            self._filter = re.compile(pattern, re.IGNORECASE)
+        except (re.error, OverflowError, RecursionError, Warning) as error:
+            self._write(f"common,error,filter {field(pattern)} is not applied: {field(error)}")
+
+    def wants(self, topic: str, kind: str) -> bool:
+        if topic not in self.topics:
+            return False
+        return self._filter is None or any(map(self._filter.search, ("primitive", kind)))
+
+    def print(self, message: str) -> None:
+        header = [
+            f"info,dnnl for Python v{VERSION}",
+            *(f"info,{backend.describe()}" for backend in opened_backends()),
+            f"primitive,info,template:{'timestamp,' * self._timestamps}{_TEMPLATE}",
+        ]
+        with _lock:
+            for line in header:
+                if line not in self._introduced:
+                    self._introduced.add(line)
+                    self._write(line)
+            stamp = f"{time.time() * 1000:f}," if self._timestamps else ""
+            self._write(f"{stamp}primitive,{message}")
+
+    def _write(self, line: str) -> None:
+        print(f"onednn_verbose,v1,{line}\n", end="", file=self.file or sys.stdout, flush=True)
+
+
+_lock = threading.Lock()
+# The process's setting, then one for each open `verbose` block. The last is in force.
+_logs = [_Log(_environment("VERBOSE"))]
+
+
+def _as_flags(flags: object) -> str:
+    if isinstance(flags, int) and abs(flags) < 10:
+        return str(int(flags))
+    if not isinstance(flags, str):
+        raise mismatch("flags", "words such as 'dispatch,profile', or a level", shown(flags))
+    return flags
+
+
+def set_verbose(flags: str | int) -> None:
+    """Sets the messages that print, in the words of ONEDNN_VERBOSE: "dispatch,profile"."""
+    _logs[0] = _Log(_as_flags(flags))
+
+
+@contextmanager
+def verbose(flags: str | int, file: TextIO | None = None) -> Iterator[None]:
+    """Prints these messages, from every thread, to `file` (default stdout) during a block."""
+    if file is not None and not (hasattr(file, "write") and hasattr(file, "flush")):
+        raise mismatch("file", "an open text file", shown(file))
+    log = _Log(_as_flags(flags), file)
+    _logs.append(log)
+    try:
+        yield
+    finally:
+        _logs.remove(log)
+
+
+def wants(topic: str, kind: str) -> bool:
+    return _logs[-1].wants(topic, kind)
+
+
+def log(*fields: str) -> None:
+    _logs[-1].print(",".join(fields))
+
+
+def field(text: object) -> str:
+    """Free text as one comma-separated field."""
+    return " ".join(str(text).replace(",", ";").split())
+
+
+def origin(error: BaseException) -> str:
+    """The file and line that raised `error`, past the `require` that did it for them."""
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_name != "require" and _ROOT in Path(frame.f_code.co_filename).parents
+    ]
+    filename, line = frames[-1]
+    return f"{Path(filename).relative_to(_ROOT).as_posix()}:{line}"
+
+
+def log_error(topic: str, label: str, kind: str, error: BaseException) -> None:
+    if wants(topic, kind):
+        log(label, kind, field(error), origin(error))

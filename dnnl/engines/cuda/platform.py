@@ -1,0 +1,63 @@
+"""Finds the machine's GPUs. CuPy is imported only when someone asks for one."""
+
+import ctypes
+import sys
+from functools import cached_property
+from pathlib import Path
+
+from dnnl.core.backend import Backend, Platform
+from dnnl.core.engine import Engine
+from dnnl.core.errors import DeviceError
+
+_INSTALL = (
+    "install dnnl's CUDA extra, with `pip install '.[cuda13]'` in its source folder"
+    " (`cuda12` for drivers before 580)"
+)
+_OLDEST_CUPY = 14
+
+
+class CudaPlatform(Platform):
+    def count(self) -> int:
+        if isinstance(self._found, str):
+            raise DeviceError(f"no usable GPU: {self._found}")
+        return self._found
+
+    def has_hardware(self) -> bool:
+        """Asks the driver itself, since CuPy may be what is missing."""
+        try:
+            driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        except OSError:
+            return any(Path("/dev").glob("nvidia[0-9]*"))
+        no_device = 100  # also what CUDA_VISIBLE_DEVICES="" gives, which deserves no warning
+        return bool(driver.cuInit(0) != no_device)
+
+    def open(self, engine: Engine) -> Backend:
+        from dnnl.engines.cuda.backend import CudaBackend
+        from dnnl.engines.cuda.cupy_device import CupyDevice
+
+        return CudaBackend(engine, CupyDevice(engine.index))
+
+    @cached_property
+    def _found(self) -> int | str:
+        """The number of GPUs, or what is missing."""
+        try:
+            import cupy
+        except (ImportError, OSError) as error:
+            return f"CuPy cannot be imported ({error}); {_INSTALL}"
+        if int(cupy.__version__.split(".")[0]) < _OLDEST_CUPY:
+            return f"CuPy {cupy.__version__} is older than {_OLDEST_CUPY}; {_INSTALL}"
+        try:
+            count = int(cupy.cuda.runtime.getDeviceCount())
+        except (RuntimeError, OSError) as error:
+            return (
+                f"CUDA finds no device ({error}); install an NVIDIA driver, check it with"
+                f" nvidia-smi, and {_INSTALL}"
+            )
+        try:
+            architectures = cupy.cuda.nvrtc.getSupportedArchs()
+        except (RuntimeError, OSError) as error:
+            return f"the CUDA compiler NVRTC cannot be loaded ({error}); {_INSTALL}"
+        if count and (first := int(cupy.cuda.Device(0).compute_capability)) not in architectures:
+            known = f"sm_{min(architectures)} to sm_{max(architectures)}"
+            return f"this NVRTC compiles for {known} and the GPU is sm_{first}; {_INSTALL}"
+        return count or "CUDA finds no device; check nvidia-smi and CUDA_VISIBLE_DEVICES"

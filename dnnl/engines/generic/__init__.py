@@ -1,0 +1,1 @@
+"""Implementations made of other primitives, for any engine."""

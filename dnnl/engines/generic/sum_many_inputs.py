@@ -1,0 +1,64 @@
+"""A sum of many inputs, as a chain of sums of a few.
+
+The first child takes 8 inputs; each later one takes the running total and 7 more. The total
+stays in the scratchpad, in the arithmetic type, so dst is rounded once and may be any input.
+"""
+
+from functools import partial
+
+from dnnl.core.backend import Backend
+from dnnl.core.engine import Engine
+from dnnl.core.enums import Arg
+from dnnl.core.implementation import Implementation, Launch, Plan, Program, Views, require
+from dnnl.core.memory_desc import dense_like
+from dnnl.core.primitive import program_of
+from dnnl.core.workspace import Workspace
+from dnnl.engines.generic.children import child_attr, in_turn
+from dnnl.primitives.sum import MAX_PLAIN_INPUTS, Sum, SumProblem
+
+
+def sum_many_inputs(engine: Engine) -> Implementation:
+    return Implementation("ref:sum_many_inputs", partial(_Chain, engine))
+
+
+def require_few_inputs(problem: SumProblem) -> None:
+    """For the implementations that leave long sums to the chain."""
+    count = len(problem.srcs)
+    require(count <= MAX_PLAIN_INPUTS, f"{count} inputs are more than {MAX_PLAIN_INPUTS}")
+
+
+class _Chain(Plan):
+    def __init__(self, engine: Engine, problem: SumProblem) -> None:
+        count = len(problem.srcs)
+        require(count > MAX_PLAIN_INPUTS, f"{MAX_PLAIN_INPUTS} inputs or fewer need no chain")
+        self._total = dense_like(problem.dst, data_type=problem.arithmetic)
+        self.scratch_size = self._total.size
+        stops = [*range(MAX_PLAIN_INPUTS, count, MAX_PLAIN_INPUTS - 1), count]
+        self._links = list(map(range, [0, *stops], stops))
+        self.children = tuple(self._child(engine, problem, link) for link in self._links)
+
+    def _child(self, engine: Engine, problem: SumProblem, link: range) -> Sum.PrimitiveDesc:
+        scales = [problem.scales[index] for index in link]
+        srcs = [problem.srcs[index] for index in link]
+        if link is not self._links[0]:
+            scales, srcs = [1.0, *scales], [self._total, *srcs]
+        dst = problem.dst if link is self._links[-1] else self._total
+        return Sum.PrimitiveDesc(engine, dst, scales, srcs, attr=child_attr(problem.attr))
+
+    def describe(self) -> str:
+        return f"a chain of {len(self.children)} sums, with the total in {self._total.data_type}"
+
+    def build(self, backend: Backend) -> Program:
+        return partial(self._bind, [program_of(Sum(child)) for child in self.children])
+
+    def _bind(self, programs: list[Program], views: Views, workspace: Workspace) -> Launch:
+        total = views.get(Arg.SCRATCHPAD, views[Arg.DST])._replace(desc=self._total)
+        launches = []
+        for program, link in zip(programs, self._links, strict=True):
+            srcs = [views[Arg.MULTIPLE_SRC + index] for index in link]
+            if link is not self._links[0]:
+                srcs.insert(0, total)
+            args = dict(enumerate(srcs, Arg.MULTIPLE_SRC.value))
+            args[Arg.DST] = views[Arg.DST] if link is self._links[-1] else total
+            launches.append(program(args, workspace))
+        return in_turn(launches)

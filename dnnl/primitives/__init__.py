@@ -1,0 +1,1 @@
+"""What each operation means: its checks, how `any` resolves, its arguments."""
