@@ -1,0 +1,1 @@
+"""`dnnl benchdnn`: runs problems and reports on them."""

@@ -1,0 +1,35 @@
+"""Cuts tensors into boxes, so that the work on one needs little memory whatever its size."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+Box = tuple[slice, ...]
+
+BOX_ELEMENTS = 1 << 18
+
+
+def whole(dims: Sequence[int]) -> Box:
+    return tuple(slice(0, extent) for extent in dims)
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
+
+
+def boxes(region: Box) -> Iterator[Box]:
+    if 0 in shape_of(region):
+        return iter(())
+    cuts: list[list[slice]] = []
+    budget = BOX_ELEMENTS
+    for side in reversed(region):
+        step = min(side.stop - side.start, budget)
+        starts = range(side.start, side.stop, step)
+        cuts.insert(0, [slice(start, min(start + step, side.stop)) for start in starts])
+        budget //= step
+    return itertools.product(*cuts)
+
+
+def sources(box: Box, kept: Sequence[int], dims: Sequence[int]) -> Box:
+    """The region of a tensor of `dims` that reduces into `box` of a tensor of dims `kept`."""
+    triples = zip(box, kept, dims, strict=True)
+    return tuple(side if own == extent else slice(0, extent) for side, own, extent in triples)

@@ -1,0 +1,101 @@
+"""`--prelu`."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+import dnnl
+from dnnl import Arg
+from dnnl.cli.checking import reference, values
+from dnnl.cli.checking.bounds import Bounds, Expected, roundings_in_sum
+from dnnl.cli.checking.boxes import Box, boxes, shape_of, sources, whole
+from dnnl.cli.checking.inputs import Inputs
+from dnnl.cli.checking.types import Array
+from dnnl.cli.checking.values import Values
+from dnnl.cli.drivers.problem import Problem
+from dnnl.cli.syntax import options, tags
+from dnnl.cli.syntax.options import Option
+
+DIR = Option("dir", "FWD_D", options.direction)
+SDT = Option("sdt", "f32", options.several(options.data_type, 2))
+STAG = Option("stag", "abx:any", options.several(tags.tag, 2))
+
+
+class Prelu(Problem):
+    driver = "prelu"
+    own_options = DIR, SDT, STAG
+    shape_names = "SRC_DIMS", "WEIGHTS_DIMS"
+
+    @property
+    def is_forward(self) -> bool:
+        return self[DIR].startswith("FWD")
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return (Arg.DST,) if self.is_forward else (Arg.DIFF_SRC, Arg.DIFF_WEIGHTS)
+
+    @property
+    def dst_type(self) -> str:
+        return self[SDT][0]
+
+    def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
+        src_tag, weights_tag = (*self[STAG], "any")[:2]
+        src = tags.memory_desc(self.shapes[0], self[SDT][0], src_tag)
+        weights = tags.memory_desc(self.shapes[1], self[SDT][-1], weights_tag)
+        if self.is_forward:
+            kind = "forward_inference" if self[DIR] == "FWD_I" else "forward_training"
+            return dnnl.PreluForward.PrimitiveDesc(engine, kind, src, weights, src, attr=self.attr)
+        descs = src, weights, src, weights, src
+        return dnnl.PreluBackward.PrimitiveDesc(engine, *descs, attr=self.attr)
+
+    def primitive(self, pd: dnnl.PrimitiveDesc) -> dnnl.Primitive:
+        return dnnl.PreluForward(pd) if self.is_forward else dnnl.PreluBackward(pd)
+
+    def own_inputs(self, pd: dnnl.PrimitiveDesc) -> dict[int, Values]:
+        # Zero is where the two branches meet. Forward, some integer products saturate.
+        src = Values(values.signed(0.25, 64 if self.is_forward else 4), values.among(0), 1 / 16)
+        found: dict[int, Values] = {Arg.SRC: src, Arg.WEIGHTS: values.SMALL}
+        return found if self.is_forward else found | {Arg.DIFF_DST: values.SMALL}
+
+    def expected(self, inputs: Inputs) -> Iterator[Expected]:
+        return self._forward(inputs) if self.is_forward else self._backward(inputs)
+
+    def _forward(self, inputs: Inputs) -> Iterator[Expected]:
+        for box in boxes(whole(self.shapes[0])):
+            dst = self._empty_product(box)
+            args = reference.memories({**inputs.parts(box), Arg.DST: dst})
+            descs = (args[arg].desc for arg in (Arg.SRC, Arg.WEIGHTS, Arg.DST))
+            pd = dnnl.PreluForward.PrimitiveDesc(reference.ENGINE, "forward", *descs)
+            reference.run(dnnl.PreluForward(pd), args)
+            yield Expected(Arg.DST, box, self._product_bounds(dst, inputs))
+
+    def _backward(self, inputs: Inputs) -> Iterator[Expected]:
+        dims, kept = self.shapes
+        order = Arg.SRC, Arg.WEIGHTS, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS, Arg.DIFF_DST
+        length = math.prod(dims) // max(math.prod(kept), 1)
+        reach = math.sqrt(length) * inputs.peaks[Arg.SRC] * inputs.peaks[Arg.DIFF_DST]
+        for weights_box in boxes(whole(kept)):
+            total = np.zeros(shape_of(weights_box))
+            for box in boxes(sources(weights_box, kept, dims)):
+                diff_src, share = self._empty_product(box), np.empty_like(total)
+                outputs = {Arg.DIFF_SRC.value: diff_src, Arg.DIFF_WEIGHTS.value: share}
+                args = reference.memories(inputs.parts(box) | outputs)
+                x, w, dx, dw, dy = (args[arg].desc for arg in order)
+                pd = dnnl.PreluBackward.PrimitiveDesc(reference.ENGINE, x, w, dx, dw, dy)
+                reference.run(dnnl.PreluBackward(pd), args)
+                total += share
+                yield Expected(Arg.DIFF_SRC, box, self._product_bounds(diff_src, inputs))
+            error = roundings_in_sum(length) * (np.abs(total) + reach)
+            yield Expected(Arg.DIFF_WEIGHTS, weights_box, inputs.around(total, error))
+
+    @property
+    def _is_exact(self) -> bool:
+        """A product of two values of one type is rounded just once, whatever the engine."""
+        return len(set(self[SDT])) == 1
+
+    def _empty_product(self, box: Box) -> Array:
+        return reference.empty(box, self.dst_type if self._is_exact else "f64")
+
+    def _product_bounds(self, product: Array, inputs: Inputs) -> Bounds | Array:
+        return product if self._is_exact else inputs.around(product, np.abs(product))

@@ -1,0 +1,37 @@
+"""The entry point: picks a subcommand, and turns errors into messages and exit codes."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+import dnnl
+from dnnl.cli.benchdnn.command import benchdnn
+from dnnl.cli.errors import expected
+
+_COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {"benchdnn": benchdnn}
+_USAGE = """\
+usage: dnnl COMMAND [ARGS]
+
+  benchdnn  check, time or list problems written in benchdnn's syntax
+
+`dnnl COMMAND --help` describes a command."""
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    try:
+        if command in ("-h", "--help", "--version"):
+            print(dnnl.__version__ if command == "--version" else _USAGE)
+            return 0
+        if command not in _COMMANDS:
+            raise expected(f"a command ({', '.join(_COMMANDS)})", command)
+        return _COMMANDS[command](rest)
+    except dnnl.Error as error:
+        print(f"dnnl: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python flushes stdout once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

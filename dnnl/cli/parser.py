@@ -1,0 +1,151 @@
+"""Reads benchdnn's arguments, left to right, into problems."""
+
+import difflib
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from dnnl.cli.drivers import DRIVERS
+from dnnl.cli.drivers.problem import Problem
+from dnnl.cli.errors import UsageError, expected, quoted
+from dnnl.cli.syntax import options, settings
+from dnnl.cli.syntax.options import Dims, Option
+from dnnl.cli.syntax.words import Word, words
+
+_LASTING: tuple[Option[Any], ...] = (
+    settings.MODE,
+    settings.ENGINE,
+    settings.JOBS,
+    settings.START,
+    settings.MAX_MS,
+    settings.FIX_TIMES,
+    *settings.WITHOUT_EFFECT,
+)
+_FILTERS: tuple[Option[Any], ...] = (settings.IMPL, settings.SKIP_IMPL, settings.MATCH)
+_DRIVER_FLAGS = ", ".join(f"--{name}" for name in DRIVERS)
+
+
+@attrs.frozen
+class Group:
+    """One problem as it is written: the cross product of the lists then in force."""
+
+    first: Problem  # with the settings, and none of the lists
+    lists: Mapping[str, tuple[str, ...]]
+
+    @property
+    def size(self) -> int:
+        """How many problems there are, before `--match`."""
+        return math.prod(map(len, self.lists.values()))
+
+    def __iter__(self) -> Iterator[Problem]:
+        pattern = self.first[settings.MATCH]
+        for items in itertools.product(*self.lists.values()):
+            texts = {**self.first.texts, **dict(zip(self.lists, items, strict=True))}
+            problem = attrs.evolve(self.first, texts=texts)
+            if not pattern.pattern or pattern.search(str(problem)):
+                yield problem
+
+
+class Script:
+    """The arguments and their batch files, read and checked in full. Iterating gives problems."""
+
+    def __init__(self, args: Iterable[str]) -> None:
+        self.groups: list[Group] = []
+        self.unused: list[str] = []  # the command line's options after the last problem
+        self._driver: type[Problem] | None = None
+        self._settings: dict[str, str] = {}
+        self._lists: dict[str, tuple[str, ...]] = {}
+        self._lasting_filters: dict[str, str] = {}
+        for word in words(args):
+            try:
+                self._read(word)
+            except UsageError as error:
+                raise word.error(error) from None
+
+    def __iter__(self) -> Iterator[Problem]:
+        return itertools.chain.from_iterable(self.groups)
+
+    def final(self, option: Option[int]) -> int:
+        """The value of a setting that holds for the whole run, wherever it stands."""
+        return option.parse(self._settings.get(option.name) or option.default)
+
+    def _read(self, word: Word) -> None:
+        text = re.sub("^-v(?=[0-9])", "--verbose=", word.text)
+        if not text.startswith("-"):
+            self._add_problem(text)
+            return
+        flag, equals, value = text.partition("=")
+        name = flag.lower().removeprefix("--")
+        if name in DRIVERS and not equals:
+            self._driver = DRIVERS[name]
+            self._reset()
+        elif name == "reset" and not equals:
+            if word.file is None:
+                self._lasting_filters = {}
+            self._reset()
+        else:
+            option = self._option(name, flag)
+            if not equals:
+                raise UsageError(f"{flag} takes a value, as in {flag}=VALUE")
+            try:
+                self._set(option, value, lasting=word.file is None or name != option.name)
+            except UsageError as error:
+                raise UsageError(f"{flag}: {error}") from None
+            if word.file is None and option not in (settings.JOBS, settings.START):
+                self.unused.append(text)
+
+    def _reset(self) -> None:
+        self._lists = {}
+        for option in _FILTERS:
+            self._settings[option.name] = self._lasting_filters.get(option.name, "")
+
+    def _option(self, name: str, flag: str) -> Option[Any]:
+        own = self._driver.all_options() if self._driver else ()
+        known = {option.name: option for option in (*own, *_LASTING, *_FILTERS)}
+        known |= {f"global-{each.name}": each for each in (settings.IMPL, settings.SKIP_IMPL)}
+        if name in known:
+            return known[name]
+        if name == "batch":
+            raise UsageError(f"{flag} takes a value, as in {flag}=FILE")
+        if self._driver is None:
+            raise UsageError(f"unknown option {quoted(flag)} before a driver ({_DRIVER_FLAGS})")
+        close = difflib.get_close_matches(name[:80], [*known, *DRIVERS, "batch", "reset"], n=1)
+        hint = f"; did you mean --{close[0]}?" if close else ""
+        raise UsageError(f"unknown option {quoted(flag)} for --{self._driver.driver}{hint}")
+
+    def _set(self, option: Option[Any], value: str, lasting: bool) -> None:
+        if option in _LASTING or option in _FILTERS:
+            option.parse(value or option.default)
+            self._settings[option.name] = value
+            if lasting and option in _FILTERS:
+                self._lasting_filters[option.name] = value
+            return
+        # Older lists mark a value that is passed at execution with a star. All of ours are.
+        items = tuple(value.replace("*", "").split(","))
+        for item in items:
+            if not re.fullmatch(r"[\w:.+-]*", item, re.ASCII):
+                raise expected("only letters, digits and _:.+- between commas", item)
+            option.parse(item or option.default)
+        self._lists = {**self._lists, option.name: items}
+
+    def _add_problem(self, text: str) -> None:
+        if self._driver is None:
+            raise expected(f"a driver ({_DRIVER_FLAGS}) before the first problem", text)
+        sizes, _, name = text.partition("_n")
+        shapes = _shapes(sizes, self._driver.shape_names)
+        # A name is printed in a command, so it keeps nothing that a shell would expand.
+        name = re.sub(r"[^\w:.,+*&/=@%-]", "_", name.strip('"'), flags=re.ASCII)
+        first = self._driver(shapes, name, dict(self._settings))
+        self.groups.append(Group(first, self._lists))
+        self.unused.clear()
+
+
+def _shapes(text: str, names: tuple[str, ...]) -> tuple[Dims, ...]:
+    if text.count(":") + 1 != len(names):
+        raise expected(f"an option, or a problem of the form {':'.join(names)}", text)
+    shapes = options.several(options.dims)(text)
+    return tuple(shape + (1,) * (len(shapes[0]) - len(shape)) for shape in shapes)

@@ -1,0 +1,1 @@
+"""benchdnn's syntax: words, batch files and the values of options."""

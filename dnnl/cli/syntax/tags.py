@@ -1,0 +1,42 @@
+"""benchdnn's tags: the library's, and those in which `x` stands for the remaining dims."""
+
+import contextlib
+import re
+from string import ascii_lowercase
+
+import dnnl
+from dnnl.cli.errors import expected
+from dnnl.cli.syntax.options import MAX_DIMS, Dims, offered_type
+
+_LETTERS = ascii_lowercase[:MAX_DIMS]
+
+
+def tag(text: str) -> str:
+    """A tag that suits some rank."""
+    text = "any" if text.lower() == "any" else text
+    for rank in range(1, MAX_DIMS + 1):
+        with contextlib.suppress(dnnl.InvalidArgumentsError):
+            dnnl.MemoryDesc((1,) * rank, "u8", _for_rank(text, rank))
+            return text
+    raise expected("a tag such as abx, axb, aBx16b, nchw or any", text)
+
+
+def memory_desc(
+    dims: Dims, data_type: str, tag: str, strides: Dims | None = None
+) -> dnnl.MemoryDesc:
+    """Strides, where given, take the place of the tag."""
+    layout = None if strides else _for_rank(tag, len(dims))
+    return dnnl.MemoryDesc(dims, offered_type(data_type), layout, strides=strides)
+
+
+def _for_rank(tag: str, rank: int) -> str:
+    if not re.fullmatch("[a-lA-L]+x[a-lA-L0-9]*|x[a-lA-L][a-lA-L0-9]*|[a-l]+y", tag):
+        return tag
+    remaining = "".join(letter for letter in _LETTERS if letter not in tag.lower())
+    whole = re.sub("[xy]", remaining, tag)
+    beyond = _LETTERS[rank:]
+    parts = re.findall("[0-9]*[a-zA-Z]|[0-9]+", whole)
+    kept = [part for part in parts if part[-1].lower() not in beyond]
+    if tag.endswith("y"):  # as `x`, with the last two dims transposed
+        kept[-2:] = reversed(kept[-2:])
+    return "".join(kept)

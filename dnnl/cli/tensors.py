@@ -1,0 +1,55 @@
+"""A problem's arguments on an engine, filled with test data."""
+
+import math
+
+import numpy as np
+
+import dnnl
+from dnnl import Arg
+from dnnl.cli.checking import types
+from dnnl.cli.checking.inputs import Inputs
+from dnnl.cli.checking.mirror import Mirror
+from dnnl.cli.drivers.problem import Problem
+
+_NEED_F64 = {"f64", "s64", "s32"}
+
+
+class Tensors:
+    """`memories` is what `execute` and `bind` take; `inputs` is the host's copy of what they read.
+
+    The data depends on the problem alone. Outputs and a user's scratchpad start as poison.
+    """
+
+    def __init__(self, problem: Problem, pd: dnnl.PrimitiveDesc, engine: dnnl.Engine) -> None:
+        data = problem.inputs(pd)
+        wanted = (*data, *problem.outputs, Arg.SCRATCHPAD)
+        descs = {arg: desc for arg in wanted if (desc := pd.arg_desc(arg))}
+        self.memories: dict[int, dnnl.Memory] = {}
+        self._buffers: dict[int, dnnl.Memory] = {}
+        arrays, peaks = {}, {}
+        for arg, desc in descs.items():
+            if arg in problem.in_place:
+                self._buffers[arg] = self._buffers[problem.in_place[arg]]
+            else:
+                mirror = Mirror(desc)
+                if arg in data:
+                    random = np.random.default_rng([arg, *desc.dims])
+                    array, peaks[arg] = mirror.fill(data[arg], random)
+                    arrays[arg] = array.reshape(problem.dims_of(arg, desc))
+                else:
+                    mirror.poison()
+                self._buffers[arg] = mirror.upload(problem.engine_of(arg, engine))
+            buffer = self._buffers[arg]
+            self.memories[arg] = dnnl.Memory(desc, buffer.engine, buffer)
+        operands = {desc.data_type for arg, desc in descs.items() if not arg & Arg.ATTR_ZERO_POINTS}
+        self.inputs = Inputs(arrays, peaks, in_f32=_NEED_F64.isdisjoint(operands))
+        # Every input and output counts once, without padding or gaps.
+        self.bytes_moved = sum(
+            math.prod(descs[arg].dims) * types.numpy_type(descs[arg].data_type).itemsize
+            for arg in (*data, *problem.outputs)
+        )
+
+    def download(self, arg: int) -> Mirror:
+        mirror = Mirror(self.memories[arg].desc)
+        mirror.download(self._buffers[arg])
+        return mirror
