@@ -1,6 +1,46 @@
+import os
+from contextlib import contextmanager
+
+import attrs
 import pytest
 
 import dnnl
+from dnnl.core.engine import register
+
+from .host_device import SMALL_FACTS, DevicePlatform, HostDevice
+
+# DNNL_TEST_DEVICE=host tests on the host device even where there is a GPU.
+HAS_GPU = os.environ.get("DNNL_TEST_DEVICE") != "host" and dnnl.Engine.count("gpu") > 0
+
+
+def pytest_report_header():
+    return f"CUDA engine: {'the GPU' if HAS_GPU else 'the host device, as there is no GPU'}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a real GPU")
+
+
+@contextmanager
+def serving(*devices):
+    """Makes these devices the "gpu" engines during a block."""
+    previous = register("gpu", DevicePlatform(*devices))
+    try:
+        yield dnnl.Engine("gpu")
+    finally:
+        register("gpu", previous)
+
+
+def new_device(**changes):
+    """The GPU, or else the host device, described to the planners as a small one."""
+    if not HAS_GPU:
+        return HostDevice(attrs.evolve(SMALL_FACTS, **changes))
+    from dnnl.engines.cuda.cupy_device import CupyDevice
+
+    device = CupyDevice(0)
+    device.facts = attrs.evolve(SMALL_FACTS, architecture=device.facts.architecture, **changes)
+    return device
 
 
 @pytest.fixture
@@ -9,11 +49,16 @@ def cpu():
 
 
 @pytest.fixture
-def gpu():
+def small_gpu():
+    """A CUDA engine on which small inputs reach the paths that large ones take."""
+    with serving(new_device()) as engine:
+        yield engine
+
+
+@pytest.fixture
+def gpu(request):
     """The CUDA engine: on the GPU if there is one, else on the host device."""
-    if not dnnl.Engine.count("gpu"):
-        pytest.skip("needs a GPU")
-    return dnnl.Engine("gpu")
+    return dnnl.Engine("gpu") if HAS_GPU else request.getfixturevalue("small_gpu")
 
 
 @pytest.fixture(params=["cpu", "gpu"])

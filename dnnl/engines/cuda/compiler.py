@@ -1,0 +1,43 @@
+"""CUDA source to machine code, by NVRTC. This needs neither a GPU nor a driver.
+
+CuPy's own compile path always flushes subnormals to zero, so we call its NVRTC binding directly.
+"""
+
+from cupy.cuda import nvrtc
+
+from dnnl.core.cache import count_compilation
+from dnnl.core.errors import DeviceError
+from dnnl.engines.cuda.disk_cache import DiskCache, content_key
+
+_FIRST_WITH_MINIMAL = (12, 4)
+_disk = DiskCache()
+
+
+def _options(architecture: int) -> list[str]:
+    # --minimal leaves out texture and runtime declarations, which take time to parse.
+    minimal = ["--minimal"] if nvrtc.getVersion() >= _FIRST_WITH_MINIMAL else []
+    return ["--std=c++17", f"--gpu-architecture=sm_{architecture}", *minimal]
+
+
+def compile_source(source: str, architecture: int, *extra_options: str) -> tuple[bytes, str]:
+    """The cubin, and the compiler's log."""
+    program = nvrtc.createProgram(source, "kernel.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*_options(architecture), *extra_options])
+        return bytes(nvrtc.getCUBIN(program)), str(nvrtc.getProgramLog(program))
+    except nvrtc.NVRTCError as error:
+        log = nvrtc.getProgramLog(program)
+        raise DeviceError(f"NVRTC cannot compile for sm_{architecture}: {error}\n{log}") from error
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def cubin_for(source: str, architecture: int) -> bytes:
+    """The cubin, from the disk cache if it is there."""
+    key = content_key(str(nvrtc.getVersion()), *_options(architecture), source)
+    cubin = _disk.read(key)
+    if cubin is None:
+        cubin, _ = compile_source(source, architecture)
+        count_compilation()
+        _disk.write(key, cubin)
+    return cubin

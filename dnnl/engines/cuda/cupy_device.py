@@ -1,0 +1,150 @@
+"""A real GPU, through CuPy."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from dnnl.core.backend import Allocation, View
+from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.errors import DeviceError, OutOfMemoryError
+from dnnl.core.implementation import Launch
+from dnnl.core.memory_desc import layout_of
+from dnnl.engines.cuda.compiler import cubin_for
+from dnnl.engines.cuda.device import Device, LoadedKernel
+from dnnl.engines.cuda.disk_cache import content_key
+from dnnl.engines.cuda.tuning import THREADS, DeviceFacts
+
+_CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
+_OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
+_BLOCK = (THREADS,)
+
+
+class _RawStream(NamedTuple):
+    """A handle in the forms that CuPy accepts."""
+
+    ptr: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.ptr
+
+
+@cache
+def _parameter_type(size: int) -> np.dtype[np.void]:
+    """CuPy passes a structured scalar by value."""
+    return np.dtype([("words", np.uint64, (size // 8,))])
+
+
+class CupyDevice(Device):
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._kernels: dict[str, LoadedKernel] = {}
+        with self._current():
+            properties = runtime.getDeviceProperties(index)
+        self.facts = DeviceFacts(
+            properties["name"].decode(),
+            properties["major"] * 10 + properties["minor"],
+            properties["multiProcessorCount"],
+        )
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Makes this the current device, and turns CUDA's errors into ours."""
+        try:
+            with cupy.cuda.Device(self._index):
+                yield
+        except _CUDA_ERRORS as error:
+            raise self._ours(error) from error
+
+    def _ours(self, error: Any) -> Exception:
+        kind = OutOfMemoryError if error.status == _OUT_OF_MEMORY else DeviceError
+        return kind(f"gpu:{self._index}: {error}")
+
+    def load(self, source: str, entry_point: str) -> LoadedKernel:
+        # A kernel stays loaded for good, since a CUDA graph may outlive its primitive.
+        key = content_key(source)
+        if key not in self._kernels:
+            cubin = cubin_for(source, self.facts.architecture)
+            # RawModule takes machine code only as a file, and remembers it by its path.
+            with tempfile.TemporaryDirectory() as folder, self._current():
+                path = Path(folder, f"{key}.cubin")
+                path.write_bytes(cubin)
+                kernel = cupy.RawModule(path=str(path)).get_function(entry_point)
+                self._kernels[key] = partial(self._bind, kernel.kernel)
+        return self._kernels[key]
+
+    def _bind(self, function: Any, blocks: int, shared_bytes: int, image: bytearray) -> Launch:
+        grid, arguments = (blocks,), (np.frombuffer(image, _parameter_type(len(image)))[0],)
+
+        def launch(stream: int) -> None:
+            try:
+                if runtime.getDevice() == self._index:
+                    function(grid, _BLOCK, arguments, shared_bytes, _RawStream(stream))
+                    return
+            except _CUDA_ERRORS:
+                pass  # as in a new thread, which has no context until it selects the device
+            with self._current():
+                runtime.free(0)
+                function(grid, _BLOCK, arguments, shared_bytes, _RawStream(stream))
+
+        return launch
+
+    def transfer(self, dst: int, src: int, size: int, stream: int) -> None:
+        with self._current():
+            runtime.memcpyAsync(dst, src, size, runtime.memcpyDefault, stream)
+            runtime.streamSynchronize(stream)
+
+    def allocate(self, size: int, stream: int, zeroed: bool) -> Allocation:
+        with self._current():
+            # CuPy's pool reuses a freed block on the stream that was current at its allocation.
+            is_current = cupy.cuda.get_current_stream().ptr == stream
+            with (
+                nullcontext() if is_current else cupy.cuda.Stream.from_external(_RawStream(stream))
+            ):
+                try:
+                    memory = cupy.cuda.alloc(size)
+                except (MemoryError, OverflowError) as error:
+                    message = f"gpu:{self._index} cannot allocate {size} bytes: {error}"
+                    raise OutOfMemoryError(message) from None
+            if zeroed:
+                runtime.memsetAsync(memory.ptr, 0, size, stream)
+        return Allocation(memory.ptr, memory)
+
+    def export(self, view: View) -> Any:
+        layout, size = layout_of(view.desc), ITEM_SIZES[view.desc.data_type]
+        with self._current():
+            memory = cupy.cuda.UnownedMemory(view.address, view.desc.size, view.owner, self._index)
+            pointer = cupy.cuda.MemoryPointer(memory, layout.offset * size)
+            strides = tuple(stride * size for stride in layout.strides)
+            return cupy.ndarray(layout.dims, f"u{size}", pointer, strides)
+
+    def current_stream(self) -> int:
+        return int(cupy.cuda.get_current_stream(self._index).ptr)
+
+    def is_capturing(self, stream: int) -> bool:
+        if stream == 0:  # it cannot be captured, and asking can break another stream's capture
+            return False
+        with self._current():
+            return bool(runtime.streamIsCapturing(stream))
+
+    def order(self, first: int, then: int) -> None:
+        # A graph can neither wait for work outside it nor make such work wait.
+        if self.is_capturing(first) != self.is_capturing(then):
+            return
+        with self._current():
+            event = cupy.cuda.Event(disable_timing=True)
+            runtime.eventRecord(event.ptr, first)
+            runtime.streamWaitEvent(then, event.ptr)
+
+    def synchronize(self, stream: int | None) -> None:
+        with self._current():
+            if stream is None:
+                runtime.deviceSynchronize()
+            else:
+                runtime.streamSynchronize(stream)

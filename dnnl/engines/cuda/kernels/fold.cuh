@@ -1,0 +1,39 @@
+// Combines values across the lanes of a warp and the threads of a block, in a fixed order.
+#pragma once
+#include "functions.cuh"
+
+// How a reduction combines. A thread's running value is a Partial; whatever joins threads is a
+// Total, which may be wider.
+template <class F, class P, class T> struct Reducer {
+    using Function = F;
+    using Partial = P;
+    using Total = T;
+    template <class M> static DEVICE M identity() { return F::template identity<M>(); }
+};
+
+// Every lane of the warp must call this. Each aligned group of `lanes`, a power of two up to
+// WARP, gets its own result in every lane.
+template <class F, class M> DEVICE M across_lanes(M value, u32 lanes) {
+    for (u32 distance = lanes / 2; distance > 0; distance /= 2)
+        value = F::of(value, __shfl_xor_sync(~0u, value, distance));
+    return value;
+}
+
+// Every thread must call this. For each k < count it combines read(k, j) over j < terms, with
+// 2^lanes_log2 lanes, one of which then calls emit(k, total).
+template <class R, class Read, class Emit>
+DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
+    using Total = typename R::Total;
+    using F = typename R::Function;
+    const u32 lanes = 1u << lanes_log2, lane = threadIdx.x & (lanes - 1);
+    _Pragma("unroll 1") for (u32 first = 0; first < count; first += THREADS >> lanes_log2) {
+        const u32 k = first + (threadIdx.x >> lanes_log2);
+        Total total = R::template identity<Total>();
+        if (k < count) {
+            _Pragma("unroll 8") for (u32 j = 0; j < (terms + lanes - 1 - lane) >> lanes_log2; ++j)
+                total = F::of(total, Total(read(k, lane + j * lanes)));
+        }
+        total = across_lanes<F>(total, lanes);
+        if (k < count && lane == 0) emit(k, total);
+    }
+}

@@ -1,0 +1,141 @@
+"""Plans finish.cuh and merge.cuh: the outputs of a reduction, and how blocks share them."""
+
+from typing import NamedTuple
+
+from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.enums import Arg
+from dnnl.engines.cuda.expressions import function_name, to_struct
+from dnnl.engines.cuda.indexer import ceil_div, ceil_power_of_two, floor_power_of_two, log2
+from dnnl.engines.cuda.jobs import ReduceJob
+from dnnl.engines.cuda.kernel_plan import COUNTERS, Kernel, Placement
+from dnnl.engines.cuda.planners.vector_map import padding_kernels
+from dnnl.engines.cuda.spaces import Packing, Space
+from dnnl.engines.cuda.structs import Divisor, Index, Pointer, Struct
+from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceFacts, Tuning
+
+_TICKET_SIZE = 4
+_CELL_SIZE = 8
+
+
+class OutputTiles(NamedTuple):
+    """`total` outputs in lines of `line_length`, each line cut into tiles of `length`."""
+
+    total: int
+    line_length: int
+    length: int
+
+    @property
+    def per_line(self) -> int:
+        return ceil_div(self.line_length, self.length)
+
+    @property
+    def tiles(self) -> int:
+        return self.total // self.line_length * self.per_line
+
+
+class Merge(NamedTuple):
+    """How the `splits` blocks of each tile are joined."""
+
+    parameters: Struct
+    splits: int = 1
+    scratch_size: int = 0
+    counters_size: int = 0
+    note: str = "unsplit"
+
+
+UNSPLIT = Merge(Struct("Unsplit"))
+
+
+def choose_splits(tiles: int, steps: int, facts: DeviceFacts) -> int:
+    """Into how many parts to cut a thread's `steps`, so that whole waves of blocks end soonest."""
+    tuning = facts.tuning
+    wave = facts.multiprocessors * tuning.sweep_blocks_per_multiprocessor
+    most = max(steps // tuning.min_steps_per_split, 1)
+    candidates = {1} | {
+        min(max(waves * wave // tiles, 1), most) for waves in range(1, tuning.max_waves + 1)
+    }
+
+    def duration(splits: int) -> tuple[int, int]:
+        merge = 4 * tuning.min_steps_per_split * (splits > 1)
+        return ceil_div(tiles * splits, wave) * (ceil_div(steps, splits) + merge), splits
+
+    return min(candidates, key=duration)
+
+
+def fitting_splits(
+    job: ReduceJob, outputs: OutputTiles, steps: int, placement: Placement, facts: DeviceFacts
+) -> int:
+    """`choose_splits`, within the limits on memory and on the length of a running sum."""
+    tuning = facts.tuning
+    split_size = outputs.tiles * outputs.length * ITEM_SIZES[job.total_type]
+    splits = min(
+        choose_splits(outputs.tiles, steps, facts), tuning.max_partials_bytes // split_size
+    )
+    splits = max(splits, ceil_div(steps, tuning.max_steps_per_split))
+    if placement.scratch_limit is not None:
+        splits = min(splits, placement.scratch_limit // split_size)
+    return max(splits, 1)
+
+
+def ordered_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tuning) -> Merge:
+    widest = min(max(tuning.merged_values // outputs.length, 2), tuning.max_fan_in)
+    levels = 1
+    while widest**levels < splits:
+        levels += 1
+    fan_in = next(fan_in for fan_in in range(2, widest + 1) if fan_in**levels >= splits)
+    tickets = sum(ceil_div(splits, fan_in**level) for level in range(1, levels + 1))
+    members = splits, fan_in, tickets, outputs.length, _lanes_log2(outputs.length, fan_in)
+    return Merge(
+        Struct("OrderedMerge", (), Pointer(Arg.SCRATCHPAD), Pointer(COUNTERS), *members),
+        splits,
+        outputs.tiles * splits * outputs.length * ITEM_SIZES[job.total_type],
+        outputs.tiles * tickets * _TICKET_SIZE,
+        f"{splits} splits merged in order, {fan_in} at a time",
+    )
+
+
+def atomic_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tuning) -> Merge:
+    cells_size = outputs.total * _CELL_SIZE
+    return Merge(
+        Struct("AtomicMerge", (), Pointer(COUNTERS), Pointer(COUNTERS, cells_size), splits),
+        splits,
+        counters_size=cells_size + outputs.tiles * _TICKET_SIZE,
+        note=f"{splits} splits merged by atomics",
+    )
+
+
+def _lanes_log2(outputs: int, terms: int) -> int:
+    """Lanes share an output only where the block has threads to spare."""
+    return log2(min(floor_power_of_two(THREADS // outputs), ceil_power_of_two(terms), WARP))
+
+
+def finish_struct(
+    job: ReduceJob,
+    kept: Space,
+    outputs: OutputTiles,
+    terms: int,
+    merge: Merge,
+    placement: Placement,
+) -> Struct:
+    """For a block that holds `terms` values for each output. `kept` is the outputs' space."""
+    output = kept.operand(job.output, placement)
+    reducer = Struct("Reducer", (function_name(job.function), job.partial_type, job.total_type))
+    return Struct(
+        "Finish",
+        [reducer],
+        Divisor(outputs.tiles),
+        Divisor(outputs.per_line),
+        Index(outputs.line_length),
+        Index(outputs.length),
+        terms,
+        _lanes_log2(outputs.length, terms),
+        merge.parameters,
+        to_struct(job.epilogue, job.epilogue_type, kept.leaves(placement, Packing())),
+        kept.output(output, Packing()),
+        kept.bounds(output.desc.dims, Packing()),
+    )
+
+
+def with_zero_padding(job: ReduceJob, kernel: Kernel) -> list[Kernel]:
+    outputs = [job.output, job.side[0]] if job.side else [job.output]
+    return [kernel, *(each for arg in outputs for each in padding_kernels(arg, job.tensors[arg]))]

@@ -1,0 +1,233 @@
+"""Plans reduce_rows.cuh and reduce_columns.cuh, which accumulate in registers."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+import attrs
+
+from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.implementation import require
+from dnnl.core.memory_desc import layout_of
+from dnnl.engines.cuda.expressions import inputs_of, to_struct
+from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2, round_up
+from dnnl.engines.cuda.jobs import ReduceJob
+from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
+from dnnl.engines.cuda.planners.finish import (
+    UNSPLIT,
+    Merge,
+    OutputTiles,
+    atomic_merge,
+    finish_struct,
+    fitting_splits,
+    ordered_merge,
+    with_zero_padding,
+)
+from dnnl.engines.cuda.planners.vector_map import item_sizes, streamed, unroll_for
+from dnnl.engines.cuda.planners.window import (
+    Group,
+    Window,
+    best_window,
+    of_role,
+    volume,
+    with_strides,
+)
+from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
+from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, THREADS, WARP, DeviceFacts, Tuning
+
+MergePlanner = Callable[[ReduceJob, OutputTiles, int, Tuning], Merge]
+
+_MAX_PARTIALS_BYTES = 64  # a thread's running values, which must leave registers for the loads
+
+
+def lower_reduction(job: ReduceJob) -> AxisSpace:
+    return lower(job.tensors, job.lead, job.tensors[job.output].dims)
+
+
+def plan_ordered(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+    return _plan(job, facts, ordered_merge)
+
+
+def plan_atomic(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+    require(not job.deterministic, "deterministic=True rules out the varying order of atomics")
+    require(job.function != "mul", "there is no atomic multiplication")
+    return _plan(job, facts, atomic_merge)
+
+
+def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPlan:
+    space, tuning = lower_reduction(job), facts.tuning
+    groups = with_strides(space.groups())
+    expressions = [job.term, job.side[1]] if job.side else [job.term]
+    inputs = streamed(space, inputs_of(*expressions), tuning)
+    item_size = max(item_sizes(space, [job.lead, *inputs]))
+    widest = min(ACCESS_BYTES // item_size, _MAX_PARTIALS_BYTES // ITEM_SIZES[job.partial_type])
+
+    def kernel_for(placement: Placement) -> Kernel:
+        if merger is atomic_merge:  # it needs no scratchpad
+            placement = attrs.evolve(placement, scratch_limit=None)
+        lead = space.operand(job.lead, placement)
+        packing = space.packing(lead, widest)
+        while True:
+            bytes_per_pack = packing.size * sum(item_sizes(space, inputs))
+            unroll = unroll_for(tuning.sweep_bytes_in_flight, bytes_per_pack, tuning)
+            sweep = _Sweep(job, space, space.kept(), packing, unroll, placement, merger, facts)
+            along_rows = bool(groups) and groups[0].reduced
+            if along_rows and _suits_rows(groups, packing, item_size, tuning):
+                return sweep.rows(groups)
+            if window := best_window(groups, packing, item_size, facts):
+                return sweep.columns(window)
+            if along_rows:
+                return sweep.rows(groups)
+            packing = space.packing(lead, packing.size // 2)  # single elements always fit
+
+    return KernelPlan(lambda placement: with_zero_padding(job, kernel_for(placement)), facts)
+
+
+def _suits_rows(groups: Sequence[Group], packing: Packing, item_size: int, tuning: Tuning) -> bool:
+    length = groups[0].extent
+    if len(groups) > 2:  # an output's rows lie apart, among those of other outputs
+        return length * item_size >= tuning.min_swept_row_bytes
+    return length >= tuning.min_steps_per_split * packing.size
+
+
+def plan_plain_reduce(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+    """Rows of single elements, found through their logical coordinates."""
+    dims, kept_dims = job.dims, job.tensors[job.output].dims
+    order = layout_of(job.tensors[job.lead]).tag.order[::-1]
+    order = tuple(sorted(order, key=lambda dim: dims[dim] == kept_dims[dim]))
+    space = DigitSpace(job.tensors, [range(extent) for extent in dims], order)
+    kept = DigitSpace(job.tensors, [range(extent) for extent in kept_dims], order)
+    length = prod(extent for extent, left in zip(dims, kept_dims, strict=True) if extent != left)
+    groups = with_strides([(length, True), (kept.count, False)])
+
+    def kernels_for(placement: Placement) -> list[Kernel]:
+        if not kept.count:
+            return []
+        sweep = _Sweep(job, space, kept, Packing(), 1, placement, ordered_merge, facts)
+        return with_zero_padding(job, sweep.rows(groups))
+
+    return KernelPlan(kernels_for, facts)
+
+
+@attrs.frozen
+class _Sweep:
+    job: ReduceJob
+    space: Space
+    kept: Space
+    packing: Packing
+    unroll: int
+    placement: Placement
+    merger: MergePlanner
+    facts: DeviceFacts
+
+    def rows(self, groups: Sequence[Group]) -> Kernel:
+        pack, length = self.packing.size, groups[0].extent
+        is_ragged = bool(self.packing.head or length % pack)
+        chunks_per_row = ceil_div(length + (pack - 1) * is_ragged, pack)
+        rows = of_role(groups[1:], reduced=True)
+        items = chunks_per_row * volume(rows)
+
+        # Enough threads to an output that each has a few chunks; fewer if that fills the GPU.
+        count = self.kept.count
+        wanted = self.facts.tuning.chunks_per_thread
+        if items < wanted * WARP or count * items < wanted * THREADS * self.facts.multiprocessors:
+            wanted = self.unroll
+        group = min(ceil_power_of_two(ceil_div(items, wanted)), THREADS)
+        outputs = OutputTiles(count, count, THREADS // group)
+        members: list[Member] = [
+            Index(length),
+            log2(group),
+            Divisor(max(chunks_per_row, 1)),
+            Indexer.over(of_role(groups, reduced=False)).to_struct(),
+            Indexer.over(rows).to_struct(),
+        ]
+        return self._kernel(
+            "reduce_rows",
+            Struct("ReduceRows", [bool(rows)], *members),
+            outputs,
+            terms=ceil_div(group, WARP),
+            items=items,
+            items_per_step=group,
+            is_ragged=is_ragged,
+            shared_bytes=THREADS * ITEM_SIZES[self.job.total_type],
+            note=f"{group} threads an output",
+        )
+
+    def columns(self, window: Window) -> Kernel:
+        cut, slid, width = window.cut, window.slid, window.width
+        across = (ceil_div(cut.extent, window.taken), width)
+        slides = of_role(window.outer, reduced=True)
+        inside = of_role(window.inner, reduced=True)
+        members: list[Member] = [
+            Index(slid.stride),
+            Index(slid.extent * width),
+            width,
+            window.height,
+            volume(inside),
+            window.joined_rows,
+            Divisor(window.chunks_per_row),
+            Divisor(window.steps_per_slide),
+            Indexer.over([across, *of_role(window.outer, reduced=False)]).to_struct(),
+            Indexer.over(slides).to_struct(),
+            Indexer.over([*of_role(window.inner, False), (window.taken, cut.stride)]).to_struct(),
+            Indexer.over([*inside, (window.height, width)]).to_struct(),
+        ]
+        cells = width * window.height
+        return self._kernel(
+            "reduce_columns",
+            Struct("ReduceColumns", [bool(slides)], *members),
+            window.outputs,
+            terms=volume(inside) * window.height,
+            items=window.steps,
+            items_per_step=1,
+            is_ragged=window.is_ragged,
+            shared_bytes=(cells + cells // WARP) * ITEM_SIZES[self.job.partial_type],
+            note=f"a window of {window.height}x{width}",
+        )
+
+    def _kernel(
+        self,
+        family: str,
+        geometry: Struct,
+        outputs: OutputTiles,
+        *,
+        terms: int,
+        items: int,
+        items_per_step: int,
+        is_ragged: bool,
+        shared_bytes: int,
+        note: str,
+    ) -> Kernel:
+        job, space, packing, placement = self.job, self.space, self.packing, self.placement
+        tuning, steps = self.facts.tuning, ceil_div(items, items_per_step)
+        splits = fitting_splits(job, outputs, steps, placement, self.facts)
+        per_split = round_up(ceil_div(max(steps, 1), splits), self.unroll) * items_per_step
+        splits = ceil_div(items, per_split)
+        merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
+
+        leaves = space.leaves(placement, packing)
+        side = NOTHING
+        if job.side:
+            arg, expression = job.side
+            output = space.output(space.operand(arg, placement), packing)
+            side = Struct("SideOutput", (), to_struct(expression, job.partial_type, leaves), output)
+        sweep = Struct(
+            "Sweep",
+            (packing.size, self.unroll, is_ragged),
+            *map(Index, (packing.head, space.count - packing.size, items, per_split)),
+            to_struct(job.term, job.partial_type, leaves),
+            side,
+            space.bounds(job.dims, packing),
+        )
+        finish = finish_struct(job, self.kept, outputs, terms, merge, placement)
+        return Kernel(
+            family,
+            Struct(geometry.name, geometry.arguments[:1], *geometry.members, sweep, finish),
+            outputs.tiles * merge.splits,
+            max(space.reach, self.kept.reach),
+            f"{note}, {self.unroll} x {packing.size} elements a step, {merge.note}",
+            shared_bytes,
+            merge.scratch_size,
+            merge.counters_size,
+            tuning.sweep_blocks_per_multiprocessor,
+        )

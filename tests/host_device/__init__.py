@@ -1,0 +1,122 @@
+"""A device that runs the CUDA engine's kernels, unchanged, on the host.
+
+It catches stray and misaligned accesses, missing barriers and dependence on the order of threads
+or blocks. Inline PTX, memory ordering, the GPU's maths library and speed are beyond it.
+"""
+
+import ctypes
+import threading
+import weakref
+from functools import partial
+
+import numpy as np
+
+import dnnl
+from dnnl.core.backend import Allocation, Platform
+from dnnl.core.cache import count_compilation
+from dnnl.core.host import logical_array
+from dnnl.engines.cuda.backend import CudaBackend
+from dnnl.engines.cuda.device import Device
+from dnnl.engines.cuda.tuning import THREADS, DeviceFacts, Tuning
+
+from . import build
+
+MEMORY_SIZE = 4 << 30
+# Small, so that small inputs reach the split, multi-level, overhanging and 64-bit paths.
+SMALL_FACTS = DeviceFacts(
+    "host",
+    architecture=90,
+    multiprocessors=3,
+    index_limit=40_000,
+    tuning=Tuning(max_fan_in=4, min_steps_per_split=2),
+)
+
+_lock = threading.RLock()  # the runtime's state is global
+_kernels = {}
+
+
+class _Block:
+    def __init__(self, size):
+        with _lock:
+            self.address = build.runtime().host_allocate(size) if size <= MEMORY_SIZE else None
+        if not self.address:
+            raise dnnl.OutOfMemoryError(f"gpu:0 cannot allocate {size} bytes")
+        weakref.finalize(self, build.runtime().host_free, self.address, size).atexit = False
+
+
+class HostDevice(Device):
+    """Work is done when a launch returns, so streams mean nothing.
+
+    Each launch runs its threads in the opposite order to the last, and its blocks shuffled.
+    """
+
+    def __init__(self, facts=SMALL_FACTS):
+        self.facts = facts
+        self.backwards = False
+        self._random = np.random.default_rng(0)
+
+    def load(self, source, entry_point):
+        with _lock:
+            if source not in _kernels:
+                _kernels[source] = build.kernel(source, entry_point)
+                count_compilation()
+        function = _kernels[source]
+        return lambda *launch: partial(self._launch, function, entry_point, *launch)
+
+    def _launch(self, function, name, blocks, shared_bytes, image, stream):
+        if not 0 < blocks <= self.facts.max_blocks or shared_bytes > self.facts.shared_bytes:
+            raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
+        parameters = np.frombuffer(image, np.uint64).copy()
+        with _lock:
+            order = self._random.permutation(blocks).astype(np.uint32)
+            self.backwards = not self.backwards
+            failure = build.runtime().host_launch(
+                function,
+                parameters.ctypes.data,
+                order.ctypes.data,
+                blocks,
+                THREADS,
+                shared_bytes,
+                self.backwards,
+            )
+        if failure:
+            raise dnnl.DeviceError(f"{name}: {failure.decode()}")
+
+    def transfer(self, dst, src, size, stream):
+        ctypes.memmove(dst, src, size)
+
+    def allocate(self, size, stream, zeroed):
+        block = _Block(size)
+        ctypes.memset(block.address, 0 if zeroed else 0xFF, size)
+        return Allocation(block.address, block)
+
+    def export(self, view):
+        return logical_array(view)
+
+    def current_stream(self):
+        return 0
+
+    def is_capturing(self, stream):
+        return False
+
+    def order(self, first, then):
+        pass
+
+    def synchronize(self, stream):
+        pass
+
+
+class DevicePlatform(Platform):
+    """Serves `dnnl.Engine("gpu", i)` with the i-th of some devices."""
+
+    def __init__(self, *devices):
+        self._devices = devices
+
+    def count(self):
+        return len(self._devices)
+
+    def has_hardware(self):
+        return True
+
+    def open(self, engine):
+        return CudaBackend(engine, self._devices[engine.index])

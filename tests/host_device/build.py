@@ -1,0 +1,79 @@
+"""Compiles the runtime and the kernels with the host's C++ compiler, keeping the results."""
+
+import ctypes
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FOLDER = HERE.parents[1] / "build" / "host-kernels"
+COMPILER = shlex.split(os.environ.get("CXX", "c++"))
+COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w"]
+KERNEL = [
+    "-Og",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-exceptions",
+    "-fsanitize=alignment,bounds",
+    "-fsanitize-undefined-trap-on-error",
+    *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-nostdlib"]),
+]
+BYTE_EXACT_BOUNDS = [
+    "-fsanitize=kernel-address",
+    "--param=asan-instrumentation-with-call-threshold=0",
+    "--param=asan-stack=0",
+    "--param=asan-globals=0",
+]
+
+
+@cache
+def compiler_version():
+    return subprocess.run([*COMPILER, "--version"], capture_output=True, text=True).stdout
+
+
+def checks_every_byte():
+    """Other compilers than GCC leave the guard pages to catch stray accesses."""
+    return "Free Software Foundation" in compiler_version()
+
+
+def _library(source, flags):
+    key = hashlib.sha256("\0".join([compiler_version(), *flags, source]).encode()).hexdigest()
+    path = FOLDER / f"{key[:32]}.so"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        command = [*COMPILER, *COMMON, *flags, "-x", "c++", "-", "-o", partial]
+        result = subprocess.run(command, input=source, capture_output=True, text=True)
+        if result.returncode:
+            raise RuntimeError(f"the host compiler failed:\n{result.stderr[:6000]}")
+        partial.replace(path)
+    return str(path)
+
+
+@cache
+def runtime():
+    source = (HERE / "runtime.cpp").read_text("utf-8")
+    ctypes.CDLL("libm.so.6" if sys.platform == "linux" else None, ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(_library(source, ["-O2", "-U_FORTIFY_SOURCE"]), ctypes.RTLD_GLOBAL)
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    library.host_allocate.argtypes, library.host_allocate.restype = [size], pointer
+    library.host_free.argtypes = [pointer, size]
+    library.host_launch.argtypes = [*[pointer] * 3, size, ctypes.c_uint, size, ctypes.c_bool]
+    library.host_launch.restype = ctypes.c_char_p
+    return library
+
+
+def kernel(source, entry_point):
+    """A function that calls the kernel with the struct at a given address."""
+    runtime()
+    whole = f"""{(HERE / "cuda_on_host.h").read_text("utf-8").replace("#pragma once", "")}
+{source}
+template <class P> void host_call(void (*entry)(P), const void* p) {{ entry(*(const P*)p); }}
+extern "C" __global__ void host_main(const void* p) {{ host_call({entry_point}, p); }}
+"""
+    return ctypes.CDLL(_library(whole, KERNEL + BYTE_EXACT_BOUNDS * checks_every_byte())).host_main

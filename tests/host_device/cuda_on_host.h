@@ -1,0 +1,80 @@
+// Just enough of CUDA for a host compiler to build our kernels unchanged.
+#pragma once
+
+#define __device__
+#define __global__ __attribute__((visibility("default")))
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __grid_constant__
+#define __shared__
+#define __align__(bytes)
+// Turns the kernels' `extern u8 shared_memory[]` into a pointer that the scheduler sets.
+#define shared_memory (*host_shared_memory)
+#define memcpy __builtin_memcpy
+
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct Dim { unsigned x; };
+
+extern "C" {
+extern Dim threadIdx, blockIdx;
+extern unsigned char (*host_shared_memory)[];
+void __syncthreads();
+unsigned long long host_shuffle_xor(unsigned long long bits, unsigned distance);
+}
+
+template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {
+    unsigned long long bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    bits = host_shuffle_xor(bits, distance);
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// One thread runs at a time, so these need not be atomic.
+inline void __threadfence() {}
+template <class T> T atomicExch(T* cell, T value) {
+    const T old = *cell;
+    *cell = value;
+    return old;
+}
+template <class T> T atomicAdd(T* cell, T value) { return atomicExch(cell, *cell + value); }
+template <class T> T atomicMax(T* cell, T value) {
+    return atomicExch(cell, *cell < value ? value : *cell);
+}
+inline unsigned atomicInc(unsigned* cell, unsigned top) {
+    return atomicExch(cell, *cell >= top ? 0 : *cell + 1);
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}
+inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
+
+template <class T> T host_round(double value, T for_nan) {
+    constexpr T highest = T(~0ull >> (65 - 8 * sizeof(T))), lowest = -highest - 1;
+    if (value != value) return for_nan;
+    return value >= double(highest) ? highest : value <= lowest ? lowest : T(__builtin_rint(value));
+}
+inline int __float2int_rn(float value) { return host_round(value, 0); }
+inline int __double2int_rn(double value) { return host_round(value, int(1u << 31)); }
+inline long long __double2ll_rn(double value) { return host_round(value, (long long)(1ull << 63)); }
+
+// Renamed, since the compiler's own declarations of these take only doubles.
+#define HOST_MATH(name)                                                                    \
+    template <class... A> float host_##name(float x, A... a) { return __builtin_##name##f(x, a...); } \
+    template <class... A> double host_##name(double x, A... a) { return __builtin_##name(x, a...); }
+HOST_MATH(copysign) HOST_MATH(erfc) HOST_MATH(exp) HOST_MATH(expm1) HOST_MATH(fabs) HOST_MATH(log)
+HOST_MATH(log1p) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
+#define copysign host_copysign
+#define erfc host_erfc
+#define exp host_exp
+#define expm1 host_expm1
+#define fabs host_fabs
+#define log host_log
+#define log1p host_log1p
+#define pow host_pow
+#define rint host_rint
+#define sqrt host_sqrt
+#define tanh host_tanh
