@@ -25,11 +25,11 @@ class Tensors:
         wanted = (*data, *problem.outputs, Arg.SCRATCHPAD)
         descs = {arg: desc for arg in wanted if (desc := pd.arg_desc(arg))}
         self.memories: dict[int, dnnl.Memory] = {}
-        self._buffers: dict[int, dnnl.Memory] = {}
+        self.buffers: dict[int, dnnl.Memory] = {}  # the same memory, as flat bytes
         arrays, peaks = {}, {}
         for arg, desc in descs.items():
             if arg in problem.in_place:
-                self._buffers[arg] = self._buffers[problem.in_place[arg]]
+                self.buffers[arg] = self.buffers[problem.in_place[arg]]
             else:
                 mirror = Mirror(desc)
                 if arg in data:
@@ -38,8 +38,8 @@ class Tensors:
                     arrays[arg] = array.reshape(problem.dims_of(arg, desc))
                 else:
                     mirror.poison()
-                self._buffers[arg] = mirror.upload(problem.engine_of(arg, engine))
-            buffer = self._buffers[arg]
+                self.buffers[arg] = mirror.upload(problem.engine_of(arg, engine))
+            buffer = self.buffers[arg]
             self.memories[arg] = dnnl.Memory(desc, buffer.engine, buffer)
         operands = {desc.data_type for arg, desc in descs.items() if not arg & Arg.ATTR_ZERO_POINTS}
         self.inputs = Inputs(arrays, peaks, in_f32=_NEED_F64.isdisjoint(operands))
@@ -51,5 +51,5 @@ class Tensors:
 
     def download(self, arg: int) -> Mirror:
         mirror = Mirror(self.memories[arg].desc)
-        mirror.download(self._buffers[arg])
+        mirror.download(self.buffers[arg])
         return mirror

@@ -33,3 +33,11 @@ def sources(box: Box, kept: Sequence[int], dims: Sequence[int]) -> Box:
     """The region of a tensor of `dims` that reduces into `box` of a tensor of dims `kept`."""
     triples = zip(box, kept, dims, strict=True)
     return tuple(side if own == extent else slice(0, extent) for side, own, extent in triples)
+
+
+def target(source: Box, box: Box) -> Box:
+    """The part of `box`, counted from its corner, that a box of its sources reduces into."""
+    return tuple(
+        slice(0, 1) if extent == 1 else slice(side.start - own.start, side.stop - own.start)
+        for side, own, extent in zip(source, box, shape_of(box), strict=True)
+    )

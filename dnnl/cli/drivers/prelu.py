@@ -9,7 +9,7 @@ import dnnl
 from dnnl import Arg
 from dnnl.cli.checking import reference, values
 from dnnl.cli.checking.bounds import Bounds, Expected, roundings_in_sum
-from dnnl.cli.checking.boxes import Box, boxes, shape_of, sources, whole
+from dnnl.cli.checking.boxes import Box, boxes, shape_of, sources, target, whole
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
@@ -78,13 +78,14 @@ class Prelu(Problem):
         for weights_box in boxes(whole(kept)):
             total = np.zeros(shape_of(weights_box))
             for box in boxes(sources(weights_box, kept, dims)):
-                diff_src, share = self._empty_product(box), np.empty_like(total)
+                own_total = total[target(box, weights_box)]
+                diff_src, share = self._empty_product(box), np.empty_like(own_total)
                 outputs = {Arg.DIFF_SRC.value: diff_src, Arg.DIFF_WEIGHTS.value: share}
                 args = reference.memories(inputs.parts(box) | outputs)
                 x, w, dx, dw, dy = (args[arg].desc for arg in order)
                 pd = dnnl.PreluBackward.PrimitiveDesc(reference.ENGINE, x, w, dx, dw, dy)
                 reference.run(dnnl.PreluBackward(pd), args)
-                total += share
+                own_total += share
                 yield Expected(Arg.DIFF_SRC, box, self._product_bounds(diff_src, inputs))
             error = roundings_in_sum(length) * (np.abs(total) + reach)
             yield Expected(Arg.DIFF_WEIGHTS, weights_box, inputs.around(total, error))

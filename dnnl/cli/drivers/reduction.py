@@ -73,7 +73,7 @@ class Reduction(Problem):
         return {Arg.SRC: self._src_values()}
 
     def _src_values(self) -> Values:
-        room = types.room(self[DDT])
+        room = min(types.room(self[DDT]), _SAFE_TOTAL)
         if self.attr.post_ops:
             room = _ROOM_BEFORE_POST_OPS
         peak = min(room, types.usual_peak(self[SDT]))
@@ -94,7 +94,7 @@ class Reduction(Problem):
             drifts = types.is_integer(self[DDT]) or types.numpy_type(self[DDT]).itemsize >= 4
             return Values(values.between(-peak / 4 if drifts else -peak, peak))
         if not self.is_norm:
-            return values.terms(self[SDT], self.length, min(room, _SAFE_TOTAL))
+            return values.terms(self[SDT], self.length, room)
         total = room if "power_p" in self.algorithm else room ** min(self[P], 4)
         return values.terms(self[SDT], self.length, min(total, _SAFE_TOTAL), power=self[P])
 

@@ -62,7 +62,8 @@ class _Reader:
         if self._files > _MAX_FILES or self._characters > _MAX_CHARACTERS:
             raise word.error(f"more than {_MAX_FILES} batch files or {_MAX_CHARACTERS} characters")
         if "\0" in text:
-            raise Word("", path, 1).error("not a text file in UTF-8; save it as one")
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise Word("", path, line).error("not a text file in UTF-8; save it as one")
         return path, text
 
 
