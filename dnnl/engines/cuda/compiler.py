@@ -24,7 +24,8 @@ def compile_source(source: str, architecture: int, *extra_options: str) -> tuple
     program = nvrtc.createProgram(source, "kernel.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_options(architecture), *extra_options])
-        return bytes(nvrtc.getCUBIN(program)), str(nvrtc.getProgramLog(program))
+        # CuPy drops the last byte, a zero, as if it ended a string.
+        return nvrtc.getCUBIN(program) + b"\0", str(nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
         log = nvrtc.getProgramLog(program)
         raise DeviceError(f"NVRTC cannot compile for sm_{architecture}: {error}\n{log}") from error

@@ -65,8 +65,8 @@ def function_name(function: str) -> str:
     return function.title().replace("_", "")
 
 
-def inputs_of(*expressions: Expression) -> list[int]:
-    """The arguments that the expressions read, each once."""
+def inputs_of(expression: Expression) -> list[int]:
+    """The arguments that the expression reads, each once."""
 
     def walk(expression: Expression) -> Iterator[int]:
         match expression:
@@ -78,7 +78,7 @@ def inputs_of(*expressions: Expression) -> list[int]:
                 for operand in operands:
                     yield from walk(operand)
 
-    return list(dict.fromkeys(arg for expression in expressions for arg in walk(expression)))
+    return list(dict.fromkeys(walk(expression)))
 
 
 def to_struct(expression: Expression, arithmetic: DataType, leaves: Leaves) -> Struct:

@@ -49,8 +49,8 @@ class ReduceJob:
     total_type: DataType  # of values that join threads
     epilogue_type: DataType
     output: int = Arg.DST
-    # An argument that gets a value for every element, and that value.
-    side: tuple[int, Expression] | None = None
+    # An argument that gets a value for every element, and its function of the term's operands.
+    side: tuple[int, str] | None = None
     deterministic: bool = False
 
     @property
@@ -101,17 +101,17 @@ def prelu_forward_job(problem: PreluForwardProblem) -> MapJob:
 
 
 def prelu_backward_job(problem: PreluBackwardProblem) -> ReduceJob:
-    x, dy, arithmetic = Read(Arg.SRC), Read(Arg.DIFF_DST), problem.float_arithmetic
+    arithmetic = problem.float_arithmetic
     return ReduceJob(
         problem.tensors,
         "add",
-        apply("prelu_diff_weights", x, dy),
+        apply("prelu_diff_weights", Read(Arg.SRC), Read(Arg.DIFF_DST), Read(Arg.WEIGHTS)),
         Reduced(),
         partial_type=arithmetic,
         total_type=arithmetic,
         epilogue_type=arithmetic,
         output=Arg.DIFF_WEIGHTS,
-        side=(Arg.DIFF_SRC, apply("prelu_diff_src", x, dy, Read(Arg.WEIGHTS))),
+        side=(Arg.DIFF_SRC, "prelu_diff_src"),
         deterministic=problem.attr.deterministic,
     )
 

@@ -10,9 +10,9 @@ template <> struct WordOf<8> { using Type = uint2; };
 template <> struct WordOf<16> { using Type = uint4; };
 template <class T, int N> using Word = typename WordOf<sizeof(T) * N>::Type;
 
-// `address` must be aligned to the pack's size.
-template <int N, class T> DEVICE Pack<T, N> load_pack(const T* address) {
-    return bit_cast<Pack<T, N>>(*reinterpret_cast<const Word<T, N>*>(address));
+// An address must be aligned to the size of the access.
+template <int N, class T> DEVICE Word<T, N> load_word(const T* address) {
+    return *reinterpret_cast<const Word<T, N>*>(address);
 }
 
 template <int N, class T> DEVICE void store_pack(T* address, const Pack<T, N>& pack) {
@@ -29,7 +29,7 @@ template <int N, class T> DEVICE void start_copy(T* shared, const T* global) {
         return;
     }
 #endif
-    store_pack(shared, load_pack<N>(global));
+    *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
 }
 
 // Every thread must call this. After it, all can read what any of them copied.

@@ -46,6 +46,12 @@ template <class To, class From> DEVICE To bit_cast(From value) {
 template <class T> DEVICE T smaller(T a, T b) { return b < a ? b : a; }
 template <class T> DEVICE T larger(T a, T b) { return a < b ? b : a; }
 
+// The value, with the compiler kept from reasoning about it.
+DEVICE u32 opaque(u32 value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
 // N values that one thread holds in registers. Index it only in unrolled loops.
 template <class T, int N> struct Pack {
     T values[N];

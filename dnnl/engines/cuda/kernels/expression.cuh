@@ -1,12 +1,27 @@
-// What a primitive computes is a tree of these nodes. Each gives a pack of values for a site.
+// What a primitive computes is a tree of these nodes.
+//
+// `node.fetch(at)` only loads. Calling its result computes a pack of values for the site. So a
+// thread can start the loads of several sites before it waits for the first.
 #pragma once
 #include "access.cuh"
 #include "functions.cuh"
 #include "indexing.cuh"
 
+// Values as they were loaded, which convert to M when called.
+template <class M, class T, int V> struct Fetched {
+    Pack<T, V> raw;
+    DEVICE Pack<M, V> operator()() const {
+        Pack<M, V> values;
+        UNROLL for (int e = 0; e < V; ++e) values[e] = convert<M>(raw[e]);
+        return values;
+    }
+};
+
 template <class M> struct alignas(8) Constant {
     M value;
-    template <class At> DEVICE auto operator()(const At&) const { return splat<At::SIZE>(value); }
+    template <class At> DEVICE Fetched<M, M, At::SIZE> fetch(const At&) const {
+        return {splat<At::SIZE>(value)};
+    }
 };
 
 template <class F, class M, int V, class... Packs>
@@ -16,41 +31,60 @@ DEVICE Pack<M, V> elementwise(const Pack<M, V>& first, const Packs&... others) {
     return result;
 }
 
+template <class F, class A, class B> struct Pending2 {
+    A a;
+    B b;
+    DEVICE auto operator()() const { return elementwise<F>(a(), b()); }
+};
+
 template <class F, class A, class B> struct alignas(8) Apply2 {
     A a;
     B b;
-    template <class At> DEVICE auto operator()(const At& at) const {
-        return elementwise<F>(a(at), b(at));
+    template <class At> DEVICE auto fetch(const At& at) const {
+        return Pending2<F, decltype(a.fetch(at)), decltype(b.fetch(at))>{a.fetch(at), b.fetch(at)};
     }
+};
+
+template <class F, class A, class B, class C> struct Pending3 {
+    A a;
+    B b;
+    C c;
+    template <class G> DEVICE auto with() const { return elementwise<G>(a(), b(), c()); }
+    DEVICE auto operator()() const { return with<F>(); }
 };
 
 template <class F, class A, class B, class C> struct alignas(8) Apply3 {
     A a;
     B b;
     C c;
-    template <class At> DEVICE auto operator()(const At& at) const {
-        return elementwise<F>(a(at), b(at), c(at));
+    template <class At> DEVICE auto fetch(const At& at) const {
+        return Pending3<F, decltype(a.fetch(at)), decltype(b.fetch(at)), decltype(c.fetch(at))>{
+            a.fetch(at), b.fetch(at), c.fetch(at)};
     }
 };
 
-// Reads a site from a tensor, WIDTH contiguous and aligned elements to an access.
+// A site's runs of W elements as the words that were loaded, which pack the registers.
+template <class M, class T, int V, int W> struct FetchedWords {
+    Word<T, W> words[V / W];
+    DEVICE Pack<M, V> operator()() const { return bit_cast<Fetched<M, T, V>>(*this)(); }
+};
+
+// Loads a site from a tensor, WIDTH contiguous and aligned elements to an access.
 template <class M, int WIDTH, class T, class Locator, class At>
-DEVICE Pack<M, At::SIZE> read(const T* data, const Locator& locate, const At& at) {
+DEVICE auto load(const T* data, const Locator& locate, const At& at) {
     constexpr int V = At::SIZE, W = WIDTH < V ? WIDTH : V;
-    Pack<M, V> values;
-    UNROLL for (int first = 0; first < V; first += W) {
-        Pack<T, W> run = {};
-        if (at.reads_any(ALL<W> << first)) run = load_pack<W>(data + Offset(locate(at, first)));
-        UNROLL for (int e = 0; e < W; ++e) values[first + e] = convert<M>(run[e]);
-    }
-    return values;
+    FetchedWords<M, T, V, W> fetched = {};
+    UNROLL for (int first = 0; first < V; first += W)
+        if (at.reads_any(ALL<W> << first))
+            fetched.words[first / W] = load_word<W>(data + Offset(locate(at, first)));
+    return fetched;
 }
 
 template <class M, class T, int WIDTH, class Locator> struct alignas(8) Input {
     const T* data;
     Locator locate;
-    template <class At> DEVICE auto operator()(const At& at) const {
-        return read<M, WIDTH>(data, locate, at);
+    template <class At> DEVICE auto fetch(const At& at) const {
+        return load<M, WIDTH>(data, locate, at);
     }
 };
 
@@ -61,13 +95,13 @@ template <class M, class T, int WIDTH, int CAPACITY, class Locator> struct align
     int count;
     Locator locate;
 
-    template <class At> DEVICE auto operator()(const At& at) const {
+    template <class At> DEVICE Fetched<M, M, At::SIZE> fetch(const At& at) const {
         auto total = splat<At::SIZE>(M(-0.0));  // adding -0 changes no value, not even -0
         _Pragma("unroll 4") for (int i = 0; i < count; ++i) {
-            const auto values = read<M, WIDTH>(data[i], locate, at);
+            const auto values = load<M, WIDTH>(data[i], locate, at)();
             UNROLL for (int e = 0; e < At::SIZE; ++e) total[e] += scales[i] * values[e];
         }
-        return total;
+        return {total};
     }
 };
 
@@ -94,8 +128,8 @@ template <class T, int WIDTH, class Locator> struct alignas(8) Output {
     }
 };
 
-// Padding is stored as zero, whatever the expression makes of it.
-template <class M, int V> DEVICE Pack<M, V> zero_outside(Pack<M, V> values, u32 real) {
-    UNROLL for (int e = 0; e < V; ++e) values[e] = real >> e & 1 ? values[e] : M{};
+// `values` in the mask, and `other` outside it.
+template <class M, int V> DEVICE Pack<M, V> or_else(Pack<M, V> values, u32 mask, M other = {}) {
+    UNROLL for (int e = 0; e < V; ++e) values[e] = mask >> e & 1 ? values[e] : other;
     return values;
 }

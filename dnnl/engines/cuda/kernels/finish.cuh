@@ -7,8 +7,8 @@ template <class Total> struct ResultSite : Site<1, false> { Total total; };
 
 // The epilogue's leaf that stands for the combined value.
 template <class M> struct alignas(8) Reduced {
-    template <class At> DEVICE Pack<M, 1> operator()(const At& at) const {
-        return {{convert<M>(at.total)}};
+    template <class At> DEVICE auto fetch(const At& at) const {
+        return Fetched<M, decltype(at.total), 1>{{{at.total}}};
     }
 };
 
@@ -33,13 +33,13 @@ template <class R, class Merge, class Epilogue, class Out, class Real> struct al
     }
 
     // Every thread must call this. Output k of the tile combines read(k, j) over j < terms.
-    template <class Read> DEVICE void run(const Share& share, Read read) const {
+    template <int U, class Read> DEVICE void run(const Share& share, Read read) const {
         using Total = typename R::Total;
         merge.template run<R>(
-            share, [&](auto emit) { fold<R>(share.count, terms, lanes_log2, read, emit); },
+            share, [&](auto emit) { fold<R, U>(share.count, terms, lanes_log2, read, emit); },
             [&](u32 k, Total total) {
                 const ResultSite<Total> at{{share.first + k, 1}, total};
-                if (within_bounds(real, at)) output.store(at, epilogue(at), 1);
+                if (within_bounds(real, at)) output.store(at, epilogue.fetch(at)(), 1);
             });
     }
 };

@@ -20,8 +20,8 @@ template <class F, class M> DEVICE M across_lanes(M value, u32 lanes) {
 }
 
 // Every thread must call this. For each k < count it combines read(k, j) over j < terms, with
-// 2^lanes_log2 lanes, one of which then calls emit(k, total).
-template <class R, class Read, class Emit>
+// 2^lanes_log2 lanes, one of which then calls emit(k, total). A lane has U reads in flight.
+template <class R, int U, class Read, class Emit>
 DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     using Total = typename R::Total;
     using F = typename R::Function;
@@ -29,9 +29,14 @@ DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     _Pragma("unroll 1") for (u32 first = 0; first < count; first += THREADS >> lanes_log2) {
         const u32 k = first + (threadIdx.x >> lanes_log2);
         Total total = R::template identity<Total>();
-        if (k < count) {
-            _Pragma("unroll 8") for (u32 j = 0; j < (terms + lanes - 1 - lane) >> lanes_log2; ++j)
-                total = F::of(total, Total(read(k, lane + j * lanes)));
+        u32 j = k < count ? lane : terms;
+        _Pragma("unroll 1") for (; j + (U - 1) * lanes < terms; j += U * lanes) {
+            Total values[U];
+            UNROLL for (int u = 0; u < U; ++u) values[u] = read(k, j + u * lanes);
+            UNROLL for (int u = 0; u < U; ++u) total = F::of(total, values[u]);
+        }
+        if constexpr (U > 1) {
+            _Pragma("unroll 1") for (; j < terms; j += lanes) total = F::of(total, Total(read(k, j)));
         }
         total = across_lanes<F>(total, lanes);
         if (k < count && lane == 0) emit(k, total);

@@ -68,7 +68,7 @@ struct Ne { FUNCTION of(M a, M b) { return a != b; } };
 
 struct Prelu { FUNCTION of(M x, M slope) { return x > 0 ? x : x * slope; } };
 struct PreluDiffSrc { FUNCTION of(M x, M dy, M slope) { return x > 0 ? dy : dy * slope; } };
-struct PreluDiffWeights { FUNCTION of(M x, M dy) { return x > 0 ? M(0) : dy * x; } };
+struct PreluDiffWeights { FUNCTION of(M x, M dy, M) { return x > 0 ? M(0) : dy * x; } };
 
 // x * gate, where a closed gate gives zero even for an infinite x.
 template <class M> DEVICE M gated(M x, M gate) { return gate == 0 ? copysign(M(0), x) : x * gate; }

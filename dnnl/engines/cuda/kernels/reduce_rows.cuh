@@ -17,7 +17,7 @@ struct alignas(8) ReduceRows {
     DEVICE void run() const {
         using R = typename Finisher::Reducer;
         using Total = typename R::Total;
-        constexpr int V = Sweeper::SIZE;
+        constexpr int V = Sweeper::SIZE, SLOTS = V < 4 ? V : 4;
         const Share share = finish.share();
         const u32 group = 1u << group_log2, member = threadIdx.x & (group - 1);
         const u32 k = threadIdx.x >> group_log2;
@@ -30,16 +30,17 @@ struct alignas(8) ReduceRows {
             return Chunk{start + column, Sweeper::IS_RAGGED ? within<V>(column, length) : ALL<V>};
         };
         const auto partials =
-            sweep.template run<R>(k < share.count, share.split, member, group, chunk_of);
+            sweep.template run<R, SLOTS>(k < share.count, share.split, member, group, 0, chunk_of);
 
         Total total = partials[0];
-        UNROLL for (int e = 1; e < V; ++e) total = R::Function::of(total, Total(partials[e]));
+        UNROLL for (int e = 1; e < SLOTS; ++e) total = R::Function::of(total, Total(partials[e]));
         // Each warp of the group, or the group if it is smaller, leaves one value.
         const u32 lanes = smaller(group, u32(WARP));
         total = across_lanes<typename R::Function>(total, lanes);
         Total* const totals = shared_at<Total>(0);
         if (member % WARP == 0) totals[k * finish.terms + member / WARP] = total;
         __syncthreads();
-        finish.run(share, [&](u32 output, u32 j) { return totals[output * finish.terms + j]; });
+        finish.template run<1>(
+            share, [&](u32 output, u32 j) { return totals[output * finish.terms + j]; });
     }
 };

@@ -12,8 +12,8 @@ template <class Stages, class Term, class Finisher> struct alignas(8) ReduceTile
         const Share share = finish.share();
         stages.start(share.tile);
         finish_copies();
-        finish.run(share, [&](u32 k, u32 j) {
-            return term(TileSite<1, false>{{j, 1}, share.tile, k})[0];
+        finish.template run<4>(share, [&](u32 k, u32 j) {
+            return term.fetch(TileSite<1, false>{{j, 1}, share.tile, k})()[0];
         });
     }
 };

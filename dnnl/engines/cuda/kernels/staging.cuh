@@ -43,7 +43,7 @@ struct alignas(8) Stage {
 
     DEVICE void start(Index tile) const {
         const Index origin = tile_offset(tile);
-        _Pragma("unroll 2") for (u32 chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
+        _Pragma("unroll 1") for (u32 chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
             const Index row = chunks_per_row.quotient(chunk);
             const u32 column = u32(chunk - row * chunks_per_row.value) * CHUNK;
             const Index row_start = origin + global_row(row);
@@ -73,14 +73,12 @@ struct alignas(8) Staged {
     Column column;
     Mix swizzle;
 
-    template <class At> DEVICE auto operator()(const At& at) const {
+    template <class At> DEVICE auto fetch(const At& at) const {
         const u32 start = u32(tile_offset(at.tile) % CHUNK * sizeof(T) + row(at.row));
-        Pack<M, At::SIZE> values;
-        UNROLL for (int e = 0; e < At::SIZE; ++e) {
-            T value = {};
-            if (at.reads_any(1u << e)) value = *shared_at<T>(swizzle(start + u32(column(at, e))));
-            values[e] = convert<M>(value);
-        }
-        return values;
+        Fetched<M, T, At::SIZE> fetched = {};
+        UNROLL for (int e = 0; e < At::SIZE; ++e)
+            if (at.reads_any(1u << e))
+                fetched.raw[e] = *shared_at<T>(swizzle(start + u32(column(at, e))));
+        return fetched;
     }
 };

@@ -8,10 +8,16 @@ struct Chunk {
     u32 mask;
 };
 
-// A value that a reduction also stores for each element, such as PReLU's diff_src.
-template <class Expression, class Out> struct alignas(8) SideOutput {
-    Expression expression;
+// Stores another function of each term's operands, as PReLU backward does for diff_src.
+template <class F, class Out> struct alignas(8) SideOutput {
     Out output;
+    template <class At, class Term> DEVICE void store(const At& at, const Term& term, u32 mask) const {
+        output.store(at, term.template with<F>(), mask);
+    }
+};
+
+struct alignas(8) NoSideOutput {
+    template <class At, class Term> DEVICE void store(const At&, const Term&, u32) const {}
 };
 
 // A thread takes U chunks of V at a time. Aligned chunks start `head` positions past a multiple
@@ -29,9 +35,12 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
     DEVICE Index lead(Index position) const { return RAGGED ? (position - head) % V : 0; }
 
     // Accumulates chunk_of(item) for every `stride`-th item of the split, from its `skip`-th.
-    template <class R, class ChunkOf>
-    DEVICE auto run(bool active, Index split, u32 skip, u32 stride, ChunkOf chunk_of) const {
-        auto partials = splat<V>(R::template identity<typename R::Partial>());
+    // Element e of a chunk goes to partial e % SLOTS. Those in `unused` need not be masked, as the
+    // caller will ignore their partials.
+    template <class R, int SLOTS, class ChunkOf>
+    DEVICE auto run(bool active, Index split, u32 skip, u32 stride, u32 unused,
+                    ChunkOf chunk_of) const {
+        auto partials = splat<SLOTS>(R::template identity<typename R::Partial>());
         const Index start = split * items_per_split;
         const Index stop = active ? smaller(start + items_per_split, items) : 0;
         _Pragma("unroll 1") for (Index item = start + skip; item < stop; item += U * stride) {
@@ -47,7 +56,7 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
                 all_fit &= !RAGGED || chunks[u].index <= last_whole;
             }
             if (all_fit) {
-                accumulate<R>(partials, chunks);
+                accumulate<R, V>(partials, chunks, unused);
             } else if constexpr (RAGGED) {
                 _Pragma("unroll 1") for (int u = 0; u < U; ++u)
                     accumulate_singly<R>(partials, chunk_in_slot(u));
@@ -56,40 +65,40 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
         return partials;
     }
 
-    template <class R, class Partial, int N, int COUNT>
-    DEVICE void accumulate(Pack<Partial, N>& partials, const Chunk (&chunks)[COUNT]) const {
+    template <class R, int N, class Partial, int SLOTS, int COUNT>
+    DEVICE void accumulate(Pack<Partial, SLOTS>& partials, const Chunk (&chunks)[COUNT],
+                           u32 unused) const {
+        const auto add = [&](const Pack<Partial, N>& values) {
+            UNROLL for (int e = 0; e < N; ++e)
+                partials[e % SLOTS] = R::Function::of(partials[e % SLOTS], values[e]);
+        };
+        // Every load comes before any branch, and before any store, as the output may be an input.
         Site<N, GUARDED> sites[COUNT];
+        decltype(term.fetch(sites[0])) terms[COUNT];
         UNROLL for (int u = 0; u < COUNT; ++u) {
-            auto& at = sites[u];
-            at.index = chunks[u].index;
-            at.real = chunks[u].mask & within_bounds(real, at);
-            const auto terms = term(at);
-            UNROLL for (int e = 0; e < N; ++e) {
-                const bool counts = RAGGED || GUARDED ? at.real >> e & 1 : at.real != 0;
-                if (counts) partials[e] = R::Function::of(partials[e], terms[e]);
-            }
+            sites[u].index = chunks[u].index;
+            sites[u].real = chunks[u].mask & within_bounds(real, sites[u]);
+            terms[u] = term.fetch(sites[u]);
         }
-        if constexpr (!IS_SAME<Side, Nothing>) {
-            // Every load comes before any store, as the output may be an input.
-            decltype(side.expression(sites[0])) values[COUNT];
-            UNROLL for (int u = 0; u < COUNT; ++u) values[u] = side.expression(sites[u]);
-            UNROLL for (int u = 0; u < COUNT; ++u) {
-                const u32 mask = sites[u].real;
-                if (mask) side.output.store(sites[u], values[u], RAGGED || GUARDED ? mask : ALL<N>);
-            }
+        UNROLL for (int u = 0; u < COUNT; ++u) {
+            // Were one branch known to be empty, the compiler would delay the loads into the other.
+            const u32 mask = sites[u].real, counted = opaque(mask | unused) & ALL<N>;
+            if (N > 1 && counted == ALL<N>) add(terms[u]());
+            else add(or_else(terms[u](), counted, R::template identity<Partial>()));
+            if (mask) side.store(sites[u], terms[u], RAGGED || GUARDED ? mask : ALL<N>);
         }
     }
 
     // For the rare batch that holds an end of the tensors, so it is small rather than fast.
-    template <class R, class Partial>
-    DEVICE void accumulate_singly(Pack<Partial, V>& partials, Chunk chunk) const {
+    template <class R, class Partial, int SLOTS>
+    DEVICE void accumulate_singly(Pack<Partial, SLOTS>& partials, Chunk chunk) const {
         _Pragma("unroll 1") for (int e = 0; e < V; ++e) {
             if (!(chunk.mask >> e & 1)) continue;
             auto one = splat<1>(R::template identity<Partial>());
             const Chunk element[1] = {{chunk.index + e, 1}};
-            accumulate<R>(one, element);
-            UNROLL for (int slot = 0; slot < V; ++slot)
-                if (slot == e) partials[slot] = R::Function::of(partials[slot], one[0]);
+            accumulate<R, 1>(one, element, 0);
+            UNROLL for (int slot = 0; slot < SLOTS; ++slot)
+                if (slot == e % SLOTS) partials[slot] = R::Function::of(partials[slot], one[0]);
         }
     }
 };

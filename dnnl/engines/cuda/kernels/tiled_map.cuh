@@ -27,7 +27,7 @@ struct alignas(8) TiledMap {
             at.index = (pack - at.row * packs_per_row.value) * V - lead;
             at.real = RAGGED ? within<V>(at.index, length) : ALL<V>;
             if (const u32 mask = at.real & within_bounds(stored, at))
-                output.store(at, zero_outside(expression(at), within_bounds(real, at)), mask);
+                output.store(at, or_else(expression.fetch(at)(), within_bounds(real, at)), mask);
         }
     }
 };

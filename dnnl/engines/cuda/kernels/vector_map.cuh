@@ -19,28 +19,30 @@ struct alignas(8) VectorMap {
         return at;
     }
 
-    template <class At> DEVICE auto evaluate(const At& at) const {
-        return zero_outside(expression(at), at.real);
+    // Padding is stored as zero, whatever the expression makes of it.
+    template <class At, class Values> DEVICE void store(const At& at, const Values& values) const {
+        output.store(at, or_else(values, at.real), within_bounds(stored, at));
+    }
+
+    template <int N> DEVICE void map(Index index) const {
+        const auto at = site<N>(index);
+        store(at, expression.fetch(at)());
     }
 
     DEVICE void run() const {
         const Index first = Index(blockIdx.x) * (THREADS * U) + threadIdx.x;
-        // A thread past the end rereads the last pack. With no branch, the loads issue together.
-        Site<V, IS_BOUNDED<Real>> sites[U];
-        decltype(evaluate(sites[0])) values[U];
-        UNROLL for (int u = 0; u < U; ++u) {
-            sites[u] = site<V>(head + smaller(first + u * THREADS, packs - 1) * V);
-            values[u] = evaluate(sites[u]);
-        }
-        UNROLL for (int u = 0; u < U; ++u) {
-            const u32 mask = within_bounds(stored, sites[u]);
-            if (first + u * THREADS < packs) output.store(sites[u], values[u], mask);
-        }
-        if constexpr (V > 1) {
-            if (first < edges) {
-                const auto at = site<1>(first < head ? first : first + packs * V);
-                output.store(at, evaluate(at), within_bounds(stored, at));
+        if (U > 1 && Index(blockIdx.x + 1) * (THREADS * U) <= packs) {
+            Site<V, IS_BOUNDED<Real>> sites[U];
+            decltype(expression.fetch(sites[0])) fetched[U];
+            UNROLL for (int u = 0; u < U; ++u) {
+                sites[u] = site<V>(head + (first + u * THREADS) * V);
+                fetched[u] = expression.fetch(sites[u]);
             }
+            UNROLL for (int u = 0; u < U; ++u) store(sites[u], fetched[u]());
+        } else {
+            _Pragma("unroll 1") for (int u = 0; u < U && first + u * THREADS < packs; ++u)
+                map<V>(head + (first + u * THREADS) * V);
         }
+        if (V > 1 && first < edges) map<1>(first < head ? first : first + packs * V);
     }
 };

@@ -8,7 +8,7 @@ import attrs
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.implementation import require
 from dnnl.core.memory_desc import layout_of
-from dnnl.engines.cuda.expressions import inputs_of, to_struct
+from dnnl.engines.cuda.expressions import function_name, inputs_of, to_struct
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2, round_up
 from dnnl.engines.cuda.jobs import ReduceJob
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
@@ -32,7 +32,7 @@ from dnnl.engines.cuda.planners.window import (
     with_strides,
 )
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
-from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
+from dnnl.engines.cuda.structs import Divisor, Index, Member, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, THREADS, WARP, DeviceFacts, Tuning
 
 MergePlanner = Callable[[ReduceJob, OutputTiles, int, Tuning], Merge]
@@ -57,8 +57,7 @@ def plan_atomic(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
 def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPlan:
     space, tuning = lower_reduction(job), facts.tuning
     groups = with_strides(space.groups())
-    expressions = [job.term, job.side[1]] if job.side else [job.term]
-    inputs = streamed(space, inputs_of(*expressions), tuning)
+    inputs = streamed(space, inputs_of(job.term), tuning)
     item_size = max(item_sizes(space, [job.lead, *inputs]))
     widest = min(ACCESS_BYTES // item_size, _MAX_PARTIALS_BYTES // ITEM_SIZES[job.partial_type])
 
@@ -205,17 +204,16 @@ class _Sweep:
         splits = ceil_div(items, per_split)
         merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
 
-        leaves = space.leaves(placement, packing)
-        side = NOTHING
+        side = Struct("NoSideOutput")
         if job.side:
-            arg, expression = job.side
+            arg, function = job.side
             output = space.output(space.operand(arg, placement), packing)
-            side = Struct("SideOutput", (), to_struct(expression, job.partial_type, leaves), output)
+            side = Struct("SideOutput", [function_name(function)], output)
         sweep = Struct(
             "Sweep",
             (packing.size, self.unroll, is_ragged),
             *map(Index, (packing.head, space.count - packing.size, items, per_split)),
-            to_struct(job.term, job.partial_type, leaves),
+            to_struct(job.term, job.partial_type, space.leaves(placement, packing)),
             side,
             space.bounds(job.dims, packing),
         )
