@@ -39,9 +39,10 @@ def after_post_ops(bounds: Bounds, attr: dnnl.PrimitiveAttr, inputs: Inputs, box
         probes = [low, high, turn] + [np.where(may_be_nan, np.nan, low)] * bool(may_be_nan.any())
         results = _applied(post_op, probes, operand)
         ends = np.fmin.reduce(results), np.fmax.reduce(results)
-        bounds = _loosened(
-            Bounds(*ends, np.logical_or.reduce(np.isnan(results))), roundings, inputs
-        )
+        bounds = Bounds(*ends, np.logical_or.reduce(np.isnan(results)))
+        # gelu and its kin are x times a gate, so x magnifies the rounding of a subnormal gate.
+        gain = np.fmax(np.abs(low), 1) if roundings == FUNCTION_ROUNDINGS else 1
+        bounds = _loosened(bounds, roundings, inputs, np.where(np.isinf(gain), 1, gain))
     return bounds
 
 
@@ -52,9 +53,9 @@ def _roundings(post_op: PostOp) -> int:
     return 0 if function in _EXACT else 2 if function in _ARITHMETIC else FUNCTION_ROUNDINGS
 
 
-def _loosened(bounds: Bounds, roundings: int, inputs: Inputs) -> Bounds:
+def _loosened(bounds: Bounds, roundings: int, inputs: Inputs, gain: Array | float = 1) -> Bounds:
     # Below the smallest normal number, the size of a rounding no longer shrinks.
-    least = 2 * np.finfo(np.float32 if inputs.in_f32 else np.float64).smallest_normal
+    least = 2 * gain * np.finfo(np.float32 if inputs.in_f32 else np.float64).smallest_normal
     low, high = (roundings * (np.abs(end) + least * (end != 0)) for end in bounds[:2])
     return bounds.widened(low, high, inputs.in_f32)
 
