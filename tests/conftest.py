@@ -13,6 +13,21 @@ from .host_device import SMALL_FACTS, DevicePlatform, HostDevice
 HAS_GPU = os.environ.get("DNNL_TEST_DEVICE") != "host" and dnnl.Engine.count("gpu") > 0
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--exact-allocations",
+        action="store_true",
+        help="bypass CuPy's memory pool, whose rounding hides overruns from compute-sanitizer",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("exact_allocations"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+
+
 def pytest_report_header():
     return f"CUDA engine: {'the GPU' if HAS_GPU else 'the host device, as there is no GPU'}"
 

@@ -131,11 +131,12 @@ def check(gpu, case, shifts=None, aliases=None, only=None, seed=0):
     accepted = [pd for pd in accepted if only is None or only in pd.impl_info_str()]
     assert accepted, f"no implementation matches {only}"
     for pd in accepted:
+        plan = pd.explain()
         for backwards in (False, True):  # a second run also finds counters that were not reset
             backend_of(gpu).device.backwards = backwards
             results = run(case, pd, gpu, buffers, shifts, aliases or {})
             for arg, desc in arguments.items():
-                where = f"argument {arg}, shifted by {shifts}, of {pd.explain()}"
+                where = f"argument {arg}, shifted by {shifts.get(arg)}, of {plan}"
                 if arg in OUTPUTS or arg in (aliases or {}).values():
                     _compare(case, reference, desc, results[arg], expected[arg].copy(), where)
                 else:

@@ -16,7 +16,8 @@ _disk = DiskCache()
 def _options(architecture: int) -> list[str]:
     # --minimal leaves out texture and runtime declarations, which take time to parse.
     minimal = ["--minimal"] if nvrtc.getVersion() >= _FIRST_WITH_MINIMAL else []
-    return ["--std=c++17", f"--gpu-architecture=sm_{architecture}", *minimal]
+    # Older versions take a generic lambda for host code unless told otherwise.
+    return ["--std=c++17", "-default-device", f"--gpu-architecture=sm_{architecture}", *minimal]
 
 
 def compile_source(source: str, architecture: int, *extra_options: str) -> tuple[bytes, str]:

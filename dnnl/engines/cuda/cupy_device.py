@@ -90,7 +90,7 @@ class CupyDevice(Device):
             except _CUDA_ERRORS:
                 pass  # as in a new thread, which has no context until it selects the device
             with self._current():
-                runtime.free(0)
+                runtime.setDevice(self._index)
                 function(grid, _BLOCK, arguments, shared_bytes, _RawStream(stream))
 
         return launch

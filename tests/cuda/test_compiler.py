@@ -1,0 +1,67 @@
+"""NVRTC needs no GPU, so every kernel family is compiled for every architecture anywhere."""
+
+import re
+from importlib import resources
+
+import pytest
+
+import dnnl
+from dnnl.engines.cuda import compiler
+from dnnl.engines.cuda.kernel_plan import KernelPlan
+
+from .paths import PATHS
+
+FAMILIES = {
+    "map with a tail": "cuda:vector_map",
+    "tiles of a flipped source into padding": "cuda:tiled_map",
+    "blocks that do not nest, in 64 bits": "cuda:plain_map",
+    "a long sum in one pass": "cuda:single_pass_sum",
+    "short rows": "cuda:reduce_tiles",
+    "ragged rows of several warps": "cuda:reduce_ordered",
+    "three columns, split": "cuda:reduce_atomic",
+    "backward along rows": "cuda:reduce_ordered",
+    "a reduction between blocks that do not nest": "cuda:plain_reduce",
+}
+
+
+def source_of(engine, name):
+    accepted = PATHS[name][0].describe(engine).implementations()
+    (plan,) = (pd._plan for pd in accepted if pd.impl_info_str() == FAMILIES[name])
+    assert isinstance(plan, KernelPlan)
+    return plan.sources()[0]
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
+    cubin, log = compiler.compile_source(source_of(small_gpu, name), architecture)
+    assert cubin.startswith(b"\x7fELF")
+    assert not log.strip("\0\n ")
+
+
+def test_those_kernels_use_every_header(small_gpu):
+    sources = "".join(source_of(small_gpu, name) for name in FAMILIES)
+    headers = {each.name for each in (resources.files("dnnl.engines.cuda") / "kernels").iterdir()}
+    assert set(re.findall(r'#line 1 "(\w+\.cuh)"', sources)) == headers
+
+
+def test_a_compile_error_keeps_the_log():
+    with pytest.raises(dnnl.DeviceError, match=r"(?s)sm_90.*no_such_name"):
+        compiler.compile_source("__global__ void kernel() { no_such_name(); }", 90)
+
+
+def test_only_a_new_or_damaged_kernel_is_compiled(tmp_path, monkeypatch):
+    def compilations(source, architecture=90):
+        before = dnnl.cache_info().compilations
+        assert compiler.cubin_for(source, architecture).startswith(b"\x7fELF")
+        return dnnl.cache_info().compilations - before
+
+    monkeypatch.setenv("DNNL_CACHE_DIR", str(tmp_path))
+    source = "__global__ void kernel(float* x) { *x = 1; }"
+    assert [compilations(source), compilations(source)] == [1, 0]
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert [compilations(source), compilations(source)] == [1, 0]
+    assert [compilations(source, 80), compilations(source.replace("1", "2"))] == [1, 1]
+    monkeypatch.setenv("DNNL_CACHE_DIR", str(entry / "under a file"))
+    assert [compilations(source), compilations(source)] == [1, 1]

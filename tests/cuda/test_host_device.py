@@ -1,0 +1,69 @@
+"""The host device catches the faults that it is there for."""
+
+import struct
+
+import numpy as np
+import pytest
+
+import dnnl
+
+from ..host_device import HostDevice, build
+
+KERNEL = """
+extern unsigned char shared_memory[];
+struct Parameters { int* data; };
+extern "C" __global__ void kernel(const Parameters p) {
+    int* const data = p.data;
+    int* const shared = (int*)shared_memory;
+    const unsigned t = threadIdx.x;
+    BODY
+}
+"""
+
+
+def run(body, blocks=1, backwards=False):
+    """The 257 integers that the kernel was given, afterwards."""
+    device, result = HostDevice(), np.empty(257, np.int32)
+    device.backwards = not backwards
+    data = device.allocate(result.nbytes, 0, zeroed=True)
+    kernel = device.load(KERNEL.replace("BODY", body), "kernel")
+    kernel(blocks, 1024, bytearray(struct.pack("Q", data.address)))(0)
+    device.transfer(result.ctypes.data, data.address, result.nbytes, 0)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("data[t] = *(volatile int*)(data - 1);", "outside an allocation"),
+        ("data[t + 1024] = 1;", "outside an allocation"),
+        ("*(uint2*)(data + 3) = *(uint2*)data;", "misaligned"),
+        ("if (t < 128) __syncthreads();", "some warps miss"),
+        ("if (t % 2) data[t] = __shfl_xor_sync(~0u, t, 1);", "some lanes miss"),
+    ],
+)
+def test_a_fault_is_an_error_and_python_survives(body, complaint):
+    with pytest.raises(dnnl.DeviceError, match=complaint):
+        run(body)
+
+
+@pytest.mark.skipif(not build.checks_every_byte(), reason="needs GCC's sanitizer")
+@pytest.mark.parametrize("body", ["data[t] = data[t + 2];", "shared[t + 1] = 1;"])
+def test_one_element_too_far_is_an_error(body):
+    with pytest.raises(dnnl.DeviceError, match="outside an allocation"):
+        run(body)
+
+
+@pytest.mark.parametrize("reader", ["t < 224 ? t + 32 : t", "t >= 32 ? t - 32 : t"])
+def test_a_missing_barrier_shows_in_one_of_the_thread_orders(reader):
+    def wrong(barrier):
+        body = f"shared[t] = 7; {barrier} data[t] = shared[{reader}];"
+        return [(run(body, backwards=each)[:256] != 7).any() for each in (False, True)]
+
+    assert wrong("__syncthreads();") == [False, False]
+    assert sorted(wrong("")) == [False, True]
+
+
+def test_blocks_run_in_a_shuffled_order():
+    order = run("if (t == 0) data[atomicAdd(data + 256, 1)] = blockIdx.x;", blocks=256)[:256]
+    assert sorted(order) == list(range(256)) != list(order)

@@ -1,0 +1,95 @@
+"""Planning is pure, so what an H100 would be given can be checked without one."""
+
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dnnl
+from dnnl.engines.cuda.indexer import Indexer
+from dnnl.engines.cuda.kernel_plan import Placement
+from dnnl.engines.cuda.structs import Divisor, Image, Struct
+from dnnl.engines.cuda.tuning import DeviceFacts
+
+from ..conftest import serving
+from ..host_device import HostDevice
+from . import compare
+from .paths import md, summing
+
+seeded = settings(derandomize=True, database=None, deadline=None)
+
+
+@pytest.fixture
+def h100():
+    with serving(HostDevice(DeviceFacts("H100", 90, 132))) as engine:
+        yield engine
+
+
+@seeded
+@given(st.data(), st.sampled_from([32, 64]))
+def test_multiplying_by_the_magic_number_divides(data, bits):
+    top = 2 ** (bits - 1) - 1
+    divisor = data.draw(st.integers(1, top))
+    image = Image(Struct("", (), Divisor(divisor)), bits).data
+    size = bits // 8
+    magic, shift = int.from_bytes(image[size : 2 * size], "little"), image[2 * size]
+    last_multiple = top // divisor * divisor
+    for n in (0, divisor - 1, divisor, last_multiple - 1, last_multiple, top):
+        assert 2 * n * magic >> bits >> shift == n // divisor
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(-9, 9)), max_size=4))
+def test_an_indexer_gives_the_strided_offset(axes):
+    origin, step, terms = Indexer.over(axes, 5)
+    for position in range(math.prod(extent for extent, _ in axes)):
+        expected, rest = 5, position
+        for extent, stride in axes:
+            rest, index = divmod(rest, extent)
+            expected += index * stride
+        assert origin + position * step + sum(position // p * j for p, j in terms) == expected
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: summing(f"{n}x64", f"{n}x1"),
+        lambda n: summing(f"{n}x64x7x7", "1x64x1x1", "bf16", "nhwc"),
+        lambda n: compare.prelu_backward(md(f"{n}x64x56x56"), md("1x64x1x1")),
+        lambda n: compare.reorder(md(f"{n}x64x7x7"), md(f"{n}x64x7x7", tag="nhwc")),
+        lambda n: compare.total([md(f"{n}x33", "f16")] * 3, None),
+    ],
+)
+def test_a_thousand_batch_sizes_need_few_kernels(h100, make):
+    plans = (make(batch).describe(h100)._plan for batch in range(1, 1001))
+    assert len({source for plan in plans for source in plan.sources()}) <= 12
+
+
+@pytest.mark.parametrize(
+    ("src", "dst"),
+    [
+        ("134217728", "1"),
+        ("32768x8192", "1x8192"),
+        ("1000000x1001", "1x1001"),
+        ("8x99999999", "8x1"),
+    ],
+)
+def test_a_split_stays_within_its_scratchpad_at_any_alignment(h100, src, dst):
+    plan = summing(src, dst, "bf16").describe(h100)._plan
+    assert 0 < plan.scratch_size <= 4 << 20
+    for misalignment in range(2, 16, 2):
+        (placed,) = plan._prepare(Placement({dnnl.Arg.SRC: misalignment}, plan.scratch_size))
+        assert 0 < placed.kernel.scratch_size <= plan.scratch_size
+
+
+@pytest.mark.parametrize(("length", "bits"), [(2**31 - 2**21, 32), (2**31, 64)])
+def test_indices_are_64_bit_only_when_they_must_be(h100, length, bits):
+    case = compare.reorder(md(str(length), "u8"), md(str(length), "s8"))
+    assert f"{bits}-bit" in case.describe(h100)._plan.describe()
+
+
+def test_a_problem_beyond_any_grid_is_refused_at_once(h100):
+    huge = md(str(2**60), "u8")
+    with pytest.raises(dnnl.UnimplementedError, match="more blocks than a grid has"):
+        compare.reorder(huge, huge).describe(h100)
