@@ -16,11 +16,12 @@ def prelu_forward(problem: PreluForwardProblem, tensors: Tensors) -> None:
 
 def prelu_backward(problem: PreluBackwardProblem, tensors: Tensors) -> None:
     dims, kept = problem.src.dims, problem.weights.dims
+    axes = reduced_axes(dims, kept)
     for weights_box in boxes(whole(kept)):
         weights = tensors[Arg.WEIGHTS].read_float(weights_box)
         total = np.zeros_like(weights)
-        for box in sources(weights_box, dims, kept):
+        for box, place in sources(weights_box, dims, axes):
             x, dy = tensors[Arg.SRC].read_float(box), tensors[Arg.DIFF_DST].read_float(box)
-            tensors[Arg.DIFF_SRC].write(box, np.where(x > 0, dy, dy * weights))
-            total += np.where(x > 0, 0.0, dy * x).sum(reduced_axes(dims, kept), keepdims=True)
+            tensors[Arg.DIFF_SRC].write(box, np.where(x > 0, dy, dy * weights[place]))
+            total[place] += np.where(x > 0, 0.0, dy * x).sum(axes, keepdims=True)
         tensors[Arg.DIFF_WEIGHTS].write(weights_box, total)

@@ -31,8 +31,8 @@ def _total(problem: ReductionProblem, src: Tensor, box: Box) -> Array:
 
     def fold(terms: Callable[[Box], Array], start: float) -> Array:
         total = np.full([len(indices) for indices in box], start)
-        for part in sources(box, problem.src.dims, problem.dst.dims):
-            total = combine(total, combine.reduce(terms(part), axes, keepdims=True))
+        for part, place in sources(box, problem.src.dims, axes):
+            total[place] = combine(total[place], combine.reduce(terms(part), axes, keepdims=True))
         return total
 
     if is_norm(problem.algorithm):

@@ -32,10 +32,20 @@ def boxes(region: Box) -> Iterator[Box]:
     return itertools.product(*reversed(cuts))
 
 
-def sources(box: Box, dims: tuple[int, ...], kept: tuple[int, ...]) -> Iterator[Box]:
-    """The boxes of a tensor of `dims` that reduce into `box` of a tensor of dims `kept`."""
-    triples = zip(box, dims, kept, strict=True)
-    return boxes(tuple(own if n == k else range(n) for own, n, k in triples))
+def sources(
+    box: Box, dims: tuple[int, ...], axes: tuple[int, ...]
+) -> Iterator[tuple[Box, tuple[slice, ...]]]:
+    """The boxes of a tensor of `dims` that reduce along `axes` into `box`.
+
+    Each comes with the part of an array over `box` that it contributes to.
+    """
+    region = tuple(range(dims[axis]) if axis in axes else own for axis, own in enumerate(box))
+    for source in boxes(region):
+        place = (
+            slice(None) if axis in axes else slice(cut.start - own.start, cut.stop - own.start)
+            for axis, (cut, own) in enumerate(zip(source, box, strict=True))
+        )
+        yield source, tuple(place)
 
 
 def reduced_axes(dims: tuple[int, ...], kept: tuple[int, ...]) -> tuple[int, ...]:
