@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from dnnl.core.backend import View
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
 from dnnl.core.engine import Engine, backend_of
 from dnnl.core.errors import InvalidArgumentsError, mismatch
-from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.layout import Layout
+from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.core.values import shown
 
 _LEGACY_DEFAULT_STREAM = 1  # how DLPack spells stream 0
@@ -28,7 +30,7 @@ def view_of_array(array: Any, *, as_bytes: bool = False) -> View:
     if torch and isinstance(array, torch.Tensor):
         return _of_torch(array, as_bytes, torch)
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
-        return _of_dlpack(array)
+        return _of_dlpack(array, as_bytes)
     if isinstance(array, bytes | bytearray | memoryview):
         return _of_numpy(np.asarray(memoryview(array)), as_bytes)
     raise mismatch("array", "a NumPy, CuPy, PyTorch or DLPack array", shown(array))
@@ -63,6 +65,10 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     desc = _desc(tuple(tensor.shape), strides, tensor.dtype, size, as_bytes)
     if desc.size and not tensor.data_ptr():
         raise mismatch("array", "a tensor with storage", f"a {type(tensor).__name__} without")
+    # Sharded training frees a tensor's storage and leaves its shape.
+    held = tensor.untyped_storage().nbytes() - tensor.storage_offset() * size
+    if desc.size and held < desc.size:
+        raise mismatch("array", f"a tensor with {desc.size} bytes of storage", max(held, 0))
     # An alias keeps this storage alive even if the caller rebinds `tensor.data`.
     owner = tensor.detach()
     if device.type == "cpu":
@@ -72,7 +78,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
 
 
-def _of_dlpack(array: Any) -> View:
+def _of_dlpack(array: Any, as_bytes: bool) -> View:
     device_type, index = array.__dlpack_device__()
     await_producer = None
     if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
@@ -88,9 +94,9 @@ def _of_dlpack(array: Any) -> View:
         raise mismatch("array", "CPU or CUDA memory", f"DLPack device type {int(device_type)}")
     capsule = _export(array, stream)
     tensor = dlpack.read(capsule)
-    size = ITEM_SIZES[tensor.data_type]
+    size = tensor.item_size
     strides = tensor.strides and tuple(stride * size for stride in tensor.strides)
-    desc = _desc(tensor.shape, strides, tensor.data_type, size, False)
+    desc = _desc(tensor.shape, strides, tensor.data_type, size, as_bytes)
     # JAX arrays are immutable, though their capsules do not say so.
     writable = tensor.writable and not type(array).__module__.startswith("jax")
     return _view(desc, engine, tensor.address, (array, capsule), writable, await_producer)
@@ -118,10 +124,10 @@ def _producer(engine: Engine, current_stream: Callable[[], int]) -> Callable[[in
 def _desc(
     shape: Sequence[int], byte_strides: Sequence[int] | None, dtype: Any, size: int, as_bytes: bool
 ) -> MemoryDesc:
-    if as_bytes:
-        axes = [*zip(shape, byte_strides or (), strict=True), (size, 1)]
-        extents, steps = zip(*([axis for axis in axes if axis[0] != 1] or [(1, 1)]), strict=True)
-        return MemoryDesc(extents, DataType.u8, strides=steps)
+    if as_bytes and not byte_strides:
+        return MemoryDesc((prod(shape) * size,), DataType.u8)
+    if as_bytes:  # only to be measured, so it may have any rank
+        return describe(Layout.strided((*shape, size), (*(byte_strides or ()), 1)), DataType.u8)
     data_type = as_data_type("array type", dtype)
     if not byte_strides:
         return MemoryDesc(shape or (1,), data_type)

@@ -28,6 +28,8 @@ class Masks(Mapping[int, int]):
             raise mismatch(name, "a mapping from Arg to mask", shown(masks))
         pairs = ((as_arg(arg), as_mask(name, mask)) for arg, mask in (masks or {}).items())
         self._masks = dict(sorted(pairs))
+        if len(self._masks) < len(masks or {}):
+            raise mismatch(name, "one mask for each argument", shown(masks))
 
     def __getitem__(self, arg: int) -> int:
         return self._masks[arg]

@@ -66,7 +66,8 @@ class Contents(NamedTuple):
     """A capsule's tensor. `address` is that of element (0, 0, ...); strides count elements."""
 
     address: int
-    data_type: DataType
+    data_type: DataType | str  # for a type that we lack, a description
+    item_size: int
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     writable: bool
@@ -86,13 +87,12 @@ def _open(capsule: Any) -> tuple[_Tensor, bool]:
 def read(capsule: Any) -> Contents:
     """Leaves the capsule unconsumed, so it owns the tensor and frees it when dropped."""
     tensor, writable = _open(capsule)
-    data_type = _DATA_TYPES.get((tensor.code, tensor.bits))
-    if data_type is None or tensor.lanes != 1:
-        given = f"DLPack type code {tensor.code} of {tensor.bits} bits"
-        raise mismatch("array type", f"one of {', '.join(DataType)}", given)
+    bits = tensor.bits * tensor.lanes
+    data_type = _DATA_TYPES.get((tensor.code, bits)) if tensor.lanes == 1 else None
     return Contents(
         (tensor.data or 0) + tensor.byte_offset,
-        data_type,
+        data_type or f"DLPack type code {tensor.code} of {bits} bits",
+        bits // 8,
         tuple(tensor.shape[: tensor.ndim]),
         tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None,
         writable,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -137,6 +137,8 @@ class Layout:
 
     def reshaped(self, dims: Dims) -> "Layout":
         """The same elements in the same places under new dims, of the same product."""
+        if dims == self.dims:
+            return self
         if 0 in dims:
             return Layout.dense(dims, Tag(tuple(range(len(dims)))))
         strides = [0] * len(dims)
@@ -174,6 +176,11 @@ class Layout:
         new: list[int] = []
         for dim, extent in enumerate(self.dims):
             if self.padded_dims[dim] == 1:
+                # It takes a new dim of 1 that no padded one needs, so that blocks keep their place.
+                ones = takewhile(lambda later: self.dims[later] == 1, range(dim, len(self.dims)))
+                needed = sum(self.padded_dims[later] > 1 for later in ones)
+                if not old and [dims[i] for i in ahead[: needed + 1]] == [1] * (needed + 1):
+                    ahead.pop(0)
                 continue
             old.append(dim)
             if extent == 1 and len(old) == 1 and ahead and dims[ahead[0]] == 1:

@@ -41,7 +41,9 @@ class MemoryDesc:
         self._set(dims, as_data_type("data_type", data_type), _as_layout(dims, tag, strides))
 
     def _set(self, dims: Dims, data_type: DataType, layout: Layout | None) -> None:
-        elements = max(prod(layout.padded_dims), layout.span.stop) if layout else prod(dims)
+        # An empty dim counts as one step, since the strides of the others must still fit.
+        steps = map(max, layout.padded_dims, layout.block_sizes) if layout else filter(None, dims)
+        elements = max(prod(steps), layout.span.stop if layout else 0)
         if (size := elements * ITEM_SIZES[data_type]) > MAX_BYTES:
             raise mismatch(f"size of {dims_text(dims)} {data_type}", "under 2^63 bytes", size)
         self.__attrs_init__(dims, data_type, layout)

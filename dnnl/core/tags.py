@@ -19,6 +19,15 @@ _FAMILIES = (
     *("tn", "tnc", "ldnc", "ldio", "ldgo", "ldigo"),
 )
 _FAMILY_OF = {"".join(sorted(family)): family for family in _FAMILIES}
+# The names that oneDNN gives a layout other than the one they spell.
+_IRREGULAR = {
+    "OhwI24o": "Acdb24a",
+    "OhwI32o": "Acdb32a",
+    "gOhwI24o": "aBdec24b",
+    "gOhwI32o": "aBdec32b",
+    "gIOhw2i8o16i2o": "aBCde2c8b16c2b",
+    "gIOdhw2i8o16i2o": "aBCdef2c8b16c2b",
+}
 _TAG = re.compile(r"([A-Za-z]+)((?:[1-9][0-9]{0,17}[a-z])*)")
 _BLOCK = re.compile(r"([0-9]+)([a-z])")
 
@@ -45,7 +54,7 @@ class Tag(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_tag(text: str) -> Tag:
     """Reads an abc-form such as "aBcd16b", or a name such as "nChw16c"."""
-    match = _TAG.fullmatch(text)
+    match = _TAG.fullmatch(_IRREGULAR.get(text, text))
     family = _FAMILY_OF.get("".join(sorted(match[1].lower()))) if match else None
     if match is None or family is None:
         expected = "'any', an abc-form such as 'acdb' or 'aBcd16b', or a name such as 'nhwc'"

@@ -45,7 +45,7 @@ class _Log:
         self.file = file
         self._filter: re.Pattern[str] | None = None
         self._timestamps = _environment("VERBOSE_TIMESTAMP").strip() not in ("", "0")
-        self._introduced: set[str] = set()
+        self.introduced: set[str] = set()  # the header lines already printed
         for item in flags.split(","):
             word = item.strip().lower()
             if word in ("none", "0"):
@@ -74,8 +74,8 @@ class _Log:
         ]
         with _lock:
             for line in header:
-                if line not in self._introduced:
-                    self._introduced.add(line)
+                if line not in self.introduced:
+                    self.introduced.add(line)
                     self._write(line)
             stamp = f"{time.time() * 1000:f}," if self._timestamps else ""
             self._write(f"{stamp}primitive,{message}")
@@ -99,14 +99,20 @@ def _as_flags(flags: object) -> str:
 
 def set_verbose(flags: str | int) -> None:
     """Sets the messages that print, in the words of ONEDNN_VERBOSE: "dispatch,profile"."""
-    _logs[0] = _Log(_as_flags(flags))
+    log = _Log(_as_flags(flags))
+    log.introduced = _logs[0].introduced
+    _logs[0] = log
 
 
 @contextmanager
 def verbose(flags: str | int, file: TextIO | None = None) -> Iterator[None]:
     """Prints these messages, from every thread, to `file` (default stdout) during a block."""
-    if file is not None and not (hasattr(file, "write") and hasattr(file, "flush")):
-        raise mismatch("file", "an open text file", shown(file))
+    if file is not None:
+        try:  # now, rather than in the middle of some primitive's call
+            file.write("")
+            file.flush()
+        except (AttributeError, TypeError, ValueError) as error:
+            raise mismatch("file", "a text file that is open for writing", shown(file)) from error
     log = _Log(_as_flags(flags), file)
     _logs.append(log)
     try:

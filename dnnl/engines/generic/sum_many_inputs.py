@@ -9,7 +9,8 @@ from functools import partial
 from dnnl.core.backend import Backend
 from dnnl.core.engine import Engine
 from dnnl.core.enums import Arg
-from dnnl.core.implementation import Implementation, Launch, Plan, Program, Views, require
+from dnnl.core.errors import InvalidArgumentsError
+from dnnl.core.implementation import Declined, Implementation, Launch, Plan, Program, Views, require
 from dnnl.core.memory_desc import dense_like
 from dnnl.core.primitive import program_of
 from dnnl.core.workspace import Workspace
@@ -31,7 +32,10 @@ class _Chain(Plan):
     def __init__(self, engine: Engine, problem: SumProblem) -> None:
         count = len(problem.srcs)
         require(count > MAX_PLAIN_INPUTS, f"{MAX_PLAIN_INPUTS} inputs or fewer need no chain")
-        self._total = dense_like(problem.dst, data_type=problem.arithmetic)
+        try:
+            self._total = dense_like(problem.dst, data_type=problem.arithmetic)
+        except InvalidArgumentsError as error:
+            raise Declined(f"the running total is too large: {error}") from error
         self.scratch_size = self._total.size
         stops = [*range(MAX_PLAIN_INPUTS, count, MAX_PLAIN_INPUTS - 1), count]
         self._links = list(map(range, [0, *stops], stops))
