@@ -1,0 +1,183 @@
+"""oneDNN behind the names of this package, so that one test body can ask both."""
+
+import ctypes as ct
+
+import numpy as np
+
+from dnnl import Arg, post_ops
+from tests.helpers import DIRT, DTYPES
+from tests.onednn.library import Handle, c_dims, call, engine, enum, lib
+
+
+class MemoryDesc(Handle):
+    def __init__(self, dims, data_type, tag=None, *, strides=None):
+        head = len(dims), c_dims(dims), enum("data_type")[data_type]
+        if tag is None:
+            function, layout = "strides", strides and c_dims(strides)
+        else:
+            function, layout = "tag", enum("format_tag")["format_tag_any" if tag == "any" else tag]
+        super().__init__("memory_desc", f"memory_desc_create_with_{function}", *head, layout)
+
+    @classmethod
+    def made_by(cls, function, *args):
+        md = cls.__new__(cls)
+        Handle.__init__(md, "memory_desc", f"memory_desc_{function}", *args)
+        return md
+
+    def _query(self, what, result):
+        call("memory_desc_query", self, enum("query")[f"query_{what}"], ct.byref(result))
+        return result
+
+    def _array(self, what, length="ndims_s32"):
+        count = self._query(length, ct.c_int()).value
+        return tuple(self._query(what, ct.POINTER(ct.c_int64)())[:count])
+
+    dims = property(lambda self: self._array("dims"))
+    padded_dims = property(lambda self: self._array("padded_dims"))
+    strides = property(lambda self: self._array("strides"))
+    inner_blks = property(lambda self: self._array("inner_blks", "inner_nblks_s32"))
+    inner_idxs = property(lambda self: self._array("inner_idxs", "inner_nblks_s32"))
+    offset = property(lambda self: self._query("submemory_offset_s64", ct.c_int64()).value)
+    size = property(lambda self: lib().dnnl_memory_desc_get_size(self))
+
+    @property
+    def data_type(self):
+        number = self._query("data_type", ct.c_int()).value
+        return next(name for name, value in enum("data_type").items() if value == number)
+
+    def reshape(self, dims):
+        return self.made_by("reshape", self, len(dims), c_dims(dims))
+
+    def permute_axes(self, permutation):
+        return self.made_by("permute_axes", self, (ct.c_int * 12)(*permutation))
+
+    def submemory_desc(self, dims, offsets):
+        return self.made_by("create_submemory", self, c_dims(dims), c_dims(offsets))
+
+    def __eq__(self, other):
+        return bool(lib().dnnl_memory_desc_equal(self, other))
+
+
+class Memory(Handle):
+    """A descriptor over the bytes in `buffer`, which start dirty."""
+
+    def __init__(self, md, values=None):
+        self.md = md
+        self.buffer = np.full(md.size, DIRT, np.uint8)
+        pointer = ct.c_void_p(self.buffer.ctypes.data)
+        super().__init__("memory", "memory_create", md, engine(), pointer)
+        if values is not None:
+            plain = Memory(MemoryDesc(md.dims, md.data_type))
+            plain.buffer.view(DTYPES[md.data_type])[:] = np.ravel(values)
+            plain._copy_to(self)
+
+    def numpy(self):
+        plain = Memory(MemoryDesc(self.md.dims, self.md.data_type))
+        self._copy_to(plain)
+        return plain.buffer.view(DTYPES[self.md.data_type]).reshape(self.md.dims)
+
+    def _copy_to(self, other):
+        if self.md == other.md:
+            other.buffer[:] = self.buffer
+        else:
+            reorder(self.md, other.md).execute({Arg.SRC: self, Arg.DST: other})
+
+
+def _attributes(attr):
+    """oneDNN's form of a dnnl.PrimitiveAttr, whose binary operands must be row-major."""
+    if attr is None:
+        return None
+    handle, chain = Handle("primitive_attr", "primitive_attr_create"), _chain(attr.post_ops)
+    call("primitive_attr_set_post_ops", handle, chain)
+    for kind in ("scales", "zero_points"):
+        for arg, mask in getattr(attr, f"{kind}_masks").items():
+            call(f"primitive_attr_set_{kind}_mask", handle, arg, mask)
+    call("primitive_attr_set_deterministic", handle, int(attr.deterministic))
+    for mode in ("scratchpad_mode", "accumulation_mode", "fpmath_mode"):
+        call(f"primitive_attr_set_{mode}", handle, enum(mode)[f"{mode}_{getattr(attr, mode)}"])
+    return handle
+
+
+def _chain(steps):
+    chain = Handle("post_ops", "post_ops_create")
+    for step in steps:
+        match step:
+            case post_ops.Eltwise(algorithm, alpha, beta):
+                number = enum("alg_kind")[algorithm]
+                call("post_ops_append_eltwise", chain, number, alpha or 0.0, beta or 0.0)
+            case post_ops.Binary(algorithm, md):
+                operand = MemoryDesc(md.dims, md.data_type)
+                call("post_ops_append_binary", chain, enum("alg_kind")[algorithm], operand)
+            case post_ops.Sum(scale, zero_point):
+                call("post_ops_append_sum", chain, scale, zero_point, 0)
+            case post_ops.Prelu(mask):
+                call("post_ops_append_prelu", chain, mask)
+    return chain
+
+
+class _ExecArg(ct.Structure):
+    _fields_ = (("arg", ct.c_int), ("memory", ct.c_void_p))
+
+
+class PrimitiveDesc(Handle):
+    def __init__(self, kind, *args, attr):
+        function = f"{kind}_primitive_desc_create"
+        super().__init__("primitive_desc", function, *args, _attributes(attr))
+
+    def last(self):
+        """Moves on to oneDNN's reference implementation, which is the same on every CPU."""
+        while lib().dnnl_primitive_desc_next_impl(self) == 0:
+            pass
+        return self
+
+    def arg_desc(self, arg):
+        query = enum("query")["query_exec_arg_md"]
+        found = lib().dnnl_primitive_desc_query_md(self, query, int(arg))
+        md = MemoryDesc.made_by("clone", ct.c_void_p(found))
+        return md if md.dims else None
+
+    def execute(self, args):
+        pairs = [_ExecArg(arg, memory._as_parameter_) for arg, memory in args.items()]
+        primitive = Handle("primitive", "primitive_create", self)
+        in_order = enum("stream_flags")["stream_in_order"]
+        stream = Handle("stream", "stream_create", engine(), in_order)
+        call("primitive_execute", primitive, stream, len(pairs), (_ExecArg * len(pairs))(*pairs))
+        call("stream_wait", stream)
+
+    def run(self, inputs):
+        """As `tests.helpers.run`."""
+        args = {arg: Memory(self._input_desc(arg, x), x) for arg, x in inputs.items()}
+        outputs = [arg for arg in (Arg.DST, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS) if self.arg_desc(arg)]
+        args = {arg: Memory(self.arg_desc(arg)) for arg in outputs} | args
+        self.execute(args)
+        results = [args[arg].numpy() for arg in outputs]
+        return results[0] if len(results) == 1 else results
+
+    def _input_desc(self, arg, values):
+        if arg & (Arg.ATTR_SCALES | Arg.ATTR_ZERO_POINTS):  # which oneDNN has no query for
+            return MemoryDesc(np.shape(values), "f32" if arg & Arg.ATTR_SCALES else "s32")
+        return self.arg_desc(arg)
+
+
+def reorder(src, dst, attr=None):
+    return PrimitiveDesc("reorder", src, engine(), dst, engine(), attr=attr)
+
+
+def add(dst, scales, srcs, attr=None):
+    handles = (ct.c_void_p * len(srcs))(*(src._as_parameter_ for src in srcs))
+    factors = (ct.c_float * len(scales))(*scales)
+    return PrimitiveDesc("sum", engine(), dst, len(srcs), factors, handles, attr=attr)
+
+
+def prelu_forward(src, weights, dst, attr=None):
+    training = enum("prop_kind")["forward_training"]
+    return PrimitiveDesc("prelu_forward", engine(), training, src, weights, dst, attr=attr)
+
+
+def prelu_backward(*descs, attr=None):
+    return PrimitiveDesc("prelu_backward", engine(), *descs, None, attr=attr)
+
+
+def reduction(algorithm, src, dst, p=2.0, eps=0.0, attr=None):
+    number = enum("alg_kind")[f"reduction_{algorithm}"]
+    return PrimitiveDesc("reduction", engine(), number, src, dst, float(p), float(eps), attr=attr)
