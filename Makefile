@@ -1,0 +1,72 @@
+# Each target sets up .venv when it has to. Options, as in `make test ARGS="-k sum"`:
+#   CUDA=cuda12     the CUDA extra to install; cuda13 at first, then the last one chosen
+#   PYTHON=python3  use this interpreter as it is, with no set-up
+#   ARGS=...        more arguments for pytest or the benchmark
+#   WORKERS=2       how many processes run tests; one for each core by default
+
+VENV := .venv
+STAMP := $(VENV)/.installed-
+INSTALLED := $(patsubst $(STAMP)%,%,$(wildcard $(STAMP)*))
+CUDA := $(or $(INSTALLED),cuda13)
+WORKERS := auto
+
+ifdef PYTHON
+export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+else
+PYTHON := $(VENV)/bin/python
+setup: $(STAMP)$(CUDA)
+endif
+
+PYTEST = $(PYTHON) -m pytest $(ARGS)
+SANITIZE = compute-sanitizer --error-exitcode 1 --tool
+EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py --exact-allocations
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test lint packaging sweep huge sanitize benchmark
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+setup: ## install the project, its CUDA extra and the test tools in .venv
+
+demo: setup ## run each primitive and check it against NumPy
+	$(PYTHON) examples/demo.py
+
+test: setup ## run the tests, on the GPU if there is one
+	$(PYTEST) -n $(WORKERS)
+
+lint: setup ## check style, formatting and types
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+packaging: setup ## install the project in clean environments and use it there
+	$(PYTEST) -m packaging tests/packaging
+
+sweep: setup ## run the long sweeps
+	$(PYTEST) -n $(WORKERS) -m sweep
+
+huge: setup ## test tensors past 2^32 elements (needs a GPU with 60 GB)
+	$(PYTEST) -m huge
+
+sanitize: setup ## run every kernel under compute-sanitizer (needs a GPU)
+	$(SANITIZE) memcheck $(EVERY_KERNEL)
+	$(SANITIZE) racecheck $(EVERY_KERNEL)
+
+benchmark: setup ## measure speed (needs a GPU)
+	$(PYTHON) -m tools.benchmark $(ARGS)
+
+$(VENV)/bin/pip:
+	@for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	    if $$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+	        echo "$$python -m venv $(VENV)"; exec $$python -m venv $(VENV); \
+	    fi; \
+	done; \
+	echo "dnnl needs Python 3.11 or later on the PATH" >&2; exit 1
+
+# CuPy's builds install the same files, so the old one must go before another comes.
+$(STAMP)cuda12 $(STAMP)cuda13: pyproject.toml | $(VENV)/bin/pip
+	$(if $(filter-out $(CUDA),$(INSTALLED)),$(PYTHON) -m pip uninstall -qy cupy-$(INSTALLED)x)
+	@rm -f $(STAMP)*
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[$(CUDA),dev]'
+	@touch $@
