@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from dnnl.core import dlpack
-from dnnl.core.backend import View
+from dnnl.core.backend import Backend, View
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
 from dnnl.core.engine import Engine, backend_of
 from dnnl.core.errors import InvalidArgumentsError, mismatch
@@ -49,7 +49,7 @@ def _of_numpy(array: Any, as_bytes: bool) -> View:
 def _of_cupy(array: Any, as_bytes: bool) -> View:
     engine = Engine("gpu", array.data.device_id)
     desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
-    producer = _producer(engine, backend_of(engine).current_stream)
+    producer = _cupy_stream(backend_of(engine))
     return _view(desc, engine, array.data.ptr, array, True, producer)
 
 
@@ -74,7 +74,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     if device.type == "cpu":
         return _view(desc, Engine("cpu"), tensor.data_ptr(), owner, True)
     engine = Engine("gpu", device.index)
-    producer = _producer(engine, lambda: torch.cuda.current_stream(device).cuda_stream)
+    producer = _torch_stream(backend_of(engine), torch)
     return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
 
 
@@ -112,12 +112,32 @@ def _export(array: Any, stream: int | None) -> Any:
         raise InvalidArgumentsError(f"array: its library will not export it: {error}") from error
 
 
-def _producer(engine: Engine, current_stream: Callable[[], int]) -> Callable[[int], None]:
-    def await_producer(stream: int) -> None:
-        if (producing := current_stream()) != stream:
-            backend_of(engine).order(producing, stream)
+class LibraryStream:
+    """Makes a stream wait for a library's current one. It refers to no array."""
 
-    return await_producer
+    __slots__ = ("_backend", "_current")
+
+    def __init__(self, backend: Backend, current: Callable[[], int]) -> None:
+        self._backend, self._current = backend, current
+
+    def __call__(self, stream: int) -> None:
+        if (producing := self._current()) != stream:
+            self._backend.order(producing, stream)
+
+
+@cache
+def _cupy_stream(backend: Backend) -> LibraryStream:
+    return LibraryStream(backend, backend.current_stream)
+
+
+@cache
+def _torch_stream(backend: Backend, torch: Any) -> LibraryStream:
+    def public(index: int) -> int:
+        return int(torch.cuda.current_stream(index).cuda_stream)
+
+    # The private function, which Triton also uses, is many times faster.
+    current = getattr(torch._C, "_cuda_getCurrentRawStream", public)
+    return LibraryStream(backend, partial(current, backend.engine.index))
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnnl.core.engine import Engine
@@ -69,6 +70,10 @@ class Backend(ABC):
     @abstractmethod
     def synchronize(self, stream: int | None) -> None:
         """Blocks until `stream` is idle, or with None the whole device."""
+
+    def named_range(self, name: str) -> AbstractContextManager[object]:
+        """Names the work queued within, for a profiler."""
+        return nullcontext()
 
 
 class Platform(ABC):

@@ -1,5 +1,6 @@
 """Memory objects: a descriptor, an engine and a buffer."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of
 from dnnl.core.overlap import is_misaligned, overlap, overlaps_itself
 from dnnl.core.values import as_instance, shown
 
+_serials = itertools.count()  # unlike an id, a serial number never comes back
+
 
 class Memory:
     """A tensor on an engine.
@@ -24,7 +27,7 @@ class Memory:
     of any type and at least `md.size` bytes.
     """
 
-    __slots__ = ("__weakref__", "_view")
+    __slots__ = ("__weakref__", "_serial", "_view")
 
     def __init__(self, md: MemoryDesc, engine: Engine, buffer: Any = None) -> None:
         as_instance("engine", engine, Engine)
@@ -32,12 +35,13 @@ class Memory:
             given = "format 'any'; ask the primitive descriptor which layout it chose"
             raise mismatch("md", "a definite layout", given)
         self._view = allocate(md, engine) if buffer is None else _over(md, engine, buffer)
+        self._serial = next(_serials)
 
     @classmethod
     def from_array(cls, array: Any) -> "Memory":
         """Views a NumPy, CuPy, PyTorch, JAX or other DLPack array, and keeps it alive."""
         memory = cls.__new__(cls)
-        memory._view = view_of(array)
+        memory._view, memory._serial = view_of(array), next(_serials)
         return memory
 
     @property

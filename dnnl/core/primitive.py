@@ -1,22 +1,28 @@
 """Primitives: compiled, immutable and safe to run from several threads and streams at once."""
 
 import time
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 from dnnl.core import cache, dispatch, primitive_desc, verbose
 from dnnl.core.arguments import checked_views
+from dnnl.core.arrays import LibraryStream
 from dnnl.core.backend import View
 from dnnl.core.data_type import DataType
 from dnnl.core.engine import backend_of
 from dnnl.core.enums import Arg
 from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, mismatch
-from dnnl.core.implementation import Launch, Program
+from dnnl.core.implementation import Launch, Program, Views
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.stream import Stream, pointer_of
+from dnnl.core.signatures import call_signature
+from dnnl.core.stream import Stream
 from dnnl.core.values import as_instance, shown
-from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace
+from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
+
+_MAX_RECENT_CALLS = 256  # of a primitive; allocators hand out the same addresses again and again
+# The launch, what it must wait for, and the version of the workspace that it uses.
+_RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object]
 
 
 class Primitive:
@@ -31,6 +37,7 @@ class Primitive:
         self._pd = pd
         self._engine, self._problem, *_ = pd._request
         self._backend = backend_of(self._engine)
+        self._recent: dict[Hashable, _RecentCall] = {}
         key = self._backend, self._problem, pd.impl_info_str()
         self._program, cached = cache.programs.get(key, self._build)
         if verbose.wants("profile_create", pd._kind):
@@ -39,7 +46,20 @@ class Primitive:
 
     def execute(self, stream: Stream, args: Mapping[Any, Any]) -> None:
         """Checks `args`, which map each Arg to a Memory or an array, and queues the work."""
-        self._prepare(stream, args, private=False)()
+        signature = call_signature(args)
+        recent = self._recent.get(signature)
+        if recent and type(stream) is Stream and stream._backend is self._backend:
+            launch, producers, version = recent
+            pointer = stream._current()
+            if version is None or is_current(version, self._backend, pointer):
+                for await_producer in producers:
+                    await_producer(pointer)
+                self._run(launch, pointer)
+                return
+        launch, views, workspace = self._prepare(stream, args, private=False)
+        self._caller(launch, stream)()
+        if signature is not None:
+            self._remember(signature, launch, views, workspace)
 
     def bind(self, stream: Stream, args: Mapping[Any, Any]) -> Callable[[], None]:
         """Checks `args` once, and returns a callable that only launches.
@@ -47,7 +67,8 @@ class Primitive:
         It can be captured in a CUDA graph, and keeps the primitive, the arguments and its
         scratchpad alive. Addresses are fixed; contents are read at each launch.
         """
-        return self._prepare(stream, args, private=True)
+        launch, *kept_alive = self._prepare(stream, args, private=True)
+        return self._caller(launch, stream, kept_alive)
 
     def _build(self) -> Program:
         try:
@@ -59,22 +80,41 @@ class Primitive:
 
     def _prepare(
         self, stream: Stream, args: Mapping[Any, Any], private: bool
-    ) -> Callable[[], None]:
+    ) -> tuple[Launch, dict[int, View], Workspace]:
         try:
             self._check_stream(stream)
             views = checked_views(args, self._pd._arguments, self._problem, self._engine)
         except InvalidArgumentsError as error:
             verbose.log_error("check", "exec:check", self._pd._kind, error)
             raise
-        # A reorder between engines may be given the other engine's stream.
-        own_stream = stream if stream.engine == self._engine else Stream(self._engine)
-        pointer = pointer_of(own_stream)
+        pointer = self._own(stream)._current()
         for view in views.values():
             if view.await_producer:
                 view.await_producer(pointer)
         workspace = Workspace(self._backend, pointer, private=private)
-        launch = self._program(self._with_scratchpad(views, workspace), workspace)
-        return partial(self._run, launch, own_stream, stream, (views, workspace))
+        # The launch may be remembered, so it must not keep the arguments alive.
+        borrowed = {
+            arg: View(view.desc, view.engine, view.address, None, view.writable)
+            for arg, view in views.items()
+        }
+        return (
+            self._program(self._with_scratchpad(borrowed, workspace), workspace),
+            views,
+            workspace,
+        )
+
+    def _remember(
+        self, signature: Hashable, launch: Launch, views: Views, workspace: Workspace
+    ) -> None:
+        producers = {view.await_producer for view in views.values() if view.await_producer}
+        if not workspace.owns_memory and all(isinstance(p, LibraryStream) for p in producers):
+            if len(self._recent) >= _MAX_RECENT_CALLS:
+                self._recent.clear()
+            self._recent[signature] = launch, tuple(producers), workspace.version
+
+    def _own(self, stream: Stream) -> Stream:
+        """A reorder between engines may be given the other engine's stream."""
+        return stream if stream.engine == self._engine else Stream(self._engine)
 
     def _check_stream(self, stream: Stream) -> None:
         engines = self._problem.stream_engines(self._engine)
@@ -91,18 +131,39 @@ class Primitive:
         scratchpad = View(MemoryDesc((size,), DataType.u8), self._engine, address)
         return {**views, Arg.SCRATCHPAD: scratchpad}
 
-    def _run(self, launch: Launch, stream: Stream, given: Stream, _kept_alive: object) -> None:
-        pointer = pointer_of(stream)
+    def _caller(self, launch: Launch, given: Stream, *kept_alive: object) -> Callable[[], None]:
+        stream = self._own(given)
+        run, current = self._run, stream._current
+
+        def call() -> None:
+            run(launch, current())
+
+        call.__dict__["kept_alive"] = given, kept_alive
+
+        def call_and_wait() -> None:  # waiting on the given stream would not cover this work
+            call()
+            stream.wait()
+
+        return call if stream is given else call_and_wait
+
+    def _run(self, launch: Launch, pointer: int) -> None:
+        if not verbose.logs[-1].topics:
+            launch(pointer)
+            return
+        kind = self._pd._kind
         try:
-            if verbose.wants("profile_exec", self._pd._kind):
-                self._run_timed(launch, pointer)
-            else:
-                launch(pointer)
+            with (
+                self._backend.named_range(self._fields())
+                if verbose.wants("nvtx", kind)
+                else nullcontext()
+            ):
+                if verbose.wants("profile_exec", kind):
+                    self._run_timed(launch, pointer)
+                else:
+                    launch(pointer)
         except (DeviceError, OutOfMemoryError) as error:
-            verbose.log_error("error", "error", self._pd._kind, error)
+            verbose.log_error("error", "error", kind, error)
             raise
-        if given is not stream:
-            self._backend.synchronize(pointer)  # waiting on `given` would not cover this work
 
     def _run_timed(self, launch: Launch, pointer: int) -> None:
         # Waiting would end a graph capture, so then the time is the host's alone.
@@ -117,7 +178,10 @@ class Primitive:
 
     def _log(self, operation: str, start: float) -> None:
         milliseconds = (time.perf_counter() - start) * 1000
-        verbose.log(operation, self._pd._fields(self._pd.impl_info_str()), f"{milliseconds:g}")
+        verbose.log(operation, self._fields(), f"{milliseconds:g}")
+
+    def _fields(self) -> str:
+        return self._pd._fields(self._pd.impl_info_str())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._pd!r})"

@@ -1,9 +1,11 @@
 """Streams: in-order queues of work on an engine."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
+from dnnl.core.backend import Backend
 from dnnl.core.engine import Engine, backend_of
 from dnnl.core.errors import mismatch
 from dnnl.core.values import as_instance, as_int_between, shown
@@ -20,15 +22,19 @@ class Stream:
     engine: Engine
     _pointer: int | None
     _owner: object = attrs.field(eq=False)
+    _backend: Backend = attrs.field(eq=False)
+    _current: Callable[[], int] = attrs.field(eq=False)  # the handle that work queued now goes to
 
     def __init__(self, engine: Engine, handle: Any = None) -> None:
         as_instance("engine", engine, Engine)
         pointer = None if handle is None else _as_pointer(engine, handle)
-        self.__attrs_init__(engine, pointer, handle)
+        backend = backend_of(engine)
+        current = backend.current_stream if pointer is None else pointer.__index__
+        self.__attrs_init__(engine, pointer, handle, backend, current)
 
     def wait(self) -> None:
         """Blocks until the work queued so far is done."""
-        backend_of(self.engine).synchronize(pointer_of(self))
+        self._backend.synchronize(self._current())
 
     def __repr__(self) -> str:
         handle = "" if self._pointer is None else f", {self._pointer:#x}"
@@ -38,12 +44,6 @@ class Stream:
         if self._pointer is not None:
             raise TypeError("a Stream with a handle cannot be pickled: it belongs to this process")
         return Stream, (self.engine,)
-
-
-def pointer_of(stream: Stream) -> int:
-    """The handle that work queued now goes to."""
-    pointer = stream._pointer
-    return backend_of(stream.engine).current_stream() if pointer is None else pointer
 
 
 def _as_pointer(engine: Engine, handle: Any) -> int:

@@ -20,6 +20,7 @@ _PROFILE = {"profile_create", "profile_exec"}
 _EVERYTHING = _PROFILE | {"error", "warn", "check", "dispatch"}
 _WORDS = {
     **{topic: {topic} for topic in _EVERYTHING},
+    "nvtx": {"nvtx"},
     "1": {"profile_exec"},
     "2": _PROFILE,
     "profile": _PROFILE,
@@ -86,7 +87,7 @@ class _Log:
 
 _lock = threading.Lock()
 # The process's setting, then one for each open `verbose` block. The last is in force.
-_logs = [_Log(_environment("VERBOSE"))]
+logs = [_Log(_environment("VERBOSE"))]
 
 
 def _as_flags(flags: object) -> str:
@@ -100,8 +101,8 @@ def _as_flags(flags: object) -> str:
 def set_verbose(flags: str | int) -> None:
     """Sets the messages that print, in the words of ONEDNN_VERBOSE: "dispatch,profile"."""
     log = _Log(_as_flags(flags))
-    log.introduced = _logs[0].introduced
-    _logs[0] = log
+    log.introduced = logs[0].introduced
+    logs[0] = log
 
 
 @contextmanager
@@ -114,19 +115,19 @@ def verbose(flags: str | int, file: TextIO | None = None) -> Iterator[None]:
         except (AttributeError, TypeError, ValueError) as error:
             raise mismatch("file", "a text file that is open for writing", shown(file)) from error
     log = _Log(_as_flags(flags), file)
-    _logs.append(log)
+    logs.append(log)
     try:
         yield
     finally:
-        _logs.remove(log)
+        logs.remove(log)
 
 
 def wants(topic: str, kind: str) -> bool:
-    return _logs[-1].wants(topic, kind)
+    return logs[-1].wants(topic, kind)
 
 
 def log(*fields: str) -> None:
-    _logs[-1].print(",".join(fields))
+    logs[-1].print(",".join(fields))
 
 
 def field(text: object) -> str:

@@ -2,72 +2,92 @@
 
 import threading
 
+import attrs
+
 from dnnl.core.backend import Allocation, Backend
 
 SCRATCH_ALIGNMENT = 256
-_MIN_COUNTERS_SIZE = 4096
+_MIN_KEPT_SIZE = 4096
+_MAX_KEPT_SCRATCH = 4 << 20  # more goes back to the allocator after each call
 _STREAMS_PER_THREAD = 16
 
 # Nothing tells us when a CUDA graph dies, so what a captured call uses is never freed.
 _captured: list["Workspace"] = []
 
 
-class _ThreadCounters(threading.local):
+@attrs.define
+class _StreamMemory:
+    """What one thread's calls on one stream share, since they run in turn."""
+
+    by_zeroed: dict[bool, tuple[int, Allocation]] = attrs.field(factory=dict)
+    version: object = attrs.field(factory=object)  # changes when an address does
+
+
+class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.by_stream: dict[tuple[Backend, int], tuple[int, Allocation]] = {}
+        self.streams: dict[tuple[Backend, int], _StreamMemory] = {}
 
 
-_counters = _ThreadCounters()
+_thread = _PerThread()
+
+
+def is_current(version: object, backend: Backend, stream: int) -> bool:
+    """Whether the addresses that a workspace of this version gave out still serve `stream`."""
+    memory = _thread.streams.get((backend, stream))
+    return memory is not None and memory.version is version and not backend.is_capturing(stream)
 
 
 class Workspace:
     """The temporary memory of one call, which lives as long as this object.
 
     A `private` workspace shares nothing with other calls, so its call can be replayed on any
-    stream.
+    stream. Otherwise, unless it `owns_memory`, its addresses hold while `version` is current.
     """
 
-    __slots__ = ("_backend", "_held", "_private", "_stream")
+    __slots__ = ("_backend", "_held", "_private", "_shared", "_stream", "owns_memory", "version")
 
     def __init__(self, backend: Backend, stream: int, *, private: bool) -> None:
         self._backend, self._stream, self._private = backend, stream, private
         self._held: list[Allocation] = []
+        self._shared: set[bool] = set()
+        self.owns_memory = False
+        self.version: object = None
 
     def scratch(self, size: int) -> int:
         """The address of `size` bytes that hold anything."""
-        self._is_captured()
-        return self._hold(self._backend.allocate(size, self._stream))
+        return self._take(size, zeroed=False, may_share=size <= _MAX_KEPT_SCRATCH)
 
     def counters(self, size: int) -> int:
         """The address of `size` zero bytes, which every kernel must leave zero."""
-        captured = self._is_captured()
-        if not captured and not self._private:
-            return self._hold(self._stream_counters(size))
-        address = self._hold(self._backend.allocate(size, self._stream, zeroed=True))
-        if not captured:
-            self._backend.synchronize(self._stream)  # the first launch may be on another stream
-        return address
+        return self._take(size, zeroed=True, may_share=True)
 
-    def _hold(self, allocation: Allocation) -> int:
-        self._held.append(allocation)
-        return allocation.address
-
-    def _is_captured(self) -> bool:
-        """Whether the call is going into a graph; if so, keeps its memory for that graph."""
+    def _take(self, size: int, zeroed: bool, may_share: bool) -> int:
         capturing = self._backend.is_capturing(self._stream)
         if capturing and not self._held:
             _captured.append(self)
-        return capturing
+        if may_share and not (capturing or self._private or zeroed in self._shared):
+            self._shared.add(zeroed)
+            allocation = self._stream_memory(size, zeroed)
+        else:
+            self.owns_memory = True
+            allocation = self._backend.allocate(size, self._stream, zeroed=zeroed)
+            if zeroed and self._private and not capturing:
+                self._backend.synchronize(self._stream)  # the first launch may be on another
+        self._held.append(allocation)
+        return allocation.address
 
-    def _stream_counters(self, size: int) -> Allocation:
-        """Kernels on one stream run in turn, so they share counters and skip a memset each."""
-        recent = _counters.by_stream
-        key = self._backend, self._stream
-        entry = recent.pop(key, None)
-        if entry is None or entry[0] < size:
-            size = max(size, _MIN_COUNTERS_SIZE)
-            entry = size, self._backend.allocate(size, self._stream, zeroed=True)
-        recent[key] = entry
-        if len(recent) > _STREAMS_PER_THREAD:
-            del recent[next(iter(recent))]
-        return entry[1]
+    def _stream_memory(self, size: int, zeroed: bool) -> Allocation:
+        streams, key = _thread.streams, (self._backend, self._stream)
+        memory = streams.pop(key, _StreamMemory())
+        streams[key] = memory  # as the most recently used
+        if len(streams) > _STREAMS_PER_THREAD:
+            del streams[next(iter(streams))]
+        if zeroed not in memory.by_zeroed or memory.by_zeroed[zeroed][0] < size:
+            size = max(1 << (size - 1).bit_length(), _MIN_KEPT_SIZE)
+            memory.by_zeroed[zeroed] = (
+                size,
+                self._backend.allocate(size, self._stream, zeroed=zeroed),
+            )
+            memory.version = object()
+        self.version = memory.version
+        return memory.by_zeroed[zeroed][1]

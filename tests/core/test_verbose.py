@@ -31,7 +31,7 @@ CHECK, DISPATCH = {"create:check", "exec:check"}, {"create:dispatch"}
 
 @pytest.fixture
 def _fresh_process_setting(monkeypatch):
-    monkeypatch.setattr(verbose, "_logs", [verbose._Log("")])
+    monkeypatch.setattr(verbose, "logs", [verbose._Log("")])
 
 
 def one_of_each_event(engine):

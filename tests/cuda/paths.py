@@ -81,6 +81,26 @@ PATHS = {
         "ref:sum_many_inputs: chosen",
         "a chain of 3 sums",
     ),
+    "tiles with a halo": (
+        reorder(md("301x128", "f32", "ab"), md("301x128", "f32", "ba")),
+        "cuda:tiled_map: chosen",
+        "with a halo",
+    ),
+    "tiles read a pack at a time": (
+        reorder(md("3x64x90", "f16", "acb"), md("3x64x90", "bf16", "aBc16b")),
+        "cuda:tiled_map: chosen",
+        "stores of 8",
+    ),
+    "pairs, a pack at a time": (
+        summing("2003x2", "2003x1", "bf16"),
+        "cuda:reduce_packs: chosen",
+        "4 results a thread",
+    ),
+    "short columns in 64 bits": (
+        summing("2x7x4096", "2x1x4096", "u8", algorithm="min"),
+        "cuda:reduce_packs: chosen",
+        "64-bit",
+    ),
     "short rows": (
         summing("701x49", "701x1", "f16"),
         "cuda:reduce_tiles: chosen",
@@ -112,8 +132,8 @@ PATHS = {
         "merged in order",
     ),
     "wide columns": (
-        summing("2x9x2048", "2x1x2048"),
-        "cuda:reduce_ordered: chosen: reduce_columns",
+        summing("3x2x3072", "3x1x3072"),
+        "cuda:reduce_ordered: accepts: reduce_columns",
         "unsplit, 32-bit",
     ),
     "ragged wide columns": (

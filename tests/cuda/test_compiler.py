@@ -16,6 +16,7 @@ FAMILIES = {
     "tiles of a flipped source into padding": "cuda:tiled_map",
     "blocks that do not nest, in 64 bits": "cuda:plain_map",
     "a long sum in one pass": "cuda:single_pass_sum",
+    "pairs, a pack at a time": "cuda:reduce_packs",
     "short rows": "cuda:reduce_tiles",
     "ragged rows of several warps": "cuda:reduce_ordered",
     "three columns, split": "cuda:reduce_atomic",
@@ -37,6 +38,13 @@ def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
     cubin, log = compiler.compile_source(source_of(small_gpu, name), architecture)
     assert cubin.startswith(b"\x7fELF")
     assert not log.strip("\0\n ")
+
+
+@pytest.mark.parametrize("name", ["ragged wide columns", "three columns, split", "short rows"])
+def test_running_values_stay_in_registers(small_gpu, name):
+    for pd in PATHS[name][0].describe(small_gpu).implementations():
+        _, log = compiler.compile_source(pd._plan.sources()[0], 90, "--ptxas-options=-v")
+        assert re.findall(r"(\d+) bytes stack frame", log)[0] == "0", pd.explain()
 
 
 def test_those_kernels_use_every_header(small_gpu):

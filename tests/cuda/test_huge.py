@@ -63,12 +63,13 @@ def test_long_reductions(gpu, torch, x, axes):
         assert torch.equal(y, expected), plan
 
 
-def test_short_reduction(gpu, torch, x):
-    x = x.flatten()[: x.numel() // 3 * 3].view(-1, 3)
+@pytest.mark.parametrize(("length", "impl"), [(3, "cuda:reduce_tiles"), (4, "cuda:reduce_packs")])
+def test_short_reduction(gpu, torch, x, length, impl):
+    x = x.flatten()[: x.numel() // length * length].view(-1, length)
     expected = x.amax(1, keepdim=True)
     y = torch.empty_like(expected)
     pd = dnnl.Reduction.PrimitiveDesc(gpu, "max", desc(x), desc(y))
-    assert pd.impl_info_str() == "cuda:reduce_tiles"
+    assert pd.impl_info_str() == impl
     for plan in each_result(dnnl.Reduction, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
         assert torch.equal(y, expected), plan
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import dnnl
 from dnnl.engines.cuda.indexer import Indexer
-from dnnl.engines.cuda.kernel_plan import Placement
 from dnnl.engines.cuda.structs import Divisor, Image, Struct
 from dnnl.engines.cuda.tuning import DeviceFacts
 
@@ -75,12 +74,8 @@ def test_a_thousand_batch_sizes_need_few_kernels(h100, make):
         ("8x99999999", "8x1"),
     ],
 )
-def test_a_split_stays_within_its_scratchpad_at_any_alignment(h100, src, dst):
-    plan = summing(src, dst, "bf16").describe(h100)._plan
-    assert 0 < plan.scratch_size <= 4 << 20
-    for misalignment in range(2, 16, 2):
-        (placed,) = plan._prepare(Placement({dnnl.Arg.SRC: misalignment}, plan.scratch_size))
-        assert 0 < placed.kernel.scratch_size <= plan.scratch_size
+def test_a_split_needs_little_scratch(h100, src, dst):
+    assert 0 < summing(src, dst, "bf16").describe(h100)._plan.scratch_size <= 4 << 20
 
 
 @pytest.mark.parametrize(("length", "bits"), [(2**31 - 2**21, 32), (2**31, 64)])

@@ -1,6 +1,7 @@
 """The CUDA engine as the framework sees it."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from dnnl.core import dispatch
@@ -109,6 +110,9 @@ class CudaBackend(Backend):
 
     def synchronize(self, stream: int | None) -> None:
         self.device.synchronize(stream)
+
+    def named_range(self, name: str) -> AbstractContextManager[object]:
+        return self.device.named_range(name)
 
 
 def _fills_its_span(desc: MemoryDesc) -> bool:

@@ -2,14 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
-from cupy.cuda import driver, runtime
+from cupy.cuda import driver, get_current_stream, nvtx, runtime
 
 from dnnl.core.backend import Allocation, View
 from dnnl.core.data_type import ITEM_SIZES
@@ -33,6 +33,9 @@ class _RawStream(NamedTuple):
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.ptr
+
+
+_raw_stream = lru_cache(maxsize=64)(_RawStream)
 
 
 @cache
@@ -81,17 +84,18 @@ class CupyDevice(Device):
 
     def _bind(self, function: Any, blocks: int, shared_bytes: int, image: bytearray) -> Launch:
         grid, arguments = (blocks,), (np.frombuffer(image, _parameter_type(len(image)))[0],)
+        index, current_device = self._index, runtime.getDevice
 
         def launch(stream: int) -> None:
             try:
-                if runtime.getDevice() == self._index:
-                    function(grid, _BLOCK, arguments, shared_bytes, _RawStream(stream))
+                if current_device() == index:
+                    function(grid, _BLOCK, arguments, shared_bytes, _raw_stream(stream))
                     return
             except _CUDA_ERRORS:
                 pass  # as in a new thread, which has no context until it selects the device
             with self._current():
                 runtime.setDevice(self._index)
-                function(grid, _BLOCK, arguments, shared_bytes, _RawStream(stream))
+                function(grid, _BLOCK, arguments, shared_bytes, _raw_stream(stream))
 
         return launch
 
@@ -103,7 +107,7 @@ class CupyDevice(Device):
     def allocate(self, size: int, stream: int, zeroed: bool) -> Allocation:
         with self._current():
             # CuPy's pool reuses a freed block on the stream that was current at its allocation.
-            is_current = cupy.cuda.get_current_stream().ptr == stream
+            is_current = self.current_stream() == stream
             with (
                 nullcontext() if is_current else cupy.cuda.Stream.from_external(_RawStream(stream))
             ):
@@ -125,11 +129,15 @@ class CupyDevice(Device):
             return cupy.ndarray(layout.dims, f"u{size}", pointer, strides)
 
     def current_stream(self) -> int:
-        return int(cupy.cuda.get_current_stream(self._index).ptr)
+        pointer: int = get_current_stream(self._index).ptr
+        return pointer
 
     def is_capturing(self, stream: int) -> bool:
         if stream == 0:  # it cannot be captured, and asking can break another stream's capture
             return False
+        with suppress(*_CUDA_ERRORS):  # entering the device costs more than the question
+            if runtime.getDevice() == self._index:
+                return bool(runtime.streamIsCapturing(stream))
         with self._current():
             return bool(runtime.streamIsCapturing(stream))
 
@@ -148,3 +156,11 @@ class CupyDevice(Device):
                 runtime.deviceSynchronize()
             else:
                 runtime.streamSynchronize(stream)
+
+    @contextmanager
+    def named_range(self, name: str) -> Iterator[None]:
+        nvtx.RangePush(name)
+        try:
+            yield
+        finally:
+            nvtx.RangePop()

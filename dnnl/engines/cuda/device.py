@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from dnnl.core.backend import Allocation, View
@@ -42,3 +43,6 @@ class Device(ABC):
 
     @abstractmethod
     def synchronize(self, stream: int | None) -> None: ...
+
+    def named_range(self, name: str) -> AbstractContextManager[object]:
+        return nullcontext()

@@ -7,7 +7,7 @@ from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg, forward_function
-from dnnl.engines.cuda.structs import Scalar, Struct
+from dnnl.engines.cuda.structs import NOTHING, Scalar, Struct
 
 
 class Read(NamedTuple):
@@ -81,14 +81,16 @@ def inputs_of(expression: Expression) -> list[int]:
     return list(dict.fromkeys(walk(expression)))
 
 
-def to_struct(expression: Expression, arithmetic: DataType, leaves: Leaves) -> Struct:
+def to_struct(
+    expression: Expression, arithmetic: DataType, leaves: Leaves, reduced: Struct = NOTHING
+) -> Struct:
     match expression:
         case Read() | ReadSum():
             return leaves(expression, arithmetic)
         case Reduced():
-            return Struct("Reduced", [arithmetic])
+            return reduced
         case Apply(function, operands):
-            nodes = [to_struct(operand, arithmetic, leaves) for operand in operands]
+            nodes = [to_struct(operand, arithmetic, leaves, reduced) for operand in operands]
             return Struct(f"Apply{len(nodes)}", [function_name(function)], *nodes)
         case _:
             return Struct("Constant", [arithmetic], Scalar(arithmetic, expression))

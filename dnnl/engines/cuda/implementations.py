@@ -8,8 +8,8 @@ from dnnl.core.implementation import Implementation, Plan, require
 from dnnl.core.memory_desc import layout_of
 from dnnl.core.problem import Problem
 from dnnl.engines.cuda import jobs
+from dnnl.engines.cuda.planners.reduce_short import plan_reduce_packs, plan_reduce_tiles
 from dnnl.engines.cuda.planners.reduce_sweep import plan_atomic, plan_ordered, plan_plain_reduce
-from dnnl.engines.cuda.planners.reduce_tiles import plan_reduce_tiles
 from dnnl.engines.cuda.planners.tiled_map import plan_tiled_map
 from dnnl.engines.cuda.planners.vector_map import plan_plain_map, plan_vector_map
 from dnnl.engines.cuda.tuning import DeviceFacts
@@ -26,6 +26,10 @@ _MAPS = {
     "cuda:vector_map": plan_vector_map,
     "cuda:tiled_map": plan_tiled_map,
     "cuda:plain_map": plan_plain_map,
+}
+_SHORT_REDUCTIONS = {
+    "cuda:reduce_packs": plan_reduce_packs,
+    "cuda:reduce_tiles": plan_reduce_tiles,
 }
 _SWEEPS = {
     "cuda:reduce_ordered": plan_ordered,
@@ -59,9 +63,7 @@ def implementations(
         ],
         PreluForwardProblem: each(_MAPS, jobs.prelu_forward_job),
         PreluBackwardProblem: each(_SWEEPS, jobs.prelu_backward_job),
-        ReductionProblem: each(
-            {"cuda:reduce_tiles": plan_reduce_tiles, **_SWEEPS}, jobs.reduction_job
-        ),
+        ReductionProblem: each(_SHORT_REDUCTIONS | _SWEEPS, jobs.reduction_job),
     }
 
 

@@ -50,6 +50,14 @@ class Indexer(NamedTuple):
             period, continued = period * extent, stride * extent
         return cls(origin, step, tuple(terms))
 
+    def __call__(self, position: int) -> int:
+        jumps = sum(position // period * jump for period, jump in self.terms)
+        return self.origin + position * self.step + jumps
+
+    def scaled(self, factor: int) -> "Indexer":
+        terms = tuple((period, jump * factor) for period, jump in self.terms)
+        return Indexer(self.origin * factor, self.step * factor, terms)
+
     def run(self, pack: int, head: int = 0) -> int:
         """The longest aligned run in which no term changes, when packs start at `head`."""
         return gcd(pack, *(gcd(period, head) for period, _ in self.terms))

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, cast
 
 import attrs
@@ -14,7 +15,7 @@ from dnnl.core.workspace import Workspace
 from dnnl.engines.cuda.device import Device
 from dnnl.engines.cuda.source import entry_point, kernel_source
 from dnnl.engines.cuda.structs import Image, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, THREADS, DeviceFacts
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, DeviceFacts
 from dnnl.engines.generic.children import in_turn
 
 if TYPE_CHECKING:
@@ -26,12 +27,9 @@ _MAX_VARIANTS = 64  # alignments remembered for a primitive; others are planned 
 _write_pointer = struct.Struct("Q").pack_into
 
 
-@attrs.frozen
-class Placement:
-    """What is known of the arguments only at execution."""
-
-    misalignments: Mapping[int, int] = attrs.field(factory=dict)  # bytes past a 16-byte boundary
-    scratch_limit: int | None = None  # what the descriptor promised to need
+# Known only at execution: for each argument that starts inside a sector, how many bytes in.
+Placement = Mapping[int, int]
+ALIGNED: Placement = MappingProxyType({})
 
 
 @attrs.frozen
@@ -74,16 +72,21 @@ class _Prepared:
             f" ({kernel.note}, {self.index_bits}-bit indices{shared})"
         )
 
-    def load(self, device: Device) -> Program:
+    def load(self, device: Device, scratch_size: int) -> Program:
+        """`scratch_size` is what the descriptor promised, before it knew the alignment."""
         kernel, image = self.kernel, self.image
         loaded = device.load(self.source(), entry_point(kernel.family))
 
         def bind(views: Views, workspace: Workspace) -> Launch:
+            own = {}
+            if kernel.counters_size:
+                own[COUNTERS] = workspace.counters(kernel.counters_size)
+            if kernel.scratch_size > scratch_size:
+                own[Arg.SCRATCHPAD] = workspace.scratch(kernel.scratch_size)
             data = image.data.copy()
-            counters = kernel.counters_size and workspace.counters(kernel.counters_size)
             for position, (arg, displacement) in image.pointers:
                 if arg != NULL:
-                    address = counters if arg == COUNTERS else views[arg].address
+                    address = own[arg] if arg in own else views[arg].address
                     _write_pointer(data, position, (address + displacement) % 2**64)
             return loaded(kernel.blocks, kernel.shared_bytes, data)
 
@@ -100,7 +103,7 @@ class KernelPlan(Plan):
         self, kernels_for: Callable[[Placement], Sequence[Kernel]], facts: DeviceFacts
     ) -> None:
         self._kernels_for, self._facts = kernels_for, facts
-        self._aligned = self._prepare(Placement())
+        self._aligned = self._prepare(ALIGNED)
         self.scratch_size = max((each.kernel.scratch_size for each in self._aligned), default=0)
         # A misaligned launch may have a block for each element of an aligned pack.
         blocks = max((each.kernel.blocks for each in self._aligned), default=0) * ACCESS_BYTES
@@ -118,18 +121,18 @@ class KernelPlan(Plan):
     def build(self, backend: Backend) -> Program:
         device = cast("CudaBackend", backend).device
         variants: dict[tuple[tuple[int, int], ...], list[Program]] = {
-            (): [each.load(device) for each in self._aligned]
+            (): [each.load(device, self.scratch_size) for each in self._aligned]
         }
 
         def bind(views: Views, workspace: Workspace) -> Launch:
             key = tuple(
-                (arg, view.address % ACCESS_BYTES)
+                (arg, view.address % SECTOR_BYTES)
                 for arg, view in views.items()
-                if view.address % ACCESS_BYTES and arg != Arg.SCRATCHPAD
+                if view.address % SECTOR_BYTES and arg != Arg.SCRATCHPAD
             )
             if (programs := variants.get(key)) is None:
-                placed = self._prepare(Placement(dict(key), self.scratch_size))
-                programs = [each.load(device) for each in placed]
+                placed = self._prepare(dict(key))
+                programs = [each.load(device, self.scratch_size) for each in placed]
                 if len(variants) < _MAX_VARIANTS:
                     variants[key] = programs
             return in_turn([program(views, workspace) for program in programs])

@@ -17,8 +17,9 @@ from dnnl.engines.cuda.expressions import Leaves, Read, ReadSum
 from dnnl.engines.cuda.indexer import Indexer, bounds_struct, ceil_power_of_two, round_up
 from dnnl.engines.cuda.kernel_plan import NULL, Placement
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Pointer, Scalar, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES
 
+_REGISTER_BYTES = 4
 _MIN_SUM_CAPACITY = 64  # so that sums of most lengths share one kernel
 
 
@@ -42,10 +43,15 @@ class Operand(NamedTuple):
         return ACCESS_BYTES // self.size
 
     @property
+    def sector_phase(self) -> int:
+        """How many elements into a sector the lowest one lies."""
+        misalignment = self.placement.get(self.arg, 0) // self.size
+        return (misalignment + self.span.start) % (SECTOR_BYTES // self.size)
+
+    @property
     def phase(self) -> int:
-        """How many elements past a 16-byte boundary the lowest one lies."""
-        misalignment = self.placement.misalignments.get(self.arg, 0) // self.size
-        return (misalignment + self.span.start) % self.max_width
+        """The same, past the boundary of a widest access."""
+        return self.sector_phase % self.max_width
 
     def pointer(self, before: int = 0) -> Pointer:
         """To the lowest element, or so many elements before it."""
@@ -165,6 +171,12 @@ class AxisSpace(Space):
                 return packing
             size //= 2
         return Packing()
+
+    def registers(self, operand: Operand, packing: Packing) -> int:
+        """The bytes of registers that a pack of a tensor takes while it is in flight."""
+        indexer, width = self.indexer(operand.arg), self.width(operand, packing)
+        run = indexer.run(*packing) if indexer.step == 0 else width
+        return packing.size // run * max(width * operand.size, _REGISTER_BYTES)
 
     def footprint(self, arg: int) -> int:
         """How many different elements of a tensor are walked."""

@@ -4,6 +4,7 @@ import attrs
 
 THREADS = 256  # a block: small enough to fit several on any multiprocessor
 WARP = 32
+MAX_UNROLL = 8  # more only costs registers and compile time
 ACCESS_BYTES = 16  # the widest load or store
 SECTOR_BYTES = 32  # the unit that memory moves in
 LINE_BYTES = 128  # a cache line, and one pass over shared memory's banks
@@ -14,8 +15,7 @@ class Tuning:
     # Loads that a thread has in flight. Hiding an H100's latency takes about 40 KB for each
     # multiprocessor; a map runs 2048 threads there, a reduction half as many.
     map_bytes_in_flight: int = 32
-    sweep_bytes_in_flight: int = 64
-    max_unroll: int = 8  # more only costs registers and compile time
+    sweep_bytes_in_flight: int = 96
 
     # An input this many times smaller than the problem stays in cache, however it is read.
     cached_input_ratio: int = 16
@@ -27,19 +27,32 @@ class Tuning:
     min_tile_elements: int = 1024
 
     # The longest reduction that is staged whole, and the bytes staged by a block.
-    max_staged_length: int = 256
-    staged_bytes: int = 24 * 1024
+    max_short_length: int = 256
+    staged_bytes: int = 32 * 1024
     # Rows shorter than this waste too much of each sector to be swept one by one.
     min_swept_row_bytes: int = 512
-    chunks_per_thread: int = 8  # of a row, so that the fold is a small part of the work
+    chunks_per_thread: int = 4  # of a row, so that the fold is a small part of the work
 
     sweep_blocks_per_multiprocessor: int = 4  # leaves a thread 64 registers
-    max_waves: int = 8  # beyond this, an uneven last wave no longer matters
+    many_waves: int = 8
+    full_wave: float = 0.85
+    steps_per_block: int = 16
+    steps_per_storing_block: int = 32
+    interleave: bool = True
+    min_group: int = 4
+    min_stored_row_bytes: int = 2048
+    min_tile_run: int = 128
+    tile_stretch: float = 1.6
+    max_halo: float = 0.34
+    max_packs_in_row: int = 4
+    max_serial_steps: int = 16
+    busy_threads: int = 2048
+    pack_steps_in_flight: int = 4
     min_steps_per_split: int = 4  # fewer do not repay the merge
     max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
     merged_values: int = 8192  # partial results that one block combines at a level of the merge
     max_fan_in: int = 1024
-    max_partials_bytes: int = 2 << 20
+    max_partials_bytes: int = 3 << 20
 
 
 @attrs.frozen

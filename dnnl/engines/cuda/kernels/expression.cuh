@@ -69,15 +69,19 @@ template <class M, class T, int V, int W> struct FetchedWords {
     DEVICE Pack<M, V> operator()() const { return bit_cast<Fetched<M, T, V>>(*this)(); }
 };
 
-// Loads a site from a tensor, WIDTH contiguous and aligned elements to an access.
-template <class M, int WIDTH, class T, class Locator, class At>
-DEVICE auto load(const T* data, const Locator& locate, const At& at) {
+// Loads a site, WIDTH contiguous and aligned elements to an access.
+template <class M, class T, int WIDTH, class At, class AddressOf>
+DEVICE auto load_runs(const At& at, AddressOf address_of) {
     constexpr int V = At::SIZE, W = WIDTH < V ? WIDTH : V;
     FetchedWords<M, T, V, W> fetched = {};
     UNROLL for (int first = 0; first < V; first += W)
-        if (at.reads_any(ALL<W> << first))
-            fetched.words[first / W] = load_word<W>(data + Offset(locate(at, first)));
+        if (at.reads_any(ALL<W> << first)) fetched.words[first / W] = load_word<W>(address_of(first));
     return fetched;
+}
+
+template <class M, int WIDTH, class T, class Locator, class At>
+DEVICE auto load(const T* data, const Locator& locate, const At& at) {
+    return load_runs<M, T, WIDTH>(at, [&](int e) { return data + Offset(locate(at, e)); });
 }
 
 template <class M, class T, int WIDTH, class Locator> struct alignas(8) Input {

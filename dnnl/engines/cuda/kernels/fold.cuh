@@ -29,15 +29,18 @@ DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     _Pragma("unroll 1") for (u32 first = 0; first < count; first += THREADS >> lanes_log2) {
         const u32 k = first + (threadIdx.x >> lanes_log2);
         Total total = R::template identity<Total>();
-        u32 j = k < count ? lane : terms;
-        _Pragma("unroll 1") for (; j + (U - 1) * lanes < terms; j += U * lanes) {
+        // U reads at a time. In the last batch, those past the end stand for the identity.
+        const auto take = [&](u32 j, bool is_whole) {
             Total values[U];
-            UNROLL for (int u = 0; u < U; ++u) values[u] = read(k, j + u * lanes);
+            UNROLL for (int u = 0; u < U; ++u) {
+                values[u] = R::template identity<Total>();
+                if (is_whole || j + u * lanes < terms) values[u] = read(k, j + u * lanes);
+            }
             UNROLL for (int u = 0; u < U; ++u) total = F::of(total, values[u]);
-        }
-        if constexpr (U > 1) {
-            _Pragma("unroll 1") for (; j < terms; j += lanes) total = F::of(total, Total(read(k, j)));
-        }
+        };
+        u32 j = k < count ? lane : terms;
+        _Pragma("unroll 1") for (; j + (U - 1) * lanes < terms; j += U * lanes) take(j, true);
+        if (U > 1 && j < terms) take(j, false);
         total = across_lanes<F>(total, lanes);
         if (k < count && lane == 0) emit(k, total);
     }

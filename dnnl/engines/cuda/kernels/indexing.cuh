@@ -86,7 +86,7 @@ template <class Locator, class Rest, class At>
 DEVICE u32 within_bounds(const Bound<Locator, Rest>& bound, const At& at) {
     u32 mask = 0;
     if constexpr (Locator::COUNTS_UP) {
-        mask = first_of<At::SIZE>(Offset(bound.limit - bound.coordinate(at, 0)));
+        mask = within<At::SIZE>(bound.coordinate(at, 0), bound.limit);
     } else {
         UNROLL for (int e = 0; e < At::SIZE; ++e)
             mask |= u32(bound.coordinate(at, e) < bound.limit) << e;

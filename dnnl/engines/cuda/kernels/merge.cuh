@@ -54,7 +54,7 @@ struct alignas(8) OrderedMerge {
             const u32 members = smaller(fan_in, left - group * fan_in);
             if (!is_last_to_arrive(level_tickets + group, members)) return;
             slots -= member % fan_in * distance;  // to the group's first, which takes its total
-            fold<R, 8>(
+            fold<R, 12>(
                 share.count, members, lanes_log2,
                 [&](u32 k, u32 j) -> Total { return slots[j * distance + k]; },
                 [&](u32 k, Total total) {

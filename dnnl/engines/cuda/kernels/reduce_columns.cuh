@@ -50,7 +50,7 @@ struct alignas(8) ReduceColumns {
         UNROLL for (int e = 0; e < V; ++e)
             if (own >> e & 1) window[skewed(u32(cell + e))] = partials[e];
         __syncthreads();
-        finish.template run<1>(share, [&](u32 k, u32 j) {
+        finish.template run<2>(share, [&](u32 k, u32 j) {
             return window[skewed(u32(kept_cell(k) + reduced_cell(j)))];
         });
     }

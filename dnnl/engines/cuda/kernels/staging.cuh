@@ -65,8 +65,9 @@ struct alignas(8) Stage {
     }
 };
 
-// An expression's leaf that reads a staged tensor. `row` and `column` give bytes.
-template <class M, class T, int CHUNK, class Tile, class Row, class Column, class Mix>
+// An expression's leaf that reads a staged tensor, WIDTH elements to an access. `row` and `column`
+// give bytes.
+template <class M, class T, int CHUNK, int WIDTH, class Tile, class Row, class Column, class Mix>
 struct alignas(8) Staged {
     Tile tile_offset;
     Row row;
@@ -75,10 +76,7 @@ struct alignas(8) Staged {
 
     template <class At> DEVICE auto fetch(const At& at) const {
         const u32 start = u32(tile_offset(at.tile) % CHUNK * sizeof(T) + row(at.row));
-        Fetched<M, T, At::SIZE> fetched = {};
-        UNROLL for (int e = 0; e < At::SIZE; ++e)
-            if (at.reads_any(1u << e))
-                fetched.raw[e] = *shared_at<T>(swizzle(start + u32(column(at, e))));
-        return fetched;
+        return load_runs<M, T, WIDTH>(
+            at, [&](int e) { return shared_at<T>(swizzle(start + u32(column(at, e)))); });
     }
 };

@@ -26,7 +26,7 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
     static constexpr int SIZE = V;
     static constexpr bool IS_RAGGED = RAGGED, GUARDED = IS_BOUNDED<Real>;
     Index head, last_whole;  // the highest position at which a chunk fits
-    Index items, items_per_split;
+    Index items, items_per_split, split_stride, loop_stride;
     Term term;
     Side side;
     Real real;
@@ -41,9 +41,9 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
     DEVICE auto run(bool active, Index split, u32 skip, u32 stride, u32 unused,
                     ChunkOf chunk_of) const {
         auto partials = splat<SLOTS>(R::template identity<typename R::Partial>());
-        const Index start = split * items_per_split;
+        const Index start = split * split_stride;
         const Index stop = active ? smaller(start + items_per_split, items) : 0;
-        _Pragma("unroll 1") for (Index item = start + skip; item < stop; item += U * stride) {
+        _Pragma("unroll 1") for (Index item = start + skip; item < stop; item += loop_stride) {
             // An idle slot rereads a chunk that surely exists, so that the loads need no branch.
             const auto chunk_in_slot = [&](int u) {
                 const Chunk chunk = chunk_of(item + u * stride);
@@ -92,13 +92,15 @@ template <int V, int U, bool RAGGED, class Term, class Side, class Real> struct 
     // For the rare batch that holds an end of the tensors, so it is small rather than fast.
     template <class R, class Partial, int SLOTS>
     DEVICE void accumulate_singly(Pack<Partial, SLOTS>& partials, Chunk chunk) const {
+        const Partial identity = R::template identity<Partial>();
         _Pragma("unroll 1") for (int e = 0; e < V; ++e) {
             if (!(chunk.mask >> e & 1)) continue;
-            auto one = splat<1>(R::template identity<Partial>());
+            auto one = splat<1>(identity);
             const Chunk element[1] = {{chunk.index + e, 1}};
             accumulate<R, 1>(one, element, 0);
-            UNROLL for (int slot = 0; slot < SLOTS; ++slot)
-                if (slot == e % SLOTS) partials[slot] = R::Function::of(partials[slot], one[0]);
+            // By a mask, since a run-time index would move the partials out of the registers.
+            const auto term = or_else(splat<SLOTS>(one[0]), 1u << e % SLOTS, identity);
+            partials = elementwise<typename R::Function>(partials, term);
         }
     }
 };

@@ -3,11 +3,15 @@
 #pragma once
 #include "staging.cuh"
 
-// With RAGGED, rows start and end anywhere in the output's aligned packs of V; `phase` is how
-// far past such a pack the output's pointer is. `stored` also bounds the tiles at the edges.
-template <int V, bool RAGGED, class Stages, class Expression, class Out, class Real, class Stored>
+// The output's rows may start anywhere. With SHIFTED, each row's packs begin at column `start`,
+// moved back to the output's last boundary of `boundary_mask` + 1 elements; `phase` is how far past
+// one the output's pointer is. Then either the tile has a halo of `start` columns, so that blocks
+// never share a sector, or it is RAGGED and its packs are clipped to its `length` columns.
+// `stored` also bounds the tiles at the edges.
+template <int V, bool SHIFTED, bool RAGGED, class Stages, class Expression, class Out, class Real,
+          class Stored>
 struct alignas(8) TiledMap {
-    u32 length, packs, phase;
+    u32 length, packs, start, phase, boundary_mask;
     Divisor packs_per_row;
     Stages stages;
     Expression expression;
@@ -23,8 +27,8 @@ struct alignas(8) TiledMap {
             TileSite<V, RAGGED> at = {};
             at.tile = blockIdx.x;
             at.row = packs_per_row.quotient(pack);
-            const Index lead = RAGGED ? (output.locate(at, 0) + phase) % V : 0;
-            at.index = (pack - at.row * packs_per_row.value) * V - lead;
+            if (SHIFTED) at.index = start - ((output.locate(at, 0) + start + phase) & boundary_mask);
+            at.index += (pack - at.row * packs_per_row.value) * V;
             at.real = RAGGED ? within<V>(at.index, length) : ALL<V>;
             if (const u32 mask = at.real & within_bounds(stored, at))
                 output.store(at, or_else(expression.fetch(at)(), within_bounds(real, at)), mask);

@@ -46,35 +46,22 @@ class Merge(NamedTuple):
 UNSPLIT = Merge(Struct("Unsplit"))
 
 
-def choose_splits(tiles: int, steps: int, facts: DeviceFacts) -> int:
-    """Into how many parts to cut a thread's `steps`, so that whole waves of blocks end soonest."""
-    tuning = facts.tuning
+def choose_splits(job: ReduceJob, outputs: OutputTiles, steps: int, facts: DeviceFacts) -> int:
+    """Into how many parts to cut the `steps` of a thread."""
+    tuning, tiles = facts.tuning, outputs.tiles
     wave = facts.multiprocessors * tuning.sweep_blocks_per_multiprocessor
-    most = max(steps // tuning.min_steps_per_split, 1)
-    candidates = {1} | {
-        min(max(waves * wave // tiles, 1), most) for waves in range(1, tuning.max_waves + 1)
-    }
-
-    def duration(splits: int) -> tuple[int, int]:
-        merge = 4 * tuning.min_steps_per_split * (splits > 1)
-        return ceil_div(tiles * splits, wave) * (ceil_div(steps, splits) + merge), splits
-
-    return min(candidates, key=duration)
-
-
-def fitting_splits(
-    job: ReduceJob, outputs: OutputTiles, steps: int, placement: Placement, facts: DeviceFacts
-) -> int:
-    """`choose_splits`, within the limits on memory and on the length of a running sum."""
-    tuning = facts.tuning
-    split_size = outputs.tiles * outputs.length * ITEM_SIZES[job.total_type]
+    # One nearly full wave has the least to merge. Failing that, many waves hide an uneven last.
+    splits = wave // tiles
+    if splits * tiles < tuning.full_wave * wave:
+        splits = min(ceil_div(tuning.many_waves * wave, tiles), steps // tuning.steps_per_block)
+        splits = max(splits, wave // tiles)
+    if job.side:
+        splits = max(splits, steps // tuning.steps_per_storing_block)
+    split_size = tiles * outputs.length * ITEM_SIZES[job.total_type]
     splits = min(
-        choose_splits(outputs.tiles, steps, facts), tuning.max_partials_bytes // split_size
+        splits, steps // tuning.min_steps_per_split, tuning.max_partials_bytes // split_size
     )
-    splits = max(splits, ceil_div(steps, tuning.max_steps_per_split))
-    if placement.scratch_limit is not None:
-        splits = min(splits, placement.scratch_limit // split_size)
-    return max(splits, 1)
+    return max(splits, ceil_div(steps, tuning.max_steps_per_split), 1)
 
 
 def ordered_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tuning) -> Merge:
@@ -84,7 +71,7 @@ def ordered_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tun
         levels += 1
     fan_in = next(fan_in for fan_in in range(2, widest + 1) if fan_in**levels >= splits)
     tickets = sum(ceil_div(splits, fan_in**level) for level in range(1, levels + 1))
-    members = splits, fan_in, tickets, outputs.length, _lanes_log2(outputs.length, fan_in)
+    members = splits, fan_in, tickets, outputs.length, lanes_log2(outputs.length, fan_in)
     return Merge(
         Struct("OrderedMerge", (), Pointer(Arg.SCRATCHPAD), Pointer(COUNTERS), *members),
         splits,
@@ -104,9 +91,13 @@ def atomic_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tuni
     )
 
 
-def _lanes_log2(outputs: int, terms: int) -> int:
+def lanes_log2(outputs: int, terms: int) -> int:
     """Lanes share an output only where the block has threads to spare."""
     return log2(min(floor_power_of_two(THREADS // outputs), ceil_power_of_two(terms), WARP))
+
+
+def reducer_struct(job: ReduceJob) -> Struct:
+    return Struct("Reducer", (function_name(job.function), job.partial_type, job.total_type))
 
 
 def finish_struct(
@@ -119,18 +110,18 @@ def finish_struct(
 ) -> Struct:
     """For a block that holds `terms` values for each output. `kept` is the outputs' space."""
     output = kept.operand(job.output, placement)
-    reducer = Struct("Reducer", (function_name(job.function), job.partial_type, job.total_type))
+    reduced = Struct("Reduced", [job.epilogue_type])
     return Struct(
         "Finish",
-        [reducer],
+        [reducer_struct(job)],
         Divisor(outputs.tiles),
         Divisor(outputs.per_line),
         Index(outputs.line_length),
         Index(outputs.length),
         terms,
-        _lanes_log2(outputs.length, terms),
+        lanes_log2(outputs.length, terms),
         merge.parameters,
-        to_struct(job.epilogue, job.epilogue_type, kept.leaves(placement, Packing())),
+        to_struct(job.epilogue, job.epilogue_type, kept.leaves(placement, Packing()), reduced),
         kept.output(output, Packing()),
         kept.bounds(output.desc.dims, Packing()),
     )

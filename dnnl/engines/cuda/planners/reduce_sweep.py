@@ -11,14 +11,14 @@ from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.expressions import function_name, inputs_of, to_struct
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2, round_up
 from dnnl.engines.cuda.jobs import ReduceJob
-from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
+from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.finish import (
     UNSPLIT,
     Merge,
     OutputTiles,
     atomic_merge,
+    choose_splits,
     finish_struct,
-    fitting_splits,
     ordered_merge,
     with_zero_padding,
 )
@@ -33,7 +33,7 @@ from dnnl.engines.cuda.planners.window import (
 )
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, THREADS, WARP, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, WARP, DeviceFacts, Tuning
 
 MergePlanner = Callable[[ReduceJob, OutputTiles, int, Tuning], Merge]
 
@@ -42,6 +42,12 @@ _MAX_PARTIALS_BYTES = 64  # a thread's running values, which must leave register
 
 def lower_reduction(job: ReduceJob) -> AxisSpace:
     return lower(job.tensors, job.lead, job.tensors[job.output].dims)
+
+
+def widest_pack(job: ReduceJob, space: AxisSpace, tuning: Tuning) -> int:
+    inputs = streamed(space, inputs_of(job.term), tuning)
+    item_size = max(item_sizes(space, [job.lead, *inputs]))
+    return min(ACCESS_BYTES // item_size, _MAX_PARTIALS_BYTES // ITEM_SIZES[job.partial_type])
 
 
 def plan_ordered(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
@@ -57,21 +63,16 @@ def plan_atomic(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
 def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPlan:
     space, tuning = lower_reduction(job), facts.tuning
     groups = with_strides(space.groups())
-    inputs = streamed(space, inputs_of(job.term), tuning)
-    item_size = max(item_sizes(space, [job.lead, *inputs]))
-    widest = min(ACCESS_BYTES // item_size, _MAX_PARTIALS_BYTES // ITEM_SIZES[job.partial_type])
+    item_size, widest = space.operand(job.lead, ALIGNED).size, widest_pack(job, space, tuning)
 
     def kernel_for(placement: Placement) -> Kernel:
-        if merger is atomic_merge:  # it needs no scratchpad
-            placement = attrs.evolve(placement, scratch_limit=None)
         lead = space.operand(job.lead, placement)
         packing = space.packing(lead, widest)
         while True:
-            bytes_per_pack = packing.size * sum(item_sizes(space, inputs))
-            unroll = unroll_for(tuning.sweep_bytes_in_flight, bytes_per_pack, tuning)
+            unroll = unroll_for(tuning.sweep_bytes_in_flight, space, job.term, packing, placement)
             sweep = _Sweep(job, space, space.kept(), packing, unroll, placement, merger, facts)
             along_rows = bool(groups) and groups[0].reduced
-            if along_rows and _suits_rows(groups, packing, item_size, tuning):
+            if along_rows and _suits_rows(job, groups, packing, item_size, tuning):
                 return sweep.rows(groups)
             if window := best_window(groups, packing, item_size, facts):
                 return sweep.columns(window)
@@ -82,10 +83,14 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
     return KernelPlan(lambda placement: with_zero_padding(job, kernel_for(placement)), facts)
 
 
-def _suits_rows(groups: Sequence[Group], packing: Packing, item_size: int, tuning: Tuning) -> bool:
+def _suits_rows(
+    job: ReduceJob, groups: Sequence[Group], packing: Packing, item_size: int, tuning: Tuning
+) -> bool:
     length = groups[0].extent
     if len(groups) > 2:  # an output's rows lie apart, among those of other outputs
-        return length * item_size >= tuning.min_swept_row_bytes
+        shares_sectors = job.side and (packing.head or length * item_size % SECTOR_BYTES)
+        shortest = tuning.min_stored_row_bytes if shares_sectors else tuning.min_swept_row_bytes
+        return length * item_size >= shortest
     return length >= tuning.min_steps_per_split * packing.size
 
 
@@ -126,12 +131,12 @@ class _Sweep:
         rows = of_role(groups[1:], reduced=True)
         items = chunks_per_row * volume(rows)
 
-        # Enough threads to an output that each has a few chunks; fewer if that fills the GPU.
-        count = self.kept.count
-        wanted = self.facts.tuning.chunks_per_thread
-        if items < wanted * WARP or count * items < wanted * THREADS * self.facts.multiprocessors:
-            wanted = self.unroll
-        group = min(ceil_power_of_two(ceil_div(items, wanted)), THREADS)
+        # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
+        count, tuning = self.kept.count, self.facts.tuning
+        group = max(
+            items // max(self.unroll, tuning.chunks_per_thread), min(items, tuning.min_group)
+        )
+        group = min(ceil_power_of_two(group), THREADS)
         outputs = OutputTiles(count, count, THREADS // group)
         members: list[Member] = [
             Index(length),
@@ -199,9 +204,17 @@ class _Sweep:
     ) -> Kernel:
         job, space, packing, placement = self.job, self.space, self.packing, self.placement
         tuning, steps = self.facts.tuning, ceil_div(items, items_per_step)
-        splits = fitting_splits(job, outputs, steps, placement, self.facts)
-        per_split = round_up(ceil_div(max(steps, 1), splits), self.unroll) * items_per_step
-        splits = ceil_div(items, per_split)
+        unroll = min(self.unroll, ceil_power_of_two(steps))
+        splits = min(
+            choose_splits(job, outputs, steps, self.facts), ceil_div(max(steps, 1), unroll)
+        )
+        batch = unroll * items_per_step
+        if tuning.interleave:
+            walk = items, items, batch, batch * splits
+        else:
+            per_split = round_up(ceil_div(max(steps, 1), splits), unroll) * items_per_step
+            splits = max(ceil_div(items, per_split), 1)
+            walk = items, per_split, per_split, batch
         merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
 
         side = Struct("NoSideOutput")
@@ -211,8 +224,8 @@ class _Sweep:
             side = Struct("SideOutput", [function_name(function)], output)
         sweep = Struct(
             "Sweep",
-            (packing.size, self.unroll, is_ragged),
-            *map(Index, (packing.head, space.count - packing.size, items, per_split)),
+            (packing.size, unroll, is_ragged),
+            *map(Index, (packing.head, space.count - packing.size, *walk)),
             to_struct(job.term, job.partial_type, space.leaves(placement, packing)),
             side,
             space.bounds(job.dims, packing),
@@ -223,7 +236,7 @@ class _Sweep:
             Struct(geometry.name, geometry.arguments[:1], *geometry.members, sweep, finish),
             outputs.tiles * merge.splits,
             max(space.reach, self.kept.reach),
-            f"{note}, {self.unroll} x {packing.size} elements a step, {merge.note}",
+            f"{note}, {unroll} x {packing.size} elements a step, {merge.note}",
             shared_bytes,
             merge.scratch_size,
             merge.counters_size,

@@ -1,34 +1,49 @@
 """Plans staging.cuh: how a tile of each input is laid out in shared memory."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
 from dnnl.core.data_type import DataType
 from dnnl.engines.cuda.expressions import Read, ReadSum
-from dnnl.engines.cuda.indexer import Indexer, ceil_div, log2, round_up
-from dnnl.engines.cuda.spaces import AxisSpace, Operand
+from dnnl.engines.cuda.indexer import Indexer, ceil_div, round_up
+from dnnl.engines.cuda.spaces import AxisSpace, Operand, Packing
 from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.tuning import LINE_BYTES, WARP, DeviceFacts
+
+_BANK_BYTES = 4
+_PIECE_BITS = 0x70  # which 16 bytes of a line
+_SHIFTS = range(3, 9)  # each brings three bits from above the line down to those
+_FREE_PASSES = 2  # shared memory has this much bandwidth to spare
 
 
 class Tiling(NamedTuple):
-    """A space cut into tiles of `extents`. Tiles are numbered along the space's own axes."""
+    """A space cut into tiles, which are numbered along the space's own axes.
+
+    Along an axis, tiles are `steps` apart, and each reaches back by that axis's halo.
+    """
 
     space: AxisSpace
-    extents: Sequence[int]
+    steps: Sequence[int]
+    halos: Mapping[int, int] = {}
+
+    @property
+    def extents(self) -> list[int]:
+        return [step + self.halos.get(axis, 0) for axis, step in enumerate(self.steps)]
 
     @property
     def counts(self) -> list[int]:
-        pairs = zip(self.space.axes, self.extents, strict=True)
-        return [ceil_div(axis.extent, extent) for axis, extent in pairs]
+        pairs = enumerate(zip(self.space.axes, self.steps, strict=True))
+        return [ceil_div(axis.extent + self.halos.get(n, 0), step) for n, (axis, step) in pairs]
 
     def strides(self, key: int) -> list[int]:
         return [axis.strides[key] for axis in self.space.axes]
 
     def across(self, strides: Sequence[int], origin: int) -> Indexer:
         """From a tile's number to its first element."""
-        steps = (extent * stride for extent, stride in zip(self.extents, strides, strict=True))
+        steps = (step * stride for step, stride in zip(self.steps, strides, strict=True))
+        origin -= sum(halo * strides[axis] for axis, halo in self.halos.items())
         return Indexer.over(zip(self.counts, steps, strict=True), origin)
 
     def along(self, axes: Iterable[int], strides: Sequence[int], origin: int = 0) -> Indexer:
@@ -47,6 +62,12 @@ class Tiling(NamedTuple):
         return order[:length], order[length:]
 
 
+def tile_volume(space: AxisSpace, most: int, facts: DeviceFacts) -> int:
+    """A small problem takes small tiles, to reach every multiprocessor."""
+    share = space.count // (2 * facts.multiprocessors)
+    return min(most, max(share, facts.tuning.min_tile_elements))
+
+
 def alignment(pack: int, *indexers: Indexer) -> int:
     """The largest divisor of `pack` that divides every offset that the indexers give."""
     jumps = (jump for indexer in indexers for _, jump in indexer.terms)
@@ -58,9 +79,8 @@ class Reading(NamedTuple):
 
     rows: Sequence[int]
     columns: Sequence[int]
-    pack: int
-    is_ragged: bool
-    lane_axis: int | None  # neighbouring lanes are a pack apart along this axis
+    packing: Packing
+    lanes: Sequence[tuple[int, int]]  # the row and the index of each lane of a typical warp
 
 
 class Staging:
@@ -68,7 +88,7 @@ class Staging:
 
     def __init__(self, tiling: Tiling, operands: Iterable[Operand], reading: Reading) -> None:
         self._tiling, self._reading = tiling, reading
-        self._readers: dict[int, tuple[tuple[DataType, int], list[Member]]] = {}
+        self._readers: dict[int, tuple[tuple[DataType, int, int], list[Member]]] = {}
         self.stages, self.shared_bytes = NOTHING, 0
         for operand in operands:
             self._add(operand)
@@ -103,8 +123,16 @@ class Staging:
             pitches[axis] = used + (distances[axis] - used) % chunk
             used = pitches[axis] * tiling.extents[axis]
 
-        lane_bytes = 0 if reading.lane_axis is None else pitches[reading.lane_axis] * size
-        swizzle = _swizzle(lane_bytes * reading.pack)
+        steps = [-pitch if axis in reversed_axes else pitch for axis, pitch in enumerate(pitches)]
+        start = self.shared_bytes // size
+        corner = start - sum((tiling.extents[axis] - 1) * steps[axis] for axis in reversed_axes)
+        row, column = (
+            tiling.along(reading.rows, steps, corner),
+            tiling.along(reading.columns, steps),
+        )
+        width = gcd(column.width(*reading.packing, 0), alignment(chunk, tile_offset, row))
+        row, column = row.scaled(size), column.scaled(size)
+        swizzle = _swizzle([row(r) + column(index) for r, index in reading.lanes])
         chunks_per_row = ceil_div(length + slack, chunk)
         constants = operand.desc.data_type, chunk
         self.stages = Struct(
@@ -118,28 +146,25 @@ class Staging:
             Divisor(chunks_per_row),
             tile_offset.to_struct(),
             global_row.to_struct(),
-            tiling.along(rows, pitches, self.shared_bytes // size).to_struct(),
+            tiling.along(rows, pitches, start).to_struct(),
             swizzle,
             self.stages,
         )
 
-        steps = [p * size * (-1 if axis in reversed_axes else 1) for axis, p in enumerate(pitches)]
-        start = self.shared_bytes - sum((tiling.extents[a] - 1) * steps[a] for a in reversed_axes)
-        self._readers[operand.arg] = (
-            constants,
-            [
-                tile_offset.to_struct(),
-                tiling.along(reading.rows, steps, start).to_struct(),
-                tiling.along(reading.columns, steps).to_struct(
-                    reading.pack, int(reading.is_ragged)
-                ),
-                swizzle,
-            ],
-        )
+        readers = tile_offset.to_struct(), row.to_struct(), column.to_struct(*reading.packing)
+        self._readers[operand.arg] = (*constants, width), [*readers, swizzle]
         self.shared_bytes += round_up(used * size, LINE_BYTES)
 
 
-def _swizzle(lane_bytes: int) -> Struct:
-    """Lanes an odd number of 16-byte pieces apart, or less, already spread over the banks."""
-    conflicts = lane_bytes > 0 and lane_bytes % (2 * ACCESS_BYTES) == 0
-    return Struct("Swizzle", [conflicts], log2(max(lane_bytes, LINE_BYTES) // ACCESS_BYTES))
+def _swizzle(addresses: Sequence[int]) -> Struct:
+    """The swizzle that best spreads a warp's reads over the banks, if it is worth its cost."""
+
+    def passes(swizzled: Iterable[int]) -> int:
+        words = {address // _BANK_BYTES for address in swizzled}
+        return max(Counter(word % WARP for word in words).values())
+
+    def passes_with(shift: int) -> int:
+        return passes(address ^ address >> shift & _PIECE_BITS for address in addresses)
+
+    shift = min(_SHIFTS, key=passes_with)
+    return Struct("Swizzle", [passes(addresses) > max(passes_with(shift), _FREE_PASSES)], shift)

@@ -7,13 +7,13 @@ from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import arg_name
 from dnnl.core.implementation import Declined
 from dnnl.core.memory_desc import MemoryDesc, layout_of
-from dnnl.engines.cuda.expressions import inputs_of, to_struct
+from dnnl.engines.cuda.expressions import Expression, inputs_of, to_struct
 from dnnl.engines.cuda.indexer import ceil_div, floor_power_of_two
 from dnnl.engines.cuda.jobs import MapJob
-from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
+from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import NOTHING, Index, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, THREADS, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, MAX_UNROLL, THREADS, DeviceFacts, Tuning
 
 
 def streamed(space: AxisSpace, args: Iterable[int], tuning: Tuning) -> list[int]:
@@ -25,8 +25,13 @@ def item_sizes(space: Space, args: Iterable[int]) -> list[int]:
     return [ITEM_SIZES[space.tensors[arg].data_type] for arg in args]
 
 
-def unroll_for(bytes_in_flight: int, bytes_per_pack: int, tuning: Tuning) -> int:
-    return min(floor_power_of_two(bytes_in_flight // max(bytes_per_pack, 1)), tuning.max_unroll)
+def unroll_for(
+    budget: int, space: AxisSpace, expression: Expression, packing: Packing, placement: Placement
+) -> int:
+    """How many packs' loads fit in `budget` bytes of registers."""
+    operands = (space.operand(arg, placement) for arg in inputs_of(expression))
+    per_pack = sum(space.registers(operand, packing) for operand in operands)
+    return min(floor_power_of_two(budget // per_pack), MAX_UNROLL)
 
 
 def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
@@ -38,9 +43,8 @@ def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
 
     def kernels_for(placement: Placement) -> list[Kernel]:
         packing = space.packing(space.operand(job.output, placement), widest)
-        bytes_per_pack = packing.size * sum(item_sizes(space, inputs))
-        unroll = unroll_for(tuning.map_bytes_in_flight, bytes_per_pack, tuning)
-        return [_kernel(job, space, packing, unroll, placement)]
+        unroll = unroll_for(tuning.map_bytes_in_flight, space, job.expression, packing, placement)
+        return [map_kernel(job, space, packing, unroll, placement)]
 
     return KernelPlan(kernels_for, facts)
 
@@ -58,7 +62,7 @@ def plan_plain_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
     output = job.tensors[job.output]
     box = [range(extent) for extent in output.padded_dims]
     space = DigitSpace(job.tensors, box, _inner_first(output), job.output)
-    kernel = partial(_kernel, job, space, Packing(), 1)
+    kernel = partial(map_kernel, job, space, Packing(), 1)
     return KernelPlan(lambda placement: [kernel(placement)] if space.count else [], facts)
 
 
@@ -69,7 +73,7 @@ def padding_kernels(arg: int, desc: MemoryDesc) -> Iterator[Kernel]:
     for dim, extent in enumerate(desc.dims):
         box = [*padded[:dim], padded[dim][extent:], *padded[dim + 1 :]]
         if (space := DigitSpace(job.tensors, box, _inner_first(desc), arg)).count:
-            yield _kernel(job, space, Packing(), 1, Placement(), is_padding=True)
+            yield map_kernel(job, space, Packing(), 1, ALIGNED, is_padding=True)
 
 
 def _inner_first(desc: MemoryDesc) -> list[int]:
@@ -77,12 +81,14 @@ def _inner_first(desc: MemoryDesc) -> list[int]:
     return list(dict.fromkeys(innermost))
 
 
-def _kernel(
+def map_kernel(
     job: MapJob,
     space: Space,
     packing: Packing,
     unroll: int,
     placement: Placement,
+    *,
+    reduced: Struct = NOTHING,
     is_padding: bool = False,
 ) -> Kernel:
     output = space.operand(job.output, placement)
@@ -93,7 +99,7 @@ def _kernel(
         Index(packing.head),
         Index(packs),
         Index(space.count - packs * packing.size),
-        to_struct(job.expression, job.arithmetic, space.leaves(placement, packing)),
+        to_struct(job.expression, job.arithmetic, space.leaves(placement, packing), reduced),
         space.output(output, packing),
         NOTHING if is_padding else space.bounds(output.desc.dims, packing),
         space.bounds(output.desc.padded_dims, packing),

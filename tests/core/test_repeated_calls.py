@@ -1,0 +1,89 @@
+"""`execute` remembers the arguments that it has checked. That must never show."""
+
+import gc
+import weakref
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import dnnl
+from dnnl import Arg, MemoryDesc
+from dnnl.core.engine import backend_of
+
+
+def column_sum(engine, rows, columns):
+    src, dst = MemoryDesc((rows, columns), "f32"), MemoryDesc((1, columns), "f32")
+    primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", src, dst))
+    return primitive, {Arg.SRC: dnnl.Memory(src, engine), Arg.DST: dnnl.Memory(dst, engine)}
+
+
+def result_for(value, primitive, args):
+    src = args[Arg.SRC]
+    src.copy_from(np.full(src.desc.dims, value, np.float32))
+    primitive.execute(dnnl.Stream(src.engine), args)
+    return np.unique(args[Arg.DST].numpy()).tolist()
+
+
+def test_a_call_is_right_after_another_has_outgrown_the_shared_scratch(small_gpu):
+    small, large = column_sum(small_gpu, 40_000, 4), column_sum(small_gpu, 4000, 256)
+    assert 0 < small[0]._pd._plan.scratch_size < 4096 < large[0]._pd._plan.scratch_size
+    for value in (1, 2):
+        assert result_for(value, *small) == [value * 40_000]
+        assert result_for(value, *large) == [value * 4000]
+        gc.collect()
+
+
+def test_new_memory_at_a_dead_objects_place_is_not_mistaken_for_it(engine):
+    primitive, args = column_sum(engine, 8, 4)
+    for value in range(20):
+        args = {arg: dnnl.Memory(memory.desc, engine) for arg, memory in args.items()}
+        assert result_for(value, primitive, args) == [value * 8]
+
+
+def test_a_remembered_call_keeps_nothing_alive(cpu):
+    primitive, args = column_sum(cpu, 8, 4)
+    array = np.ones((8, 4), np.float32)
+    primitive.execute(dnnl.Stream(cpu), {**args, Arg.SRC: dnnl.Memory.from_array(array)})
+    reference = weakref.ref(array)
+    del array
+    assert reference() is None
+
+
+def test_remembered_arguments_do_not_excuse_a_wrong_stream_or_swapped_keys(gpu, cpu):
+    primitive, args = column_sum(gpu, 8, 4)
+    result_for(1, primitive, args)
+    with pytest.raises(dnnl.InvalidArgumentsError, match="stream"):
+        primitive.execute(dnnl.Stream(cpu), args)
+    with pytest.raises(dnnl.InvalidArgumentsError, match="dims"):
+        primitive.execute(dnnl.Stream(gpu), dict(zip(reversed(args), args.values(), strict=True)))
+
+
+def test_a_tensor_that_was_changed_in_place_is_checked_again(cpu):
+    torch = pytest.importorskip("torch")
+    primitive, args = column_sum(cpu, 4, 4)
+    args[Arg.SRC] = torch.ones(4, 4)
+    primitive.execute(dnnl.Stream(cpu), args)
+    args[Arg.SRC].t_()
+    with pytest.raises(dnnl.InvalidArgumentsError, match="layout"):
+        primitive.execute(dnnl.Stream(cpu), args)
+
+
+@pytest.mark.parametrize(("flags", "count"), [("nvtx", 2), ("nvtx,filter=sum", 0), ("error", 0)])
+def test_each_execution_is_a_named_range_when_asked(gpu, monkeypatch, capsys, flags, count):
+    device, names = backend_of(gpu).device, []
+    real = device.named_range
+
+    @contextmanager
+    def recording(name):
+        names.append(name)
+        with real(name):
+            yield
+
+    monkeypatch.setattr(device, "named_range", recording)
+    primitive, args = column_sum(gpu, 8, 4)
+    with dnnl.verbose(flags):
+        assert result_for(1, primitive, args) == result_for(1, primitive, args) == [8]
+    assert len(names) == count
+    assert all(name.startswith("gpu,reduction,cuda:") and "8x4:1x4" in name for name in names)
+    assert capsys.readouterr().out == ""
