@@ -1,0 +1,81 @@
+"""Every example and every Python block of the manual runs."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from ..conftest import HAS_GPU
+from .needs import needs_gpu, optional_packages
+from .pages import PAGES, ROOT, name_of, python_of
+
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+SCRIPTS = {page: script for page in PAGES if (script := python_of(page.read_text("utf-8")))}
+SPOILT_DEMO = """
+import runpy, sys, dnnl
+true_values = dnnl.Memory.numpy
+dnnl.Memory.numpy = lambda memory: true_values(memory) * float(sys.argv[2])
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
+def python(*arguments, cwd):
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables = os.environ | {"PYTHONPATH": path}
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=600
+    )
+
+
+def check_runs(path, folder):
+    script = path.read_text("utf-8")
+    if absent := sorted(name for name in optional_packages(script) if not find_spec(name)):
+        pytest.skip(f"needs {', '.join(absent)}")
+    if needs_gpu(script) and not HAS_GPU:
+        pytest.skip("needs a real GPU")
+    result = python(path, cwd=folder)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=name_of)
+def test_the_example_runs(example, tmp_path):
+    check_runs(example, tmp_path)
+
+
+@pytest.mark.parametrize("page", SCRIPTS, ids=name_of)
+def test_the_pages_code_runs(page, tmp_path):
+    script = tmp_path / f"{page.stem}_md.py"  # torch.py would hide PyTorch
+    script.write_text(SCRIPTS[page], "utf-8")
+    check_runs(script, tmp_path)
+
+
+@pytest.mark.parametrize("factor", ["1.0001", "nan"])
+def test_the_demo_fails_on_a_mismatch(factor, tmp_path):
+    result = python("-c", SPOILT_DEMO, ROOT / "examples" / "demo.py", factor, cwd=tmp_path)
+    assert result.returncode == 1
+    assert "MISMATCH: dst" in result.stderr
+
+
+def test_blocks_keep_their_order_and_line_numbers():
+    page = "Text\n```python\na = 1\n```\n```sh\nls\n```\n1. Step\n   ```python\n   b = a\n   ```\n"
+    assert python_of(page).splitlines() == ["", "", "a = 1", *[""] * 6, "b = a"]
+
+
+@pytest.mark.parametrize(
+    ("script", "packages", "gpu"),
+    [
+        ("import numpy, no_such_package", set(), False),
+        ("import cupy as cp", {"cupy"}, True),
+        ("from dask.distributed import Client", {"dask", "distributed"}, False),
+        ("import dnnl.torch; x = f(device='cuda:0')", {"torch"}, True),
+        ("model.cuda()", set(), True),
+        ("dnnl.Engine('gpu')", set(), True),
+        ("device = 'cuda' if torch.cuda.is_available() else 'cpu'", set(), False),
+        ("if dnnl.Engine.count('gpu'):\n    import cupy", set(), False),
+    ],
+)
+def test_only_an_unconditional_need_skips_a_script(script, packages, gpu):
+    assert (optional_packages(script), needs_gpu(script)) == (packages, gpu)
