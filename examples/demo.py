@@ -88,12 +88,12 @@ def sum_of_many() -> None:
         pd = dnnl.Sum.PrimitiveDesc(engine, None, scales, [src.desc for src in srcs])
     for number, child in enumerate(pd.children()):
         count = sum(child.src_desc(i) is not None for i in range(len(srcs)))
-        inputs = f"the running total and {count - 1} more" if number else f"{count} inputs"
-        show(f"child {number}", f"{child.impl_info_str()} adds {inputs}")
+        terms = f"the running total and {count - 1} more" if number else f"{count} inputs"
+        show(f"child {number}", f"{child.impl_info_str()} adds {terms}")
     dst = Memory(pd.dst_desc(), engine)
     inputs = {Arg.MULTIPLE_SRC + i: src for i, src in enumerate(srcs)}
     dnnl.Sum(pd).execute(stream, {**inputs, Arg.DST: dst})
-    check("dst", dst.numpy(), sum(scale * x for scale, x in zip(scales, xs, strict=True)))
+    check("dst", dst.numpy(), np.tensordot(scales, xs, axes=1))
 
 
 def random_tensor(dims: tuple[int, ...], tag: str) -> tuple[Memory, NDArray[np.float64]]:
