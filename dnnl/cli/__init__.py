@@ -1,4 +1,4 @@
-"""The `dnnl` command, built on the public API alone.
+"""The `dnnl` command, built on the public API alone, apart from `internals`.
 
 The layers below the runner serve any tool that takes problems in benchdnn's syntax:
 

@@ -7,12 +7,23 @@ from collections.abc import Callable, Sequence
 import dnnl
 from dnnl.cli.benchdnn.command import benchdnn
 from dnnl.cli.errors import expected
+from dnnl.cli.explain import explain
+from dnnl.cli.info import info
+from dnnl.cli.report.command import report
 
-_COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {"benchdnn": benchdnn}
+_COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
+    "info": info,
+    "benchdnn": benchdnn,
+    "explain": explain,
+    "report": report,
+}
 _USAGE = """\
 usage: dnnl COMMAND [ARGS]
 
+  info      versions, engines and caches; where there is no GPU engine, why
   benchdnn  check, time or list problems written in benchdnn's syntax
+  explain   which implementation takes such a problem, and why the others do not
+  report    sum up a verbose log, from dnnl or from oneDNN
 
 `dnnl COMMAND --help` describes a command."""
 

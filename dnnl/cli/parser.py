@@ -4,6 +4,7 @@ import difflib
 import itertools
 import math
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -142,6 +143,16 @@ class Script:
         first = self._driver(shapes, name, dict(self._settings))
         self.groups.append(Group(first, self._lists))
         self.unused.clear()
+
+
+def runnable_script(command: str, args: Iterable[str]) -> Script:
+    """For a command: it must have a problem, and options that come too late get a warning."""
+    script = Script(args)
+    if not script.groups:
+        raise UsageError(f"no problem is given; see `dnnl {command} --help`")
+    for option in script.unused:
+        print(f"dnnl: {option} has no effect after the last problem", file=sys.stderr)
+    return script
 
 
 def _shapes(text: str, names: tuple[str, ...]) -> tuple[Dims, ...]:

@@ -1,12 +1,9 @@
 """A problem's arguments on an engine, filled with test data."""
 
-import math
-
 import numpy as np
 
 import dnnl
 from dnnl import Arg
-from dnnl.cli.checking import types
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.mirror import Mirror
 from dnnl.cli.drivers.problem import Problem
@@ -43,11 +40,7 @@ class Tensors:
             self.memories[arg] = dnnl.Memory(desc, buffer.engine, buffer)
         operands = {desc.data_type for arg, desc in descs.items() if not arg & Arg.ATTR_ZERO_POINTS}
         self.inputs = Inputs(arrays, peaks, in_f32=_NEED_F64.isdisjoint(operands))
-        # Every input and output counts once, without padding or gaps.
-        self.bytes_moved = sum(
-            math.prod(descs[arg].dims) * types.numpy_type(descs[arg].data_type).itemsize
-            for arg in (*data, *problem.outputs)
-        )
+        self.bytes_moved = problem.bytes_moved(pd)
 
     def download(self, arg: int) -> Mirror:
         mirror = Mirror(self.memories[arg].desc)

@@ -1,4 +1,7 @@
+import re
 import shlex
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import pytest
@@ -21,17 +24,45 @@ class Outcome(NamedTuple):
         return [line.partition(":")[2].rpartition(" (")[0] for line in self.results]
 
     @property
+    def commands(self):
+        """The arguments of each benchdnn line of a report."""
+        prefix = "dnnl benchdnn "
+        return [line.removeprefix(prefix) for line in self.lines if line.startswith(prefix)]
+
+    def table(self, title):
+        """The cells of a report's table, without its header."""
+        start = next(i for i, line in enumerate(self.lines) if line.startswith(title))
+        return [re.split("  +", line.strip()) for line in takewhile(bool, self.lines[start + 2 :])]
+
+    @property
     def repros(self):
         return [line.partition("__REPRO: ")[2] for line in self.results]
 
 
 @pytest.fixture
-def benchdnn(capsys):
-    """Runs the command in this process, on arguments written as in a shell."""
+def command(capsys):
+    """Runs a command in this process, on arguments written as in a shell."""
 
-    def run(arguments):
-        code = main(["benchdnn", *shlex.split(arguments)])
+    def run(name, arguments=""):
+        code = main([name, *shlex.split(arguments)])
         out, err = capsys.readouterr()
         return Outcome(code, out.splitlines(), err)
+
+    return run
+
+
+@pytest.fixture
+def benchdnn(command):
+    return partial(command, "benchdnn")
+
+
+@pytest.fixture
+def report(command, tmp_path):
+    """Reports on a log that is given as text or bytes."""
+
+    def run(log, options=""):
+        path = tmp_path / "run.log"
+        path.write_bytes(log.encode() if isinstance(log, str) else log)
+        return command("report", f"{options} {shlex.quote(str(path))}")
 
     return run

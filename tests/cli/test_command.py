@@ -1,5 +1,6 @@
 """The command's lines, summary and exit code."""
 
+import os
 import re
 import subprocess
 import sys
@@ -83,9 +84,12 @@ def test_mode_p_times_the_gpu_below_any_memorys_speed(benchdnn, gpu):
 
 
 def test_progress_shows_only_on_a_terminal(benchdnn, monkeypatch):
-    assert benchdnn("--mode=L --sum 1 2").errors == ""
+    assert benchdnn("--engine=cpu --sum 1 2").errors == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "1/2 problems, 0 failed" in benchdnn("--mode=L --sum 1 2").errors
+    monkeypatch.setattr(os, "environ", {"TERM": "xterm"})
+    outcome = benchdnn("--engine=cpu --sum 1 2")
+    assert "2/2 problems, 0 failed" in outcome.errors
+    assert outcome.verdicts == ["EXECUTED"] * 2
 
 
 def test_empty_tensors_run(benchdnn, engine):

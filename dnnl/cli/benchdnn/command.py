@@ -1,7 +1,6 @@
 """The command itself."""
 
 import itertools
-import sys
 from collections.abc import Iterator, Sequence
 
 from dnnl.cli.benchdnn.jobs import in_processes
@@ -9,9 +8,9 @@ from dnnl.cli.benchdnn.report import Report
 from dnnl.cli.benchdnn.run import Result, run
 from dnnl.cli.drivers import DRIVERS
 from dnnl.cli.drivers.problem import ATTRIBUTES, Problem
-from dnnl.cli.errors import UsageError
-from dnnl.cli.parser import Script
+from dnnl.cli.parser import Script, runnable_script
 from dnnl.cli.syntax import settings
+from dnnl.cli.terminal import Meter
 
 _USAGE = """\
 usage: dnnl benchdnn [SETTINGS] --DRIVER [OPTIONS] PROBLEM ...
@@ -37,19 +36,17 @@ def benchdnn(args: Sequence[str]) -> int:
     if not args or {"-h", "--help"} & set(args):
         print(_help())
         return 0
-    script = Script(args)
-    if not script.groups:
-        raise UsageError("no problem is given; see `dnnl benchdnn --help`")
-    for option in script.unused:
-        print(f"dnnl: {option} has no effect after the last problem", file=sys.stderr)
+    script = runnable_script("benchdnn", args)
     # A missing GPU gets one message, not one for each problem.
-    running = (group.first for group in script.groups if group.first[settings.MODE] != "L")
+    running = [group.first for group in script.groups if group.first[settings.MODE] != "L"]
     for problem in {problem[settings.ENGINE]: problem for problem in running}.values():
         problem.engine()
     start = script.final(settings.START)
-    report = Report(start, max(sum(group.size for group in script.groups) - start, 0))
-    for problem, result in _results(itertools.islice(script, start, None), script):
-        report.add(problem, result)
+    total = max(sum(group.size for group in script.groups) - start, 0)
+    with Meter(total, wanted=bool(running)) as meter:
+        report = Report(start, total, meter)
+        for problem, result in _results(itertools.islice(script, start, None), script):
+            report.add(problem, result)
     report.finish()
     return int(report.has_failures)
 

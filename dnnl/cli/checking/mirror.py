@@ -39,7 +39,8 @@ class Mirror:
             return self._memory().numpy()
         size = self._dtype.itemsize
         strides = [stride * size for stride in self._desc.strides or ()]
-        return np.ndarray(self._desc.dims, self._dtype, self._bytes, 0, strides)
+        start = self._desc.offset * size
+        return np.ndarray(self._desc.dims, self._dtype, self._bytes, start, strides)
 
     def spoiled_holes(self, elements: Array) -> int:
         """How many places of padding are not zero, or of gaps no longer poison."""

@@ -1,7 +1,8 @@
 """`--prelu`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,17 +15,25 @@ from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
 from dnnl.cli.drivers.problem import Problem
+from dnnl.cli.errors import UsageError
 from dnnl.cli.syntax import options, tags
 from dnnl.cli.syntax.options import Option
 
+T = TypeVar("T")
+
+# Lists go src, weights, dst; or backward src, weights, diff_src, diff_weights, diff_dst.
+_MODELS = 0, 0, 0, 1, 2  # the earlier tensor whose value each takes when the list ends before it
+_TENSORS = len(_MODELS)
+
 DIR = Option("dir", "FWD_D", options.direction)
-SDT = Option("sdt", "f32", options.several(options.data_type, 2))
-STAG = Option("stag", "abx:any", options.several(tags.tag, 2))
+SDT = Option("sdt", "f32", options.several(options.data_type, _TENSORS))
+STAG = Option("stag", "abx:any", options.several(tags.tag, _TENSORS))
+STRIDES = Option("strides", ":", options.several(options.optional(options.strides), _TENSORS))
 
 
 class Prelu(Problem):
     driver = "prelu"
-    own_options = DIR, SDT, STAG
+    own_options = DIR, SDT, STAG, STRIDES
     shape_names = "SRC_DIMS", "WEIGHTS_DIMS"
 
     @property
@@ -37,17 +46,30 @@ class Prelu(Problem):
 
     @property
     def dst_type(self) -> str:
-        return self[SDT][0]
+        return self._for_each(SDT.name, self[SDT])[2]
+
+    def _for_each(self, name: str, given: Sequence[T], *for_weights: T) -> list[T]:
+        count = 3 if self.is_forward else _TENSORS
+        if len(given) > count:
+            raise UsageError(f"--{name}: expected at most {count} values, got {len(given)}")
+        found = [*given, *for_weights] if len(given) == 1 else [*given]
+        for model in _MODELS[len(found) : count]:
+            found.append(found[model])
+        return found
 
     def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
-        src_tag, weights_tag = (*self[STAG], "any")[:2]
-        src = tags.memory_desc(self.shapes[0], self[SDT][0], src_tag)
-        weights = tags.memory_desc(self.shapes[1], self[SDT][-1], weights_tag)
+        data_types = self._for_each(SDT.name, self[SDT])
+        layouts = self._for_each(STAG.name, self[STAG], "any")
+        # Strides that are left out follow the model's only if the tag is left out too.
+        given = self[STRIDES] + (None,) * (len(self[STAG]) - len(self[STRIDES]))
+        strides = self._for_each(STRIDES.name, given, None)
+        descs = list(map(tags.memory_desc, self.shapes * 3, data_types, layouts, strides))
         if self.is_forward:
+            src, weights, dst = descs
             kind = "forward_inference" if self[DIR] == "FWD_I" else "forward_training"
-            return dnnl.PreluForward.PrimitiveDesc(engine, kind, src, weights, src, attr=self.attr)
-        descs = src, weights, src, weights, src
-        return dnnl.PreluBackward.PrimitiveDesc(engine, *descs, attr=self.attr)
+            return dnnl.PreluForward.PrimitiveDesc(engine, kind, src, weights, dst, attr=self.attr)
+        x, w, dx, dw, dy = descs
+        return dnnl.PreluBackward.PrimitiveDesc(engine, x, w, dx, dw, dy, attr=self.attr)
 
     def primitive(self, pd: dnnl.PrimitiveDesc) -> dnnl.Primitive:
         return dnnl.PreluForward(pd) if self.is_forward else dnnl.PreluBackward(pd)

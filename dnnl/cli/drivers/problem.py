@@ -1,5 +1,6 @@
 """A problem: one value for each of a driver's options, and the shapes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -9,7 +10,7 @@ import attrs
 
 import dnnl
 from dnnl import Arg
-from dnnl.cli.checking import values
+from dnnl.cli.checking import types, values
 from dnnl.cli.checking.bounds import Expected
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.post_ops import operand_of
@@ -24,6 +25,7 @@ T = TypeVar("T")
 SDT = Option("sdt", "f32", options.data_type)
 DDT = Option("ddt", "f32", options.data_type)
 STAG = Option("stag", "abx", tags.tag)
+STRIDES = Option("strides", ":", options.several(options.optional(options.strides), 2))
 INPLACE = Option("inplace", "false", options.boolean)
 
 ATTRIBUTES: tuple[Option[Any], ...] = (
@@ -150,6 +152,11 @@ class Problem(ABC):
             if (operand := operand_of(index, post_op)) is not None:
                 found[operand] = values.SMALL
         return found
+
+    def bytes_moved(self, pd: dnnl.PrimitiveDesc) -> int:
+        """Every input and output counts once, without padding or gaps."""
+        descs = filter(None, map(pd.arg_desc, (*self.inputs(pd), *self.outputs)))
+        return sum(math.prod(md.dims) * types.numpy_type(md.data_type).itemsize for md in descs)
 
     def dims_of(self, arg: int, desc: dnnl.MemoryDesc) -> Dims:
         """An argument's dims for broadcasting: those that a mask shapes are passed flat."""

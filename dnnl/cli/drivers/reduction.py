@@ -14,7 +14,7 @@ from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.post_ops import after_post_ops
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
-from dnnl.cli.drivers.problem import DDT, SDT, STAG, Problem
+from dnnl.cli.drivers.problem import DDT, SDT, STAG, STRIDES, Problem
 from dnnl.cli.errors import Skipped
 from dnnl.cli.syntax import attributes, options, tags
 from dnnl.cli.syntax.options import Dims, Option
@@ -35,7 +35,7 @@ _SAFE_TOTAL = 2.0**60  # within 64-bit integers and f32
 
 class Reduction(Problem):
     driver = "reduction"
-    own_options = SDT, DDT, STAG, DTAG, ALG, P, EPS
+    own_options = SDT, DDT, STAG, DTAG, STRIDES, ALG, P, EPS
     shape_names = "SRC_DIMS", "DST_DIMS"
 
     @property
@@ -58,8 +58,9 @@ class Reduction(Problem):
         return max(math.prod(self.shapes[0]) // max(math.prod(self.dst_dims), 1), 1)
 
     def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
-        src = tags.memory_desc(self.shapes[0], self[SDT], self[STAG])
-        dst = tags.memory_desc(self.dst_dims, self[DDT], self[DTAG])
+        src_strides, dst_strides = (*self[STRIDES], None)[:2]
+        src = tags.memory_desc(self.shapes[0], self[SDT], self[STAG], src_strides)
+        dst = tags.memory_desc(self.dst_dims, self[DDT], self[DTAG], dst_strides)
         if self.is_norm and self[P] < 1:
             raise Skipped("invalid: a norm with p below 1")
         return dnnl.Reduction.PrimitiveDesc(

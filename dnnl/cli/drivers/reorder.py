@@ -13,7 +13,7 @@ from dnnl.cli.checking.boxes import Box, boxes, whole
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
-from dnnl.cli.drivers.problem import DDT, SDT, STAG, Problem
+from dnnl.cli.drivers.problem import DDT, SDT, STAG, STRIDES, Problem
 from dnnl.cli.errors import Skipped
 from dnnl.cli.syntax import options, tags
 from dnnl.cli.syntax.options import Option
@@ -21,7 +21,6 @@ from dnnl.cli.syntax.options import Option
 _flag = options.one_of(("none", "s8s8_comp", "zp_comp"))
 
 DTAG = Option("dtag", "abx", tags.tag)
-STRIDES = Option("strides", ":", options.several(options.optional(options.dims), 2))
 OFLAG = Option("oflag", "none", lambda text: {_flag(f.partition(":")[0]) for f in text.split("+")})
 RUNTIME_DIMS = Option("runtime-dim-mask", "0", options.integer())
 CROSS_ENGINE = Option("cross-engine", "none", options.one_of(("none", "cpu2gpu", "gpu2cpu")))

@@ -16,13 +16,14 @@ from dnnl.cli.checking.values import Values
 from dnnl.cli.drivers.problem import DDT, INPLACE, Problem
 from dnnl.cli.errors import UsageError
 from dnnl.cli.syntax import options, tags
-from dnnl.cli.syntax.options import Option
+from dnnl.cli.syntax.options import Dims, Option
 
 T = TypeVar("T")
 
 SDT = Option("sdt", "f32:f32", options.several(options.data_type))
 STAG = Option("stag", "abx", options.several(tags.tag))
 DTAG = Option("dtag", "undef", lambda text: None if text.lower() == "undef" else tags.tag(text))
+STRIDES = Option("strides", ":", options.several(options.optional(options.strides)))
 SCALES = Option("scales", "", options.optional(options.several(options.number)))
 INPUTS = Option("inputs", "", options.optional(options.integer(1, 3072)))
 
@@ -34,16 +35,22 @@ class _Term(NamedTuple):
     arg: int
     data_type: str
     tag: str
+    strides: Dims | None
     scale: float
 
 
 class Sum(Problem):
     driver = "sum"
-    own_options = SDT, DDT, STAG, DTAG, SCALES, INPUTS, INPLACE
+    own_options = SDT, DDT, STAG, DTAG, STRIDES, SCALES, INPUTS, INPLACE
 
     @property
     def dst_type(self) -> str:
-        return self[DDT] if self[DTAG] else self[SDT][0]
+        return self[DDT] if self[DTAG] or self._strides[-1] else self[SDT][0]
+
+    @property
+    def _strides(self) -> tuple[Dims | None, ...]:
+        """The inputs', then dst's."""
+        return self[STRIDES] if len(self[STRIDES]) > 1 else (*self[STRIDES], None)
 
     @property
     def in_place(self) -> Mapping[int, int]:
@@ -63,12 +70,13 @@ class Sum(Problem):
         scales = for_each("scales", given or (rising if self[INPUTS] else [1.0]))
         args = range(Arg.MULTIPLE_SRC, Arg.MULTIPLE_SRC + count)
         data_types, layouts = for_each("sdt", self[SDT]), for_each("stag", self[STAG])
-        return list(map(_Term, args, data_types, layouts, scales))
+        strides = for_each("strides", self._strides[:-1])
+        return list(map(_Term, args, data_types, layouts, strides, scales))
 
     def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
-        srcs = [tags.memory_desc(self.dst_dims, term.data_type, term.tag) for term in self._terms]
-        tag = self[DTAG]
-        dst = tags.memory_desc(self.dst_dims, self[DDT], tag) if tag else None
+        dims, tag, strides = self.dst_dims, self[DTAG] or "", self._strides[-1]
+        srcs = [tags.memory_desc(dims, it.data_type, it.tag, it.strides) for it in self._terms]
+        dst = tags.memory_desc(dims, self[DDT], tag, strides) if tag or strides else None
         scales = [term.scale for term in self._terms]
         return dnnl.Sum.PrimitiveDesc(engine, dst, scales, srcs, attr=self.attr)
 

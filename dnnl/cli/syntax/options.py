@@ -91,6 +91,12 @@ def dims(text: str) -> Dims:
     return tuple(map(int, text.lower().split("x")))
 
 
+def strides(text: str) -> Dims:
+    """As `dims`, and each may be negative."""
+    dims(re.sub("(^|(?<=[xX]))-", "", text))
+    return tuple(map(int, text.lower().split("x")))
+
+
 data_type = one_of(DATA_TYPES)
 direction = one_of(("FWD_D", "FWD_I", "FWD_B", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW"))
 

@@ -1,0 +1,79 @@
+"""`dnnl explain`."""
+
+import re
+import sys
+import textwrap
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import dnnl
+from dnnl.cli import internals
+from dnnl.cli.drivers.problem import Problem
+from dnnl.cli.errors import UsageError, expected
+from dnnl.cli.parser import runnable_script
+from dnnl.cli.syntax import settings
+
+_USAGE = f"""\
+usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTIONS] PROBLEM ...
+
+Prints every implementation's verdict, and the registers and spills of the chosen one's kernels.
+Nothing runs. Problems are written as for `dnnl benchdnn`.
+  dnnl explain --arch=sm_90 --reduction --alg=mean --stag=axb 8x64x7x7:8x64x1x1
+
+  --arch=sm_NN  plan and compile for that GPU, without having one:
+                {internals.KNOWN_ARCHITECTURES}, or any with its multiprocessors
+  --source      print the kernels' CUDA, with the rest as comments"""
+
+
+def explain(args: Sequence[str]) -> int:
+    if not args or {"-h", "--help"} & set(args):
+        print(_USAGE)
+        return 0
+    targets = {arg: _target(arg) for arg in args if arg.partition("=")[0] == "--arch"}
+    if len(targets) > 1:
+        raise expected("one --arch", " ".join(targets))
+    wants_source = "--source" in args
+    script = runnable_script("explain", [arg for arg in args if arg not in (*targets, "--source")])
+    with internals.offline_gpu(*next(iter(targets.values()))) if targets else nullcontext():
+        engines = {group.first.engine().kind for group in script.groups}
+        if "cpu" in engines and targets:
+            raise UsageError("--arch describes a GPU, and --engine=cpu has none")
+        if "cpu" in engines and wants_source:
+            raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
+        if "cpu" in engines and not all(each.first[settings.ENGINE][0] for each in script.groups):
+            print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
+        failures = [_explain(problem, wants_source) for problem in script].count(False)
+    return int(failures > 0)
+
+
+def _target(arg: str) -> tuple[int, int | None]:
+    if not (found := re.fullmatch("--arch=sm_([1-9][0-9]{1,2})(?::([1-9][0-9]{0,3}))?", arg)):
+        raise expected("--arch=sm_NN or --arch=sm_NN:MULTIPROCESSORS", arg)
+    return int(found[1]), int(found[2]) if found[2] else None
+
+
+def _explain(problem: Problem, wants_source: bool) -> bool:
+    """Returns whether some implementation takes the problem."""
+
+    def say(text: str) -> None:
+        print(textwrap.indent(text, "// " * wants_source), flush=True)
+
+    engine = problem.engine()
+    device = internals.describe_gpu(engine) if engine.kind == "gpu" else "the reference engine"
+    say(f"{problem}\non {device}")
+    try:
+        pd = problem.primitive_desc(engine)
+    except dnnl.Error as error:
+        say(f"{error}\n")
+        return False
+    say(pd.explain())
+    for source in internals.kernel_sources(pd):
+        used = internals.resources(source, engine)
+        say(
+            f"  kernel {used.kernel}: {used.registers} registers, {used.stack} bytes of stack,"
+            f" spills {used.spill_stores} bytes and reloads {used.spill_loads}"
+        )
+        if wants_source:
+            print(source)
+    print()
+    return True

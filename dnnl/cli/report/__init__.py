@@ -1,0 +1,1 @@
+"""`dnnl report`: sums up a verbose log."""

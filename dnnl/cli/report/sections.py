@@ -1,0 +1,95 @@
+"""The report's tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dnnl.cli.report.fields import Fields
+from dnnl.cli.report.ledger import Entry, Ledger
+from dnnl.cli.report.repro import Repro, repro
+from dnnl.cli.report.totals import Totals
+from dnnl.cli.terminal import print_table
+
+
+def print_report(totals: Totals, top: int) -> None:
+    _time_by_primitive(totals)
+    _slowest(totals, top)
+    _declines(totals.declines, top)
+    errors = totals.errors.ranked()
+    rows = [(f"{each.count:,}", each.key) for each in errors[:top]]
+    _table(_title("Errors", totals.errors, top), (">times", "message"), rows)
+    if not totals.executions.ranked():
+        print("\nThe log times no execution; for those, set ONEDNN_VERBOSE=profile,dispatch.")
+
+
+def _time_by_primitive(totals: Totals) -> None:
+    executions = {each.key: each for each in totals.executions.ranked()}
+    creations = {each.key: each for each in totals.creations.ranked()}
+    whole = sum(each.milliseconds for each in executions.values())
+    rows = []
+    for key in executions | creations:
+        run, made = (each.get(key, Entry(key, "")) for each in (executions, creations))
+        share = f"{run.milliseconds / whole:.1%}" if whole else "-"
+        times = f"{run.count:,}", _number(run.milliseconds), share
+        rows.append((*key.split(",")[::-1], *times, f"{made.count:,}", _number(made.milliseconds)))
+    columns = "primitive", "engine", ">calls", ">total ms", ">share", ">created", ">create ms"
+    _table("Time by primitive", columns, rows)
+
+
+def _slowest(totals: Totals, top: int) -> None:
+    rows, problems = [], []
+    for rank, entry in enumerate(totals.problems.ranked()[:top], 1):
+        fields = Fields(*entry.key.split(","))
+        line, mean = repro(fields), entry.milliseconds / entry.count
+        rate = _number(line.bytes_moved / mean / 1e6) if line.bytes_moved and mean else "-"
+        times = f"{entry.count:,}", _number(entry.milliseconds), _number(mean), rate
+        rows.append((str(rank), fields.primitive, fields.implementation, *times))
+        problems.append((rank, fields, line))
+    columns = ">#", "primitive", "implementation", ">calls", ">total ms", ">mean ms", ">GB/s"
+    _table(_title("Slowest problems", totals.problems, top), columns, rows)
+    _commands(problems)
+
+
+def _declines(declines: Ledger, top: int) -> None:
+    rows, problems = [], []
+    for rank, entry in enumerate(declines.ranked()[:top], 1):
+        rows.append((str(rank), f"{entry.count:,}", *entry.key.split(",", 2)))
+        if entry.example:
+            fields = Fields(*entry.example.split(","))
+            problems.append((rank, fields, repro(fields)))
+    columns = ">#", ">times", "primitive", "implementation", "reason"
+    _table(_title("Why implementations declined", declines, top), columns, rows)
+    _commands(problems)
+
+
+def _commands(problems: Iterable[tuple[int, Fields, Repro]]) -> None:
+    """Each once, outside the table and on a line of its own, so that it can be copied."""
+    ranks: dict[tuple[str, str], list[str]] = {}
+    for rank, fields, line in problems:
+        logged = "# " + " ".join(filter(None, (fields.primitive, *fields[3:])))
+        ranks.setdefault((line.note, line.command or logged), []).append(str(rank))
+    if ranks:
+        print()
+    for (note, command), numbers in ranks.items():
+        print(_printable(f"# {', '.join(numbers)}{f' ({note})' if note else ''}"))
+        print(_printable(command))
+
+
+def _title(name: str, ledger: Ledger, top: int) -> str:
+    if not ledger.is_exact:
+        return f"{name} (too many to track, so rare ones may be missing or undercounted)"
+    count = len(ledger.ranked())
+    return f"{name} ({top} of {count:,})" if count > top else name
+
+
+def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        print_table(title, columns, (list(map(_printable, row)) for row in rows))
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def _printable(text: str) -> str:
+    """A log may hold anything, including what a terminal would obey."""
+    return re.sub("[^ -~]", "?", text)

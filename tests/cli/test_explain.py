@@ -1,0 +1,83 @@
+"""`dnnl explain`."""
+
+import re
+from functools import partial
+
+import pytest
+
+import dnnl
+from dnnl.cli import internals
+from dnnl.engines.cuda.compiler import compile_source
+
+
+@pytest.fixture
+def explain(command):
+    return partial(command, "explain")
+
+
+def test_it_prints_the_descriptors_explanation(explain, cpu):
+    md = dnnl.MemoryDesc((2, 3), "f32")
+    expected = dnnl.Sum.PrimitiveDesc(cpu, None, [1] * 9, [md] * 9).explain()
+    code, lines, errors = explain("--engine=cpu --sum --inputs=9 --scales=1 2x3")
+    assert (code, errors) == (0, "")
+    assert "\n".join(lines[2:-1]) == expected
+
+
+def test_arch_plans_and_compiles_for_an_absent_gpu(explain):
+    before = dnnl.Engine.count("gpu")
+    code, lines, _ = explain("--arch=sm_80 --reorder --cross-engine=cpu2gpu --dtag=ba 512x512")
+    assert (code, lines[1]) == (0, "on A100, sm_80, 108 multiprocessors")
+    assert any("cuda:cross_engine: chosen" in line for line in lines)
+    registers = re.fullmatch(r"  kernel dnnl_tiled_map: (\d+) registers, .*", lines[-2])[1]
+    assert 8 <= int(registers) <= 255
+    assert dnnl.Engine.count("gpu") == before
+
+
+def test_source_is_a_file_that_compiles(explain):
+    code, lines, _ = explain("--sum 4096 --source --arch=sm_87:16")
+    assert (code, lines[1]) == (0, "// on any card, sm_87, 16 multiprocessors")
+    assert b"dnnl_vector_map" in compile_source("\n".join(lines), 87)[0]
+
+
+def test_spills_are_read_from_the_compiler():
+    source = """
+    extern "C" __global__ void __launch_bounds__(1024, 2) dnnl_crowded(volatile float* x) {
+        float held[64];
+        for (int i = 0; i < 64; ++i) held[i] = x[i];
+        for (int i = 0; i < 64; ++i) x[i] = held[63 - i];
+    }"""
+    with internals.offline_gpu(90, None):
+        used = internals.resources(source, dnnl.Engine("gpu"))
+    assert (used.kernel, used.registers) == ("dnnl_crowded", 32)
+    assert min(used.stack, used.spill_stores, used.spill_loads) >= 32 * 4
+
+
+def test_the_absent_gpu_runs_nothing():
+    with internals.offline_gpu(90, None), pytest.raises(dnnl.DeviceError, match="runs nothing"):
+        dnnl.Memory(dnnl.MemoryDesc((2,), "f32"), dnnl.Engine("gpu"))
+
+
+def test_a_refused_problem_gives_its_reasons_and_the_next_one_follows(explain):
+    code, lines, _ = explain("--engine=cpu --sum --attr-post-ops=relu, 2")
+    assert code == 1
+    assert "  ref:any: unsupported post-ops: sum takes no eltwise post-op" in lines
+    assert any(line.startswith("  ref:any: chosen") for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--arch=hopper --sum 2", "expected --arch=sm_NN"),
+        ("--arch sm_90 --sum 2", "expected --arch=sm_NN"),
+        ("--arch=sm_87 --sum 2", "as in --arch=sm_87:64"),
+        ("--arch=sm_11:4 --sum 2", "cannot compile for sm_11"),
+        ("--arch=sm_80 --arch=sm_90 --sum 2", "one --arch"),
+        ("--arch=sm_90 --engine=cpu --sum 2", "--engine=cpu has none"),
+        ("--source --engine=cpu --sum 2", "has no CUDA"),
+        ("--arch=sm_90 --sum", "see `dnnl explain --help`"),
+    ],
+)
+def test_a_usage_error_says_what_to_write(explain, arguments, message):
+    code, _, errors = explain(arguments)
+    assert code == 2
+    assert message in errors
