@@ -1,7 +1,11 @@
 """oneDNN's programming model in Python, on NVIDIA GPUs and on a NumPy reference engine.
 
-The names in `__all__` are the public API. The submodules are private, except `post_ops`.
+The names in `__all__` are the public API. The submodules are private, except `ops`, `post_ops`
+and `torch`.
 """
+
+import importlib as _importlib
+import typing as _typing
 
 from dnnl import engines as _engines
 from dnnl import post_ops
@@ -54,11 +58,24 @@ __all__ = [
     "Sum",
     "UnimplementedError",
     "cache_info",
+    "ops",
     "post_ops",
     "set_primitive_cache_capacity",
     "set_verbose",
     "verbose",
 ]
+
+if _typing.TYPE_CHECKING:
+    from dnnl import ops
+    from dnnl import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        # Both are built on the names above, and `torch` imports PyTorch.
+        if name in ("ops", "torch"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 _engines.register_all()
 

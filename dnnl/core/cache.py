@@ -64,6 +64,7 @@ def _initial_capacity() -> int:
 
 choices: "LruCache[Choice]" = LruCache(_initial_capacity())
 programs: "LruCache[Program]" = LruCache(_initial_capacity())
+on_resize: list[Callable[[], None]] = []  # for caches that share the capacity
 _compilations = 0
 _compilations_lock = threading.Lock()
 
@@ -97,3 +98,5 @@ def set_primitive_cache_capacity(n: int) -> None:
     capacity = as_int_between("capacity", n, 0, 2**63 - 1)
     choices.resize(capacity)
     programs.resize(capacity)
+    for trim in on_resize:
+        trim()

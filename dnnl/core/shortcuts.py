@@ -1,0 +1,50 @@
+"""What a layer that keeps its own primitives, as `dnnl.ops` does, needs from the framework."""
+
+import threading
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from dnnl.core import cache, dispatch, verbose
+from dnnl.core.primitive_desc import PrimitiveDesc
+
+T = TypeVar("T")
+
+# The last item is replaced whenever the verbose flags change.
+verbose_settings = verbose.logs
+# Descriptors made within print no verdicts, so that `announce` can decide.
+unannounced = dispatch.nesting
+
+_announced: WeakKeyDictionary[object, set[PrimitiveDesc]] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+class Shortcuts(Generic[T]):
+    """A plain dict to read, no larger than the primitive cache. The oldest entry goes first."""
+
+    def __init__(self) -> None:
+        self.entries: dict[Hashable, T] = {}
+        cache.on_resize.append(self._trim)
+
+    def add(self, key: Hashable, value: T) -> None:
+        with _lock:
+            self.entries[key] = value
+        self._trim()
+
+    def _trim(self) -> None:
+        with _lock:
+            while len(self.entries) > cache.programs.capacity:
+                del self.entries[next(iter(self.entries))]
+
+
+def announce(pd: PrimitiveDesc) -> object:
+    """Prints the verdicts, once for each verbose setting that wants them. Returns the setting."""
+    setting = verbose_settings[-1]
+    if setting.wants("dispatch", pd._kind):
+        with _lock:
+            seen = _announced.setdefault(setting, set())
+            is_new = pd not in seen
+            seen.add(pd)
+        if is_new:
+            pd._log_verdicts()
+    return setting

@@ -1,0 +1,164 @@
+"""Runs an operation on arrays. A repeated call is a lookup, an allocation and an `execute`."""
+
+import numbers
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dnnl import Engine, InvalidArgumentsError, Memory, MemoryDesc
+from dnnl.core.shortcuts import Shortcuts, announce, unannounced, verbose_settings
+from dnnl.ops.libraries import Library, Signer, library_of
+from dnnl.ops.plans import Operand, Operation, Plan, Request
+
+_signers: dict[type, Signer] = {}
+
+
+class _Given(NamedTuple):
+    """One of the caller's arrays, examined."""
+
+    name: str
+    array: Any
+    library: Library
+    engine: Engine
+    operand: Operand
+
+
+class _Call:
+    """All that calls share when their arrays differ only in address and contents."""
+
+    def __init__(self, plan: Plan, inputs: Sequence[_Given], out: _Given | None) -> None:
+        library, engine = inputs[0].library, inputs[0].engine
+        self.pd = plan.pd
+        self.announced_to = announce(plan.pd)
+        self.first_input, *self.other_inputs = plan.inputs
+        self.current_stream = library.stream_finder(engine)
+        self.results: list[tuple[int, Any]] = []  # with an allocator, or None for `out`
+        self.views: list[tuple[int, Callable[[Any], Any]]] = []
+        self.finishers: list[tuple[int, Callable[[Any], Any]]] = []
+        for arg, given in zip(plan.inputs, inputs, strict=True):
+            self._view_if_needed(arg, given.operand.desc.dims, given.library, engine)
+        library = out.library if out else library
+        for index, (arg, shape) in enumerate(plan.results.items()):
+            desc = self._desc(arg).reshape(shape or (1,))
+            self.results.append((arg, None if out else library.allocator(shape, desc, engine)))
+            self._view_if_needed(arg, desc.dims, library, engine)
+            if finish := library.finisher(shape, out is not None):
+                self.finishers.append((index, finish))
+        self.primitive = plan.primitive(plan.pd)
+
+    def _desc(self, arg: int) -> MemoryDesc:
+        desc = self.pd.arg_desc(arg)
+        assert desc is not None
+        return desc
+
+    def _view_if_needed(self, arg: int, dims: object, library: Library, engine: Engine) -> None:
+        if (desc := self._desc(arg)).dims != dims:
+            self.views.append((arg, library.viewer(desc, engine)))
+
+
+_calls: Shortcuts[_Call] = Shortcuts()
+_known = _calls.entries
+
+
+def run(
+    operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, *others: Any
+) -> Any:
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(run)(operation, options, dtype, out, x, *others)
+    try:
+        call = _known[_key(operation, options, dtype, out, x, others)]
+    except (KeyError, TypeError, RuntimeError, InvalidArgumentsError):
+        call = None  # new, or wrong: the slow way explains which
+    if call is None:
+        call, arrays = _prepare(operation, options, dtype, out, (x, *others))
+        x, others = arrays[0], arrays[1:]
+    if call.announced_to is not verbose_settings[-1]:
+        call.announced_to = announce(call.pd)
+    args = {call.first_input: x}
+    if others:
+        args.update(zip(call.other_inputs, others))  # noqa: B905 (a keyword doubles its time)
+    results = []
+    for arg, allocate in call.results:
+        args[arg] = result = allocate() if out is None else out
+        results.append(result)
+    for arg, view in call.views:
+        args[arg] = view(args[arg])
+    call.primitive.execute(call.current_stream(), args)
+    for index, finish in call.finishers:
+        results[index] = finish(results[index])
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _key(
+    operation: Operation,
+    options: tuple[Any, ...],
+    dtype: Any,
+    out: Any,
+    x: Any,
+    others: Sequence[Any],
+) -> Hashable:
+    target = None if out is None else _signers[type(out)](out)
+    key = operation, options, dtype, target, _signers[type(x)](x)
+    return (*key, *[_signers[type(each)](each) for each in others]) if others else key
+
+
+def _prepare(
+    operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, arrays: tuple[Any, ...]
+) -> tuple[_Call, tuple[Any, ...]]:
+    """The call, and its inputs as arrays."""
+    inputs = [_examine(operation.name(index), array) for index, array in enumerate(arrays)]
+    target = None if out is None else _examine_out(out)
+    first, arrays = inputs[0], tuple(given.array for given in inputs)
+    for given in (*inputs, target or first):
+        _require_together(first, given)
+    try:
+        data_type = None if dtype is None else MemoryDesc((1,), dtype).data_type
+    except InvalidArgumentsError as error:
+        raise InvalidArgumentsError(str(error).replace("data_type", "dtype", 1)) from None
+    operands = [given.operand for given in inputs]
+    destination = target.operand if target else None
+    request = Request(first.engine, operands, destination, data_type, first.library.usual_type)
+    with unannounced():
+        plan = operation.plan(request, *options)
+    key = _key(operation, options, dtype, out, arrays[0], arrays[1:])
+    if (call := _known.get(key)) is None:  # a list reaches here every time
+        call = _Call(plan, inputs, target)
+        _calls.add(key, call)
+    return call, arrays
+
+
+def _examine(name: str, array: Any) -> _Given:
+    try:
+        if isinstance(array, list | tuple | range | numbers.Number | np.generic):
+            array = np.asarray(array)
+        library = library_of(array)
+        signature = _signers.setdefault(type(array), library.signer())
+        if library.traces:
+            signature(array)
+        memory = Memory.from_array(array)
+        signature(array)
+    except (ValueError, TypeError, RuntimeError) as error:
+        reason = str(error).removeprefix("array: ")
+        raise InvalidArgumentsError(f"{name}: {reason}") from error
+    return _Given(name, array, library, memory.engine, Operand(tuple(array.shape), memory.desc))
+
+
+def _examine_out(out: Any) -> _Given:
+    given = _examine("out", out)
+    if given.array is not out:
+        raise InvalidArgumentsError(f"out: expected an array to fill, got a {type(out).__name__}")
+    if str(out.dtype).endswith("bool"):
+        raise InvalidArgumentsError("out: expected an array of numbers, got one of bool")
+    return given
+
+
+def _require_together(first: _Given, other: _Given) -> None:
+    # On a GPU, one library could reuse its array's memory while the other's stream still reads it.
+    same_library = first.library is other.library or first.engine.kind == "cpu"
+    if first.engine != other.engine or not same_library:
+        raise InvalidArgumentsError(
+            f"{other.name}: expected a {first.library.name} array on {first.engine}, as"
+            f" {first.name} is, got a {other.library.name} array on {other.engine}"
+        )

@@ -1,0 +1,228 @@
+"""What differs between array libraries: telling arrays apart, allocating, viewing, streams.
+
+Most methods return a callable, which is made once for a problem and then run at every call.
+"""
+
+import reprlib
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache, partial
+from operator import attrgetter, methodcaller
+from typing import Any
+
+import numpy as np
+
+from dnnl import DataType, Engine, InvalidArgumentsError, Memory, MemoryDesc, Stream
+from dnnl.ops.plans import Shape
+
+Signer = Callable[[Any], Hashable]
+
+
+class Library(ABC):
+    name: str
+    traces = False  # whether an array may be a placeholder, which only `signer` can explain
+
+    @abstractmethod
+    def signer(self) -> Signer:
+        """Gives equal values only for arrays of one class, shape, layout, type and device."""
+
+    @abstractmethod
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+        """Makes an array of `shape`, with the type and the dense layout of `desc`."""
+
+    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        """Views an array as `desc`, which only adds dims of 1 to it."""
+        return methodcaller("reshape", desc.dims)
+
+    def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
+        """Finds the library's current stream."""
+        stream = Stream(engine)
+        return lambda: stream
+
+    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
+        """Turns what was written into the result, if there is anything to do."""
+        return None
+
+    def usual_type(self, data_type: DataType) -> DataType:
+        return data_type
+
+
+class _NumPy(Library):
+    name = "NumPy"
+
+    def signer(self) -> Signer:
+        return attrgetter("__class__", "shape", "strides", "dtype")
+
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+        return _in_axis_order(np.empty, shape, desc)
+
+    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return lambda array: np.asarray(array).reshape(desc.dims)  # a matrix would stay 2-D
+
+
+class _CuPy(Library):
+    name = "CuPy"
+
+    def signer(self) -> Signer:
+        return attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
+
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+        import cupy
+
+        if desc.data_type in (DataType.f8_e4m3, DataType.f8_e5m2):
+            raise InvalidArgumentsError(f"dtype: CuPy has no arrays of {desc.data_type}")
+        allocate = _in_axis_order(cupy.ndarray, shape, desc)
+        if Engine.count("gpu") == 1:
+            return allocate
+
+        def allocate_on_its_device() -> Any:
+            if cupy.cuda.runtime.getDevice() == engine.index:
+                return allocate()
+            with cupy.cuda.Device(engine.index):
+                return allocate()
+
+        return allocate_on_its_device
+
+    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return methodcaller("reshape", *desc.dims)
+
+
+class _PyTorch(Library):
+    name = "PyTorch"
+
+    def signer(self) -> Signer:
+        import torch
+        from torch.autograd import forward_ad
+
+        def signature(tensor: Any) -> tuple[Any, ...]:
+            if tensor.requires_grad and torch.is_grad_enabled():
+                message = "dnnl.ops would lose this tensor's gradient; use dnnl.torch, or detach()"
+                raise InvalidArgumentsError(message)
+            if forward_ad._current_level >= 0:
+                refuse_tangent(tensor)
+            return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+
+        return signature
+
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+        import torch
+
+        device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
+        dtype = getattr(torch, _numpy_type(desc.data_type).name)
+        strides = desc.strides if shape else ()
+        return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
+
+    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return methodcaller("view", *desc.dims)
+
+    def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
+        return super().stream_finder(engine) if engine.kind == "cpu" else _torch_streams(engine)
+
+    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
+        import torch
+
+        def mark_as_changed(out: Any) -> Any:
+            torch.autograd.graph.increment_version(out)  # a backward pass may have saved it
+            return out
+
+        return mark_as_changed if is_out else None
+
+
+class _Jax(Library):
+    """JAX shows no stream to order its allocator with, so a call waits for its own work."""
+
+    name = "JAX"
+    traces = True
+
+    def signer(self) -> Signer:
+        import jax
+
+        def signature(array: Any) -> Hashable:
+            if isinstance(array, jax.core.Tracer):
+                raise InvalidArgumentsError("dnnl.ops cannot run inside jit, grad or vmap")
+            if len(array.devices()) > 1:
+                raise InvalidArgumentsError("expected an array on one device, got a sharded one")
+            return array.shape, array.dtype, array.sharding, self.usual_type(DataType.s64)
+
+        return signature
+
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+        if self.usual_type(desc.data_type) != desc.data_type:
+            raise InvalidArgumentsError(f"dtype: JAX needs jax_enable_x64 for {desc.data_type}")
+        # JAX reads an axis order even into the strides of dims of 1.
+        return partial(Memory, MemoryDesc(desc.dims, desc.data_type), engine)
+
+    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return partial(Memory, desc, engine)
+
+    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
+        import jax
+
+        def to_jax(memory: Memory) -> Any:
+            if not memory.desc.size:
+                kind, index = memory.engine.kind, memory.engine.index
+                device = jax.local_devices(backend=kind)[index]
+                return jax.device_put(memory.numpy(), device)
+            array = jax.dlpack.from_dlpack(memory).reshape(shape)
+            if memory.engine.kind == "cpu":
+                return array
+            # JAX lets go of borrowed memory while its kernels may still be reading it.
+            return jax.numpy.array(array, copy=True).block_until_ready()
+
+        return None if is_out else to_jax
+
+    def usual_type(self, data_type: DataType) -> DataType:
+        import jax
+
+        narrower = {DataType.s64: DataType.s32, DataType.f64: DataType.f32}
+        return data_type if jax.config.jax_enable_x64 else narrower.get(data_type, data_type)
+
+
+_BY_CLASS = {
+    ("numpy", "ndarray"): _NumPy(),
+    ("cupy", "ndarray"): _CuPy(),
+    ("torch", "Tensor"): _PyTorch(),
+    ("jax", "Array"): _Jax(),
+}
+
+
+def library_of(array: Any) -> Library:
+    for (module, name), library in _BY_CLASS.items():
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return library
+    given = f"{type(array).__name__} {reprlib.repr(array)}"
+    raise InvalidArgumentsError(f"expected a NumPy, CuPy, PyTorch or JAX array, got {given}")
+
+
+def refuse_tangent(tensor: Any) -> None:
+    """PyTorch would take a missing forward-mode derivative for zero."""
+    from torch.autograd import forward_ad
+
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        raise InvalidArgumentsError("dnnl has no forward-mode gradients")
+
+
+@cache
+def _numpy_type(data_type: DataType) -> np.dtype[Any]:
+    return Memory(MemoryDesc((0,), data_type), Engine("cpu")).numpy().dtype
+
+
+def _in_axis_order(empty: Callable[..., Any], shape: Shape, desc: MemoryDesc) -> Callable[[], Any]:
+    dtype, strides = _numpy_type(desc.data_type), desc.strides or ()
+    if desc == MemoryDesc(desc.dims, desc.data_type):
+        return partial(empty, shape, dtype)
+    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+    stored = tuple(shape[axis] for axis in order)
+    back = tuple(map(order.index, range(len(shape))))
+    return lambda: empty(stored, dtype).transpose(back)
+
+
+@cache
+def _torch_streams(engine: Engine) -> Callable[[], Stream]:
+    import torch
+
+    # torch.cuda.current_stream takes as long as a kernel launch.
+    current_handle, index = torch._C._cuda_getCurrentRawStream, engine.index
+    stream_of = lru_cache(maxsize=128)(partial(Stream, engine))
+    return lambda: stream_of(current_handle(index))

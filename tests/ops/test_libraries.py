@@ -1,0 +1,181 @@
+"""Each library's arrays go in as they are, and the same kind comes out."""
+
+import numpy as np
+import pytest
+
+from dnnl import InvalidArgumentsError, ops
+
+from .libraries import BF16, EVERY, STRIDED, assert_same, give, permuted, ramp, take
+
+SLOPES = np.array([0.5, -2, 0.25], "f")
+
+
+@pytest.mark.parametrize("library", EVERY)
+def test_every_function_returns_the_kind_it_was_given(library):
+    host, slopes = ramp(2, 3, 4), SLOPES[:, None]
+    x, weights = give(library, host), give(library, SLOPES)
+    for _ in range(2):  # planned, then cached
+        diff_src, diff_weights = ops.prelu_backward(x, weights, x)
+        for result, expected in [
+            (ops.sum(x, (0, -1)), host.sum((0, -1))),
+            (ops.sum(x), host.sum()),
+            (ops.mean(x, 2, keepdims=True), host.mean(2, keepdims=True)),
+            (ops.max(x, 1), host.max(1)),
+            (ops.min(x, 1), host.min(1)),
+            (ops.prod(x, 2), host.prod(2)),
+            (ops.norm(x, 1, 2), abs(host).sum(2)),
+            (ops.add_n([x, x], [2, 0.5]), 2.5 * host),
+            (ops.prelu(x, weights), np.where(host > 0, host, host * slopes)),
+            (diff_src, np.where(host > 0, host, host * slopes)),
+            (diff_weights, (np.minimum(host, 0) ** 2).sum((0, 2))),
+            (ops.reorder(x, dtype="bf16"), host.astype(BF16)),
+        ]:
+            assert type(result) is type(x)
+            assert result.device == x.device
+            assert_same(result, expected)
+
+
+@pytest.mark.parametrize("library", STRIDED)
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: permuted(x, (2, 0, 1)), lambda x: x[1:, :, 1::2], lambda x: x[:, None, 1]],
+    ids=["transposed", "stepped", "indexed"],
+)
+def test_views_as_inputs_and_as_out(library, view):
+    host = ramp(4, 3, 6)
+    x, target = view(give(library, host)), give(library, np.zeros_like(host))
+    assert_same(ops.sum(x, 1), view(host).sum(1))
+    assert_same(ops.add_n([x, x]), 2 * view(host))
+    out = view(target)[:, 0]
+    assert ops.sum(x, 1, out=out) is out
+    expected = np.zeros_like(host)
+    view(expected)[:, 0] = view(host).sum(1)
+    assert_same(target, expected)
+
+
+@pytest.mark.parametrize("library", ["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_flipped_arrays(library):
+    host = ramp(4, 3)
+    x, weights = give(library, host)[::-1, ::-1], give(library, SLOPES)[::-1]
+    assert_same(ops.prelu(x, weights), np.where(host > 0, host, host * SLOPES)[::-1, ::-1])
+    assert_same(ops.max(x, 0), host.max(0)[::-1])
+
+
+@pytest.mark.parametrize("library", STRIDED)
+def test_results_keep_the_axis_order_of_x_but_reorder_is_row_major(library):
+    def is_row_major(array):
+        return array.is_contiguous() if hasattr(array, "permute") else array.flags.c_contiguous
+
+    x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
+    weights, row_major = give(library, SLOPES), ops.reorder(x)
+    assert is_row_major(row_major)
+    assert_same(row_major, take(x))
+    diff_src, _ = ops.prelu_backward(x, weights, row_major)
+    for result in (ops.prelu(x, weights), ops.add_n([x, row_major]), diff_src):
+        assert is_row_major(permuted(result, (0, 2, 3, 1)))
+    assert is_row_major(permuted(ops.sum(x, 2), (0, 2, 1)))
+
+
+@pytest.mark.parametrize("library", EVERY)
+def test_scalars_and_empty_arrays(library):
+    scalar, empty = give(library, np.float32(-3)), give(library, np.zeros((0, 3), "f"))
+    assert_same(ops.sum(scalar, keepdims=True), np.float32(-3))
+    assert_same(ops.prelu(scalar, give(library, SLOPES[:1])), np.float32(-1.5))
+    assert_same(ops.max(empty, 0), np.full(3, -np.inf, "f"))
+    assert_same(ops.sum(empty, 1), np.zeros(0, "f"))
+    diff_src, diff_weights = ops.prelu_backward(empty, give(library, SLOPES), empty)
+    assert_same(diff_src, np.zeros((0, 3), "f"))
+    assert_same(diff_weights, np.zeros(3, "f"))
+
+
+@pytest.mark.parametrize("library", STRIDED)
+@pytest.mark.parametrize(
+    ("dtype", "total", "mean", "largest"),
+    [("?", "i8", "f4", "u1"), ("i8", "i8", "f4", "i8"), ("f8",) * 4, (BF16,) * 4],
+)
+def test_result_types(library, dtype, total, mean, largest):
+    host = ramp(3, 4, dtype=dtype)
+    x, exact = give(library, host), host.astype("f8")
+    assert_same(ops.sum(x, 1), exact.sum(1).astype(total))
+    assert_same(ops.mean(x, 1), exact.mean(1).astype(mean))
+    assert_same(ops.max(x, 1), exact.max(1).astype(largest))
+
+
+@pytest.mark.parametrize("library", EVERY)
+def test_complex_numbers_are_refused(library):
+    with pytest.raises(InvalidArgumentsError, match="x: array type: expected one of f64"):
+        ops.sum(give(library, np.ones(3, np.complex64)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("first", "second"), [("cupy", "numpy"), ("torch", "cuda"), ("cuda", "cupy")]
+)
+def test_mixed_devices_and_gpu_libraries_are_refused(first, second):
+    with pytest.raises(InvalidArgumentsError, match=r"weights: expected a \w+ array on .pu:0"):
+        ops.prelu(give(first, ramp(2, 3)), give(second, SLOPES))
+
+
+def test_libraries_mix_on_the_host_and_the_first_decides():
+    x = give("torch", ramp(2, 3))
+    assert type(ops.prelu(x, [0.5, 1, 2])) is type(x)
+    assert_same(ops.add_n([ramp(2, 3), x]), 2 * ramp(2, 3))
+
+
+def test_a_tensor_whose_gradient_would_be_lost_is_refused_even_when_cached():
+    torch = pytest.importorskip("torch")
+    x = torch.nn.Parameter(torch.ones(3))
+    with torch.no_grad():
+        assert ops.sum(x).item() == 3
+    with pytest.raises(InvalidArgumentsError, match=r"x: .*gradient; use dnnl.torch"):
+        ops.sum(x)
+    with pytest.raises(InvalidArgumentsError, match=r"out: .*gradient"):
+        ops.reorder(torch.zeros(3), out=x)
+    assert ops.sum(x.detach()).item() == 3
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(InvalidArgumentsError, match="gradient"):
+        ops.sum(forward_ad.make_dual(x.detach(), torch.ones(3)))
+
+
+def test_autograd_notices_when_out_overwrites_a_saved_tensor():
+    torch = pytest.importorskip("torch")
+    saved = torch.ones(3)
+    loss = (torch.ones(3, requires_grad=True) * saved).sum()
+    ops.reorder(torch.zeros(3), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_tensors_without_plain_data_are_refused():
+    torch = pytest.importorskip("torch")
+    with torch.inference_mode():
+        assert ops.reorder(torch.ones(2, 2), out=torch.empty(2, 2)).sum() == 4
+    for tensor in (torch.ones(2, 2).to_sparse(), torch.ones(2, 2, device="meta")):
+        with pytest.raises(InvalidArgumentsError, match="x: expected a strided tensor"):
+            ops.reorder(tensor)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 1, 4), (3, 1, 1), (2, 1, 3)])
+def test_jax_arrays_with_dims_of_one(shape):
+    x = ramp(*shape)
+    assert_same(ops.sum(give("jax", x), 1, keepdims=True), x.sum(1, keepdims=True))
+    assert_same(ops.sum(give("jax", x), 0), x.sum(0))
+
+
+def test_jax_gets_only_types_that_it_can_hold():
+    jax = pytest.importorskip("jax")
+    x = give("jax", np.full(4, 2**30, "i4"))
+    assert_same(ops.sum(x), np.int32(2**31 - 1))
+    with pytest.raises(InvalidArgumentsError, match="jax_enable_x64 for f64"):
+        ops.sum(x, dtype="f64")
+    with jax.enable_x64(True):
+        assert_same(ops.sum(x), np.int64(2**32))
+
+
+def test_jax_arrays_are_neither_written_nor_traced():
+    jax = pytest.importorskip("jax")
+    x = give("jax", ramp(2, 3))
+    with pytest.raises(InvalidArgumentsError, match="read-only"):
+        ops.sum(x, 0, out=give("jax", ramp(3)))
+    with pytest.raises(InvalidArgumentsError, match="inside jit"):
+        jax.jit(ops.sum)(x)
