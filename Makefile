@@ -64,9 +64,11 @@ $(VENV)/bin/pip:
 	done; \
 	echo "dnnl needs Python 3.11 or later on the PATH" >&2; exit 1
 
-# CuPy's builds install the same files, so the old one must go before another comes.
+# The extras cannot live together: CuPy's builds have the same files, and load the newest NVRTC.
+cuda12_PACKAGES := cupy-cuda12x nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12
+cuda13_PACKAGES := cupy-cuda13x nvidia-cuda-nvrtc nvidia-cuda-runtime
 $(STAMP)cuda12 $(STAMP)cuda13: pyproject.toml | $(VENV)/bin/pip
-	$(if $(filter-out $(CUDA),$(INSTALLED)),$(PYTHON) -m pip uninstall -qy cupy-$(INSTALLED)x)
+	$(if $(filter-out $(CUDA),$(INSTALLED)),$(PYTHON) -m pip uninstall -qy $($(INSTALLED)_PACKAGES))
 	@rm -f $(STAMP)*
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[$(CUDA),dev]'
 	@touch $@
