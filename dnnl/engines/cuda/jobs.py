@@ -51,6 +51,7 @@ class ReduceJob:
     output: int = Arg.DST
     # An argument that gets a value for every element, and its function of the term's operands.
     side: tuple[int, str] | None = None
+    kept_inputs: tuple[int, ...] = ()  # a last operand of the term that has the dims of `output`
     deterministic: bool = False
 
     @property
@@ -112,6 +113,7 @@ def prelu_backward_job(problem: PreluBackwardProblem) -> ReduceJob:
         epilogue_type=arithmetic,
         output=Arg.DIFF_WEIGHTS,
         side=(Arg.DIFF_SRC, "prelu_diff_src"),
+        kept_inputs=(Arg.WEIGHTS,),
         deterministic=problem.attr.deterministic,
     )
 

@@ -34,11 +34,11 @@ class Tuning:
     chunks_per_thread: int = 4  # of a row, so that the fold is a small part of the work
 
     sweep_blocks_per_multiprocessor: int = 4  # leaves a thread 64 registers
-    many_waves: int = 8
+    many_waves: int = 4
     full_wave: float = 0.85
     steps_per_block: int = 16
-    steps_per_storing_block: int = 32
-    interleave: bool = True
+    steps_per_storing_block: int = 8
+    min_storing_group: int = 8
     min_group: int = 4
     min_stored_row_bytes: int = 2048
     min_tile_run: int = 128
@@ -52,7 +52,8 @@ class Tuning:
     max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
     merged_values: int = 8192  # partial results that one block combines at a level of the merge
     max_fan_in: int = 1024
-    max_partials_bytes: int = 3 << 20
+    partials_bytes: int = 3 << 20
+    partials_share: float = 0.009
 
 
 @attrs.frozen

@@ -20,8 +20,9 @@ template <class F, class M> DEVICE M across_lanes(M value, u32 lanes) {
 }
 
 // Every thread must call this. For each k < count it combines read(k, j) over j < terms, with
-// 2^lanes_log2 lanes, one of which then calls emit(k, total). A lane has U reads in flight.
-template <class R, int U, class Read, class Emit>
+// 2^lanes_log2 lanes, one of which then calls emit(k, total). A lane has U reads in flight. Only
+// a HOT fold is worth the time that it takes to compile a second loop, without bounds.
+template <class R, int U, bool HOT, class Read, class Emit>
 DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     using Total = typename R::Total;
     using F = typename R::Function;
@@ -29,18 +30,20 @@ DEVICE void fold(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     _Pragma("unroll 1") for (u32 first = 0; first < count; first += THREADS >> lanes_log2) {
         const u32 k = first + (threadIdx.x >> lanes_log2);
         Total total = R::template identity<Total>();
-        // U reads at a time. In the last batch, those past the end stand for the identity.
+        // U reads at a time. In a short batch, those past the end stand for the identity.
         const auto take = [&](u32 j, bool is_whole) {
             Total values[U];
             UNROLL for (int u = 0; u < U; ++u) {
                 values[u] = R::template identity<Total>();
-                if (is_whole || j + u * lanes < terms) values[u] = read(k, j + u * lanes);
+                if (is_whole || u == 0 || j + u * lanes < terms) values[u] = read(k, j + u * lanes);
             }
             UNROLL for (int u = 0; u < U; ++u) total = F::of(total, values[u]);
         };
         u32 j = k < count ? lane : terms;
-        _Pragma("unroll 1") for (; j + (U - 1) * lanes < terms; j += U * lanes) take(j, true);
-        if (U > 1 && j < terms) take(j, false);
+        if constexpr (HOT) {
+            _Pragma("unroll 1") for (; j + (U - 1) * lanes < terms; j += U * lanes) take(j, true);
+        }
+        _Pragma("unroll 1") for (; j < terms; j += U * lanes) take(j, false);
         total = across_lanes<F>(total, lanes);
         if (k < count && lane == 0) emit(k, total);
     }

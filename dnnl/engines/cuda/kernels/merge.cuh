@@ -32,29 +32,30 @@ struct alignas(8) Unsplit {
     }
 };
 
-// Blocks leave their totals in the scratchpad, where groups of `fan_in` are combined, level by
+// Blocks leave their totals in the scratchpad, where groups of 2^fan_in_log2 are combined, level by
 // level, in an order that does not depend on who arrives when.
 struct alignas(8) OrderedMerge {
     void* scratch;
     u32* tickets;
-    u32 splits, fan_in, tickets_per_tile, slots_per_split, lanes_log2;
+    u32 splits, fan_in_log2, tickets_per_tile, slots_per_split, lanes_log2;
 
     template <class R, class FoldOwn, class Emit>
     DEVICE void run(const Share& share, FoldOwn fold_own, Emit emit) const {
         using Total = typename R::Total;
         // Volatile, since this multiprocessor's cache does not see the other blocks' writes.
         volatile Total* slots = static_cast<Total*>(scratch);
-        slots += (u64(share.tile) * splits + share.split) * slots_per_split;
+        slots += (share.tile * splits + share.split) * slots_per_split;
         fold_own([&](u32 k, Total total) { slots[k] = total; });
 
-        u32* level_tickets = tickets + u64(share.tile) * tickets_per_tile;
-        u64 distance = slots_per_split;
+        u32* level_tickets = tickets + share.tile * tickets_per_tile;
+        const u32 fan_in = 1u << fan_in_log2;
+        Index distance = slots_per_split;
         for (u32 member = u32(share.split), left = splits; left > 1;) {
-            const u32 group = member / fan_in, groups = (left + fan_in - 1) / fan_in;
+            const u32 group = member >> fan_in_log2, groups = (left + fan_in - 1) >> fan_in_log2;
             const u32 members = smaller(fan_in, left - group * fan_in);
             if (!is_last_to_arrive(level_tickets + group, members)) return;
-            slots -= member % fan_in * distance;  // to the group's first, which takes its total
-            fold<R, 12>(
+            slots -= (member & (fan_in - 1)) * distance;  // to the group's first, which takes its total
+            fold<R, 8, false>(
                 share.count, members, lanes_log2,
                 [&](u32 k, u32 j) -> Total { return slots[j * distance + k]; },
                 [&](u32 k, Total total) {

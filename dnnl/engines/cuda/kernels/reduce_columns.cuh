@@ -44,13 +44,15 @@ struct alignas(8) ReduceColumns {
             const u32 exists = Sweeper::IS_RAGGED ? first_of<V>(left) : left > 0 ? ALL<V> : 0;
             return Chunk{start + column + slide_start(slide) + top * row_stride, own & exists};
         };
-        const auto partials = sweep.template run<R, V>(own != 0, share.split, 0, 1, ~own, chunk_of);
+        const auto anchor = [&](int e) { return own >> e & 1 ? start + column + e : 0; };
+        const auto partials =
+            sweep.template run<R, V>(own != 0, share.split, 0, 1, ~own, chunk_of, anchor);
 
         Partial* const window = shared_at<Partial>(0);
         UNROLL for (int e = 0; e < V; ++e)
             if (own >> e & 1) window[skewed(u32(cell + e))] = partials[e];
         __syncthreads();
-        finish.template run<2>(share, [&](u32 k, u32 j) {
+        finish.template run<1>(share, [&](u32 k, u32 j) {
             return window[skewed(u32(kept_cell(k) + reduced_cell(j)))];
         });
     }

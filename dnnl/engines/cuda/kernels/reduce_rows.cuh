@@ -21,7 +21,8 @@ struct alignas(8) ReduceRows {
         const Share share = finish.share();
         const u32 group = 1u << group_log2, member = threadIdx.x & (group - 1);
         const u32 k = threadIdx.x >> group_log2;
-        const Index origin = output_start(share.first + k);
+        const bool active = k < share.count;
+        const Index origin = output_start(share.first + (active ? k : 0));
 
         const auto chunk_of = [&](Index item) {
             const Index row = MANY_ROWS ? chunks_per_row.quotient(item) : 0;
@@ -29,8 +30,8 @@ struct alignas(8) ReduceRows {
             const Index column = (item - row * chunks_per_row.value) * V - sweep.lead(start);
             return Chunk{start + column, Sweeper::IS_RAGGED ? within<V>(column, length) : ALL<V>};
         };
-        const auto partials =
-            sweep.template run<R, SLOTS>(k < share.count, share.split, member, group, 0, chunk_of);
+        const auto partials = sweep.template run<R, SLOTS>(active, share.split, member, group, 0,
+                                                           chunk_of, [&](int) { return origin; });
 
         Total total = partials[0];
         UNROLL for (int e = 1; e < SLOTS; ++e) total = R::Function::of(total, Total(partials[e]));

@@ -58,20 +58,20 @@ def choose_splits(job: ReduceJob, outputs: OutputTiles, steps: int, facts: Devic
     if job.side:
         splits = max(splits, steps // tuning.steps_per_storing_block)
     split_size = tiles * outputs.length * ITEM_SIZES[job.total_type]
-    splits = min(
-        splits, steps // tuning.min_steps_per_split, tuning.max_partials_bytes // split_size
-    )
+    moved = sum(desc.size for desc in job.tensors.values())
+    room = max(tuning.partials_bytes, int(moved * tuning.partials_share))
+    splits = min(splits, steps // tuning.min_steps_per_split, room // split_size)
     return max(splits, ceil_div(steps, tuning.max_steps_per_split), 1)
 
 
 def ordered_merge(job: ReduceJob, outputs: OutputTiles, splits: int, tuning: Tuning) -> Merge:
-    widest = min(max(tuning.merged_values // outputs.length, 2), tuning.max_fan_in)
-    levels = 1
-    while widest**levels < splits:
-        levels += 1
-    fan_in = next(fan_in for fan_in in range(2, widest + 1) if fan_in**levels >= splits)
+    # The fewest levels that the widest fan-in allows, then the narrowest that needs no more.
+    widest = log2(min(max(tuning.merged_values // outputs.length, 2), tuning.max_fan_in))
+    bits = log2(ceil_power_of_two(splits))
+    levels = ceil_div(bits, widest)
+    fan_in = 1 << ceil_div(bits, levels)
     tickets = sum(ceil_div(splits, fan_in**level) for level in range(1, levels + 1))
-    members = splits, fan_in, tickets, outputs.length, lanes_log2(outputs.length, fan_in)
+    members = splits, log2(fan_in), tickets, outputs.length, lanes_log2(outputs.length, fan_in)
     return Merge(
         Struct("OrderedMerge", (), Pointer(Arg.SCRATCHPAD), Pointer(COUNTERS), *members),
         splits,

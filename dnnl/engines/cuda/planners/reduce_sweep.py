@@ -5,11 +5,11 @@ from math import prod
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.implementation import require
 from dnnl.core.memory_desc import layout_of
-from dnnl.engines.cuda.expressions import function_name, inputs_of, to_struct
-from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2, round_up
+from dnnl.engines.cuda.expressions import Read, ReadSum, function_name, inputs_of, to_struct
+from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2
 from dnnl.engines.cuda.jobs import ReduceJob
 from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.finish import (
@@ -32,7 +32,7 @@ from dnnl.engines.cuda.planners.window import (
     with_strides,
 )
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
-from dnnl.engines.cuda.structs import Divisor, Index, Member, Struct
+from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, WARP, DeviceFacts, Tuning
 
 MergePlanner = Callable[[ReduceJob, OutputTiles, int, Tuning], Merge]
@@ -50,6 +50,12 @@ def widest_pack(job: ReduceJob, space: AxisSpace, tuning: Tuning) -> int:
     return min(ACCESS_BYTES // item_size, _MAX_PARTIALS_BYTES // ITEM_SIZES[job.partial_type])
 
 
+def _held(job: ReduceJob, space: Space) -> list[int]:
+    """The inputs that a thread loads once. With padding, its first position may not be real."""
+    is_padded = space.bounds(job.dims, Packing()) is not NOTHING
+    return [] if is_padded or not space.count else list(job.kept_inputs)
+
+
 def plan_ordered(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
     return _plan(job, facts, ordered_merge)
 
@@ -64,12 +70,13 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
     space, tuning = lower_reduction(job), facts.tuning
     groups = with_strides(space.groups())
     item_size, widest = space.operand(job.lead, ALIGNED).size, widest_pack(job, space, tuning)
+    swept = [arg for arg in inputs_of(job.term) if arg not in _held(job, space)]
 
     def kernel_for(placement: Placement) -> Kernel:
         lead = space.operand(job.lead, placement)
         packing = space.packing(lead, widest)
         while True:
-            unroll = unroll_for(tuning.sweep_bytes_in_flight, space, job.term, packing, placement)
+            unroll = unroll_for(tuning.sweep_bytes_in_flight, space, swept, packing, placement)
             sweep = _Sweep(job, space, space.kept(), packing, unroll, placement, merger, facts)
             along_rows = bool(groups) and groups[0].reduced
             if along_rows and _suits_rows(job, groups, packing, item_size, tuning):
@@ -133,9 +140,8 @@ class _Sweep:
 
         # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
         count, tuning = self.kept.count, self.facts.tuning
-        group = max(
-            items // max(self.unroll, tuning.chunks_per_thread), min(items, tuning.min_group)
-        )
+        least = tuning.min_storing_group if self.job.side else tuning.min_group
+        group = max(items // max(self.unroll, tuning.chunks_per_thread), min(items, least))
         group = min(ceil_power_of_two(group), THREADS)
         outputs = OutputTiles(count, count, THREADS // group)
         members: list[Member] = [
@@ -208,14 +214,15 @@ class _Sweep:
         splits = min(
             choose_splits(job, outputs, steps, self.facts), ceil_div(max(steps, 1), unroll)
         )
-        batch = unroll * items_per_step
-        if tuning.interleave:
-            walk = items, items, batch, batch * splits
-        else:
-            per_split = round_up(ceil_div(max(steps, 1), splits), unroll) * items_per_step
-            splits = max(ceil_div(items, per_split), 1)
-            walk = items, per_split, per_split, batch
         merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
+
+        def leaves(node: Read | ReadSum, arithmetic: DataType) -> Struct:
+            leaf = space.leaves(placement, packing)(node, arithmetic)
+            return (
+                Struct("Kept", (), leaf)
+                if node in [Read(arg) for arg in _held(job, space)]
+                else leaf
+            )
 
         side = Struct("NoSideOutput")
         if job.side:
@@ -224,9 +231,9 @@ class _Sweep:
             side = Struct("SideOutput", [function_name(function)], output)
         sweep = Struct(
             "Sweep",
-            (packing.size, unroll, is_ragged),
-            *map(Index, (packing.head, space.count - packing.size, *walk)),
-            to_struct(job.term, job.partial_type, space.leaves(placement, packing)),
+            (packing.size, unroll, is_ragged, bool(packing.head or space.count % packing.size)),
+            *map(Index, (packing.head, space.count - packing.size, items, splits)),
+            to_struct(job.term, job.partial_type, leaves),
             side,
             space.bounds(job.dims, packing),
         )
@@ -235,7 +242,7 @@ class _Sweep:
             family,
             Struct(geometry.name, geometry.arguments[:1], *geometry.members, sweep, finish),
             outputs.tiles * merge.splits,
-            max(space.reach, self.kept.reach),
+            max(space.reach, self.kept.reach, merge.scratch_size),
             f"{note}, {unroll} x {packing.size} elements a step, {merge.note}",
             shared_bytes,
             merge.scratch_size,

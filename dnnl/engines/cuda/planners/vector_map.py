@@ -7,7 +7,7 @@ from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import arg_name
 from dnnl.core.implementation import Declined
 from dnnl.core.memory_desc import MemoryDesc, layout_of
-from dnnl.engines.cuda.expressions import Expression, inputs_of, to_struct
+from dnnl.engines.cuda.expressions import inputs_of, to_struct
 from dnnl.engines.cuda.indexer import ceil_div, floor_power_of_two
 from dnnl.engines.cuda.jobs import MapJob
 from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
@@ -26,24 +26,25 @@ def item_sizes(space: Space, args: Iterable[int]) -> list[int]:
 
 
 def unroll_for(
-    budget: int, space: AxisSpace, expression: Expression, packing: Packing, placement: Placement
+    budget: int, space: AxisSpace, args: Iterable[int], packing: Packing, placement: Placement
 ) -> int:
     """How many packs' loads fit in `budget` bytes of registers."""
-    operands = (space.operand(arg, placement) for arg in inputs_of(expression))
+    operands = (space.operand(arg, placement) for arg in args)
     per_pack = sum(space.registers(operand, packing) for operand in operands)
     return min(floor_power_of_two(budget // per_pack), MAX_UNROLL)
 
 
 def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
     space, tuning = lower(job.tensors, job.output), facts.tuning
-    inputs = streamed(space, inputs_of(job.expression), tuning)
+    reads = inputs_of(job.expression)
+    inputs = streamed(space, reads, tuning)
     for arg in inputs:
         _require_shared_run(space, arg, tuning)
     widest = ACCESS_BYTES // max(item_sizes(space, [job.output, *inputs]))
 
     def kernels_for(placement: Placement) -> list[Kernel]:
         packing = space.packing(space.operand(job.output, placement), widest)
-        unroll = unroll_for(tuning.map_bytes_in_flight, space, job.expression, packing, placement)
+        unroll = unroll_for(tuning.map_bytes_in_flight, space, reads, packing, placement)
         return [map_kernel(job, space, packing, unroll, placement)]
 
     return KernelPlan(kernels_for, facts)

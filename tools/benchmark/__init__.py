@@ -1,0 +1,1 @@
+"""Times dnnl, PyTorch, torch.compile and CuPy on one GPU: `python -m tools.benchmark`."""

@@ -1,0 +1,88 @@
+"""The command line."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tools.benchmark import report
+
+SECTIONS = [
+    "first",
+    "host",
+    "main",
+    "random",
+    "misaligned",
+    "aspect",
+    "post_ops",
+    "atomic",
+    "small",
+    "batches",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m tools.benchmark", description=__package__)
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="a folder")
+    parser.add_argument("--compile", action="store_true", help="add torch.compile: takes minutes")
+    parser.add_argument("--suite", type=Path, help="a batch file to use as the main suite")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, metavar="SECTION",
+                        help=f"some of: {', '.join(SECTIONS)}")  # fmt: skip
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as empty:
+        # So that "first" compiles everything: ours is one cache, and the driver's another.
+        os.environ.update(DNNL_CACHE_DIR=empty, CUDA_CACHE_DISABLE="1")
+        results = _run(options)
+    text = report.markdown(results)
+    (options.out / "results.md").write_text(text, "utf-8")
+    print(text)
+    if "main" in results:
+        report.chart(results, options.out / "results.png")
+
+
+def _run(options: argparse.Namespace) -> report.Results:
+    import dnnl
+
+    try:
+        dnnl.Engine("gpu")
+        import cupy
+        import torch
+    except (dnnl.DeviceError, ImportError) as error:
+        sys.exit(f"the benchmark needs a GPU, CuPy, PyTorch and Matplotlib: {error}")
+
+    from tools.benchmark import clocks, sections, workload
+
+    problems = workload.suite(options.suite or workload.SUITES / "workloads.txt")
+    peers = [name for name in report.PEERS if options.compile or name != "torch.compile"]
+    rows = {
+        "first": lambda: sections.first_results(problems),
+        "host": sections.host_times,
+        "main": lambda: sections.against_peers(problems, peers),
+        "random": lambda: sections.alone(workload.suite(workload.SUITES / "random.txt")),
+        "misaligned": lambda: sections.alone(problems, shift=1),
+        "aspect": sections.aspect_ratios,
+        "post_ops": lambda: sections.with_post_ops(problems),
+        "atomic": lambda: sections.with_atomics(problems),
+        "small": sections.small_tensors,
+        "batches": lambda: sections.batch_sizes(problems),
+    }
+    torch.manual_seed(0)
+    versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"
+    results: report.Results = {
+        "machine": f"{torch.cuda.get_device_name()}, {versions}",
+        "copy_bandwidth": clocks.copy_bandwidth(),
+    }
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in (each for each in SECTIONS if each in options.only):
+        start = time.perf_counter()
+        results[name] = list(rows[name]())
+        (options.out / "results.json").write_text(json.dumps(results, indent=1), "utf-8")
+        print(f"{name}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return results
+
+
+if __name__ == "__main__":
+    main()

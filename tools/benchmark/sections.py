@@ -1,0 +1,153 @@
+"""The parts of the benchmark. Each returns rows for the report."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+import cupy
+import torch
+
+import dnnl
+from dnnl.cli.drivers.problem import Problem
+from tools.benchmark import peers
+from tools.benchmark.clocks import graph_time, host_time
+from tools.benchmark.measure import is_right, time_dnnl, time_peer
+from tools.benchmark.workload import Workload, parse
+
+Row = dict[str, Any]
+
+_POST_OPS = "linear:2:1+add:f32:common+relu"
+_SMALL = (
+    "--reduction --alg=sum {n}x4x256:{n}x4x1",
+    "--prelu --dir=FWD_I --stag=abx:abx {n}x16x8x8:1x16x1x1",
+    "--prelu --dir=BWD_DW --stag=abx:abx {n}x16x8x8:1x16x1x1",
+    "--sum --sdt=f32:f32 {n}x1024",
+    "--reorder --stag=abx --dtag=axb {n}x16x8x8",
+)
+
+
+def _with(problem: Problem, **options: str) -> Problem:
+    return attrs.evolve(problem, texts={**problem.texts, **options})
+
+
+def _row(workload: Workload) -> Row:
+    pool = cupy.get_default_memory_pool()
+    before = pool.used_bytes()
+    calls = workload.calls()
+    return {
+        "problem": str(workload.problem),
+        "impl": workload.pd.impl_info_str(),
+        "bytes": workload.bytes_moved,
+        "extra_bytes": (pool.used_bytes() - before) // len(calls),
+        "dnnl": time_dnnl(workload),
+    }
+
+
+def first_results(problems: Sequence[Problem]) -> Iterator[Row]:
+    """From the request to the result, for each problem that needs a kernel not yet compiled."""
+    for problem in problems:
+        workload = Workload(problem, sets=1)
+        memories, compilations = workload.memories(0), dnnl.cache_info().compilations
+        dnnl.set_primitive_cache_capacity(0)  # forgets the workload's dispatch
+        dnnl.set_primitive_cache_capacity(1024)
+        torch.cuda.synchronize()
+        start, stream = time.perf_counter(), dnnl.Stream(workload.engine)
+        problem.primitive(problem.primitive_desc(workload.engine)).execute(stream, memories)
+        stream.wait()
+        if dnnl.cache_info().compilations > compilations:
+            yield {"problem": str(problem), "dnnl": time.perf_counter() - start}
+
+
+def against_peers(problems: Sequence[Problem], names: Sequence[str]) -> Iterator[Row]:
+    for problem in problems:
+        workload = Workload(problem)
+        row = _row(workload)
+        for name in names:
+            row[name], failure = time_peer(name, workload)
+            if failure:
+                row[f"{name} failure"] = failure
+        yield row
+
+
+def alone(problems: Sequence[Problem], shift: int = 0) -> Iterator[Row]:
+    return (_row(Workload(problem, shift=shift)) for problem in problems)
+
+
+def aspect_ratios() -> Iterator[Row]:
+    """Sums over each axis of 2^i x 2^(27 - i)."""
+    shapes = [(1 << i, 1 << 27 - i) for i in range(28)]
+    return alone(
+        parse(
+            f"--reduction --sdt={data_type} --ddt={data_type} {rows}x{columns}:{kept}"
+            for data_type in ("f32", "bf16")
+            for rows, columns in shapes
+            for kept in (f"{rows}x1", f"1x{columns}")
+        )
+    )
+
+
+def _beside(problem: Problem, **options: str) -> Row:
+    return _row(Workload(_with(problem, **options))) | {"default": time_dnnl(Workload(problem))}
+
+
+def with_post_ops(problems: Sequence[Problem]) -> Iterator[Row]:
+    reductions = (each for each in problems if each.driver == "reduction")
+    return (_beside(each, **{"attr-post-ops": _POST_OPS}) for each in reductions)
+
+
+def with_atomics(problems: Sequence[Problem]) -> Iterator[Row]:
+    """The problems that are split across blocks, where the two merges differ."""
+    engine = dnnl.Engine("gpu")
+    split = (each for each in problems if "splits" in each.describe(engine)._plan.describe())
+    return (_beside(each, impl="atomic") for each in split)
+
+
+def small_tensors() -> Iterator[Row]:
+    """Tensors of 64 KB, 1 MB and 16 MB, replayed from a CUDA graph."""
+    for problem in parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL):
+        workload, stream = Workload(problem, sets=1), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            peer = partial(peers.eager(workload), *workload.tensors(0, workload.inputs))
+            row = {"dnnl": graph_time(workload.calls()[0]), "PyTorch": graph_time(peer)}
+            if not is_right(workload, workload.tensors(0, problem.outputs)):
+                raise AssertionError(f"dnnl is wrong on {problem}")
+        yield {"problem": str(problem), **row}
+
+
+def host_times() -> Iterator[Row]:
+    """What queuing a small sum over rows costs the host, each way."""
+    engine = dnnl.Engine("gpu")
+    src, dst = dnnl.MemoryDesc((64, 256), "f32"), dnnl.MemoryDesc((64, 1), "f32")
+
+    def create() -> dnnl.Reduction:
+        return dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", src, dst))
+
+    x, y, tensor = cupy.ones(src.dims, "f"), cupy.ones(dst.dims, "f"), torch.ones(src.dims).cuda()
+    bare = cupy.RawKernel('extern "C" __global__ void bare(float*, float*) {}', "bare")
+    primitive, stream = create(), dnnl.Stream(engine)
+    args = {dnnl.Arg.SRC: dnnl.Memory(src, engine), dnnl.Arg.DST: dnnl.Memory(dst, engine)}
+    bound = primitive.bind(stream, args)
+    calls = {
+        "bare RawKernel": lambda: bare((1,), (32,), (x, y)),
+        "bound call": lambda: bound(),
+        "execute": lambda: primitive.execute(stream, args),
+        "create again": lambda: create(),
+        "torch.sum": lambda: torch.sum(tensor, 1),
+        "ops.sum of a PyTorch tensor": lambda: dnnl.ops.sum(tensor, 1),
+        "ops.sum of a CuPy array": lambda: dnnl.ops.sum(x, 1),
+    }
+    return ({"problem": name, "dnnl": host_time(call)} for name, call in calls.items())
+
+
+def batch_sizes(problems: Sequence[Problem]) -> Iterator[Row]:
+    """How many kernels the first dims 1 to 1000 need, for each problem of several dims."""
+    engine = dnnl.Engine("gpu")
+    for problem in (each for each in problems if len(each.shapes[0]) > 1):
+        sources = set()
+        for batch in range(1, 1001):
+            shapes = tuple((batch if shape[0] > 1 else 1, *shape[1:]) for shape in problem.shapes)
+            sources.update(attrs.evolve(problem, shapes=shapes).describe(engine)._plan.sources())
+        yield {"problem": str(problem), "kernels": len(sources)}
