@@ -54,7 +54,10 @@ class Primitive:
             if version is None or is_current(version, self._backend, pointer):
                 for await_producer in producers:
                     await_producer(pointer)
-                self._run(launch, pointer)
+                if verbose.logs[-1].topics:
+                    self._run_observed(launch, pointer)
+                else:
+                    launch(pointer)
                 return
         launch, views, workspace = self._prepare(stream, args, private=False)
         self._caller(launch, stream)()
@@ -133,10 +136,13 @@ class Primitive:
 
     def _caller(self, launch: Launch, given: Stream, *kept_alive: object) -> Callable[[], None]:
         stream = self._own(given)
-        run, current = self._run, stream._current
+        current, logs = stream._current, verbose.logs
 
         def call() -> None:
-            run(launch, current())
+            if logs[-1].topics:
+                self._run_observed(launch, current())
+            else:
+                launch(current())
 
         call.__dict__["kept_alive"] = given, kept_alive
 
@@ -146,10 +152,7 @@ class Primitive:
 
         return call if stream is given else call_and_wait
 
-    def _run(self, launch: Launch, pointer: int) -> None:
-        if not verbose.logs[-1].topics:
-            launch(pointer)
-            return
+    def _run_observed(self, launch: Launch, pointer: int) -> None:
         kind = self._pd._kind
         try:
             with (

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import attrs
 
@@ -19,6 +19,10 @@ from dnnl.core.problem import Problem
 from dnnl.core.values import as_instance, as_int
 from dnnl.core.verbose_fields import problem_fields
 from dnnl.core.workspace import SCRATCH_ALIGNMENT
+
+# None where there is no such argument. The caller knows which there are, so, as in typeshed, Any
+# stands for None and a type checker demands no test for it.
+Queried: TypeAlias = MemoryDesc | Any
 
 
 class Request(NamedTuple):
@@ -63,38 +67,38 @@ class PrimitiveDesc:
             message = f"no {self._kind} implementation on {request.engine} accepts this:{lines}"
             raise UnimplementedError(message, reasons)
 
-    def arg_desc(self, arg: int | str) -> MemoryDesc | None:
+    def arg_desc(self, arg: int | str) -> Queried:
         """The descriptor of an execution argument, or None if the primitive has no such."""
         return self._arguments.get(as_arg(arg))
 
-    def src_desc(self, i: int = 0) -> MemoryDesc | None:
+    def src_desc(self, i: int = 0) -> Queried:
         if not 0 <= as_int("i", i) < MAX_INPUTS:
             return None
         several = self._arguments.get(Arg.MULTIPLE_SRC + i)
         return several or (self._arguments.get(Arg.SRC + i) if Arg.SRC + i <= Arg.SRC_2 else None)
 
-    def dst_desc(self) -> MemoryDesc | None:
+    def dst_desc(self) -> Queried:
         return self._arguments.get(Arg.DST)
 
-    def weights_desc(self) -> MemoryDesc | None:
+    def weights_desc(self) -> Queried:
         return self._arguments.get(Arg.WEIGHTS)
 
-    def diff_src_desc(self) -> MemoryDesc | None:
+    def diff_src_desc(self) -> Queried:
         return self._arguments.get(Arg.DIFF_SRC)
 
-    def diff_dst_desc(self) -> MemoryDesc | None:
+    def diff_dst_desc(self) -> Queried:
         return self._arguments.get(Arg.DIFF_DST)
 
-    def diff_weights_desc(self) -> MemoryDesc | None:
+    def diff_weights_desc(self) -> Queried:
         return self._arguments.get(Arg.DIFF_WEIGHTS)
 
-    def mean_desc(self) -> MemoryDesc | None:
+    def mean_desc(self) -> Queried:
         return self._arguments.get(Arg.MEAN)
 
-    def variance_desc(self) -> MemoryDesc | None:
+    def variance_desc(self) -> Queried:
         return self._arguments.get(Arg.VARIANCE)
 
-    def scratchpad_desc(self) -> MemoryDesc | None:
+    def scratchpad_desc(self) -> Queried:
         """In scratchpad mode "user", the bytes to pass as Arg.SCRATCHPAD, which may be 0."""
         return self._arguments.get(Arg.SCRATCHPAD)
 
@@ -161,7 +165,7 @@ class PrimitiveDesc:
     def _log_verdicts(self) -> None:
         for name, plan, reason, origin in self._choice:
             if plan:
-                reason, origin = f"chosen: {plan.describe()}", f"{type(plan).__module__}"
+                reason, origin = f"chosen: {plan.describe()}", verbose.place(plan.describe.__code__)
             verbose.log(
                 "create:dispatch", self._kind, self._fields(name), verbose.field(reason), origin
             )

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import CodeType
 from typing import TextIO
 
 from dnnl.core.engine import opened_backends
@@ -138,12 +139,17 @@ def field(text: object) -> str:
 def origin(error: BaseException) -> str:
     """The file and line that raised `error`, past the `require` that did it for them."""
     frames = [
-        (frame.f_code.co_filename, line)
+        (frame.f_code, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_code.co_name != "require" and _ROOT in Path(frame.f_code.co_filename).parents
     ]
-    filename, line = frames[-1]
-    return f"{Path(filename).relative_to(_ROOT).as_posix()}:{line}"
+    return place(*frames[-1])
+
+
+def place(code: CodeType, line: int | None = None) -> str:
+    """A line of the package's code, by default the function's first."""
+    path = Path(code.co_filename).relative_to(_ROOT)
+    return f"{path.as_posix()}:{line or code.co_firstlineno}"
 
 
 def log_error(topic: str, label: str, kind: str, error: BaseException) -> None:

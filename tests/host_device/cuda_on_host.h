@@ -62,9 +62,9 @@ inline int __double2int_rn(double value) { return host_round(value, int(1u << 31
 inline long long __double2ll_rn(double value) { return host_round(value, (long long)(1ull << 63)); }
 
 // Renamed, since the compiler's own declarations of these take only doubles.
-#define HOST_MATH(name)                                                                    \
-    template <class... A> float host_##name(float x, A... a) { return __builtin_##name##f(x, a...); } \
-    template <class... A> double host_##name(double x, A... a) { return __builtin_##name(x, a...); }
+#define HOST_MATH(n)                                                                            \
+    template <class... A> float host_##n(float x, A... a) { return __builtin_##n##f(x, a...); } \
+    template <class... A> double host_##n(double x, A... a) { return __builtin_##n(x, a...); }
 HOST_MATH(copysign) HOST_MATH(erfc) HOST_MATH(exp) HOST_MATH(expm1) HOST_MATH(fabs) HOST_MATH(log)
 HOST_MATH(log1p) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
 #define copysign host_copysign

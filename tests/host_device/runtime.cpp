@@ -117,7 +117,8 @@ void* host_shared_memory;
 }
 
 static Thread threads[MAX_THREADS];
-static char* const stacks = (char*)reserve(nullptr, MAX_THREADS * STACK_SIZE, PROT_READ | PROT_WRITE);
+static char* const stacks =
+    (char*)reserve(nullptr, MAX_THREADS * STACK_SIZE, PROT_READ | PROT_WRITE);
 static Context scheduler;
 static void (*kernel)(const void*);
 static const void* parameters;
@@ -151,7 +152,8 @@ static State run_warp(unsigned first, bool backwards) {
             switch_context(&scheduler, &threads[threadIdx.x].context);
         }
         for (unsigned lane = 0; lane < WARP; ++lane)
-            if (lanes[lane].state != lanes[0].state) fail("a barrier or shuffle that some lanes miss");
+            if (lanes[lane].state != lanes[0].state)
+                fail("a barrier or shuffle that some lanes miss");
         if (lanes[0].state != AT_SHUFFLE) return lanes[0].state;
         for (unsigned lane = 0; lane < WARP; ++lane)
             lanes[lane].received = lanes[(lane ^ lanes[lane].distance) % WARP].offered;
@@ -175,8 +177,8 @@ static void on_signal(int number) {
 
 // Runs the blocks in the given order. Returns what went wrong, or null.
 extern "C" const char* host_launch(void (*function)(const void*), const void* parameter_bytes,
-                                   const unsigned* blocks, size_t block_count, unsigned thread_count,
-                                   size_t shared_size, bool backwards) {
+                                   const unsigned* blocks, size_t block_count,
+                                   unsigned thread_count, size_t shared_size, bool backwards) {
     constexpr int SIGNALS[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
     struct sigaction ours = {}, previous[5];
     ours.sa_handler = on_signal;

@@ -23,6 +23,8 @@ from dnnl.primitives.reorder import ReorderProblem
 class CudaBackend(Backend):
     def __init__(self, engine: Engine, device: Device) -> None:
         self.engine, self.device = engine, device
+        # Every launch asks, so it skips a call.
+        self.current_stream = device.current_stream  # type: ignore[method-assign]
         self._implementations = implementations(engine, device.facts)
 
     def describe(self) -> str:

@@ -1,5 +1,6 @@
 """A real GPU, through CuPy."""
 
+import ctypes
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -19,10 +20,12 @@ from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.compiler import cubin_for
 from dnnl.engines.cuda.device import Device, LoadedKernel
 from dnnl.engines.cuda.disk_cache import content_key
+from dnnl.engines.cuda.platform import driver_library
 from dnnl.engines.cuda.tuning import THREADS, DeviceFacts
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
+_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _BLOCK = (THREADS,)
 
 
@@ -42,6 +45,17 @@ _raw_stream = lru_cache(maxsize=64)(_RawStream)
 def _parameter_type(size: int) -> np.dtype[np.void]:
     """CuPy passes a structured scalar by value."""
     return np.dtype([("words", np.uint64, (size // 8,))])
+
+
+@contextmanager
+def _relaxed_capture() -> Iterator[None]:
+    """Lets this thread allocate while a graph is captured, which PyTorch's capture mode forbids."""
+    mode, exchange = ctypes.c_int(_RELAXED), driver_library().cuThreadExchangeStreamCaptureMode
+    exchange(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        exchange(ctypes.byref(mode))
 
 
 class CupyDevice(Device):
@@ -112,7 +126,8 @@ class CupyDevice(Device):
                 nullcontext() if is_current else cupy.cuda.Stream.from_external(_RawStream(stream))
             ):
                 try:
-                    memory = cupy.cuda.alloc(size)
+                    with _relaxed_capture():
+                        memory = cupy.cuda.alloc(size)
                 except (MemoryError, OverflowError) as error:
                     message = f"gpu:{self._index} cannot allocate {size} bytes: {error}"
                     raise OutOfMemoryError(message) from None

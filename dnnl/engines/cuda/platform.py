@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from dnnl.core.backend import Backend, Platform
@@ -16,6 +16,12 @@ _INSTALL = (
 _OLDEST_CUPY = 14
 
 
+@cache
+def driver_library() -> ctypes.CDLL:
+    """For the few calls that CuPy has no binding for."""
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
 class CudaPlatform(Platform):
     def count(self) -> int:
         if isinstance(self._found, str):
@@ -25,7 +31,7 @@ class CudaPlatform(Platform):
     def has_hardware(self) -> bool:
         """Asks the driver itself, since CuPy may be what is missing."""
         try:
-            driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+            driver = driver_library()
         except OSError:
             return any(Path("/dev").glob("nvidia[0-9]*"))
         no_device = 100  # also what CUDA_VISIBLE_DEVICES="" gives, which deserves no warning
@@ -57,6 +63,15 @@ class CudaPlatform(Platform):
             architectures = cupy.cuda.nvrtc.getSupportedArchs()
         except (RuntimeError, OSError) as error:
             return f"the CUDA compiler NVRTC cannot be loaded ({error}); {_INSTALL}"
+        compiler, driver = (
+            cupy.cuda.nvrtc.getVersion()[0],
+            cupy.cuda.runtime.driverGetVersion() // 1000,
+        )
+        if compiler > driver:
+            return (
+                f"a CUDA {driver} driver cannot load what NVRTC {compiler} compiles; update the"
+                f" driver, or uninstall NVRTC {compiler} and {_INSTALL}"
+            )
         if count and (first := int(cupy.cuda.Device(0).compute_capability)) not in architectures:
             known = f"sm_{min(architectures)} to sm_{max(architectures)}"
             return f"this NVRTC compiles for {known} and the GPU is sm_{first}; {_INSTALL}"

@@ -12,46 +12,59 @@ LINE_BYTES = 128  # a cache line, and one pass over shared memory's banks
 
 @attrs.frozen
 class Tuning:
-    # Loads that a thread has in flight. Hiding an H100's latency takes about 40 KB for each
-    # multiprocessor; a map runs 2048 threads there, a reduction half as many.
+    """Chosen on an H100, with the benchmark's suites. Shares of copy bandwidth are from there.
+
+    They count bytes and threads for one multiprocessor, so they carry over to other cards.
+    """
+
+    # Bytes of registers that a thread has loading at once. Hiding latency takes about 32 KB for
+    # each multiprocessor, where a map runs 2048 threads and a sweep 1024.
     map_bytes_in_flight: int = 32
     sweep_bytes_in_flight: int = 96
+    sweep_blocks_per_multiprocessor: int = 4  # leaves a thread 64 registers; with fewer it spills
+    pack_steps_in_flight: int = 4
 
     # An input this many times smaller than the problem stays in cache, however it is read.
     cached_input_ratio: int = 16
-    # Below this run of bytes in common with the output, an input goes through a tile.
-    min_shared_run: int = LINE_BYTES
-    # Bytes that a tile reads and writes. Several blocks then fit a multiprocessor, so some
-    # load while others store.
-    tile_bytes: int = 32 * 1024
-    min_tile_elements: int = 1024
-
-    # The longest reduction that is staged whole, and the bytes staged by a block.
-    max_short_length: int = 256
-    staged_bytes: int = 32 * 1024
-    # Rows shorter than this waste too much of each sector to be swept one by one.
-    min_swept_row_bytes: int = 512
-    chunks_per_thread: int = 4  # of a row, so that the fold is a small part of the work
-
-    sweep_blocks_per_multiprocessor: int = 4  # leaves a thread 64 registers
-    many_waves: int = 4
-    full_wave: float = 0.85
-    steps_per_block: int = 16
-    steps_per_storing_block: int = 8
-    min_storing_group: int = 8
-    min_group: int = 4
+    # Contiguous bytes below which accesses waste DRAM bursts. An input that shares shorter runs
+    # with the output goes through a tile.
+    min_run: int = LINE_BYTES
+    # Stored rows shorter than this must not share sectors: a transpose then falls to 0.65 of copy.
     min_stored_row_bytes: int = 2048
-    min_tile_run: int = 128
-    tile_stretch: float = 1.6
-    max_halo: float = 0.34
-    max_packs_in_row: int = 4
+
+    # Bytes that a tile reads and writes. Eight blocks then fit a multiprocessor, so some load
+    # while others store.
+    tile_bytes: int = 32 * 1024
+    tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or reach min_run
+    ample_tile_run: int = 512  # with runs of this many bytes, a smaller tile is 1% faster
+    min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
+    max_halo: float = 0.34  # the share of a tile that is worth staging twice
+
+    max_short_length: int = 256  # beyond this, a tile of whole reductions has too short rows
+    staged_bytes: int = 32 * 1024  # a short reduction only reads, so it stages twice a map's share
+    max_packs_in_row: int = 4  # of one thread; its neighbours then still share its cache lines
+    # A thread takes more steps alone only if every multiprocessor has this many threads.
     max_serial_steps: int = 16
     busy_threads: int = 2048
-    pack_steps_in_flight: int = 4
+
+    min_swept_row_bytes: int = 512  # shorter rows that lie apart are swept as columns
+    chunks_per_thread: int = 4  # of a row, so that the fold is a small part of the work
+    # Threads to a row: two sectors for loads, and a whole line where they also store.
+    min_group: int = 4
+    min_storing_group: int = 8
+
+    # A split reduction runs as one wave of blocks that is this full, or else as so many waves.
+    full_wave: float = 0.85
+    many_waves: int = 4
+    steps_per_block: int = 16  # in many waves; fewer make the fold show
+    # Long-lived blocks that both load and store drift apart in memory, and lose 5%.
+    steps_per_storing_block: int = 8
     min_steps_per_split: int = 4  # fewer do not repay the merge
     max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
-    merged_values: int = 8192  # partial results that one block combines at a level of the merge
+    # One level of the merge combines so many partial results: a few batches of loads a thread.
+    merged_values: int = 8192
     max_fan_in: int = 1024
+    # Scratch for partial results: these bytes, or this share of the bytes moved.
     partials_bytes: int = 3 << 20
     partials_share: float = 0.009
 

@@ -26,7 +26,8 @@ template <int N, class T> DEVICE void start_copy(T* shared, const T* global) {
     if constexpr (sizeof(T) * N == 16) {
         const u32 target = u32(__cvta_generic_to_shared(shared));
         // Fetching whole lines into L2 serves the neighbouring tile where a row cuts one.
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(target), "l"(global));
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
+                     :: "r"(target), "l"(global));
         return;
     }
 #endif

@@ -75,7 +75,8 @@ DEVICE auto load_runs(const At& at, AddressOf address_of) {
     constexpr int V = At::SIZE, W = WIDTH < V ? WIDTH : V;
     FetchedWords<M, T, V, W> fetched = {};
     UNROLL for (int first = 0; first < V; first += W)
-        if (at.reads_any(ALL<W> << first)) fetched.words[first / W] = load_word<W>(address_of(first));
+        if (at.reads_any(ALL<W> << first))
+            fetched.words[first / W] = load_word<W>(address_of(first));
     return fetched;
 }
 

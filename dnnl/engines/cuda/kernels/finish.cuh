@@ -35,11 +35,12 @@ template <class R, class Merge, class Epilogue, class Out, class Real> struct al
     // Every thread must call this. Output k of the tile combines read(k, j) over j < terms.
     template <int U, class Read> DEVICE void run(const Share& share, Read read) const {
         using Total = typename R::Total;
-        merge.template run<R>(
-            share, [&](auto emit) { fold<R, U, (U > 1)>(share.count, terms, lanes_log2, read, emit); },
-            [&](u32 k, Total total) {
-                const ResultSite<Total> at{{share.first + k, 1}, total};
-                if (within_bounds(real, at)) output.store(at, epilogue.fetch(at)(), 1);
-            });
+        const auto fold_own = [&](auto emit) {
+            fold<R, U, (U > 1)>(share.count, terms, lanes_log2, read, emit);
+        };
+        merge.template run<R>(share, fold_own, [&](u32 k, Total total) {
+            const ResultSite<Total> at{{share.first + k, 1}, total};
+            if (within_bounds(real, at)) output.store(at, epilogue.fetch(at)(), 1);
+        });
     }
 };

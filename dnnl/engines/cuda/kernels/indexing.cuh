@@ -41,7 +41,8 @@ template <int TERMS, int RUN, int STEP> struct alignas(8) Indexer {
 
     DEVICE Index operator()(Index i) const {
         Index offset = origin + i * step();
-        UNROLL for (int t = 0; t < TERMS; ++t) offset += terms[t].period.quotient(i) * terms[t].jump;
+        UNROLL for (int t = 0; t < TERMS; ++t)
+            offset += terms[t].period.quotient(i) * terms[t].jump;
         return offset;
     }
 

@@ -51,7 +51,8 @@ struct alignas(8) OrderedMerge {
         const u32 fan_in = 1u << fan_in_log2;
         Index distance = slots_per_split;
         for (u32 member = u32(share.split), left = splits; left > 1;) {
-            const u32 group = member >> fan_in_log2, groups = (left + fan_in - 1) >> fan_in_log2;
+            const u32 group = member >> fan_in_log2;
+            const u32 groups = (left + fan_in - 1) >> fan_in_log2;
             const u32 members = smaller(fan_in, left - group * fan_in);
             if (!is_last_to_arrive(level_tickets + group, members)) return;
             slots -= (member & (fan_in - 1)) * distance;  // to the group's first, which takes its total
@@ -111,6 +112,7 @@ struct alignas(8) AtomicMerge {
         u64* const own = cells + share.first;
         fold_own([&](u32 k, Total total) { Accumulator::add(own + k, total); });
         if (!is_last_to_arrive(tickets + share.tile, splits)) return;
-        for (u32 k = threadIdx.x; k < share.count; k += THREADS) emit(k, Accumulator::take(own + k));
+        for (u32 k = threadIdx.x; k < share.count; k += THREADS)
+            emit(k, Accumulator::take(own + k));
     }
 };

@@ -22,8 +22,10 @@ struct alignas(8) ReducedPack {
         _Pragma("unroll 1") for (u32 first = 0; first < steps; first += U) {
             // A step past the end rereads the last, so that the loads need no branch.
             decltype(term.fetch(Site<V, false>{})) terms[U];
-            UNROLL for (int u = 0; u < U; ++u)
-                terms[u] = term.fetch(Site<V, false>{start + step_start(smaller(first + u, steps - 1))});
+            UNROLL for (int u = 0; u < U; ++u) {
+                const u32 step = smaller(first + u, steps - 1);
+                terms[u] = term.fetch(Site<V, false>{start + step_start(step)});
+            }
             UNROLL for (int u = 0; u < U; ++u) {
                 const auto values = terms[u]();
                 UNROLL for (int e = 0; e < V; ++e) {

@@ -32,7 +32,8 @@ DEVICE auto with_kept_held(const Apply3<F, A, B, Kept<C>>& term, Load load) {
 // Stores another function of each term's operands, as PReLU backward does for diff_src.
 template <class F, class Out> struct alignas(8) SideOutput {
     Out output;
-    template <class At, class Term> DEVICE void store(const At& at, const Term& term, u32 mask) const {
+    template <class At, class Term>
+    DEVICE void store(const At& at, const Term& term, u32 mask) const {
         output.store(at, term.template with<F>(), mask);
     }
 };
@@ -77,7 +78,8 @@ struct alignas(8) Sweep {
         });
         auto partials = splat<SLOTS>(R::template identity<typename R::Partial>());
         const Index batch = U * stride, stop = active ? items : 0;
-        _Pragma("unroll 1") for (Index item = split * batch + skip; item < stop; item += splits * batch) {
+        _Pragma("unroll 1")
+        for (Index item = split * batch + skip; item < stop; item += splits * batch) {
             // An idle slot rereads a chunk that surely exists, so that the loads need no branch.
             const auto chunk_in_slot = [&](int u) {
                 const Chunk chunk = chunk_of(item + u * stride);

@@ -27,7 +27,8 @@ struct alignas(8) TiledMap {
             TileSite<V, RAGGED> at = {};
             at.tile = blockIdx.x;
             at.row = packs_per_row.quotient(pack);
-            if (SHIFTED) at.index = start - ((output.locate(at, 0) + start + phase) & boundary_mask);
+            if (SHIFTED)
+                at.index = start - ((output.locate(at, 0) + start + phase) & boundary_mask);
             at.index += (pack - at.row * packs_per_row.value) * V;
             at.real = RAGGED ? within<V>(at.index, length) : ALL<V>;
             if (const u32 mask = at.real & within_bounds(stored, at))

@@ -25,6 +25,8 @@ from dnnl.engines.cuda.spaces import AxisSpace, Packing
 from dnnl.engines.cuda.structs import Struct
 from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceFacts
 
+_FEW_PARTS = 8  # with no more tiles along an axis, a nearly empty last one would show
+
 
 def _lower_short(job: ReduceJob, facts: DeviceFacts) -> tuple[AxisSpace, int]:
     """The space, and how many elements go into a result."""
@@ -41,20 +43,18 @@ def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
     require(not space.extents, "a kept dim is padded")
     kept, groups = space.kept(), with_strides(space.groups())
     packing = Packing(widest_pack(job, space, tuning))
-    inner = groups[0].extent if groups and groups[0].reduced else 1
+    require(kept.count > 1, "there is only one result")
+    inner = groups[0].extent if groups[0].reduced else 1
     run = gcd(inner, packing.size)
     outputs = Packing(packing.size // run)
-    # A pack of outputs must not leave its line, unless there is only the one.
     lines = of_role(groups, reduced=False)
-    is_flat = len(groups) <= 1 + (inner > 1)
-    whole_packs = (
-        run in (inner, packing.size) and (is_flat or lines[0][0] % outputs.size == 0)
-        if lines
-        else False
-    )
+    # A pack of outputs must not leave its line, unless there is only the one.
+    is_flat = len(groups) == 1 + (inner > 1)
+    fits_line = kept.count >= outputs.size if is_flat else lines[0][0] % outputs.size == 0
     source = space.operand(job.lead, ALIGNED)
+    is_aligned = space.width(source, packing) == packing.size
     require(
-        whole_packs and kept.count >= outputs.size and space.width(source, packing) == packing.size,
+        run in (inner, packing.size) and fits_line and is_aligned,
         "its rows are not whole aligned packs",
     )
     require(inner <= tuning.max_packs_in_row * run, "a row is too long for one thread")
@@ -65,7 +65,7 @@ def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
         or threads >= facts.multiprocessors * tuning.busy_threads,
         "there are too few results to give each thread its own",
     )
-    coalesced = is_flat or lines[0][0] * inner * source.size >= tuning.min_tile_run
+    coalesced = is_flat or lines[0][0] * inner * source.size >= tuning.min_run
     require(coalesced, "neighbouring threads would read far apart")
 
     def kernels_for(placement: Placement) -> list[Kernel]:
@@ -97,8 +97,7 @@ def plan_reduce_tiles(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
         sweeps = inner == length and length >= facts.tuning.min_steps_per_split * source.max_width
     else:
         sweeps = (
-            length > facts.tuning.max_serial_steps
-            and inner * source.size >= facts.tuning.min_tile_run
+            length > facts.tuning.max_serial_steps and inner * source.size >= facts.tuning.min_run
         )
     require(not sweeps or inner % source.max_width, "its rows are aligned, and faster to sweep")
     return KernelPlan(lambda placed: _tiles_kernels(job, space, length, placed, facts), facts)
@@ -109,11 +108,11 @@ def _tiles_kernels(
 ) -> list[Kernel]:
     size = space.operand(job.lead, placement).size
     outputs = tile_volume(space, facts.tuning.staged_bytes // size, facts) // length
-    while (
-        kernel := _kernel(job, _tiling(space, outputs), placement)
-    ).shared_bytes > facts.shared_bytes:
+    while True:
+        kernel = _kernel(job, _tiling(space, outputs), placement)
+        if kernel.shared_bytes <= facts.shared_bytes:
+            return with_zero_padding(job, kernel)
         outputs = outputs * 3 // 4
-    return with_zero_padding(job, kernel)
 
 
 def _tiling(space: AxisSpace, outputs: int) -> Tiling:
@@ -127,7 +126,8 @@ def _tiling(space: AxisSpace, outputs: int) -> Tiling:
             outputs //= 1 if axis.reduced else axis.extent
         else:
             parts = ceil_div(axis.extent, max(outputs, 1))
-            extents.append(outputs if parts > 8 and outputs else ceil_div(axis.extent, parts))
+            is_even_enough = parts > _FEW_PARTS and outputs
+            extents.append(outputs if is_even_enough else ceil_div(axis.extent, parts))
             outputs = 1
     return Tiling(space, extents)
 

@@ -216,22 +216,21 @@ class _Sweep:
         )
         merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
 
+        held = [Read(arg) for arg in _held(job, space)]
+
         def leaves(node: Read | ReadSum, arithmetic: DataType) -> Struct:
             leaf = space.leaves(placement, packing)(node, arithmetic)
-            return (
-                Struct("Kept", (), leaf)
-                if node in [Read(arg) for arg in _held(job, space)]
-                else leaf
-            )
+            return Struct("Kept", (), leaf) if node in held else leaf
 
         side = Struct("NoSideOutput")
         if job.side:
             arg, function = job.side
             output = space.output(space.operand(arg, placement), packing)
             side = Struct("SideOutput", [function_name(function)], output)
+        overhangs = bool(packing.head or space.count % packing.size)
         sweep = Struct(
             "Sweep",
-            (packing.size, unroll, is_ragged, bool(packing.head or space.count % packing.size)),
+            (packing.size, unroll, is_ragged, overhangs),
             *map(Index, (packing.head, space.count - packing.size, items, splits)),
             to_struct(job.term, job.partial_type, leaves),
             side,

@@ -44,23 +44,26 @@ def _tiling(
     # Odd rows of the output are best taken whole: then they adjoin, and share no sectors.
     if space.axes and space.axes[0].extent * output.size % SECTOR_BYTES:
         row = space.axes[0].extent
-        if row * tuning.min_tile_run <= volume * tuning.tile_stretch * min(sizes):
+        if row * tuning.min_run <= volume * tuning.tile_stretch * min(sizes):
             extents[0] = row
 
-    def growths() -> Iterator[tuple[float, int, int]]:
+    def growths() -> Iterator[tuple[int, int, int]]:
         for arg, run in zip(args, sizes, strict=True):
             for axis in space.order_of(arg):
                 run *= extents[axis]
                 if extents[axis] < (whole := space.axes[axis].extent):
                     grown = whole if whole <= 2.5 * extents[axis] else 2 * extents[axis]
-                    stretch = grown == whole or run < tuning.min_tile_run
+                    stretch = grown == whole or run < tuning.min_run
                     room = volume * (tuning.tile_stretch if stretch else 1)
                     if prod(extents) // extents[axis] * grown <= room:
                         yield run, axis, grown
                     break
 
     while shortest := min(growths(), default=None):
-        _, axis, extents[axis] = shortest
+        run, axis, grown = shortest
+        if run >= tuning.ample_tile_run and 3 * prod(extents) > volume:
+            break
+        extents[axis] = grown
 
     # Even out the tiles along each axis, so that the last is not nearly empty.
     for axis, count in enumerate(Tiling(space, extents).counts):

@@ -54,7 +54,7 @@ def _require_shared_run(space: AxisSpace, arg: int, tuning: Tuning) -> None:
     order = space.order_of(arg)
     run = ITEM_SIZES[space.tensors[arg].data_type]
     for own, walked in zip(order, sorted(order), strict=True):
-        if own != walked and run < tuning.min_shared_run:
+        if own != walked and run < tuning.min_run:
             raise Declined(f"{arg_name(arg)} and the output share runs of only {run} bytes")
         run *= space.axes[own].extent
 
