@@ -16,7 +16,6 @@ from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflinePlatform
 from dnnl.engines.cuda.tuning import DeviceFacts
 
 KNOWN_ARCHITECTURES = ", ".join(f"sm_{number}" for number in TYPICAL_GPUS)
-_CACHING_NVRTC = (12, 9)  # the first with a cache of its own
 _RESOURCES = re.compile(
     r"Function properties for (dnnl_\w+)\s.*?(\d+) bytes stack frame, (\d+) bytes spill stores,"
     r" (\d+) bytes spill loads.*?Used (\d+) registers",
@@ -73,12 +72,9 @@ def kernel_sources(pd: dnnl.PrimitiveDesc) -> list[str]:
 def resources(source: str, engine: dnnl.Engine) -> Resources:
     """Compiles afresh, since a cached kernel comes without the assembler's report."""
     try:
-        from cupy.cuda import nvrtc
-
         from dnnl.engines.cuda.compiler import compile_source
 
-        options = ["--ptxas-options=-v", *["--no-cache"] * (nvrtc.getVersion() >= _CACHING_NVRTC)]
-        _, log = compile_source(source, _facts(engine).architecture, *options)
+        _, log = compile_source(source, _facts(engine).architecture, "--ptxas-options=-v")
     except dnnl.Error:
         raise
     except (ImportError, OSError, RuntimeError) as error:

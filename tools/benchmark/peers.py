@@ -52,9 +52,15 @@ def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Func
     if isinstance(problem, ReductionProblem):
         reduce = _torch_reduction(workload)
         exact = rounded and not types[0].is_floating_point
-        return lambda x, *operands: [
-            _post_ops(reduce(x.to(types[0] if exact else wide)), problem, operands).to(types[0])
-        ]
+        steps = [_post_op(each) for each in problem.attr.post_ops]
+
+        def reduction(x: torch.Tensor, *operands: torch.Tensor) -> list[torch.Tensor]:
+            x = reduce(x, dtype=types[0]) if exact else reduce(x.to(wide))
+            for step in steps:
+                x = step(x, *operands)
+            return [x.to(types[0])]
+
+        return reduction
     shape, order = _reorder_view(workload)
     back = _inverse(order)
     copy = {"memory_format": torch.contiguous_format, "copy": True}
@@ -71,14 +77,13 @@ def _torch_reduction(workload: Workload) -> Callable[..., torch.Tensor]:
     return partial(function, dim=axes, keepdim=True) if axes else torch.clone
 
 
-def _post_ops(x: torch.Tensor, problem: ReductionProblem, operands: Sequence[Any]) -> torch.Tensor:
-    """The few that the benchmark uses."""
-    for post_op in problem.attr.post_ops:
-        if isinstance(post_op, post_ops.Binary):
-            x = x + operands[0]
-        else:
-            x = x.relu() if post_op.algorithm.endswith("relu") else post_op.alpha * x + post_op.beta
-    return x
+def _post_op(post_op: Any) -> Callable[..., torch.Tensor]:
+    """The few that the benchmark uses, with at most one binary operand in a chain."""
+    if isinstance(post_op, post_ops.Binary):
+        return torch.add
+    if post_op.algorithm.endswith("relu"):
+        return lambda x, *_: x.relu()
+    return lambda x, *_: post_op.alpha * x + post_op.beta
 
 
 def eager(workload: Workload) -> Function:

@@ -9,15 +9,19 @@ from dnnl.core.cache import count_compilation
 from dnnl.core.errors import DeviceError
 from dnnl.engines.cuda.disk_cache import DiskCache, content_key
 
-_FIRST_WITH_MINIMAL = (12, 4)
+# Each with the first version that has it.
+_OPTIONS = {
+    "--std=c++17": (12, 0),
+    "-default-device": (12, 0),  # or some versions take a generic lambda for host code
+    "--minimal": (12, 4),  # skips texture and runtime declarations, which take time to parse
+    "--no-cache": (12, 9),  # we have our own, and the driver's swallows the log
+}
 _disk = DiskCache()
 
 
 def _options(architecture: int) -> list[str]:
-    # --minimal leaves out texture and runtime declarations, which take time to parse.
-    minimal = ["--minimal"] if nvrtc.getVersion() >= _FIRST_WITH_MINIMAL else []
-    # Older versions take a generic lambda for host code unless told otherwise.
-    return ["--std=c++17", "-default-device", f"--gpu-architecture=sm_{architecture}", *minimal]
+    known = [option for option, first in _OPTIONS.items() if nvrtc.getVersion() >= first]
+    return [*known, f"--gpu-architecture=sm_{architecture}"]
 
 
 def compile_source(source: str, architecture: int, *extra_options: str) -> tuple[bytes, str]:
