@@ -53,6 +53,7 @@ def _run(options: argparse.Namespace) -> report.Results:
         sys.exit(f"the benchmark needs a GPU, CuPy, PyTorch and Matplotlib: {error}")
 
     from tools.benchmark import clocks, sections, workload
+    from tools.benchmark.batch_sizes import batch_sizes
 
     problems = workload.suite(options.suite or workload.SUITES / "workloads.txt")
     peers = [name for name in report.PEERS if options.compile or name != "torch.compile"]
@@ -66,7 +67,7 @@ def _run(options: argparse.Namespace) -> report.Results:
         "post_ops": lambda: sections.with_post_ops(problems),
         "atomic": lambda: sections.with_atomics(problems),
         "small": sections.small_tensors,
-        "batches": lambda: sections.batch_sizes(problems),
+        "batches": lambda: batch_sizes(problems),
     }
     torch.manual_seed(0)
     versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"

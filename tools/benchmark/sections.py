@@ -140,14 +140,3 @@ def host_times() -> Iterator[Row]:
         "ops.sum of a CuPy array": lambda: dnnl.ops.sum(x, 1),
     }
     return ({"problem": name, "dnnl": host_time(call)} for name, call in calls.items())
-
-
-def batch_sizes(problems: Sequence[Problem]) -> Iterator[Row]:
-    """How many kernels the first dims 1 to 1000 need, for each problem of several dims."""
-    engine = dnnl.Engine("gpu")
-    for problem in (each for each in problems if len(each.shapes[0]) > 1):
-        sources = set()
-        for batch in range(1, 1001):
-            shapes = tuple((batch if shape[0] > 1 else 1, *shape[1:]) for shape in problem.shapes)
-            sources.update(attrs.evolve(problem, shapes=shapes).describe(engine)._plan.sources())
-        yield {"problem": str(problem), "kernels": len(sources)}
