@@ -1,6 +1,7 @@
 """Memory objects: a descriptor, an engine and a buffer."""
 
 import itertools
+from sys import modules
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dnnl.core.host import Array
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of
 from dnnl.core.overlap import is_misaligned, overlap, overlaps_itself
+from dnnl.core.untraced import untraced
 from dnnl.core.values import as_instance, shown
 
 _serials = itertools.count()  # unlike an id, a serial number never comes back
@@ -54,6 +56,9 @@ class Memory:
 
     def copy_from(self, array: Any) -> None:
         """Stores an array of shape `desc.dims`, in logical order, converting as Reorder does."""
+        if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            untraced(self.copy_from, np)(array)
+            return
         dst, src = self._view, view_of(_readable(array))
         if src.desc.dims != dst.desc.dims:
             raise mismatch("array shape", dims_text(dst.desc.dims), dims_text(src.desc.dims))
@@ -69,6 +74,8 @@ class Memory:
 
     def numpy(self) -> Array:
         """Waits for the engine's pending work, then returns a host copy in logical order."""
+        if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            return untraced(self.numpy, np)()
         try:
             array = np.empty(self.desc.dims, NUMPY_TYPES[self.desc.data_type])
         except MemoryError as error:

@@ -3,7 +3,10 @@
 import time
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
+from sys import modules
 from typing import Any, ClassVar
+
+import numpy as np
 
 from dnnl.core import cache, dispatch, primitive_desc, verbose
 from dnnl.core.arguments import checked_views
@@ -17,6 +20,7 @@ from dnnl.core.implementation import Launch, Program, Views
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.signatures import call_signature
 from dnnl.core.stream import Stream
+from dnnl.core.untraced import untraced
 from dnnl.core.values import as_instance, shown
 from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
 
@@ -46,6 +50,9 @@ class Primitive:
 
     def execute(self, stream: Stream, args: Mapping[Any, Any]) -> None:
         """Checks `args`, which map each Arg to a Memory or an array, and queues the work."""
+        if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            untraced(self.execute, np)(stream, args)
+            return
         signature = call_signature(args)
         recent = self._recent.get(signature)
         if recent and type(stream) is Stream and stream._backend is self._backend:
@@ -70,6 +77,8 @@ class Primitive:
         It can be captured in a CUDA graph, and keeps the primitive, the arguments and its
         scratchpad alive. Addresses are fixed; contents are read at each launch.
         """
+        if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            return untraced(self.bind, np)(stream, args)
         launch, *kept_alive = self._prepare(stream, args, private=True)
         return self._caller(launch, stream, kept_alive)
 
@@ -139,7 +148,9 @@ class Primitive:
         current, logs = stream._current, verbose.logs
 
         def call() -> None:
-            if logs[-1].topics:
+            if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+                untraced(self._run_on, np)(launch, current)
+            elif logs[-1].topics:
                 self._run_observed(launch, current())
             else:
                 launch(current())
@@ -151,6 +162,9 @@ class Primitive:
             stream.wait()
 
         return call if stream is given else call_and_wait
+
+    def _run_on(self, launch: Launch, current: Callable[[], int]) -> None:
+        self._run_observed(launch, current())
 
     def _run_observed(self, launch: Launch, pointer: int) -> None:
         kind = self._pd._kind
