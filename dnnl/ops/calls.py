@@ -1,14 +1,18 @@
 """Runs an operation on arrays. A repeated call is a lookup, an allocation and an `execute`."""
 
 import numbers
-import sys
+import re
 from collections.abc import Callable, Hashable, Sequence
+from sys import modules
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl import Engine, InvalidArgumentsError, Memory, MemoryDesc
+from dnnl import Arg, Engine, InvalidArgumentsError, Memory, MemoryDesc
+from dnnl.core.enums import arg_name
+from dnnl.core.overlap import overlaps_itself
 from dnnl.core.shortcuts import Shortcuts, announce, unannounced, verbose_settings
+from dnnl.core.untraced import untraced
 from dnnl.ops.libraries import Library, Signer, library_of
 from dnnl.ops.plans import Operand, Operation, Plan, Request
 
@@ -65,8 +69,8 @@ _known = _calls.entries
 def run(
     operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, *others: Any
 ) -> Any:
-    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(run)(operation, options, dtype, out, x, *others)
+    if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+        return untraced(run, np)(operation, options, dtype, out, x, *others)
     try:
         call = _known[_key(operation, options, dtype, out, x, others)]
     except (KeyError, TypeError, RuntimeError, InvalidArgumentsError):
@@ -85,10 +89,22 @@ def run(
         results.append(result)
     for arg, view in call.views:
         args[arg] = view(args[arg])
-    call.primitive.execute(call.current_stream(), args)
+    try:
+        call.primitive.execute(call.current_stream(), args)
+    except InvalidArgumentsError as error:
+        raise _in_callers_words(error, operation, call) from None
     for index, finish in call.finishers:
         results[index] = finish(results[index])
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _in_callers_words(error: Exception, operation: Operation, call: _Call) -> Exception:
+    """The caller gave `x` and `out`, and knows no `Arg.SRC` or `Arg.DST`."""
+    inputs = enumerate([call.first_input, *call.other_inputs])
+    names = {arg_name(arg): operation.name(index) for index, arg in inputs}
+    names[arg_name(Arg.DST)] = "out"
+    message = re.sub(r"Arg\.\w+( \+ \d+)?", lambda found: names.get(found[0], found[0]), str(error))
+    return InvalidArgumentsError(message.replace("descriptor", "layout and type"))
 
 
 def _key(
@@ -142,15 +158,18 @@ def _examine(name: str, array: Any) -> _Given:
     except (ValueError, TypeError, RuntimeError) as error:
         reason = str(error).removeprefix("array: ")
         raise InvalidArgumentsError(f"{name}: {reason}") from error
-    return _Given(name, array, library, memory.engine, Operand(tuple(array.shape), memory.desc))
+    operand = Operand(tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
+    return _Given(name, array, library, memory.engine, operand)
 
 
 def _examine_out(out: Any) -> _Given:
     given = _examine("out", out)
     if given.array is not out:
         raise InvalidArgumentsError(f"out: expected an array to fill, got a {type(out).__name__}")
-    if str(out.dtype).endswith("bool"):
+    if given.operand.is_bool:
         raise InvalidArgumentsError("out: expected an array of numbers, got one of bool")
+    if overlaps_itself(given.operand.desc):
+        raise InvalidArgumentsError("out: expected separate elements, got ones that overlap")
     return given
 
 

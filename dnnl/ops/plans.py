@@ -25,6 +25,7 @@ class Operand(NamedTuple):
 
     shape: Shape
     desc: MemoryDesc
+    is_bool: bool  # read as u8, but outranked by s8
 
 
 class Request(NamedTuple):
@@ -91,7 +92,7 @@ def _add_n(request: Request, hex_scales: tuple[str, ...] | None) -> Plan:
         _require_shape(ADD_N.name(index), operand, shape)
     srcs = [operand.desc for operand in request.inputs]
     scales = [1.0] * len(srcs) if hex_scales is None else map(float.fromhex, hex_scales)
-    dst = request.dst(shape, srcs[0].dims, _promoted(src.data_type for src in srcs), "any")
+    dst = request.dst(shape, srcs[0].dims, _promoted(request.inputs), "any")
     pd = dnnl.Sum.PrimitiveDesc(request.engine, dst, scales, srcs, attr=_ATTR)
     inputs = range(Arg.MULTIPLE_SRC, Arg.MULTIPLE_SRC + len(srcs))
     return Plan(dnnl.Sum, pd, inputs, {Arg.DST: shape})
@@ -151,6 +152,8 @@ def _position(axis: int, x: Operand) -> int:
 def _aligned(weights: Operand, x: Operand, axis: int) -> MemoryDesc:
     """The weights' descriptor at the rank of x."""
     dims, rank, where = weights.desc.dims, len(x.desc.dims), ""
+    if axis != 1:  # the default must also serve a vector with one slope
+        _position(axis, x)
     if len(dims) == 1 and dims != (1,):
         dims += (1,) * (rank - 1 - _position(axis, x))
         where = f" along axis {axis}"
@@ -162,9 +165,9 @@ def _aligned(weights: Operand, x: Operand, axis: int) -> MemoryDesc:
     return weights.desc.reshape(dims)
 
 
-def _promoted(data_types: Iterable[DataType]) -> DataType:
+def _promoted(operands: Iterable[Operand]) -> DataType:
     """NumPy's common type, or the next wider one that we have."""
-    given = set(data_types)
+    given = {each.desc.data_type for each in operands if not each.is_bool} or {DataType.u8}
     if len(given) == 1:
         return given.pop()
     if given <= _INTEGERS:

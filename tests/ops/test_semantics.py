@@ -62,9 +62,9 @@ def test_lists_numbers_and_numpy_integers_serve():
 
 
 def test_add_n_promotes_as_numpy_does():
-    for pair in itertools.product(["f8", "f4", "f2", "i8", "i4", "i1", "u1"], repeat=2):
+    for pair in itertools.product(["f8", "f4", "f2", "i8", "i4", "i1", "u1", "?"], repeat=2):
         common = np.result_type(*pair)
-        expected = np.full(2, 2, "i4" if common == "i2" else common)
+        expected = np.full(2, 2, {"int16": "i4", "bool": "u1"}.get(common.name, common))
         assert_same(ops.add_n(np.ones(2, dtype) for dtype in pair), expected)
 
 
@@ -114,7 +114,10 @@ X = ramp(2, 3)
         (lambda: ops.sum(X, 0, out=[0, 0, 0]), "out: expected an array to fill, got a list"),
         (lambda: ops.sum(X, 0, out=np.zeros(3, bool)), "out: expected an array of numbers"),
         (lambda: ops.sum(X, 0, out=np.zeros(3), dtype="f32"), "out: expected dtype f32, got f64"),
-        (lambda: ops.sum(X, 0, out=X[0]), "DST overlaps .*SRC"),
+        (lambda: ops.sum(X, 0, out=X[0]), "^out overlaps x: "),
+        (lambda: ops.add_n([X + 1, X[::-1]], out=X), r"^out overlaps arrays\[1\]: "),
+        (lambda: ops.reorder(X, out=np.broadcast_to(X + 1, X.shape)), "^out: expected writable"),
+        (lambda: ops.reorder(X, out=np.broadcast_to(0.0, X.shape)), "^out: expected separate"),
         (lambda: ops.norm(X, np.inf), "p: expected a finite number of at least 1"),
         (lambda: ops.norm(X, "fro"), "p: expected a real number"),
         (lambda: ops.add_n([]), "arrays: expected at least one"),
@@ -123,6 +126,7 @@ X = ramp(2, 3)
         (lambda: ops.add_n([X, X[0]]), r"arrays\[1\]: expected shape \(2, 3\), got \(3,\)"),
         (lambda: ops.add_n([X, X], []), "scales: expected one for each of 2 inputs, got 0"),
         (lambda: ops.prelu(X, [1, 2]), r"weights: .* \(2, 3\) along axis 1, got \(2,\)"),
+        (lambda: ops.prelu(X, [1], axis=2), "axis: expected -2 to 1"),
         (lambda: ops.prelu(X, X[None]), r"weights: .* \(2, 3\), got \(1, 2, 3\)"),
         (lambda: ops.prelu_backward(X, 1, X.T), r"diff_dst: expected shape \(2, 3\)"),
     ],
