@@ -1,6 +1,8 @@
 """The functions, with PyTorch's rules for shapes, result types and autocast."""
 
+import numbers
 from collections.abc import Iterable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -8,6 +10,8 @@ from torch import Tensor
 from dnnl import InvalidArgumentsError
 from dnnl.ops.libraries import refuse_tangent
 from dnnl.torch import operators
+
+Item = TypeVar("Item")
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -32,14 +36,14 @@ def add_n(tensors: Iterable[Tensor], scales: Iterable[float] | None = None) -> T
 
     The scales are constants. The result has the type that PyTorch gives that expression.
     """
-    terms = list(tensors)
+    terms = _listed("tensors", tensors)
     if not terms:
         raise InvalidArgumentsError("tensors: expected at least one tensor, got none")
-    factors = [1] * len(terms) if scales is None else list(scales)
+    factors = [True] * len(terms) if scales is None else _listed("scales", scales)
     if len(factors) != len(terms):
         expected = f"one for each of {len(terms)} tensors"
         raise InvalidArgumentsError(f"scales: expected {expected}, got {len(factors)}")
-    dtype = torch.bool  # which every other type outranks
+    dtypes = []
     for index, (term, factor) in enumerate(zip(terms, factors, strict=True)):
         name = f"tensors[{index}]"
         _require_tensor(name, term)
@@ -47,12 +51,29 @@ def add_n(tensors: Iterable[Tensor], scales: Iterable[float] | None = None) -> T
         if term.shape != terms[0].shape:
             expected = f"shape {tuple(terms[0].shape)}"
             raise InvalidArgumentsError(f"{name}: expected {expected}, got {tuple(term.shape)}")
-        if isinstance(factor, Tensor):
-            raise InvalidArgumentsError("scales: expected numbers, got a tensor")
-        stays = term.is_floating_point() or isinstance(factor, int)
-        dtype = torch.promote_types(dtype, term.dtype if stays else torch.get_default_dtype())
+        dtypes.append(_scaled_type(term, factor))
+    dtype = dtypes[0]
+    for other in dtypes:
+        dtype = torch.promote_types(dtype, other)
     dtype = {torch.bool: torch.uint8, torch.int16: torch.int32}.get(dtype, dtype)
     return operators.add_n(terms, [float(factor) for factor in factors], dtype)
+
+
+def _scaled_type(term: Tensor, factor: object) -> torch.dtype:
+    """The type of `factor * term`."""
+    if not isinstance(factor, (numbers.Real, torch.SymInt, torch.SymFloat)):
+        raise InvalidArgumentsError(f"scales: expected numbers, got a {type(factor).__name__}")
+    if term.is_floating_point() or isinstance(factor, bool):
+        return term.dtype
+    if isinstance(factor, (numbers.Integral, torch.SymInt)):
+        return torch.int64 if term.dtype == torch.bool else term.dtype
+    return torch.get_default_dtype()
+
+
+def _listed(name: str, values: Iterable[Item]) -> list[Item]:
+    if not isinstance(values, Iterable):
+        raise InvalidArgumentsError(f"{name}: expected a sequence, got a {type(values).__name__}")
+    return list(values)
 
 
 def _autocast(tensor: Tensor) -> Tensor:

@@ -5,16 +5,18 @@ from typing import TypeVar
 import torch
 
 from dnnl import InvalidArgumentsError
-from dnnl.torch import functional
+from dnnl.torch.functional import prelu
 
 Model = TypeVar("Model", bound=torch.nn.Module)
+
+torch.fx.wrap("prelu")  # torch.fx records the call, whose checks need real tensors
 
 
 class PReLU(torch.nn.PReLU):
     """`torch.nn.PReLU`, with the same arguments and state dict, computed by dnnl."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return functional.prelu(input, self.weight)
+        return prelu(input, self.weight)
 
 
 _REPLACEMENTS = {torch.nn.PReLU: PReLU}

@@ -1,5 +1,6 @@
 """dnnl.torch's functions against PyTorch's own, under autograd, autocast and torch.compile."""
 
+import numpy as np
 import pytest
 
 import dnnl
@@ -123,6 +124,52 @@ def test_a_compiled_function_may_call_dnnl_ops_between_its_graphs():
         assert compiled(torch.ones(rows, 3)).tolist() == [4 * rows] * 3
 
 
+@pytest.mark.parametrize("way", ["tensors", "memories", "bind", "bound", "ops", "copies"])
+def test_a_compiled_function_may_run_a_primitive_between_its_graphs(way):
+    engine, x, y = dnnl.Engine("cpu"), torch.ones(2, 3), torch.empty(1, 3)
+    descs = [dnnl.MemoryDesc(each.shape, "f32") for each in (x, y)]
+    primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", *descs))
+    stream, args = dnnl.Stream(engine), {dnnl.Arg.SRC: x, dnnl.Arg.DST: y}
+    memories = {arg: dnnl.Memory.from_array(tensor) for arg, tensor in args.items()}
+
+    def summed():
+        primitive.execute(stream, memories)
+        return memories[dnnl.Arg.DST].numpy()
+
+    run = {
+        "tensors": lambda: primitive.execute(stream, args),
+        "memories": lambda: primitive.execute(stream, memories),
+        "bind": lambda: primitive.bind(stream, memories)(),
+        "copies": lambda: memories[dnnl.Arg.DST].copy_from(summed()),
+        "ops": lambda: dnnl.ops.sum(x, 0, keepdims=True, out=y),
+        "bound": primitive.bind(stream, args),
+    }[way]
+    graphs = []
+    torch.compiler.reset()
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    def step():
+        x.mul_(2)
+        run()
+        return y + 1
+
+    assert [step().tolist() for _ in range(2)] == [[[5] * 3], [[9] * 3]]
+    assert len(graphs) == 2  # before and after: none of dnnl's own code
+
+
+@pytest.mark.parametrize("scale", [2, np.int64(2), 0.5, np.float32(0.5)])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.int64, torch.float16])
+def test_a_scale_promotes_as_in_a_product(dtype, scale):
+    x = torch.ones(3, dtype=dtype)
+    assert_equal(dnnl.torch.add_n([x, x], [scale, 1]), x * scale + x)
+
+
+def test_add_n_keeps_a_type_that_pytorch_cannot_promote():
+    x = torch.ones(3).to(torch.float8_e4m3fn)
+    total = dnnl.torch.add_n([x, x])
+    assert (total.dtype, total.tolist()) == (x.dtype, [2] * 3)
+
+
 X = torch.ones(2, 3)
 
 
@@ -138,6 +185,9 @@ X = torch.ones(2, 3)
         ("add_n", ([X, X[0]],), r"tensors\[1\]: expected shape \(2, 3\), got \(3,\)"),
         ("add_n", ([X, X], [1]), "scales: expected one for each of 2"),
         ("add_n", ([X], torch.ones(1, requires_grad=True)), "scales: expected numbers"),
+        ("add_n", ([X], ["2"]), "scales: expected numbers, got a str"),
+        ("add_n", ([X], 2.0), "scales: expected a sequence, got a float"),
+        ("add_n", (None,), "tensors: expected a sequence"),
         ("convert", (X,), "model: expected a torch.nn.Module"),
     ],
 )

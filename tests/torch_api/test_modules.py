@@ -35,6 +35,12 @@ def test_convert_keeps_parameters_hooks_and_subclasses():
     assert type(model[2]) is Custom
 
 
+def test_a_converted_model_can_be_traced_by_torch_fx():
+    model, x = nn.Sequential(nn.PReLU(3)), quarters(2, 3)
+    expected = model(x)
+    assert_equal(torch.fx.symbolic_trace(dnnl.torch.convert(model))(x), expected)
+
+
 def test_a_lone_module_converts_and_pickles_by_its_public_name():
     saved = pickle.dumps(dnnl.torch.convert(nn.PReLU(init=0.5)), 0)
     assert b"cdnnl.torch\nPReLU\n" in saved
