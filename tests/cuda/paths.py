@@ -101,6 +101,11 @@ PATHS = {
         "cuda:reduce_packs: chosen",
         "64-bit",
     ),
+    "three bytes to a result": (
+        reduction("sum", md("2x3x1501", "u8"), md("2x1x1501", "u8"), post_ops=[post_ops.Sum(2)]),
+        "cuda:reduce_tiles: chosen",
+        "stores of 16",
+    ),
     "short rows": (
         summing("701x49", "701x1", "f16"),
         "cuda:reduce_tiles: chosen",
@@ -140,6 +145,11 @@ PATHS = {
         summing("300x1001", "1x1001", "bf16"),
         "cuda:reduce_ordered: chosen: reduce_columns",
         "x 8 elements",
+    ),
+    "columns of bytes": (
+        summing("300x4096", "1x4096", "s8", dst_type="s32"),
+        "cuda:reduce_ordered: chosen: reduce_columns",
+        "x 16 elements",
     ),
     "three columns, split": (
         summing("50001x3", "1x3", algorithm="max"),

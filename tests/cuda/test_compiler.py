@@ -1,6 +1,8 @@
 """NVRTC needs no GPU, so every kernel family is compiled for every architecture anywhere."""
 
 import re
+import subprocess
+import sys
 from importlib import resources
 
 import pytest
@@ -17,6 +19,7 @@ FAMILIES = {
     "blocks that do not nest, in 64 bits": "cuda:plain_map",
     "a long sum in one pass": "cuda:single_pass_sum",
     "pairs, a pack at a time": "cuda:reduce_packs",
+    "three bytes to a result": "cuda:reduce_tiles",
     "short rows": "cuda:reduce_tiles",
     "ragged rows of several warps": "cuda:reduce_ordered",
     "three columns, split": "cuda:reduce_atomic",
@@ -40,7 +43,9 @@ def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
     assert not log.strip("\0\n ")
 
 
-@pytest.mark.parametrize("name", ["ragged wide columns", "three columns, split", "short rows"])
+@pytest.mark.parametrize(
+    "name", ["ragged wide columns", "three columns, split", "columns of bytes"]
+)
 def test_running_values_stay_in_registers(small_gpu, name):
     for pd in PATHS[name][0].describe(small_gpu).implementations():
         _, log = compiler.compile_source(pd._plan.sources()[0], 90, "--ptxas-options=-v")
@@ -51,6 +56,16 @@ def test_those_kernels_use_every_header(small_gpu):
     sources = "".join(source_of(small_gpu, name) for name in FAMILIES)
     headers = {each.name for each in (resources.files("dnnl.engines.cuda") / "kernels").iterdir()}
     assert set(re.findall(r'#line 1 "(\w+\.cuh)"', sources)) == headers
+
+
+def test_threads_may_race_to_the_first_compile():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from dnnl.engines.cuda import compiler
+compile_one = lambda i: compiler.compile_source(f"__global__ void kernel{i}() {{}}", 90)
+assert len(set(ThreadPoolExecutor(8).map(compile_one, range(8)))) == 8
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_compile_error_keeps_the_log():

@@ -16,11 +16,13 @@ _OPTIONS = {
     "--minimal": (12, 4),  # skips texture and runtime declarations, which take time to parse
     "--no-cache": (12, 9),  # we have our own, and the driver's swallows the log
 }
+# Asked at import: CuPy loads NVRTC at the first call, and threads that race to that fail.
+_VERSION = nvrtc.getVersion()
 _disk = DiskCache()
 
 
 def _options(architecture: int) -> list[str]:
-    known = [option for option, first in _OPTIONS.items() if nvrtc.getVersion() >= first]
+    known = [option for option, first in _OPTIONS.items() if first <= _VERSION]
     return [*known, f"--gpu-architecture=sm_{architecture}"]
 
 
@@ -40,7 +42,7 @@ def compile_source(source: str, architecture: int, *extra_options: str) -> tuple
 
 def cubin_for(source: str, architecture: int) -> bytes:
     """The cubin, from the disk cache if it is there."""
-    key = content_key(str(nvrtc.getVersion()), *_options(architecture), source)
+    key = content_key(str(_VERSION), *_options(architecture), source)
     cubin = _disk.read(key)
     if cubin is None:
         cubin, _ = compile_source(source, architecture)

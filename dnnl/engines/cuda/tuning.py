@@ -42,6 +42,7 @@ class Tuning:
 
     max_short_length: int = 256  # beyond this, a tile of whole reductions has too short rows
     staged_bytes: int = 32 * 1024  # a short reduction only reads, so it stages twice a map's share
+    max_mapped_bytes: int = 12  # with no more to a result, results must be stored a pack at a time
     max_packs_in_row: int = 4  # of one thread; its neighbours then still share its cache lines
     # A thread takes more steps alone only if every multiprocessor has this many threads.
     max_serial_steps: int = 16

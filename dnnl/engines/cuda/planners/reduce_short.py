@@ -5,7 +5,7 @@ from math import gcd, prod
 import attrs
 
 from dnnl.core.implementation import require
-from dnnl.engines.cuda.expressions import to_struct
+from dnnl.engines.cuda.expressions import Leaves, to_struct
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.jobs import MapJob, ReduceJob
 from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
@@ -19,6 +19,7 @@ from dnnl.engines.cuda.planners.finish import (
 )
 from dnnl.engines.cuda.planners.reduce_sweep import lower_reduction, widest_pack
 from dnnl.engines.cuda.planners.staging import Reading, Staging, Tiling, tile_volume
+from dnnl.engines.cuda.planners.tiled_map import Folded, tiled_kernel
 from dnnl.engines.cuda.planners.vector_map import map_kernel
 from dnnl.engines.cuda.planners.window import of_role, volume, with_strides
 from dnnl.engines.cuda.spaces import AxisSpace, Packing
@@ -36,6 +37,10 @@ def _lower_short(job: ReduceJob, facts: DeviceFacts) -> tuple[AxisSpace, int]:
     padded = any(space.reduces(key) for key, _ in space.exceeded(job.dims))
     require(not padded, "a reduced dim is padded")
     return space, length
+
+
+def _epilogue(job: ReduceJob) -> MapJob:
+    return MapJob(job.tensors, job.epilogue, job.epilogue_type, job.output)
 
 
 def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
@@ -80,8 +85,7 @@ def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
             Indexer.over(steps).to_struct(),
             to_struct(job.term, job.partial_type, space.leaves(placement, packing)),
         )
-        epilogue = MapJob(job.tensors, job.epilogue, job.epilogue_type, job.output)
-        kernel = map_kernel(epilogue, kept, outputs, 1, placement, reduced=reduced)
+        kernel = map_kernel(_epilogue(job), kept, outputs, 1, placement, reduced=reduced)
         note = f"{outputs.size} results a thread"
         kernel = attrs.evolve(kernel, family="reduce_packs", reach=space.reach, note=note)
         return with_zero_padding(job, kernel)
@@ -107,6 +111,18 @@ def _tiles_kernels(
     job: ReduceJob, space: AxisSpace, length: int, placement: Placement, facts: DeviceFacts
 ) -> list[Kernel]:
     size = space.operand(job.lead, placement).size
+    ascends = all(axis.strides[job.output] >= 0 for axis in space.axes)
+    if length * size <= facts.tuning.max_mapped_bytes and ascends and not space.extents:
+
+        def node(leaves: Leaves, rows: int) -> Struct:
+            term = to_struct(job.term, job.partial_type, leaves)
+            return Struct(
+                "ReducedRows", (job.epilogue_type, reducer_struct(job)), length, rows, term
+            )
+
+        kernel = tiled_kernel(_epilogue(job), space, placement, facts, Folded(job.lead, node))
+        return with_zero_padding(job, attrs.evolve(kernel, family="reduce_tiles"))
+
     outputs = tile_volume(space, facts.tuning.staged_bytes // size, facts) // length
     while True:
         kernel = _kernel(job, _tiling(space, outputs), placement)

@@ -82,12 +82,21 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
             if along_rows and _suits_rows(job, groups, packing, item_size, tuning):
                 return sweep.rows(groups)
             if window := best_window(groups, packing, item_size, facts):
+                # Each element of a pack then has its own partial, so wide packs need registers.
+                if packing.size * ITEM_SIZES[job.partial_type] == _MAX_PARTIALS_BYTES:
+                    sweep = attrs.evolve(sweep, facts=_with_one_block_fewer(facts))
                 return sweep.columns(window)
             if along_rows:
                 return sweep.rows(groups)
             packing = space.packing(lead, packing.size // 2)  # single elements always fit
 
     return KernelPlan(lambda placement: with_zero_padding(job, kernel_for(placement)), facts)
+
+
+def _with_one_block_fewer(facts: DeviceFacts) -> DeviceFacts:
+    blocks = facts.tuning.sweep_blocks_per_multiprocessor - 1
+    tuning = attrs.evolve(facts.tuning, sweep_blocks_per_multiprocessor=blocks)
+    return attrs.evolve(facts, tuning=tuning)
 
 
 def _suits_rows(

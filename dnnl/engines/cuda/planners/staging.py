@@ -19,7 +19,7 @@ _FREE_PASSES = 2  # shared memory has this much bandwidth to spare
 
 
 class Tiling(NamedTuple):
-    """A space cut into tiles, which are numbered along the space's own axes.
+    """A space cut into tiles, which are numbered along `leading`, then the other axes in order.
 
     Along an axis, tiles are `steps` apart, and each reaches back by that axis's halo.
     """
@@ -27,6 +27,7 @@ class Tiling(NamedTuple):
     space: AxisSpace
     steps: Sequence[int]
     halos: Mapping[int, int] = {}
+    leading: Sequence[int] = ()
 
     @property
     def extents(self) -> list[int]:
@@ -42,9 +43,9 @@ class Tiling(NamedTuple):
 
     def across(self, strides: Sequence[int], origin: int) -> Indexer:
         """From a tile's number to its first element."""
-        steps = (step * stride for step, stride in zip(self.steps, strides, strict=True))
         origin -= sum(halo * strides[axis] for axis, halo in self.halos.items())
-        return Indexer.over(zip(self.counts, steps, strict=True), origin)
+        counts, order = self.counts, dict.fromkeys([*self.leading, *range(len(self.steps))])
+        return Indexer.over(((counts[a], self.steps[a] * strides[a]) for a in order), origin)
 
     def along(self, axes: Iterable[int], strides: Sequence[int], origin: int = 0) -> Indexer:
         """From a position on some axes of a tile to its offset."""

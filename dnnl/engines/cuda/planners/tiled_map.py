@@ -1,51 +1,80 @@
 """Plans tiled_map.cuh: for inputs that run along other axes than the output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from dnnl.engines.cuda.expressions import inputs_of, to_struct
+from dnnl.engines.cuda.expressions import Leaves, inputs_of, to_struct
 from dnnl.engines.cuda.indexer import bounds_struct, ceil_div, round_up
 from dnnl.engines.cuda.jobs import MapJob
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.staging import Reading, Staging, Tiling, alignment, tile_volume
 from dnnl.engines.cuda.planners.vector_map import item_sizes, streamed
 from dnnl.engines.cuda.spaces import AxisSpace, Operand, Packing, lower
-from dnnl.engines.cuda.structs import Divisor, Struct
+from dnnl.engines.cuda.structs import NOTHING, Divisor, Struct
 from dnnl.engines.cuda.tuning import SECTOR_BYTES, WARP, DeviceFacts, Tuning
 
 
+class Folded(NamedTuple):
+    """A reduction that stands in a map's expression, and whose source is staged with the rest."""
+
+    arg: int
+    node: Callable[[Leaves, int], Struct]  # takes the staged leaves, and the rows of a tile
+
+
 def plan_tiled_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
-    space, tuning = lower(job.tensors, job.output), facts.tuning
-    inputs = streamed(space, inputs_of(job.expression), tuning)
+    space = lower(job.tensors, job.output)
+    return KernelPlan(lambda placement: [tiled_kernel(job, space, placement, facts)], facts)
+
+
+def tiled_kernel(
+    job: MapJob,
+    space: AxisSpace,
+    placement: Placement,
+    facts: DeviceFacts,
+    folded: Folded | None = None,
+) -> Kernel:
+    tuning, output = facts.tuning, space.operand(job.output, placement)
+    inputs = streamed(space, _staged(job, folded), tuning)
     sizes = item_sizes(space, inputs)
-    moved = max(sum(sizes), max(sizes, default=0) + sum(item_sizes(space, [job.output])))
+    moved = max(sum(sizes), max(sizes, default=0) + output.size)
+    volume = tile_volume(space, tuning.tile_bytes // moved, facts)
+    while True:
+        tiling = _with_halo(_tiling(space, output, inputs, volume, tuning), output, tuning)
+        kernel = _kernel(job, _ordered(tiling, [job.output, *inputs]), output, folded)
+        if kernel.shared_bytes <= facts.shared_bytes:
+            return kernel
+        volume //= 2
 
-    def kernels_for(placement: Placement) -> list[Kernel]:
-        volume = tile_volume(space, tuning.tile_bytes // moved, facts)
-        output = space.operand(job.output, placement)
-        while True:
-            tiling = _tiling(space, output, inputs, volume, tuning)
-            kernel = _kernel(job, _with_halo(tiling, output, tuning), output)
-            if kernel.shared_bytes <= facts.shared_bytes:
-                return [kernel]
-            volume //= 2
 
-    return KernelPlan(kernels_for, facts)
+def _staged(job: MapJob, folded: Folded | None) -> list[int]:
+    return inputs_of(job.expression) + ([folded.arg] if folded else [])
+
+
+def _ordered(tiling: Tiling, args: Sequence[int]) -> Tiling:
+    """Runs the tiles that share a tensor's cache lines close together, before L2 forgets them."""
+    counts = tiling.counts
+    cuts = [[a for a in tiling.space.order_of(arg) if counts[a] > 1][:1] for arg in args]
+    # The shorter way goes first. Near a tie it is the output's, whose writes then join up.
+    lengths = {
+        axis: counts[axis] * (1 if cut is cuts[0] else 2) for cut in cuts[::-1] for axis in cut
+    }
+    return tiling._replace(leading=sorted(lengths, key=lengths.__getitem__))
 
 
 def _tiling(
     space: AxisSpace, output: Operand, inputs: Sequence[int], volume: int, tuning: Tuning
 ) -> Tiling:
     """Grows a tile to about `volume`, always doubling the shortest contiguous run of any tensor."""
-    extents = [1] * len(space.axes)
+    extents = [axis.extent if axis.reduced else 1 for axis in space.axes]
     args = [output.arg, *inputs]
     sizes = item_sizes(space, args)
     # Odd rows of the output are best taken whole: then they adjoin, and share no sectors.
-    if space.axes and space.axes[0].extent * output.size % SECTOR_BYTES:
-        row = space.axes[0].extent
-        if row * tuning.min_run <= volume * tuning.tile_stretch * min(sizes):
-            extents[0] = row
+    for inner in space.order_of(output.arg)[:1]:
+        row = space.axes[inner].extent
+        fits = prod(extents) * row * tuning.min_run <= volume * tuning.tile_stretch * min(sizes)
+        if fits and row * output.size % SECTOR_BYTES:
+            extents[inner] = row
 
     def growths() -> Iterator[tuple[int, int, int]]:
         for arg, run in zip(args, sizes, strict=True):
@@ -61,7 +90,7 @@ def _tiling(
 
     while shortest := min(growths(), default=None):
         run, axis, grown = shortest
-        if run >= tuning.ample_tile_run and 3 * prod(extents) > volume:
+        if run >= tuning.ample_tile_run and 4 * prod(extents) > volume:
             break
         extents[axis] = grown
 
@@ -122,14 +151,16 @@ def _stores(tiling: Tiling, output: Operand) -> _Stores:
     return _Stores(Packing(pack), length // pack)
 
 
-def _kernel(job: MapJob, tiling: Tiling, output: Operand) -> Kernel:
+def _kernel(job: MapJob, tiling: Tiling, output: Operand, folded: Folded | None) -> Kernel:
     space, stores = tiling.space, _stores(tiling, output)
     columns, rows = tiling.split_rows(job.output)
     pack, packs = stores.packing.size, stores.per_row * tiling.volume(rows)
     places = (divmod(lane, stores.per_row) for lane in range(min(packs, WARP)))
-    reading = Reading(rows, columns, stores.packing, [(row, n * pack) for row, n in places])
-    inputs = [space.operand(arg, output.placement) for arg in inputs_of(job.expression)]
-    staging = Staging(tiling, inputs, reading)
+    reduced_axes = [number for number, axis in enumerate(space.axes) if axis.reduced]
+    lanes = [(row, n * pack) for row, n in places]
+    inputs = [space.operand(arg, output.placement) for arg in _staged(job, folded)]
+    staging = Staging(tiling, inputs, Reading(rows + reduced_axes, columns, stores.packing, lanes))
+    reduced = folded.node(staging.leaf, tiling.volume(rows)) if folded else NOTHING
 
     def locator(strides: Sequence[int], origin: int = 0) -> Struct:
         column = tiling.along(columns, strides).to_struct(*stores.packing)
@@ -161,7 +192,7 @@ def _kernel(job: MapJob, tiling: Tiling, output: Operand) -> Kernel:
         stores.boundary - 1,
         Divisor(stores.per_row),
         staging.stages,
-        to_struct(job.expression, job.arithmetic, staging.leaf),
+        to_struct(job.expression, job.arithmetic, staging.leaf, reduced),
         Struct("Output", (output.desc.data_type, pack), output.pointer(), store),
         bounds_struct(dim_bounds(output.desc.dims)),
         bounds_struct([*dim_bounds(output.desc.padded_dims), *edge_bounds()]),
