@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from dnnl.engines.cuda.backend import CudaBackend
 
 COUNTERS = -1  # stands for the workspace's zeroed memory in a Pointer
-NULL = -2
 _MAX_VARIANTS = 64  # alignments remembered for a primitive; others are planned each time
 _write_pointer = struct.Struct("Q").pack_into
 
@@ -85,9 +84,8 @@ class _Prepared:
                 own[Arg.SCRATCHPAD] = workspace.scratch(kernel.scratch_size)
             data = image.data.copy()
             for position, (arg, displacement) in image.pointers:
-                if arg != NULL:
-                    address = own[arg] if arg in own else views[arg].address
-                    _write_pointer(data, position, (address + displacement) % 2**64)
+                address = own[arg] if arg in own else views[arg].address
+                _write_pointer(data, position, (address + displacement) % 2**64)
             return loaded(kernel.blocks, kernel.shared_bytes, data)
 
         return bind

@@ -15,7 +15,7 @@ from dnnl.core.layout import Dims, Level
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.engines.cuda.expressions import Leaves, Read, ReadSum
 from dnnl.engines.cuda.indexer import Indexer, bounds_struct, ceil_power_of_two, round_up
-from dnnl.engines.cuda.kernel_plan import NULL, Placement
+from dnnl.engines.cuda.kernel_plan import Placement
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Pointer, Scalar, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES
 
@@ -107,9 +107,9 @@ class Space(ABC):
                 return Struct("Input", constants, *pointers, locator)
             capacity = max(_MIN_SUM_CAPACITY, ceil_power_of_two(len(args)))
             unused = capacity - len(args)
-            pointers += [Pointer(NULL)] * unused
+            nulls = [Scalar(DataType.s64, 0)] * unused
             scales = [Scalar(arithmetic, scale) for scale in node.scales + (0.0,) * unused]
-            members: list[Member] = [*pointers, *scales, len(args), locator]
+            members: list[Member] = [*pointers, *nulls, *scales, len(args), locator]
             return Struct("InputSum", (*constants, capacity), *members)
 
         return leaf

@@ -70,7 +70,8 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
     space, tuning = lower_reduction(job), facts.tuning
     groups = with_strides(space.groups())
     item_size, widest = space.operand(job.lead, ALIGNED).size, widest_pack(job, space, tuning)
-    swept = [arg for arg in inputs_of(job.term) if arg not in _held(job, space)]
+    held = _held(job, space)
+    swept = [arg for arg in inputs_of(job.term) if arg not in held]
 
     def kernel_for(placement: Placement) -> Kernel:
         lead = space.operand(job.lead, placement)
