@@ -13,7 +13,7 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.cache import cache_info, set_primitive_cache_capacity
 from dnnl.core.data_type import DataType
 from dnnl.core.engine import Engine
-from dnnl.core.enums import Algorithm, Arg, PropKind, ScratchpadMode
+from dnnl.core.enums import Algorithm, Arg, NormalizationFlags, PropKind, ScratchpadMode
 from dnnl.core.errors import (
     DeviceError,
     Error,
@@ -28,22 +28,37 @@ from dnnl.core.primitive_desc import PrimitiveDesc
 from dnnl.core.stream import Stream
 from dnnl.core.verbose import set_verbose, verbose
 from dnnl.core.version import VERSION as _VERSION
+from dnnl.primitives.binary import Binary
+from dnnl.primitives.concat import Concat
+from dnnl.primitives.eltwise import EltwiseBackward, EltwiseForward
+from dnnl.primitives.layer_normalization import (
+    LayerNormalizationBackward,
+    LayerNormalizationForward,
+)
 from dnnl.primitives.prelu import PreluBackward, PreluForward
 from dnnl.primitives.reduction import Reduction
 from dnnl.primitives.reorder import Reorder
+from dnnl.primitives.softmax import SoftmaxBackward, SoftmaxForward
 from dnnl.primitives.sum import Sum
 
 __version__ = _VERSION
 __all__ = [
     "Algorithm",
     "Arg",
+    "Binary",
+    "Concat",
     "DataType",
     "DeviceError",
+    "EltwiseBackward",
+    "EltwiseForward",
     "Engine",
     "Error",
     "InvalidArgumentsError",
+    "LayerNormalizationBackward",
+    "LayerNormalizationForward",
     "Memory",
     "MemoryDesc",
+    "NormalizationFlags",
     "OutOfMemoryError",
     "PreluBackward",
     "PreluForward",
@@ -54,6 +69,8 @@ __all__ = [
     "Reduction",
     "Reorder",
     "ScratchpadMode",
+    "SoftmaxBackward",
+    "SoftmaxForward",
     "Stream",
     "Sum",
     "UnimplementedError",

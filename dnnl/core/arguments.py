@@ -12,7 +12,7 @@ from dnnl.core.layout import dims_text
 from dnnl.core.memory import Memory, view_of
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.overlap import overlap
-from dnnl.core.problem import OUTPUTS, Problem
+from dnnl.core.problem import Problem
 from dnnl.core.values import shown
 
 
@@ -36,8 +36,10 @@ def checked_views(
         for arg, desc in expected.items():
             if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):
                 raise InvalidArgumentsError(f"{arg_name(arg)} is missing: expected {desc}")
-    for arg in OUTPUTS.intersection(views):
-        _check_output(arg, views, problem.in_place)
+    for arg in problem.outputs:
+        _check_output(arg, views, problem)
+    if Arg.SCRATCHPAD in views:
+        _check_output(Arg.SCRATCHPAD, views, problem)
     return views
 
 
@@ -65,14 +67,15 @@ def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine
     raise mismatch(arg_name(arg), f"the layout of {desc}", f"{given}; {remedy}")
 
 
-def _check_output(arg: int, views: Mapping[int, View], in_place: bool) -> None:
-    output = views[arg]
+def _check_output(arg: int, views: Mapping[int, View], problem: Problem) -> None:
+    output, written = views[arg], {*problem.outputs, Arg.SCRATCHPAD}
     if not output.writable:
         raise mismatch(arg_name(arg), "writable memory", "a read-only array")
     for other, view in views.items():
         if other == arg:
             continue
-        allowed = in_place and other not in OUTPUTS and arg != Arg.SCRATCHPAD
+        is_over_input = arg != Arg.SCRATCHPAD and other not in written
+        allowed = is_over_input and problem.may_overwrite(arg, other)
         if allowed and view.address == output.address and view.desc == output.desc:
             continue
         if overlap(output, view):

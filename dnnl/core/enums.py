@@ -1,11 +1,11 @@
 """oneDNN's enumerations, and how a string names a member of one."""
 
 import difflib
-from enum import IntEnum, StrEnum, auto
+from enum import STRICT, IntEnum, IntFlag, StrEnum, auto
 from typing import TypeVar
 
 from dnnl.core.errors import mismatch
-from dnnl.core.values import as_int_between, shown
+from dnnl.core.values import as_int, as_int_between, shown
 
 MAX_POST_OPS = 32
 MAX_INPUTS = 3072
@@ -123,6 +123,10 @@ class Algorithm(NamedEnum):
     binary_lt = auto()
     binary_eq = auto()
     binary_ne = auto()
+    binary_select = auto()
+
+    softmax_accurate = auto()
+    softmax_log = auto()
 
     reduction_max = auto()
     reduction_min = auto()
@@ -138,6 +142,32 @@ class Algorithm(NamedEnum):
 def forward_function(algorithm: Algorithm) -> str:
     """The function's bare name: `eltwise_relu_use_dst_for_bwd` computes "relu"."""
     return algorithm.partition("_")[2].removesuffix("_use_dst_for_bwd")
+
+
+class NormalizationFlags(IntFlag, boundary=STRICT):
+    """What a normalization takes and computes, with oneDNN's numbers. They combine with `|`."""
+
+    NONE = 0
+    USE_GLOBAL_STATS = 0x1
+    USE_SCALE = 0x2
+    USE_SHIFT = 0x4
+    RMS_NORM = 0x20
+
+    def __repr__(self) -> str:
+        return " | ".join(f"NormalizationFlags.{each.name}" for each in list(self) or [self])
+
+
+def as_flags(name: str, value: object) -> NormalizationFlags:
+    """The flags that `value` is or names, as in "use_scale|use_shift"."""
+    members = NormalizationFlags.__members__
+    try:
+        if isinstance(value, str):
+            return NormalizationFlags(sum({members[w.strip().upper()] for w in value.split("|")}))
+        if (number := as_int(name, value)) >= 0:
+            return NormalizationFlags(number)
+    except (KeyError, ValueError):
+        pass
+    raise mismatch(name, f"any of {', '.join(members)}, joined by |", shown(value))
 
 
 class Arg(IntEnum):

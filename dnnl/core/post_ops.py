@@ -86,10 +86,10 @@ class Binary(_Value):
     src1_desc: MemoryDesc
 
     def __init__(self, algorithm: Algorithm | str, src1_desc: MemoryDesc) -> None:
-        self.__attrs_init__(
-            as_member("algorithm", algorithm, Algorithm, "binary_"),
-            as_instance("src1_desc", src1_desc, MemoryDesc),
-        )
+        algorithm = as_member("algorithm", algorithm, Algorithm, "binary_")
+        if algorithm is Algorithm.binary_select:
+            raise mismatch("algorithm", "one of two operands", "select, which takes three")
+        self.__attrs_init__(algorithm, as_instance("src1_desc", src1_desc, MemoryDesc))
 
 
 @attrs.frozen(init=False)

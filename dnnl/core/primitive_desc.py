@@ -32,6 +32,7 @@ class Request(NamedTuple):
     problem: Problem
     positional: tuple[Any, ...]  # the arguments, normalised, for repr and pickle
     chosen_layouts: frozenset[int] = frozenset()  # the arguments that were `any`
+    keywords: tuple[tuple[str, Any], ...] = ()  # like `positional`, besides attr and impl
 
 
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -159,7 +160,7 @@ class PrimitiveDesc:
         return [dispatch.ask(each, problem) for each in backend_of(engine).implementations(problem)]
 
     def _fields(self, implementation: str) -> str:
-        engine, problem, _, chosen_layouts = self._request
+        engine, problem, _, chosen_layouts, _ = self._request
         return problem_fields(problem, engine, implementation, chosen_layouts)
 
     def _log_verdicts(self) -> None:
@@ -174,7 +175,7 @@ class PrimitiveDesc:
 
     def _constructor(self, impl: str | None) -> Callable[..., Self]:
         constructor: Callable[..., Self] = type(self)
-        return partial(constructor, attr=self._attr, impl=impl)
+        return partial(constructor, **dict(self._request.keywords), attr=self._attr, impl=impl)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, PrimitiveDesc):
@@ -186,6 +187,7 @@ class PrimitiveDesc:
 
     def __repr__(self) -> str:
         parts = [repr(value) for value in self._request.positional]
+        parts += [f"{name}={value!r}" for name, value in self._request.keywords]
         parts += [f"attr={self._attr!r}"] if self._attr != DEFAULT_ATTR else []
         return f"{type(self).__qualname__}({', '.join(parts)}, impl={self.impl_info_str()!r})"
 

@@ -16,7 +16,7 @@ from dnnl.core.enums import Arg, arg_name
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 
-OUTPUTS = frozenset({Arg.DST, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS, Arg.SCRATCHPAD})
+ALL_POST_OPS = (post_ops.Sum, post_ops.Eltwise, post_ops.Binary, post_ops.Prelu)
 
 
 class Summary(NamedTuple):
@@ -37,9 +37,8 @@ class Problem(ABC):
     """Equal problems give equal results, so a problem is its own cache key."""
 
     kind: ClassVar[str]
-    in_place: ClassVar[bool] = False  # whether an output may be one of the inputs
     takes_post_ops: ClassVar[tuple[type, ...]] = ()
-    takes_quantization: ClassVar[tuple[int, ...]] = ()  # the arguments that may be scaled
+    takes_quantization: ClassVar[tuple[int, ...]] = ()  # scales and zero points, with any mask
 
     attr: PrimitiveAttr
 
@@ -49,6 +48,22 @@ class Problem(ABC):
 
     @abstractmethod
     def summary(self) -> Summary: ...
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return (Arg.DST,)
+
+    def may_overwrite(self, output: int, source: int) -> bool:
+        """Whether an output may be this input itself."""
+        return False
+
+    def takes_one_scale(self, arg: int) -> bool:
+        """Whether an argument may have a scale of mask 0."""
+        return False
+
+    def with_full_rank(self, arg: int, desc: MemoryDesc) -> MemoryDesc:
+        """One of the problem's own tensors, with a dim of 1 for each that it lacks."""
+        return desc
 
     def engines(self, arg: int, engine: Engine) -> tuple[Engine, ...]:
         """Where an argument may lie, when the primitive runs on `engine`."""
@@ -61,7 +76,7 @@ class Problem(ABC):
     @cached_property
     def tensors(self) -> Mapping[int, MemoryDesc]:
         """Every argument, as an engine reads it: with the problem's rank, for broadcasting."""
-        tensors = self.own_tensors()
+        tensors = {arg: self.with_full_rank(arg, desc) for arg, desc in self.own_tensors().items()}
         for index, post_op in enumerate(self.attr.post_ops):
             if isinstance(post_op, post_ops.Binary):
                 tensors[Arg.post_op(index) | Arg.SRC_1] = post_op.src1_desc
@@ -74,7 +89,7 @@ class Problem(ABC):
         """Every argument, as the user passes it: those that a mask shapes are flat."""
         masked = self._masked_tensors()
         flat = {arg: MemoryDesc((prod(dims),), data_type) for arg, dims, data_type in masked}
-        return {**self.tensors, **flat}
+        return {**self.tensors, **self.own_tensors(), **flat}
 
     @cached_property
     def float_arithmetic(self) -> DataType:
@@ -101,11 +116,13 @@ class Problem(ABC):
             if not isinstance(post_op, self.takes_post_ops):
                 name = type(post_op).__name__.lower()
                 return f"unsupported post-ops: {self.kind} takes no {name} post-op"
-        for what, masks in (
-            ("scales", self.attr.scales_masks),
-            ("zero points", self.attr.zero_points_masks),
-        ):
-            for arg in masks:
-                if arg not in self.takes_quantization:
-                    return f"unsupported {what}: {self.kind} takes none for {arg_name(arg)}"
+        for arg, mask in self.attr.scales_masks.items():
+            if self.takes_one_scale(arg):
+                if mask:
+                    return f"unsupported scales: {self.kind} takes only mask 0 for {arg_name(arg)}"
+            elif arg not in self.takes_quantization:
+                return f"unsupported scales: {self.kind} takes none for {arg_name(arg)}"
+        for arg in self.attr.zero_points_masks:
+            if arg not in self.takes_quantization:
+                return f"unsupported zero points: {self.kind} takes none for {arg_name(arg)}"
         return None

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.engine import Engine
-from dnnl.core.enums import Arg
+from dnnl.core.enums import MAX_INPUTS, Arg
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
 from dnnl.core.problem import Problem
@@ -61,8 +61,13 @@ def _attributes(attr: PrimitiveAttr) -> list[str]:
 
 
 def _masks(masks: Mapping[int, int], data_type: str) -> str:
-    labelled = ((_ARG_LABELS.get(arg, arg), mask) for arg, mask in masks.items())
-    return "+".join(f"{label}:{mask}:{data_type}" for label, mask in labelled)
+    return "+".join(f"{_label(arg)}:{mask}:{data_type}" for arg, mask in masks.items())
+
+
+def _label(arg: int) -> str:
+    if 0 <= arg - Arg.MULTIPLE_SRC < MAX_INPUTS:
+        return f"msrc{arg - Arg.MULTIPLE_SRC}"
+    return _ARG_LABELS.get(arg, str(arg))
 
 
 def _post_op(post_op: post_ops.PostOp) -> str:

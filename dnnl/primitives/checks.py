@@ -1,16 +1,37 @@
 """Checks that several primitives share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import attrs
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.enums import MAX_INPUTS, PropKind, as_member
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, resolved
 from dnnl.core.overlap import overlaps_itself
-from dnnl.core.values import as_instance
+from dnnl.core.values import as_instance, as_int_between, as_tuple, shown
+
+
+def direction(prop_kind: PropKind | str, expected: str) -> PropKind:
+    """The member named, which must be an `expected` one: "forward" or "backward"."""
+    member = as_member("prop_kind", prop_kind, PropKind)
+    if not member.startswith(expected):
+        choices = " or ".join(each for each in PropKind if each.startswith(expected))
+        raise mismatch("prop_kind", choices, member)
+    return member
+
+
+def hint(hint_fwd_pd: object, expected: type) -> None:
+    if hint_fwd_pd is not None and not isinstance(hint_fwd_pd, expected):
+        raise mismatch("hint_fwd_pd", f"a dnnl.{expected.__qualname__} or None", shown(hint_fwd_pd))
+
+
+def axis_of(axis: int, desc: MemoryDesc) -> int:
+    """The dim that `axis` names, which counts from the end if it is negative."""
+    rank = len(desc.dims)
+    return as_int_between("axis", axis, -rank, rank - 1) % rank
 
 
 def definite(name: str, desc: MemoryDesc) -> MemoryDesc:
@@ -18,6 +39,13 @@ def definite(name: str, desc: MemoryDesc) -> MemoryDesc:
     if is_any(as_instance(name, desc, MemoryDesc)):
         raise mismatch(name, "a definite layout", "format 'any'")
     return desc
+
+
+def inputs(src_descs: Iterable[MemoryDesc]) -> tuple[MemoryDesc, ...]:
+    srcs = as_tuple("src_descs", src_descs, MAX_INPUTS)
+    if not srcs:
+        raise mismatch("src_descs", "at least one input", "none")
+    return tuple(definite(f"src_descs[{index}]", src) for index, src in enumerate(srcs))
 
 
 def same_dims(name: str, desc: MemoryDesc, model_name: str, model: MemoryDesc) -> MemoryDesc:
@@ -45,6 +73,15 @@ def output(name: str, desc: MemoryDesc) -> MemoryDesc:
     if overlaps_itself(desc):
         raise InvalidArgumentsError(f"{name}: an output must not overlap itself, as {desc} does")
     return desc
+
+
+def gradients(
+    diff_src_desc: MemoryDesc, diff_dst_desc: MemoryDesc, data_name: str, data: MemoryDesc
+) -> tuple[MemoryDesc, MemoryDesc]:
+    """diff_src and diff_dst, which have the dims of the forward pass's tensor `data`."""
+    diff_dst = same_dims("diff_dst_desc", diff_dst_desc, data_name, definite(data_name, data))
+    diff_src = same_dims("diff_src_desc", diff_src_desc, data_name, diff_dst)
+    return output("diff_src_desc", diff_src), diff_dst
 
 
 def mask_fits(name: str, mask: int, desc: MemoryDesc) -> None:

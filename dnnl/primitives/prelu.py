@@ -7,25 +7,26 @@ import attrs
 from dnnl.core import primitive_desc
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.engine import Engine
-from dnnl.core.enums import Arg, PropKind, as_member
-from dnnl.core.errors import mismatch
+from dnnl.core.enums import Arg, PropKind
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.primitive import Primitive
 from dnnl.core.primitive_desc import Request
 from dnnl.core.problem import Problem, Summary
-from dnnl.core.values import as_instance, shown
+from dnnl.core.values import as_instance
 from dnnl.primitives import checks
 
 
 @attrs.frozen(cache_hash=True)
 class PreluForwardProblem(Problem):
     kind = "prelu"
-    in_place = True
 
     prop_kind: PropKind
     src: MemoryDesc
     weights: MemoryDesc
     dst: MemoryDesc
+
+    def may_overwrite(self, output: int, source: int) -> bool:
+        return True
 
     def own_tensors(self) -> dict[int, MemoryDesc]:
         return {Arg.SRC: self.src, Arg.WEIGHTS: self.weights, Arg.DST: self.dst}
@@ -40,13 +41,19 @@ class PreluForwardProblem(Problem):
 @attrs.frozen(cache_hash=True)
 class PreluBackwardProblem(Problem):
     kind = "prelu"
-    in_place = True
 
     src: MemoryDesc
     weights: MemoryDesc
     diff_src: MemoryDesc
     diff_weights: MemoryDesc
     diff_dst: MemoryDesc
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return Arg.DIFF_SRC, Arg.DIFF_WEIGHTS
+
+    def may_overwrite(self, output: int, source: int) -> bool:
+        return True
 
     def own_tensors(self) -> dict[int, MemoryDesc]:
         return {
@@ -78,9 +85,7 @@ def _check_forward(
     attr: PrimitiveAttr,
 ) -> Request:
     as_instance("engine", engine, Engine)
-    prop_kind = as_member("prop_kind", prop_kind, PropKind)
-    if not prop_kind.startswith("forward"):
-        raise mismatch("prop_kind", "forward_training or forward_inference", prop_kind)
+    prop_kind = checks.direction(prop_kind, "forward")
     checks.definite("src_desc", src)
     weights = checks.broadcast_dims("weights_desc", weights_desc, "src_desc", src)
     dst = checks.output("dst_desc", checks.same_dims("dst_desc", dst_desc, "src_desc", src))
@@ -96,16 +101,13 @@ def _check_backward(
     engine: Engine, given: dict[int, MemoryDesc], hint: object, attr: PrimitiveAttr
 ) -> Request:
     as_instance("engine", engine, Engine)
-    if not isinstance(hint, PreluForward.PrimitiveDesc | None):
-        raise mismatch("hint_fwd_pd", "a dnnl.PreluForward.PrimitiveDesc or None", shown(hint))
+    checks.hint(hint, PreluForward.PrimitiveDesc)
     src = checks.definite("src_desc", given[Arg.SRC])
     weights = checks.broadcast_dims("weights_desc", given[Arg.WEIGHTS], "src_desc", src)
-    diff_dst = checks.same_dims("diff_dst_desc", given[Arg.DIFF_DST], "src_desc", src)
-    diff_src = checks.same_dims("diff_src_desc", given[Arg.DIFF_SRC], "src_desc", diff_dst)
+    diff_src, diff_dst = checks.gradients(given[Arg.DIFF_SRC], given[Arg.DIFF_DST], "src_desc", src)
     diff_weights = checks.same_dims(
         "diff_weights_desc", given[Arg.DIFF_WEIGHTS], "weights_desc", weights
     )
-    checks.output("diff_src_desc", diff_src)
     checks.output("diff_weights_desc", diff_weights)
     problem = PreluBackwardProblem(attr, src, weights, diff_src, diff_weights, diff_dst)
     return Request(engine, problem, (engine, *given.values()), checks.any_among(given))

@@ -5,7 +5,7 @@ from functools import partial
 
 import attrs
 
-from dnnl.core import post_ops, primitive_desc
+from dnnl.core import primitive_desc
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS
 from dnnl.core.engine import Engine
@@ -14,7 +14,7 @@ from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.primitive import Primitive
 from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import Problem, Summary
+from dnnl.core.problem import ALL_POST_OPS, Problem, Summary
 from dnnl.core.values import as_float, as_instance, float_bits
 from dnnl.primitives import checks
 
@@ -26,7 +26,7 @@ def is_norm(algorithm: Algorithm) -> bool:
 @attrs.frozen(cache_hash=True)
 class ReductionProblem(Problem):
     kind = "reduction"
-    takes_post_ops = (post_ops.Sum, post_ops.Eltwise, post_ops.Binary, post_ops.Prelu)
+    takes_post_ops = ALL_POST_OPS
 
     algorithm: Algorithm
     src: MemoryDesc

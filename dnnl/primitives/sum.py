@@ -25,7 +25,6 @@ MAX_PLAIN_INPUTS = 8
 @attrs.frozen(cache_hash=True)
 class SumProblem(Problem):
     kind = "sum"
-    in_place = True
 
     srcs: tuple[MemoryDesc, ...]
     scales: tuple[float, ...] = attrs.field(eq=lambda scales: tuple(map(float_bits, scales)))
@@ -43,6 +42,9 @@ class SumProblem(Problem):
             return exact_arithmetic(data_types)
         return self.float_arithmetic
 
+    def may_overwrite(self, output: int, source: int) -> bool:
+        return True
+
     def own_tensors(self) -> dict[int, MemoryDesc]:
         return {**dict(enumerate(self.srcs, Arg.MULTIPLE_SRC.value)), Arg.DST: self.dst}
 
@@ -59,12 +61,9 @@ def _check(
     attr: PrimitiveAttr,
 ) -> Request:
     as_instance("engine", engine, Engine)
-    srcs = as_tuple("src_descs", src_descs, MAX_INPUTS)
-    if not srcs:
-        raise mismatch("src_descs", "at least one input", "none")
+    srcs = checks.inputs(src_descs)
     for index, src in enumerate(srcs):
-        name = f"src_descs[{index}]"
-        checks.same_dims(name, checks.definite(name, src), "src_descs[0]", srcs[0])
+        checks.same_dims(f"src_descs[{index}]", src, "src_descs[0]", srcs[0])
     scales = tuple(as_float("scales", scale) for scale in as_tuple("scales", scales, MAX_INPUTS))
     if len(scales) != len(srcs):
         raise mismatch("scales", f"one for each of {len(srcs)} inputs", len(scales))

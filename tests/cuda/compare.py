@@ -12,7 +12,6 @@ from dnnl import Arg, MemoryDesc
 from dnnl.core.data_type import INTEGERS, NUMPY_TYPES
 from dnnl.core.engine import backend_of
 from dnnl.core.memory import view_of
-from dnnl.core.problem import OUTPUTS
 from dnnl.engines.reference.tensor import Tensor, whole
 
 TYPES = list(dnnl.DataType)
@@ -137,7 +136,7 @@ def check(gpu, case, shifts=None, aliases=None, only=None, seed=0):
             results = run(case, pd, gpu, buffers, shifts, aliases or {})
             for arg, desc in arguments.items():
                 where = f"argument {arg}, shifted by {shifts.get(arg)}, of {plan}"
-                if arg in OUTPUTS or arg in (aliases or {}).values():
+                if arg in (*pd._request.problem.outputs, *(aliases or {}).values()):
                     _compare(case, reference, desc, results[arg], expected[arg].copy(), where)
                 else:
                     assert np.array_equal(results[arg], buffers[arg]), f"changed input {where}"

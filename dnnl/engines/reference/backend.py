@@ -11,17 +11,27 @@ from dnnl.core.engine import Engine
 from dnnl.core.errors import OutOfMemoryError
 from dnnl.core.host import Array, logical_array
 from dnnl.core.implementation import Implementation, Launch, Plan, Program, Views
-from dnnl.core.problem import OUTPUTS, Problem
+from dnnl.core.problem import Problem
 from dnnl.core.workspace import Workspace
 from dnnl.engines.generic.sum_many_inputs import require_few_inputs, sum_many_inputs
+from dnnl.engines.reference.binary import binary
+from dnnl.engines.reference.concat import concat
+from dnnl.engines.reference.eltwise import eltwise_backward, eltwise_forward
+from dnnl.engines.reference.layer_normalization import normalize, normalize_backward
 from dnnl.engines.reference.prelu import prelu_backward, prelu_forward
 from dnnl.engines.reference.reduction import reduction
 from dnnl.engines.reference.reorder import convert, reorder
+from dnnl.engines.reference.softmax import softmax_backward, softmax_forward
 from dnnl.engines.reference.sum import sum_inputs
 from dnnl.engines.reference.tensor import Tensor, Tensors
+from dnnl.primitives.binary import BinaryProblem
+from dnnl.primitives.concat import ConcatProblem
+from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
+from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
 from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
 from dnnl.primitives.reduction import ReductionProblem
 from dnnl.primitives.reorder import ReorderProblem
+from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
 from dnnl.primitives.sum import SumProblem
 
 _ALIGNMENT = 64  # what DLPack consumers need to take memory without a copy
@@ -31,6 +41,14 @@ _ROUTINES: dict[type[Problem], Callable[[Any, Tensors], None]] = {
     PreluForwardProblem: prelu_forward,
     PreluBackwardProblem: prelu_backward,
     ReductionProblem: reduction,
+    EltwiseForwardProblem: eltwise_forward,
+    EltwiseBackwardProblem: eltwise_backward,
+    BinaryProblem: binary,
+    ConcatProblem: concat,
+    SoftmaxForwardProblem: softmax_forward,
+    SoftmaxBackwardProblem: softmax_backward,
+    NormForwardProblem: normalize,
+    NormBackwardProblem: normalize_backward,
 }
 
 
@@ -53,7 +71,7 @@ class _NumpyPlan(Plan):
     def _run(self, tensors: Tensors, stream: int) -> None:
         with np.errstate(all="ignore"):  # inf and NaN are results like any other
             _ROUTINES[type(self._problem)](self._problem, tensors)
-        for arg in OUTPUTS.intersection(tensors):
+        for arg in self._problem.outputs:
             tensors[arg].zero_padding()
 
 

@@ -1,4 +1,4 @@
-"""The elementwise functions, on f64 arrays."""
+"""The elementwise functions, on f64 arrays, and their gradients."""
 
 import math
 from collections.abc import Callable
@@ -7,11 +7,19 @@ import numpy as np
 
 from dnnl.core.host import Array
 
+_INT64 = np.iinfo(np.int64)
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
+_GELU_SLOPE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 
 
 def prelu(x: Array, slope: Array | float) -> Array:
     return np.where(x > 0, x, x * slope)
+
+
+def saturated(product: Array, estimate: Array) -> Array:
+    """An int64 product, which leaves 64 bits easily, and should then saturate rather than wrap."""
+    wrapped = np.abs(estimate - product) > 2.0**62  # false for inf * 0, where 0 is exact
+    return np.where(wrapped, np.where(estimate > 0, _INT64.max, _INT64.min), product)
 
 
 def _gated(x: Array, gate: Array) -> Array:
@@ -28,9 +36,18 @@ def _hardsigmoid(x: Array, alpha: float, beta: float) -> Array:
     return np.clip(alpha * x + beta, 0, 1)
 
 
-def _gelu_tanh(x: Array) -> Array:
-    # (1 + tanh(u)) / 2 is logistic(2u), which does not cancel for negative u.
-    return _gated(x, _logistic(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+def _gelu_logit(x: Array) -> Array:
+    """2u, as (1 + tanh(u)) / 2 is logistic(2u), which does not cancel for negative u."""
+    return np.asarray(_GELU_SLOPE * (x + _GELU_CUBIC * x**3))
+
+
+def _normal_cdf(x: Array) -> Array:
+    return np.asarray(_erfc(-x / math.sqrt(2)) / 2)
+
+
+def _power(x: Array, exponent: float) -> Array:
+    # As an array the exponent escapes NumPy's shortcuts, whose sqrt(-inf) is not pow's.
+    return np.asarray(np.float_power(x, np.full_like(x, exponent)))
 
 
 ELTWISE: dict[str, Callable[[Array, float, float], Array]] = {
@@ -45,17 +62,90 @@ ELTWISE: dict[str, Callable[[Array, float, float], Array]] = {
     "hardsigmoid": _hardsigmoid,
     "logistic": lambda x, *_: _logistic(x),
     "exp": lambda x, *_: np.exp(x),
-    "gelu_tanh": lambda x, *_: _gelu_tanh(x),
+    "gelu_tanh": lambda x, *_: _gated(x, _logistic(_gelu_logit(x))),
     "swish": lambda x, alpha, _: _gated(x, _logistic(alpha * x)),
     "log": lambda x, *_: np.log(x),
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "clip_v2": lambda x, alpha, beta: np.clip(x, alpha, beta),
-    # As an array the exponent escapes NumPy's shortcuts, whose sqrt(-inf) is not pow's.
-    "pow": lambda x, alpha, beta: alpha * np.float_power(x, np.full_like(x, beta)),
-    "gelu_erf": lambda x, *_: _gated(x, _erfc(-x / math.sqrt(2)) / 2),
+    "pow": lambda x, alpha, beta: alpha * _power(x, beta),
+    "gelu_erf": lambda x, *_: _gated(x, _normal_cdf(x)),
     "round": lambda x, *_: np.rint(x),
     "mish": lambda x, *_: _gated(x, np.tanh(np.logaddexp(0, x))),
     "hardswish": lambda x, alpha, beta: _gated(x, _hardsigmoid(x, alpha, beta)),
+}
+
+
+def _logistic_slope(x: Array) -> Array:
+    return _logistic(x) * _logistic(-x)
+
+
+def _relu_gradient(dy: Array, x: Array, alpha: float, _: float) -> Array:
+    return np.where(x > 0, dy, dy * alpha if alpha else 0.0)
+
+
+def _clip_v2_gradient(dy: Array, x: Array, alpha: float, beta: float) -> Array:
+    return np.where((alpha < x) & (x < beta), dy, 0.0)
+
+
+def _hardsigmoid_gradient(dy: Array, x: Array, alpha: float, beta: float) -> Array:
+    gate = alpha * x + beta
+    return np.where((gate <= 0) | (gate >= 1), 0.0, dy * alpha)
+
+
+def _hardswish_gradient(dy: Array, x: Array, alpha: float, beta: float) -> Array:
+    gate = alpha * x + beta
+    return np.where(gate <= 0, 0.0, np.where(gate >= 1, dy, dy * (gate + alpha * x)))
+
+
+def _swish_slope(x: Array) -> Array:
+    return _logistic(x) + _gated(x, _logistic_slope(x))
+
+
+def _gelu_tanh_slope(x: Array) -> Array:
+    logit, growth = _gelu_logit(x), _GELU_SLOPE * (x + 3 * _GELU_CUBIC * x**3)
+    return _logistic(logit) + _gated(growth, _logistic_slope(logit))
+
+
+def _gelu_erf_slope(x: Array) -> Array:
+    return _normal_cdf(x) + _gated(x, np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
+
+
+def _mish_slope(x: Array) -> Array:
+    softplus = np.logaddexp(0, x)
+    return np.asarray(np.tanh(softplus) + _gated(x, _logistic(x) / np.cosh(softplus) ** 2))
+
+
+# diff_src from diff_dst, src (for the use_dst forms: dst), alpha and beta. Where a function is
+# constant, it is 0 whatever diff_dst holds.
+GRADIENTS: dict[str, Callable[[Array, Array, float, float], Array]] = {
+    "relu": _relu_gradient,
+    "tanh": lambda dy, x, *_: dy / np.cosh(x) ** 2,
+    "elu": lambda dy, x, alpha, _: np.where(x > 0, dy, dy * (alpha * np.exp(x))),
+    "square": lambda dy, x, *_: dy * (2 * x),
+    "abs": lambda dy, x, *_: np.where(x == 0, 0.0, dy * np.sign(x)),
+    "sqrt": lambda dy, x, *_: dy / (2 * np.sqrt(x)),
+    "linear": lambda dy, x, alpha, _: dy * alpha,
+    "soft_relu": lambda dy, x, alpha, _: dy * _logistic(alpha * x),
+    "hardsigmoid": _hardsigmoid_gradient,
+    "logistic": lambda dy, x, *_: dy * _logistic_slope(x),
+    "exp": lambda dy, x, *_: dy * np.exp(x),
+    "gelu_tanh": lambda dy, x, *_: dy * _gelu_tanh_slope(x),
+    "swish": lambda dy, x, alpha, _: dy * _swish_slope(alpha * x),
+    "log": lambda dy, x, *_: dy / x,
+    "clip": lambda dy, x, alpha, beta: np.where((alpha < x) & (x <= beta), dy, 0.0),
+    "clip_v2": _clip_v2_gradient,
+    "pow": lambda dy, x, alpha, beta: np.where(beta, dy * (alpha * beta * _power(x, beta - 1)), 0),
+    "gelu_erf": lambda dy, x, *_: dy * _gelu_erf_slope(x),
+    "round": lambda dy, *_: np.zeros_like(dy),
+    "mish": lambda dy, x, *_: dy * _mish_slope(x),
+    "hardswish": _hardswish_gradient,
+    "relu_use_dst_for_bwd": _relu_gradient,
+    "tanh_use_dst_for_bwd": lambda dy, y, *_: dy * ((1 - y) * (1 + y)),
+    "elu_use_dst_for_bwd": lambda dy, y, alpha, _: np.where(y > 0, dy, dy * (y + alpha)),
+    "sqrt_use_dst_for_bwd": lambda dy, y, *_: dy / (2 * y),
+    "logistic_use_dst_for_bwd": lambda dy, y, *_: dy * (y * (1 - y)),
+    "exp_use_dst_for_bwd": lambda dy, y, *_: dy * y,
+    "clip_v2_use_dst_for_bwd": _clip_v2_gradient,
 }
 
 BINARY: dict[str, np.ufunc] = {

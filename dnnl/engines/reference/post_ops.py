@@ -1,4 +1,4 @@
-"""The post-op chain."""
+"""Scales, and the post-op chain."""
 
 import numpy as np
 
@@ -10,14 +10,32 @@ from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
 from dnnl.engines.reference.tensor import Box, Tensors
 
 
+def scaled(x: Array, arg: int, tensors: Tensors, box: Box) -> Array:
+    """`x` times the scales of the source `arg`, if it has any."""
+    scales = tensors.get(Arg.ATTR_SCALES | arg)
+    return x * scales.read(box) if scales else x
+
+
+def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array:
+    """`x` times src's scales, through the post-ops, over dst's scales."""
+    x = apply_post_ops(attr, scaled(x, Arg.SRC, tensors, box), tensors, box)
+    scales = tensors.get(Arg.ATTR_SCALES | Arg.DST)
+    return np.divide(x, scales.read(box)) if scales else x
+
+
+def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
+    alpha, beta = function.alpha or 0.0, function.beta or 0.0
+    return ELTWISE[forward_function(function.algorithm)](x, alpha, beta)
+
+
 def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array:
     for index, post_op in enumerate(attr.post_ops):
         x = x.astype(np.float64)
         match post_op:
             case post_ops.Sum(scale, zero_point):
                 x = x + scale * (tensors[Arg.DST].read_float(box) - zero_point)
-            case post_ops.Eltwise(algorithm, alpha, beta):
-                x = ELTWISE[forward_function(algorithm)](x, alpha or 0.0, beta or 0.0)
+            case post_ops.Eltwise():
+                x = apply_eltwise(post_op, x)
             case post_ops.Binary(algorithm, _):
                 other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(box)
                 x = BINARY[forward_function(algorithm)](x, other).astype(np.float64)

@@ -6,8 +6,9 @@ import numpy as np
 
 from dnnl.core.enums import Algorithm, Arg
 from dnnl.core.host import Array
+from dnnl.engines.reference.functions import saturated
 from dnnl.engines.reference.post_ops import apply_post_ops
-from dnnl.engines.reference.tensor import Box, Tensor, Tensors, boxes, reduced_axes, sources, whole
+from dnnl.engines.reference.tensor import Box, Tensor, Tensors, boxes, folded, reduced_axes, whole
 from dnnl.primitives.reduction import ReductionProblem, is_norm
 
 _INT64 = np.iinfo(np.int64)
@@ -30,22 +31,14 @@ def _total(problem: ReductionProblem, src: Tensor, box: Box) -> Array:
     axes = reduced_axes(problem.src.dims, problem.dst.dims)
 
     def fold(terms: Callable[[Box], Array], start: float) -> Array:
-        total = np.full([len(indices) for indices in box], start)
-        for part, place in sources(box, problem.src.dims, axes):
-            total[place] = combine(total[place], combine.reduce(terms(part), axes, keepdims=True))
-        return total
+        return folded(combine, start, lambda part, _: terms(part), box, problem.src.dims, axes)
 
     if is_norm(problem.algorithm):
         return fold(lambda part: np.abs(src.read_float(part)) ** problem.p, identity)
     if not problem.is_exact or problem.length == 0:
         return fold(src.read_float, identity)
     exact = fold(src.read, integer_identity)
-    if combine is not np.multiply:
-        return exact
-    # A product leaves 64 bits easily, and should then saturate rather than wrap.
-    estimate = fold(src.read_float, identity)
-    wrapped = np.abs(estimate - exact) > 2.0**62  # false for inf * 0, where 0 is exact
-    return np.where(wrapped, np.where(estimate > 0, _INT64.max, _INT64.min), exact)
+    return saturated(exact, fold(src.read_float, identity)) if combine is np.multiply else exact
 
 
 def _finish(problem: ReductionProblem, total: Array) -> Array:

@@ -1,7 +1,7 @@
 """Reads and writes a tensor a box at a time, so that its size does not matter."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from dnnl.core.host import Array, logical_array, raw_array
 from dnnl.engines.reference.rounding import narrow, widen
 
 Box = tuple[range, ...]  # a range of logical indices for each dim
+Place = tuple[slice, ...]  # a part of an array over a box
 
 BOX_ELEMENTS = 1 << 18  # a few f64 copies of a box stay in the processor's cache
 
@@ -32,9 +33,7 @@ def boxes(region: Box) -> Iterator[Box]:
     return itertools.product(*reversed(cuts))
 
 
-def sources(
-    box: Box, dims: tuple[int, ...], axes: tuple[int, ...]
-) -> Iterator[tuple[Box, tuple[slice, ...]]]:
+def sources(box: Box, dims: tuple[int, ...], axes: tuple[int, ...]) -> Iterator[tuple[Box, Place]]:
     """The boxes of a tensor of `dims` that reduce along `axes` into `box`.
 
     Each comes with the part of an array over `box` that it contributes to.
@@ -46,6 +45,23 @@ def sources(
             for axis, (cut, own) in enumerate(zip(source, box, strict=True))
         )
         yield source, tuple(place)
+
+
+def folded(
+    combine: np.ufunc,
+    start: float,
+    terms: Callable[[Box, Place], Array],
+    box: Box,
+    dims: tuple[int, ...],
+    axes: tuple[int, ...],
+) -> Array:
+    """An array over `box` that combines the terms of each of its `sources`."""
+    total = np.full([len(indices) for indices in box], start)
+    for part, place in sources(box, dims, axes):
+        total[place] = combine(
+            total[place], combine.reduce(terms(part, place), axes, keepdims=True)
+        )
+    return total
 
 
 def reduced_axes(dims: tuple[int, ...], kept: tuple[int, ...]) -> tuple[int, ...]:
@@ -71,6 +87,10 @@ class Tensor:
     def read(self, box: Box) -> Array:
         """The exact values, as int64 or float64."""
         return widen(self.stored(box))
+
+    def read_for(self, dst: "Tensor", box: Box) -> Array:
+        """The values to copy to `dst`. In their own type, even a NaN keeps its bits."""
+        return self.stored(box) if self.desc.data_type == dst.desc.data_type else self.read(box)
 
     def read_float(self, box: Box) -> Array:
         return self.stored(box).astype(np.float64)
