@@ -26,6 +26,7 @@ class Summary(NamedTuple):
     dims: list[Dims]
     prop_kind: str = "undef"
     auxiliary: str = ""
+    unused: Mapping[int, MemoryDesc] = {}  # no arguments of the problem, yet oneDNN prints them
 
 
 def masked_dims(dims: Dims, mask: int) -> Dims:

@@ -23,7 +23,8 @@ def problem_fields(
 ) -> str:
     """From `engine` to `problem_desc`. `chosen_layouts` are the arguments that were `any`."""
     summary, tensors = problem.summary(), problem.own_tensors()
-    descs = (_desc(label, tensors[arg], arg in chosen_layouts) for label, arg in summary.tensors)
+    shown = {**tensors, **summary.unused}
+    descs = (_desc(label, shown.get(arg), arg in chosen_layouts) for label, arg in summary.tensors)
     places = dict.fromkeys(problem.engines(arg, engine)[0].kind for arg in tensors)
     return ",".join(
         [
@@ -39,7 +40,9 @@ def problem_fields(
     )
 
 
-def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:
+def _desc(label: str, desc: MemoryDesc | None, was_any: bool) -> str:
+    if desc is None:
+        return f"{label}:undef::undef:::"
     layout = layout_of(desc)
     properties = "a" * was_any + "p" * (desc.padded_dims != desc.dims) + "0" * bool(desc.offset)
     strides = "" if follows_its_tag(layout) else dims_text(layout.strides)

@@ -9,9 +9,7 @@ import attrs
 from dnnl.core import primitive_desc
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.engine import Engine
-from dnnl.core.enums import (
-    Arg,
-)
+from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.layout import Dims, dims_text
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of

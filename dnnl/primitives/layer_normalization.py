@@ -33,6 +33,7 @@ _LETTERS = {
 }
 _STATISTICS = (Arg.MEAN, Arg.VARIANCE)
 _VECTORS = (Arg.SCALE, Arg.SHIFT, Arg.DIFF_SCALE, Arg.DIFF_SHIFT)
+_LOGGED_IF_PRESENT = (Arg.SCALE, Arg.SHIFT, Arg.DIFF_SRC, Arg.DIFF_SCALE, Arg.DIFF_SHIFT)
 
 
 @attrs.frozen(cache_hash=True)
@@ -69,11 +70,13 @@ class NormProblem(Problem):
     def _vector(self, arg: int, flag: _Flags, data_type: DataType) -> dict[int, MemoryDesc]:
         return {arg: MemoryDesc(self.src.dims[-1:], data_type)} if flag in self.flags else {}
 
-    def _summary(self, labels: dict[str, Arg]) -> Summary:
-        own = self.own_tensors()
+    def _summary(self, dst: Arg) -> Summary:
+        shift = self._vector(Arg.SHIFT, _Flags.USE_SHIFT, self.vector_type)
+        present = self.own_tensors() | shift
+        labels: list[tuple[str, int]] = [("src", Arg.SRC), ("dst", dst), ("stats", Arg.VARIANCE)]
+        labels += [(arg.name.lower(), arg) for arg in _LOGGED_IF_PRESENT if arg in present]
         letters = "".join(letter for flag, letter in _LETTERS.items() if flag in self.flags)
-        present: list[tuple[str, int]] = [(name, a) for name, a in labels.items() if a in own]
-        return Summary(present, [self.src.dims], self.prop_kind, f"flags:{letters}")
+        return Summary(labels, [self.src.dims], self.prop_kind, f"flags:{letters}", shift)
 
 
 @attrs.frozen(cache_hash=True)
@@ -106,8 +109,7 @@ class NormForwardProblem(NormProblem):
         }
 
     def summary(self) -> Summary:
-        labels = {"src": Arg.SRC, "dst": Arg.DST, "stats": Arg.VARIANCE}
-        return self._summary(labels | {"scale": Arg.SCALE, "shift": Arg.SHIFT})
+        return self._summary(Arg.DST)
 
 
 @attrs.frozen(cache_hash=True)
@@ -140,9 +142,7 @@ class NormBackwardProblem(NormProblem):
         }
 
     def summary(self) -> Summary:
-        labels = {"src": Arg.SRC, "dst": Arg.DIFF_DST, "stats": Arg.VARIANCE, "scale": Arg.SCALE}
-        gradients = {"diff_src": Arg.DIFF_SRC, "diff_scale": Arg.DIFF_SCALE}
-        return self._summary(labels | gradients | {"diff_shift": Arg.DIFF_SHIFT})
+        return self._summary(Arg.DIFF_DST)
 
 
 def _epsilon(value: float) -> float:
@@ -192,7 +192,7 @@ def _check_forward(
         engine,
         problem,
         (engine, prop_kind, src, dst_desc, epsilon, flags),
-        checks.any_among({Arg.DST: dst_desc, Arg.VARIANCE: stat_desc}),
+        checks.any_among({Arg.DST: dst_desc}),
         _keywords(stat_desc, scale_shift_data_type=vector_type),
     )
 
@@ -211,7 +211,10 @@ def _check_backward(
     checks.hint(hint, LayerNormalizationForward.PrimitiveDesc)
     prop_kind = checks.direction(prop_kind, "backward")
     diff_src_desc, diff_dst_desc, src, stat_desc = descs
-    diff_src, diff_dst = checks.gradients(diff_src_desc, diff_dst_desc, "src_desc", src)
+    checks.definite("src_desc", src)
+    # In oneDNN this `any` follows src, where those of the other gradients follow diff_dst.
+    diff_src = checks.same_dims("diff_src_desc", diff_src_desc, "src_desc", src)
+    diff_src, diff_dst = checks.gradients(diff_src, diff_dst_desc, "src_desc", src)
     epsilon, flags = _epsilon(epsilon), as_flags("flags", given_flags)
     vector_type = as_data_type("scale_shift_data_type", given_types[0])
     diff_type = as_data_type("diff_scale_shift_data_type", given_types[1])
@@ -220,9 +223,7 @@ def _check_backward(
         engine,
         NormBackwardProblem(*shared, diff_src, diff_dst, diff_type),
         (engine, prop_kind, diff_src_desc, diff_dst_desc, src, epsilon, flags),
-        checks.any_among(
-            {Arg.DIFF_SRC: diff_src_desc, Arg.DIFF_DST: diff_dst_desc, Arg.VARIANCE: stat_desc}
-        ),
+        checks.any_among({Arg.DIFF_SRC: diff_src_desc, Arg.DIFF_DST: diff_dst_desc}),
         _keywords(
             stat_desc, scale_shift_data_type=vector_type, diff_scale_shift_data_type=diff_type
         ),

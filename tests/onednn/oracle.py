@@ -120,8 +120,8 @@ class _ExecArg(ct.Structure):
 
 
 class PrimitiveDesc(Handle):
-    def __init__(self, kind, *args, attr):
-        function = f"{kind}_primitive_desc_create"
+    def __init__(self, kind, *args, attr, version=""):
+        function = f"{kind}_primitive_desc_create{version}"
         super().__init__("primitive_desc", function, *args, _attributes(attr))
 
     def last(self):
@@ -146,12 +146,15 @@ class PrimitiveDesc(Handle):
 
     def run(self, inputs):
         """As `tests.helpers.run`."""
-        args = {arg: Memory(self._input_desc(arg, x), x) for arg, x in inputs.items()}
         outputs = [arg for arg in (Arg.DST, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS) if self.arg_desc(arg)]
+        results = list(self.results(inputs, outputs).values())
+        return results[0] if len(results) == 1 else results
+
+    def results(self, inputs, outputs):
+        args = {arg: Memory(self._input_desc(arg, x), x) for arg, x in inputs.items()}
         args = {arg: Memory(self.arg_desc(arg)) for arg in outputs} | args
         self.execute(args)
-        results = [args[arg].numpy() for arg in outputs]
-        return results[0] if len(results) == 1 else results
+        return {arg: args[arg].numpy() for arg in outputs}
 
     def _input_desc(self, arg, values):
         if arg & (Arg.ATTR_SCALES | Arg.ATTR_ZERO_POINTS):  # which oneDNN has no query for
@@ -159,14 +162,21 @@ class PrimitiveDesc(Handle):
         return self.arg_desc(arg)
 
 
+def _algorithm(family, name):
+    return enum("alg_kind")[f"{family}_{name}"]
+
+
 def reorder(src, dst, attr=None):
     return PrimitiveDesc("reorder", src, engine(), dst, engine(), attr=attr)
 
 
+def _handles(descs):
+    return (ct.c_void_p * len(descs))(*(desc._as_parameter_ for desc in descs))
+
+
 def add(dst, scales, srcs, attr=None):
-    handles = (ct.c_void_p * len(srcs))(*(src._as_parameter_ for src in srcs))
     factors = (ct.c_float * len(scales))(*scales)
-    return PrimitiveDesc("sum", engine(), dst, len(srcs), factors, handles, attr=attr)
+    return PrimitiveDesc("sum", engine(), dst, len(srcs), factors, _handles(srcs), attr=attr)
 
 
 def prelu_forward(src, weights, dst, attr=None):
@@ -179,5 +189,48 @@ def prelu_backward(*descs, attr=None):
 
 
 def reduction(algorithm, src, dst, p=2.0, eps=0.0, attr=None):
-    number = enum("alg_kind")[f"reduction_{algorithm}"]
+    number = _algorithm("reduction", algorithm)
     return PrimitiveDesc("reduction", engine(), number, src, dst, float(p), float(eps), attr=attr)
+
+
+def eltwise_forward(prop_kind, algorithm, src, dst, alpha=0, beta=0, attr=None):
+    head = engine(), enum("prop_kind")[prop_kind], _algorithm("eltwise", algorithm)
+    return PrimitiveDesc("eltwise_forward", *head, src, dst, float(alpha), float(beta), attr=attr)
+
+
+def eltwise_backward(algorithm, diff_src, diff_dst, data, alpha=0, beta=0, attr=None):
+    given = _algorithm("eltwise", algorithm), diff_src, diff_dst, data, float(alpha), float(beta)
+    return PrimitiveDesc("eltwise_backward", engine(), *given, None, attr=attr)
+
+
+def binary(algorithm, src0, src1, dst, src2_desc=None, attr=None):
+    given = _algorithm("binary", algorithm), src0, src1, src2_desc, dst
+    return PrimitiveDesc("binary", engine(), *given, attr=attr, version="_v2")
+
+
+def concat(dst, axis, srcs, attr=None):
+    return PrimitiveDesc("concat", engine(), dst, len(srcs), axis, _handles(srcs), attr=attr)
+
+
+def softmax_forward(prop_kind, algorithm, src, dst, axis, attr=None):
+    head = engine(), enum("prop_kind")[prop_kind], _algorithm("softmax", algorithm)
+    return PrimitiveDesc("softmax_forward", *head, src, dst, axis, attr=attr)
+
+
+def softmax_backward(algorithm, diff_src, diff_dst, dst, axis, attr=None):
+    given = _algorithm("softmax", algorithm), diff_src, diff_dst, dst, axis
+    return PrimitiveDesc("softmax_backward", engine(), *given, None, attr=attr)
+
+
+def norm_forward(
+    prop_kind, src, dst, epsilon, flags, stat_desc=None, scale_shift_data_type="f32", attr=None
+):
+    given = src, dst, stat_desc, enum("data_type")[scale_shift_data_type], epsilon, int(flags)
+    head = "layer_normalization_forward", engine(), enum("prop_kind")[prop_kind]
+    return PrimitiveDesc(*head, *given, attr=attr, version="_v2")
+
+
+def norm_backward(prop_kind, diff_src, diff_dst, src, epsilon, flags, stat_desc=None, attr=None):
+    given = diff_src, diff_dst, src, stat_desc, epsilon, int(flags), None
+    head = "layer_normalization_backward", engine(), enum("prop_kind")[prop_kind]
+    return PrimitiveDesc(*head, *given, attr=attr)

@@ -3,15 +3,21 @@
 from functools import partial
 
 import dnnl
-from dnnl import MemoryDesc
 
-__all__ = ["CPU", "MemoryDesc", "add", "prelu_backward", "prelu_forward", "reduction", "reorder"]
-
+MemoryDesc = dnnl.MemoryDesc
 CPU = dnnl.Engine("cpu")
 add = partial(dnnl.Sum.PrimitiveDesc, CPU)
 prelu_forward = partial(dnnl.PreluForward.PrimitiveDesc, CPU, "forward_training")
 prelu_backward = partial(dnnl.PreluBackward.PrimitiveDesc, CPU)
 reduction = partial(dnnl.Reduction.PrimitiveDesc, CPU)
+eltwise_forward = partial(dnnl.EltwiseForward.PrimitiveDesc, CPU)
+eltwise_backward = partial(dnnl.EltwiseBackward.PrimitiveDesc, CPU)
+binary = partial(dnnl.Binary.PrimitiveDesc, CPU)
+concat = partial(dnnl.Concat.PrimitiveDesc, CPU)
+softmax_forward = partial(dnnl.SoftmaxForward.PrimitiveDesc, CPU)
+softmax_backward = partial(dnnl.SoftmaxBackward.PrimitiveDesc, CPU)
+norm_forward = partial(dnnl.LayerNormalizationForward.PrimitiveDesc, CPU)
+norm_backward = partial(dnnl.LayerNormalizationBackward.PrimitiveDesc, CPU)
 
 
 def reorder(src, dst, attr=None):

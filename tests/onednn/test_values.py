@@ -14,6 +14,7 @@ from dnnl import Arg
 from dnnl.post_ops import Binary, Eltwise, Sum
 from tests.helpers import assert_same, broadcasts, run, sum_inputs, whole_numbers
 from tests.onednn import oracle, ours
+from tests.primitives import formulas
 
 DIMS = (2, 19, 3, 4)
 TAGS = ["abcd", "acdb", "aBcd8b"]
@@ -188,7 +189,7 @@ def test_eltwise_post_op(algorithm):
 
 
 @pytest.mark.parametrize("dims", [(1, 1, 1), (6, 1, 1), (1, 7, 1), (6, 7, 1)])
-@pytest.mark.parametrize("algorithm", [a for a in dnnl.Algorithm if a.startswith("binary")])
+@pytest.mark.parametrize("algorithm", formulas.BINARY)
 def test_binary_post_op(algorithm, dims):
     operand = {Arg.post_op(0) | Arg.SRC_1: whole_numbers(dims, 1, 3, seed=1)}
     post_ops = [Binary(algorithm, dnnl.MemoryDesc(dims, "s8"))]

@@ -10,7 +10,6 @@ from tests.primitives import formulas
 from tests.primitives.layouts import DIMS, LAYOUTS
 
 ELTWISE = [name.removeprefix("eltwise_") for name in Algorithm if name.startswith("eltwise")]
-BINARY = [name.removeprefix("binary_") for name in Algorithm if name.startswith("binary")]
 OPERAND = Arg.post_op(0) | Arg.SRC_1
 
 
@@ -78,7 +77,7 @@ def test_eltwise_where_a_plain_formula_fails(cpu, post_op, x, expected):
     np.testing.assert_allclose(after(cpu, [x], [post_op]), [expected], rtol=100 * 2.0**-52)
 
 
-@pytest.mark.parametrize("algorithm", BINARY)
+@pytest.mark.parametrize("algorithm", formulas.BINARY)
 def test_binary_with_every_broadcast(cpu, algorithm):
     values = whole_numbers(DIMS, -1, 4)
     for dims in broadcasts(DIMS):
