@@ -54,7 +54,8 @@ def new_device(**changes):
     from dnnl.engines.cuda.cupy_device import CupyDevice
 
     device = CupyDevice(0)
-    device.facts = attrs.evolve(SMALL_FACTS, architecture=device.facts.architecture, **changes)
+    own = {"architecture": device.facts.architecture, "max_cluster": device.facts.max_cluster}
+    device.facts = attrs.evolve(SMALL_FACTS, **own | changes)
     return device
 
 

@@ -45,10 +45,7 @@ def prelu_forward(src, weights, dst):
 
 
 def prelu_backward(src, weights, diff_src=None, diff_weights=None, diff_dst=None):
-    rest = [
-        given or MemoryDesc(like.dims, like.data_type, "any")
-        for given, like in ((diff_src, src), (diff_weights, weights), (diff_dst, src))
-    ]
+    rest = diff_src or like(src), diff_weights or like(weights), diff_dst or like(src)
     pd = dnnl.PreluBackward.PrimitiveDesc
     return Case(dnnl.PreluBackward, lambda e: pd(e, src, weights, *rest))
 
@@ -61,6 +58,66 @@ def reduction(algorithm, src, dst, p=2.0, eps=0.0, exact=None, values=None, **at
     attr, pd = dnnl.PrimitiveAttr(**attr), dnnl.Reduction.PrimitiveDesc
     describe = lambda e: pd(e, algorithm, src, dst, p, eps, attr=attr)  # noqa: E731
     return Case(dnnl.Reduction, describe, values, exact)
+
+
+def like(desc, data_type=None):
+    return MemoryDesc(desc.dims, data_type or desc.data_type, "any")
+
+
+def eltwise(algorithm, src, dst=None, alpha=None, beta=None, values=None, **attr):
+    given = "forward", algorithm, src, dst or like(src), alpha, beta
+    return _case(dnnl.EltwiseForward, given, values, attr)
+
+
+def eltwise_backward(algorithm, data, diff=None, alpha=None, beta=None, values=None):
+    given = algorithm, diff or like(data), like(data), data, alpha, beta
+    return _case(dnnl.EltwiseBackward, given, values)
+
+
+def binary(algorithm, src0, src1, dst, src2=None, values=None, **attr):
+    case = _case(dnnl.Binary, (algorithm, src0, src1, dst), values, attr, src2_desc=src2)
+    case.exact = algorithm != "div"
+    return case
+
+
+def concat(axis, srcs, dst=None, **attr):
+    case = _case(dnnl.Concat, (dst, axis, srcs), None, attr)
+    case.exact = True
+    return case
+
+
+def softmax(src, axis=-1, dst=None, algorithm="accurate", values=None, **attr):
+    given = "forward", algorithm, src, dst or like(src), axis
+    return _case(dnnl.SoftmaxForward, given, values, attr)
+
+
+def softmax_backward(dst, axis=-1, diff_src=None, diff_dst=None, algorithm="accurate"):
+    given = algorithm, diff_src or like(dst), diff_dst or like(dst), dst, axis
+    return _case(dnnl.SoftmaxBackward, given)
+
+
+def norm(src, flags="", dst=None, stat=None, prop_kind="forward", values=None, **attr):
+    """`flags` are benchdnn's letters."""
+    given = prop_kind, src, dst or like(src), 1e-5, _flags(flags)
+    values = {Arg.VARIANCE: powers_of_two, **(values or {})}
+    return _case(dnnl.LayerNormalizationForward, given, values, attr, stat_desc=stat)
+
+
+def norm_backward(src, flags="", diff_src=None, diff_dst=None, stat=None, prop_kind="backward"):
+    """With variances of 4^n and no epsilon, its sums are exact."""
+    given = prop_kind, diff_src or like(src), diff_dst or like(src), src, 0, _flags(flags)
+    values = {Arg.VARIANCE: lambda random, desc: 4.0 ** random.integers(0, 2, desc.dims)}
+    return _case(dnnl.LayerNormalizationBackward, given, values, stat_desc=stat)
+
+
+def _flags(letters):
+    return sum({"G": 1, "C": 2, "H": 4, "M": 32}[letter] for letter in letters)
+
+
+def _case(primitive, given, values=None, attr=None, **keywords):
+    attr = dnnl.PrimitiveAttr(**attr or {})
+    describe = lambda e: primitive.PrimitiveDesc(e, *given, attr=attr, **keywords)  # noqa: E731
+    return Case(primitive, describe, values, exact=False)
 
 
 def quarters(random, desc):

@@ -11,7 +11,7 @@ from .paths import md
 
 NORMS = ["norm_lp_max", "norm_lp_sum", "norm_lp_power_p_max", "norm_lp_power_p_sum"]
 ELTWISE = [each for each in Algorithm if each.startswith("eltwise")]
-BINARY = [each for each in Algorithm if each.startswith("binary")]
+BINARY = [each for each in Algorithm if each.startswith("binary") and each != "binary_select"]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, 1.5, 2.5, -2.5, 1e-30, 30, -30, 200, -200]
 
 

@@ -17,7 +17,7 @@ from dnnl.core.cache import count_compilation
 from dnnl.core.host import logical_array
 from dnnl.engines.cuda.backend import CudaBackend
 from dnnl.engines.cuda.device import Device
-from dnnl.engines.cuda.tuning import THREADS, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import DeviceFacts, Tuning
 
 from . import build
 
@@ -28,6 +28,7 @@ SMALL_FACTS = DeviceFacts(
     architecture=90,
     multiprocessors=3,
     index_limit=40_000,
+    max_cluster=1,  # blocks run one at a time
     tuning=Tuning(max_fan_in=4, min_steps_per_split=2),
 )
 
@@ -63,7 +64,7 @@ class HostDevice(Device):
         function = _kernels[source]
         return lambda *launch: partial(self._launch, function, entry_point, *launch)
 
-    def _launch(self, function, name, blocks, shared_bytes, image, stream):
+    def _launch(self, function, name, blocks, threads, shared_bytes, image, stream):
         if not 0 < blocks <= self.facts.max_blocks or shared_bytes > self.facts.shared_bytes:
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
         parameters = np.frombuffer(image, np.uint64).copy()
@@ -75,7 +76,7 @@ class HostDevice(Device):
                 parameters.ctypes.data,
                 order.ctypes.data,
                 blocks,
-                THREADS,
+                threads,
                 shared_bytes,
                 self.backwards,
             )

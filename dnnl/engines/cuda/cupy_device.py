@@ -21,12 +21,11 @@ from dnnl.engines.cuda.compiler import cubin_for
 from dnnl.engines.cuda.device import Device, LoadedKernel
 from dnnl.engines.cuda.disk_cache import content_key
 from dnnl.engines.cuda.platform import driver_library
-from dnnl.engines.cuda.tuning import THREADS, DeviceFacts
+from dnnl.engines.cuda.tuning import DeviceFacts
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
-_BLOCK = (THREADS,)
 
 
 class _RawStream(NamedTuple):
@@ -96,20 +95,23 @@ class CupyDevice(Device):
                 self._kernels[key] = partial(self._bind, kernel.kernel)
         return self._kernels[key]
 
-    def _bind(self, function: Any, blocks: int, shared_bytes: int, image: bytearray) -> Launch:
-        grid, arguments = (blocks,), (np.frombuffer(image, _parameter_type(len(image)))[0],)
+    def _bind(
+        self, function: Any, blocks: int, threads: int, shared_bytes: int, image: bytearray
+    ) -> Launch:
+        grid, block = (blocks,), (threads,)
+        arguments = (np.frombuffer(image, _parameter_type(len(image)))[0],)
         index, current_device = self._index, runtime.getDevice
 
         def launch(stream: int) -> None:
             try:
                 if current_device() == index:
-                    function(grid, _BLOCK, arguments, shared_bytes, _raw_stream(stream))
+                    function(grid, block, arguments, shared_bytes, _raw_stream(stream))
                     return
             except _CUDA_ERRORS:
                 pass  # as in a new thread, which has no context until it selects the device
             with self._current():
                 runtime.setDevice(self._index)
-                function(grid, _BLOCK, arguments, shared_bytes, _raw_stream(stream))
+                function(grid, block, arguments, shared_bytes, _raw_stream(stream))
 
         return launch
 

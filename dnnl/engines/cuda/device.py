@@ -9,8 +9,8 @@ from dnnl.core.backend import Allocation, View
 from dnnl.core.implementation import Launch
 from dnnl.engines.cuda.tuning import DeviceFacts
 
-# Takes the number of blocks, the bytes of shared memory and the parameter's bytes.
-LoadedKernel = Callable[[int, int, bytearray], Launch]
+# Takes the numbers of blocks and of their threads, the bytes of shared memory and the parameter.
+LoadedKernel = Callable[[int, int, int, bytearray], Launch]
 
 
 class Device(ABC):

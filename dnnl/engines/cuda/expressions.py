@@ -1,6 +1,6 @@
 """What a kernel computes, as a tree whose leaves each kernel family reads in its own way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from dnnl.core import post_ops
@@ -28,7 +28,7 @@ class Reduced(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """A function of functions.cuh, by its snake_case name."""
+    """A function of functions.cuh or eltwise.cuh, by its snake_case name."""
 
     function: str
     operands: tuple["Expression", ...]
@@ -46,14 +46,30 @@ def eltwise(function: str, x: Expression, alpha: float = 0.0, beta: float = 0.0)
     return apply(function, x, alpha, beta)
 
 
+def activated(x: Expression, function: post_ops.Eltwise) -> Apply:
+    name = forward_function(function.algorithm)
+    return eltwise(name, x, function.alpha or 0.0, function.beta or 0.0)
+
+
+def with_optional(function: str, x: Expression, arg: int, given: Container[int]) -> Expression:
+    """A function of `x` and an argument, if there is that argument."""
+    return apply(function, x, Read(arg)) if arg in given else x
+
+
+def finished(x: Expression, attr: PrimitiveAttr, given: Container[int]) -> Expression:
+    """`x` times src's scales, through the post-ops, over dst's scales."""
+    x = with_post_ops(with_optional("mul", x, Arg.ATTR_SCALES | Arg.SRC, given), attr)
+    return with_optional("div", x, Arg.ATTR_SCALES | Arg.DST, given)
+
+
 def with_post_ops(x: Expression, attr: PrimitiveAttr) -> Expression:
     for index, post_op in enumerate(attr.post_ops):
         match post_op:
             case post_ops.Sum(scale, zero_point):
                 before = apply("sub", Read(Arg.DST), float(zero_point))
                 x = apply("add", x, apply("mul", before, scale))
-            case post_ops.Eltwise(algorithm, alpha, beta):
-                x = eltwise(forward_function(algorithm), x, alpha or 0.0, beta or 0.0)
+            case post_ops.Eltwise():
+                x = activated(x, post_op)
             case post_ops.Binary(algorithm, _):
                 x = apply(forward_function(algorithm), x, Read(Arg.post_op(index) | Arg.SRC_1))
             case post_ops.Prelu():

@@ -7,17 +7,26 @@ from dnnl.core.engine import Engine
 from dnnl.core.implementation import Implementation, Plan, require
 from dnnl.core.memory_desc import layout_of
 from dnnl.core.problem import Problem
-from dnnl.engines.cuda import jobs
+from dnnl.engines.cuda import jobs, row_jobs
+from dnnl.engines.cuda.planners.concat import plan_single_pass_concat
 from dnnl.engines.cuda.planners.reduce_short import plan_reduce_packs, plan_reduce_tiles
 from dnnl.engines.cuda.planners.reduce_sweep import plan_atomic, plan_ordered, plan_plain_reduce
+from dnnl.engines.cuda.planners.row_passes import plan_rows_in_passes
+from dnnl.engines.cuda.planners.rows import plan_rows_on_chip
 from dnnl.engines.cuda.planners.tiled_map import plan_tiled_map
 from dnnl.engines.cuda.planners.vector_map import plan_plain_map, plan_vector_map
 from dnnl.engines.cuda.tuning import DeviceFacts
+from dnnl.engines.generic.concat_by_reorders import concat_by_reorders
 from dnnl.engines.generic.cross_engine_reorder import cross_engine_reorder, require_one_engine
 from dnnl.engines.generic.sum_many_inputs import require_few_inputs, sum_many_inputs
+from dnnl.primitives.binary import BinaryProblem
+from dnnl.primitives.concat import ConcatProblem
+from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
+from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
 from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
 from dnnl.primitives.reduction import ReductionProblem
 from dnnl.primitives.reorder import ReorderProblem
+from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
 from dnnl.primitives.sum import MAX_PLAIN_INPUTS, SumProblem
 
 Job = TypeVar("Job")
@@ -35,6 +44,10 @@ _SWEEPS = {
     "cuda:reduce_ordered": plan_ordered,
     "cuda:reduce_atomic": plan_atomic,
     "cuda:plain_reduce": plan_plain_reduce,
+}
+_ROWS = {
+    "cuda:rows_on_chip": plan_rows_on_chip,
+    "cuda:rows_in_passes": plan_rows_in_passes,
 }
 # With a pointer and a scale for each, they stay within the 32 KB of a kernel's parameters.
 _MAX_SINGLE_PASS_INPUTS = 512
@@ -64,6 +77,17 @@ def implementations(
         PreluForwardProblem: each(_MAPS, jobs.prelu_forward_job),
         PreluBackwardProblem: each(_SWEEPS, jobs.prelu_backward_job),
         ReductionProblem: each(_SHORT_REDUCTIONS | _SWEEPS, jobs.reduction_job),
+        EltwiseForwardProblem: each(_MAPS, jobs.eltwise_forward_job),
+        EltwiseBackwardProblem: each(_MAPS, jobs.eltwise_backward_job),
+        BinaryProblem: each(_MAPS, jobs.binary_job),
+        ConcatProblem: [
+            *each({"cuda:single_pass_concat": plan_single_pass_concat}, lambda problem: problem),
+            concat_by_reorders("cuda:concat_by_reorders", engine),
+        ],
+        SoftmaxForwardProblem: each(_ROWS, row_jobs.softmax_forward_job),
+        SoftmaxBackwardProblem: each(_ROWS, row_jobs.softmax_backward_job),
+        NormForwardProblem: each(_ROWS, row_jobs.norm_forward_job),
+        NormBackwardProblem: each(_ROWS, row_jobs.norm_backward_job),
     }
 
 

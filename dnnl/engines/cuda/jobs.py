@@ -1,4 +1,4 @@
-"""Each primitive as a job for a kernel family: a map, or a reduction."""
+"""Primitives as jobs for the two simple kernel families: a map, or a reduction."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.data_type import ITEM_SIZES, DataType, exact_arithmetic
 from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
@@ -15,10 +15,15 @@ from dnnl.engines.cuda.expressions import (
     Read,
     ReadSum,
     Reduced,
+    activated,
     apply,
     eltwise,
+    finished,
+    with_optional,
     with_post_ops,
 )
+from dnnl.primitives.binary import BinaryProblem
+from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
 from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
 from dnnl.primitives.reduction import ReductionProblem, is_norm
 from dnnl.primitives.reorder import ReorderProblem
@@ -53,11 +58,7 @@ class ReduceJob:
     side: tuple[int, str] | None = None
     kept_inputs: tuple[int, ...] = ()  # a last operand of the term that has the dims of `output`
     deterministic: bool = False
-
-    @property
-    def lead(self) -> int:
-        """The tensor whose order the kernel follows. Scattered writes cost more than reads."""
-        return self.side[0] if self.side else Arg.SRC
+    lead: int = Arg.SRC  # the tensor whose order the kernel follows
 
     @property
     def dims(self) -> Dims:
@@ -65,13 +66,10 @@ class ReduceJob:
 
 
 def reorder_job(problem: ReorderProblem) -> MapJob:
-    def adjusted(x: Expression, function: str, arg: int) -> Expression:
-        return apply(function, x, Read(arg)) if arg in problem.tensors else x
-
-    x = adjusted(Read(Arg.SRC), "sub", Arg.ATTR_ZERO_POINTS | Arg.SRC)
-    x = adjusted(x, "mul", Arg.ATTR_SCALES | Arg.SRC)
-    x = adjusted(with_post_ops(x, problem.attr), "div", Arg.ATTR_SCALES | Arg.DST)
-    x = adjusted(x, "add", Arg.ATTR_ZERO_POINTS | Arg.DST)
+    given = problem.tensors
+    x = with_optional("sub", Read(Arg.SRC), Arg.ATTR_ZERO_POINTS | Arg.SRC, given)
+    x = finished(x, problem.attr, given)
+    x = with_optional("add", x, Arg.ATTR_ZERO_POINTS | Arg.DST, given)
     if problem.only_converts:
         return MapJob(problem.tensors, x, problem.src.data_type)
     return MapJob(
@@ -96,6 +94,30 @@ def looped_sum_job(problem: SumProblem) -> MapJob:
     return MapJob(problem.tensors, reduce(partial(apply, "add"), terms), problem.arithmetic)
 
 
+def eltwise_forward_job(problem: EltwiseForwardProblem) -> MapJob:
+    expression = with_post_ops(activated(Read(Arg.SRC), problem.function), problem.attr)
+    return MapJob(problem.tensors, expression, problem.float_arithmetic)
+
+
+def eltwise_backward_job(problem: EltwiseBackwardProblem) -> MapJob:
+    source = "from_dst" if problem.data_arg == Arg.DST else "diff"
+    function = f"{forward_function(problem.function.algorithm)}_{source}"
+    expression = apply(function, Read(Arg.DIFF_DST), Read(problem.data_arg), *problem.parameters)
+    return MapJob(problem.tensors, expression, problem.float_arithmetic, Arg.DIFF_SRC)
+
+
+def binary_job(problem: BinaryProblem) -> MapJob:
+    operands = (
+        with_optional("mul", Read(arg), Arg.ATTR_SCALES | arg, problem.tensors)
+        for arg, _ in enumerate(problem.srcs, Arg.SRC_0)
+    )
+    expression = with_post_ops(apply(forward_function(problem.algorithm), *operands), problem.attr)
+    exact = exact_arithmetic(src.data_type for src in problem.srcs)
+    return MapJob(
+        problem.tensors, expression, exact if problem.is_exact else problem.float_arithmetic
+    )
+
+
 def prelu_forward_job(problem: PreluForwardProblem) -> MapJob:
     expression = apply("prelu", Read(Arg.SRC), Read(Arg.WEIGHTS))
     return MapJob(problem.tensors, expression, problem.float_arithmetic)
@@ -115,6 +137,7 @@ def prelu_backward_job(problem: PreluBackwardProblem) -> ReduceJob:
         side=(Arg.DIFF_SRC, "prelu_diff_src"),
         kept_inputs=(Arg.WEIGHTS,),
         deterministic=problem.attr.deterministic,
+        lead=Arg.DIFF_SRC,  # scattered writes cost more than reads
     )
 
 

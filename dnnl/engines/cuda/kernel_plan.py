@@ -1,6 +1,7 @@
 """The plan of every CUDA implementation: some kernel launches, chosen by alignment."""
 
 import struct
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -11,11 +12,12 @@ import attrs
 from dnnl.core.backend import Backend
 from dnnl.core.enums import Arg
 from dnnl.core.implementation import Launch, Plan, Program, Views, require
-from dnnl.core.workspace import Workspace
+from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace
 from dnnl.engines.cuda.device import Device
-from dnnl.engines.cuda.source import entry_point, kernel_source
+from dnnl.engines.cuda.indexer import round_up
+from dnnl.engines.cuda.source import Block, entry_point, kernel_source
 from dnnl.engines.cuda.structs import Image, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, DeviceFacts
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, DeviceFacts
 from dnnl.engines.generic.children import in_turn
 
 if TYPE_CHECKING:
@@ -43,7 +45,9 @@ class Kernel:
     shared_bytes: int = 0
     scratch_size: int = 0
     counters_size: int = 0
-    residents: int = 1  # blocks that must fit a multiprocessor's registers
+    block: Block = Block()  # noqa: RUF009 (it is immutable)
+    # The bytes of each tensor that lies in the scratchpad, where it is passed on to later kernels.
+    temporaries: Mapping[int, int] = MappingProxyType({})
 
 
 class _Prepared:
@@ -59,34 +63,56 @@ class _Prepared:
 
     def source(self) -> str:
         kernel, size = self.kernel, len(self.image.data)
-        return kernel_source(
-            kernel.family, kernel.parameters, size, self.index_bits, kernel.residents
-        )
+        return kernel_source(kernel.family, kernel.parameters, size, self.index_bits, kernel.block)
 
     def describe(self) -> str:
         kernel = self.kernel
         shared = f", {kernel.shared_bytes} bytes shared" if kernel.shared_bytes else ""
         return (
-            f"{kernel.family} on {kernel.blocks} x {THREADS} threads"
+            f"{kernel.family} on {kernel.blocks} x {kernel.block.threads} threads"
             f" ({kernel.note}, {self.index_bits}-bit indices{shared})"
         )
 
-    def load(self, device: Device, scratch_size: int) -> Program:
-        """`scratch_size` is what the descriptor promised, before it knew the alignment."""
+    def load(self, device: Device) -> Callable[[Views, Mapping[int, int]], Launch]:
+        """The result takes the arguments, and the addresses of the plan's own memory."""
         kernel, image = self.kernel, self.image
         loaded = device.load(self.source(), entry_point(kernel.family))
 
-        def bind(views: Views, workspace: Workspace) -> Launch:
-            own = {}
-            if kernel.counters_size:
-                own[COUNTERS] = workspace.counters(kernel.counters_size)
-            if kernel.scratch_size > scratch_size:
-                own[Arg.SCRATCHPAD] = workspace.scratch(kernel.scratch_size)
+        def bind(views: Views, own: Mapping[int, int]) -> Launch:
             data = image.data.copy()
             for position, (arg, displacement) in image.pointers:
                 address = own[arg] if arg in own else views[arg].address
                 _write_pointer(data, position, (address + displacement) % 2**64)
-            return loaded(kernel.blocks, kernel.shared_bytes, data)
+            return loaded(kernel.blocks, kernel.block.threads, kernel.shared_bytes, data)
+
+        return bind
+
+
+class _Sequence:
+    """Kernels that run in turn, and so can share their scratch and their counters."""
+
+    def __init__(self, kernels: Sequence[Kernel], facts: DeviceFacts) -> None:
+        self.kernels = [_Prepared(kernel, facts) for kernel in kernels]
+        self.scratch_size = max((kernel.scratch_size for kernel in kernels), default=0)
+        self._counters_size = max((kernel.counters_size for kernel in kernels), default=0)
+        self._offsets = {Arg.SCRATCHPAD.value: 0}
+        for arg, size in ChainMap(*(dict(kernel.temporaries) for kernel in kernels)).items():
+            self._offsets[arg] = round_up(self.scratch_size, SCRATCH_ALIGNMENT)
+            self.scratch_size = self._offsets[arg] + size
+
+    def load(self, device: Device, promised: int) -> Program:
+        """`promised` is the scratch that the descriptor asked for, before it knew the alignment."""
+        loaded = [each.load(device) for each in self.kernels]
+
+        def bind(views: Views, workspace: Workspace) -> Launch:
+            if self.scratch_size > promised:
+                scratch = workspace.scratch(self.scratch_size)
+            else:
+                scratch = views[Arg.SCRATCHPAD].address if promised else 0
+            own = {arg: scratch + offset for arg, offset in self._offsets.items()}
+            if self._counters_size:
+                own[COUNTERS] = workspace.counters(self._counters_size)
+            return in_turn([each(views, own) for each in loaded])
 
         return bind
 
@@ -101,25 +127,28 @@ class KernelPlan(Plan):
         self, kernels_for: Callable[[Placement], Sequence[Kernel]], facts: DeviceFacts
     ) -> None:
         self._kernels_for, self._facts = kernels_for, facts
-        self._aligned = self._prepare(ALIGNED)
-        self.scratch_size = max((each.kernel.scratch_size for each in self._aligned), default=0)
+        self._aligned = _Sequence(kernels_for(ALIGNED), facts)
+        self.scratch_size = self._aligned.scratch_size
         # A misaligned launch may have a block for each element of an aligned pack.
-        blocks = max((each.kernel.blocks for each in self._aligned), default=0) * ACCESS_BYTES
+        blocks = max((each.blocks for each in self.kernels(ALIGNED)), default=0) * ACCESS_BYTES
         require(blocks <= facts.max_blocks, "the problem needs more blocks than a grid has")
 
-    def _prepare(self, placement: Placement) -> list[_Prepared]:
-        return [_Prepared(kernel, self._facts) for kernel in self._kernels_for(placement)]
+    def kernels(self, placement: Placement) -> Sequence[Kernel]:
+        if placement:
+            return self._kernels_for(placement)
+        return [each.kernel for each in self._aligned.kernels]
 
     def describe(self) -> str:
-        return ", then ".join(each.describe() for each in self._aligned) or "nothing to write"
+        steps = (each.describe() for each in self._aligned.kernels)
+        return ", then ".join(steps) or "nothing to write"
 
     def sources(self) -> list[str]:
-        return [each.source() for each in self._aligned]
+        return [each.source() for each in self._aligned.kernels]
 
     def build(self, backend: Backend) -> Program:
         device = cast("CudaBackend", backend).device
-        variants: dict[tuple[tuple[int, int], ...], list[Program]] = {
-            (): [each.load(device, self.scratch_size) for each in self._aligned]
+        variants: dict[tuple[tuple[int, int], ...], Program] = {
+            (): self._aligned.load(device, self.scratch_size)
         }
 
         def bind(views: Views, workspace: Workspace) -> Launch:
@@ -128,11 +157,11 @@ class KernelPlan(Plan):
                 for arg, view in views.items()
                 if view.address % SECTOR_BYTES and arg != Arg.SCRATCHPAD
             )
-            if (programs := variants.get(key)) is None:
-                placed = self._prepare(dict(key))
-                programs = [each.load(device, self.scratch_size) for each in placed]
+            if (program := variants.get(key)) is None:
+                placed = _Sequence(self.kernels(dict(key)), self._facts)
+                program = placed.load(device, self.scratch_size)
                 if len(variants) < _MAX_VARIANTS:
-                    variants[key] = programs
-            return in_turn([program(views, workspace) for program in programs])
+                    variants[key] = program
+            return program(views, workspace)
 
         return bind

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib import resources
+from typing import NamedTuple
 
 from dnnl.engines.cuda.structs import Struct, declarations
 from dnnl.engines.cuda.tuning import THREADS
@@ -10,24 +11,33 @@ from dnnl.engines.cuda.tuning import THREADS
 _INCLUDE = re.compile(r'#include "(.+)"')
 
 
+class Block(NamedTuple):
+    """What a kernel's blocks are compiled for."""
+
+    threads: int = THREADS
+    residents: int = 1  # blocks that must fit a multiprocessor's registers
+    cluster: int = 1  # neighbouring blocks that run at once and reach each other's shared memory
+
+
 def entry_point(family: str) -> str:
     return f"dnnl_{family}"
 
 
-def kernel_source(family: str, root: Struct, size: int, index_bits: int, residents: int) -> str:
-    """`size` is the parameter's; `residents` blocks must fit a multiprocessor's registers."""
+def kernel_source(family: str, root: Struct, size: int, index_bits: int, block: Block) -> str:
+    """`size` is the parameter's."""
     integer = "int" if index_bits == 32 else "long long"
     aliases, parameters = declarations(root)
     return "\n".join(
         [
             f"using Index = unsigned {integer};",
             f"using Offset = {integer};",
-            f"constexpr int THREADS = {THREADS};",
+            f"constexpr int THREADS = {block.threads};",
             _with_includes(f"{family}.cuh"),
             '#line 1 "generated"',
             *aliases,
             f"static_assert(sizeof({parameters}) == {size});",
-            f'extern "C" __global__ void __launch_bounds__(THREADS, {residents})',
+            f'extern "C" __global__ void __launch_bounds__(THREADS, {block.residents})',
+            *([f"__cluster_dims__({block.cluster})"] if block.cluster > 1 else []),
             f"{entry_point(family)}(const __grid_constant__ {parameters} kernel) {{",
             "    kernel.run();",
             "}",

@@ -19,7 +19,7 @@ from dnnl.engines.cuda.kernel_plan import Placement
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Pointer, Scalar, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES
 
-_REGISTER_BYTES = 4
+REGISTER_BYTES = 4
 _MIN_SUM_CAPACITY = 64  # so that sums of most lengths share one kernel
 
 
@@ -176,7 +176,7 @@ class AxisSpace(Space):
         """The bytes of registers that a pack of a tensor takes while it is in flight."""
         indexer, width = self.indexer(operand.arg), self.width(operand, packing)
         run = indexer.run(*packing) if indexer.step == 0 else width
-        return packing.size // run * max(width * operand.size, _REGISTER_BYTES)
+        return packing.size // run * max(width * operand.size, REGISTER_BYTES)
 
     def footprint(self, arg: int) -> int:
         """How many different elements of a tensor are walked."""

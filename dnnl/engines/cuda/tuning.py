@@ -3,7 +3,9 @@
 import attrs
 
 THREADS = 256  # a block: small enough to fit several on any multiprocessor
+MAX_THREADS = 1024
 WARP = 32
+REGISTERS = 65536  # of a multiprocessor
 MAX_UNROLL = 8  # more only costs registers and compile time
 ACCESS_BYTES = 16  # the widest load or store
 SECTOR_BYTES = 32  # the unit that memory moves in
@@ -69,6 +71,23 @@ class Tuning:
     partials_bytes: int = 3 << 20
     partials_share: float = 0.009
 
+    # Bytes of a row that a thread holds: by choice, and at most, before it shares with more blocks.
+    row_bytes: int = 64
+    long_row_bytes: int = 128
+    row_registers: int = 64
+    row_threads: int = THREADS
+    cluster_threads: int = THREADS  # of a block, before a row spreads over a cluster
+    lane_bytes: int = LINE_BYTES  # contiguous, where rows lie side by side
+    # Trips to L1 for each byte from DRAM, beyond which narrower packs are faster.
+    max_row_accesses: int = 6
+    prefetch_bytes: int = 0
+    # With column sums: the columns that a thread sums, and the registers that it needs for that.
+    summed_columns: int = 24
+    max_summed_columns: int = 32
+    summing_registers: int = 128
+    summing_waves: int = 1
+    summing_prefetch: int = 1
+
 
 @attrs.frozen
 class DeviceFacts:
@@ -80,3 +99,5 @@ class DeviceFacts:
     # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.
     index_limit: int = 2**31 - 2**20
     tuning: Tuning = Tuning()
+    # The most blocks in a cluster. Any GPU that has clusters runs those of 8.
+    max_cluster: int = attrs.Factory(lambda facts: 8 if facts.architecture >= 90 else 1, True)

@@ -19,6 +19,13 @@ template <int N, class T> DEVICE void store_pack(T* address, const Pack<T, N>& p
     *reinterpret_cast<Word<T, N>*>(address) = bit_cast<Word<T, N>>(pack);
 }
 
+// Asks for an address's sector to be in L2 by the time that some thread loads it.
+DEVICE void prefetch(const void* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" :: "l"(address));
+#endif
+}
+
 // Starts a copy from global to shared memory. Those of 16 bytes bypass the registers, so a
 // thread can have any number in flight.
 template <int N, class T> DEVICE void start_copy(T* shared, const T* global) {

@@ -4,7 +4,7 @@
 // thread can start the loads of several sites before it waits for the first.
 #pragma once
 #include "access.cuh"
-#include "functions.cuh"
+#include "eltwise.cuh"
 #include "indexing.cuh"
 
 // Values as they were loaded, which convert to M when called.
@@ -60,6 +60,27 @@ template <class F, class A, class B, class C> struct alignas(8) Apply3 {
     template <class At> DEVICE auto fetch(const At& at) const {
         return Pending3<F, decltype(a.fetch(at)), decltype(b.fetch(at)), decltype(c.fetch(at))>{
             a.fetch(at), b.fetch(at), c.fetch(at)};
+    }
+};
+
+template <class F, class A, class B, class C, class D> struct Pending4 {
+    A a;
+    B b;
+    C c;
+    D d;
+    DEVICE auto operator()() const { return elementwise<F>(a(), b(), c(), d()); }
+};
+
+template <class F, class A, class B, class C, class D> struct alignas(8) Apply4 {
+    A a;
+    B b;
+    C c;
+    D d;
+    template <class At> DEVICE auto fetch(const At& at) const {
+        using First = decltype(a.fetch(at));
+        using Second = decltype(b.fetch(at));
+        return Pending4<F, First, Second, decltype(c.fetch(at)), decltype(d.fetch(at))>{
+            a.fetch(at), b.fetch(at), c.fetch(at), d.fetch(at)};
     }
 };
 

@@ -1,4 +1,4 @@
-// The elementwise functions. M is the arithmetic type. Eltwise ones take (x, alpha, beta).
+// The functions of several operands. M is the arithmetic type.
 #pragma once
 #include "convert.cuh"
 
@@ -66,53 +66,11 @@ struct Lt { FUNCTION of(M a, M b) { return a < b; } };
 struct Eq { FUNCTION of(M a, M b) { return a == b; } };
 struct Ne { FUNCTION of(M a, M b) { return a != b; } };
 
+struct Select { FUNCTION of(M a, M b, M condition) { return condition != 0 ? a : b; } };
+
 struct Prelu { FUNCTION of(M x, M slope) { return x > 0 ? x : x * slope; } };
 struct PreluDiffSrc { FUNCTION of(M x, M dy, M slope) { return x > 0 ? dy : dy * slope; } };
 struct PreluDiffWeights { FUNCTION of(M x, M dy, M) { return x > 0 ? M(0) : dy * x; } };
 
-// x * gate, where a closed gate gives zero even for an infinite x.
-template <class M> DEVICE M gated(M x, M gate) { return gate == 0 ? copysign(M(0), x) : x * gate; }
-
-// log(1 + exp(x)), without overflow.
-template <class M> DEVICE M softplus(M x) { return Max::of(x, M(0)) + log1p(exp(-fabs(x))); }
-
-template <class M> DEVICE M logistic(M x) {
-    const M small = exp(-fabs(x));
-    return (x >= 0 ? M(1) : small) / (1 + small);
-}
-
-struct Relu {
-    FUNCTION of(M x, M alpha, M) { return alpha == 0 ? Max::of(x, M(0)) : Prelu::of(x, alpha); }
-};
-struct Tanh { FUNCTION of(M x, M, M) { return tanh(x); } };
-struct Elu { FUNCTION of(M x, M alpha, M) { return x > 0 ? x : alpha * expm1(x); } };
-struct Square { FUNCTION of(M x, M, M) { return x * x; } };
-struct Abs { FUNCTION of(M x, M, M) { return fabs(x); } };
-struct Sqrt { FUNCTION of(M x, M, M) { return sqrt(x); } };
-struct Linear { FUNCTION of(M x, M alpha, M beta) { return alpha * x + beta; } };
-struct SoftRelu { FUNCTION of(M x, M alpha, M) { return softplus(alpha * x) / alpha; } };
-struct Logistic { FUNCTION of(M x, M, M) { return logistic(x); } };
-struct Exp { FUNCTION of(M x, M, M) { return exp(x); } };
-struct Swish { FUNCTION of(M x, M alpha, M) { return gated(x, logistic(alpha * x)); } };
-struct Log { FUNCTION of(M x, M, M) { return log(x); } };
-struct Clip { FUNCTION of(M x, M alpha, M beta) { return Min::of(Max::of(x, alpha), beta); } };
-using ClipV2 = Clip;  // they differ only in the gradient
-struct Pow { FUNCTION of(M x, M alpha, M beta) { return alpha * pow(x, beta); } };
-struct Round { FUNCTION of(M x, M, M) { return rint(x); } };
-struct Mish { FUNCTION of(M x, M, M) { return gated(x, tanh(softplus(x))); } };
-struct Hardsigmoid {
-    FUNCTION of(M x, M alpha, M beta) { return Clip::of(alpha * x + beta, M(0), M(1)); }
-};
-struct Hardswish {
-    FUNCTION of(M x, M alpha, M beta) { return gated(x, Hardsigmoid::of(x, alpha, beta)); }
-};
-struct GeluErf {
-    // erfc keeps the digits that 1 + erf loses for negative x.
-    FUNCTION of(M x, M, M) { return gated(x, erfc(x * M(-0.70710678118654752)) * M(0.5)); }
-};
-struct GeluTanh {
-    // Likewise logistic(2u) for (1 + tanh(u)) / 2.
-    FUNCTION of(M x, M, M) {
-        return gated(x, logistic(M(1.5957691216057307) * x * (1 + M(0.044715) * x * x)));
-    }
-};
+// An estimate plus its error. An infinite estimate has no error to speak of.
+struct Refined { FUNCTION of(M value, M error) { return error == error ? value + error : value; } };

@@ -31,6 +31,7 @@ from dnnl.engines.cuda.planners.window import (
     volume,
     with_strides,
 )
+from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, WARP, DeviceFacts, Tuning
@@ -256,5 +257,5 @@ class _Sweep:
             shared_bytes,
             merge.scratch_size,
             merge.counters_size,
-            tuning.sweep_blocks_per_multiprocessor,
+            Block(residents=tuning.sweep_blocks_per_multiprocessor),
         )

@@ -39,7 +39,7 @@ def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
     reads = inputs_of(job.expression)
     inputs = streamed(space, reads, tuning)
     for arg in inputs:
-        _require_shared_run(space, arg, tuning)
+        require_shared_run(space, arg, tuning)
     widest = ACCESS_BYTES // max(item_sizes(space, [job.output, *inputs]))
 
     def kernels_for(placement: Placement) -> list[Kernel]:
@@ -50,7 +50,7 @@ def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
     return KernelPlan(kernels_for, facts)
 
 
-def _require_shared_run(space: AxisSpace, arg: int, tuning: Tuning) -> None:
+def require_shared_run(space: AxisSpace, arg: int, tuning: Tuning) -> None:
     order = space.order_of(arg)
     run = ITEM_SIZES[space.tensors[arg].data_type]
     for own, walked in zip(order, sorted(order), strict=True):
