@@ -137,7 +137,7 @@ class Script:
         if self._driver is None:
             raise expected(f"a driver ({_DRIVER_FLAGS}) before the first problem", text)
         sizes, _, name = text.partition("_n")
-        shapes = _shapes(sizes, self._driver.shape_names)
+        shapes = _shapes(sizes, self._driver)
         # A name is printed in a command, so it keeps nothing that a shell would expand.
         name = re.sub(r"[^\w:.,+*&/=@%-]", "_", name.strip('"'), flags=re.ASCII)
         first = self._driver(shapes, name, dict(self._settings))
@@ -155,8 +155,9 @@ def runnable_script(command: str, args: Iterable[str]) -> Script:
     return script
 
 
-def _shapes(text: str, names: tuple[str, ...]) -> tuple[Dims, ...]:
-    if text.count(":") + 1 != len(names):
+def _shapes(text: str, driver: type[Problem]) -> tuple[Dims, ...]:
+    names = driver.shape_names
+    if text.count(":") + 1 not in (driver.shape_counts or [len(names)]):
         raise expected(f"an option, or a problem of the form {':'.join(names)}", text)
     shapes = options.several(options.dims)(text)
     return tuple(shape + (1,) * (len(shapes[0]) - len(shape)) for shape in shapes)

@@ -6,7 +6,9 @@ import dnnl
 from dnnl import Arg
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.mirror import Mirror
+from dnnl.cli.checking.types import Array
 from dnnl.cli.drivers.problem import Problem
+from dnnl.cli.syntax import settings
 
 _NEED_F64 = {"f64", "s64", "s32"}
 
@@ -23,16 +25,25 @@ class Tensors:
         descs = {arg: desc for arg in wanted if (desc := pd.arg_desc(arg))}
         self.memories: dict[int, dnnl.Memory] = {}
         self.buffers: dict[int, dnnl.Memory] = {}  # the same memory, as flat bytes
-        arrays, peaks = {}, {}
+        arrays: dict[int, Array] = {}
+        peaks: dict[int, float] = {}
         for arg, desc in descs.items():
             if arg in problem.in_place:
-                self.buffers[arg] = self.buffers[problem.in_place[arg]]
+                source = problem.in_place[arg]
+                self.buffers[arg] = self.buffers[source]
+                if arg in data:  # a sum post-op reads it
+                    arrays[arg], peaks[arg] = arrays[source], peaks[source]
             else:
                 mirror = Mirror(desc)
                 if arg in data:
                     random = np.random.default_rng([arg, *desc.dims])
                     array, peaks[arg] = mirror.fill(data[arg], random)
                     arrays[arg] = array.reshape(problem.dims_of(arg, desc))
+                    # That takes the reference engine's time, and changes no timing.
+                    if (derive := data[arg].derive) and problem[settings.MODE] != "P":
+                        with dnnl.verbose("none"):
+                            derive(arrays[arg], arrays)
+                        mirror.store(array)
                 else:
                     mirror.poison()
                 self.buffers[arg] = mirror.upload(problem.engine_of(arg, engine))

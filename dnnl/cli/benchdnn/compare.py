@@ -30,8 +30,9 @@ def compare(problem: Problem, tensors: Tensors) -> Comparison:
     # The reference's own calls are no part of what a verbose log is asked about.
     with dnnl.verbose("none"), np.errstate(all="ignore"):
         for expected in problem.expected(tensors.inputs):
-            got = outputs[expected.arg][expected.box]
-            wrong = expected.wrong(got, tensors.memories[expected.arg].desc.data_type)
+            desc = tensors.memories[expected.arg].desc
+            got = outputs[expected.arg].reshape(problem.dims_of(expected.arg, desc))[expected.box]
+            wrong = expected.wrong(got, desc.data_type)
             if not wrong.any():
                 continue
             errors += int(np.count_nonzero(wrong))

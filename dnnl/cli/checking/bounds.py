@@ -13,6 +13,11 @@ FUNCTION_ROUNDINGS = 8  # exp, pow and their kin are good to about 4 units in th
 _LONGEST_RUN = 1 << 14
 
 
+def unit(in_f32: bool) -> float:
+    """One rounding. In f64 the reference errs as much as the engine, and its sums run longer."""
+    return 2.0**-24 if in_f32 else 2.0**-51
+
+
 def roundings_in_sum(length: int) -> float:
     """The error of a sum, in roundings of its largest partial sum.
 
@@ -29,14 +34,19 @@ class Bounds(NamedTuple):
     high: Array
     may_be_nan: Array
 
+    @classmethod
+    def spanning(cls, results: Array) -> "Bounds":
+        """From several candidates for each element, stacked along dim 0."""
+        ends = np.fmin.reduce(results), np.fmax.reduce(results)
+        return cls(*ends, np.logical_or.reduce(np.isnan(results)))
+
     def widened(
         self, low_error: Array | float, high_error: Array | float, in_f32: bool
     ) -> "Bounds":
         """Errors are sizes times roundings. Infinite ends stay where they are."""
-        # In f64 the reference errs as much as the engine does, and its sums have longer runs.
-        unit = 2.0**-24 if in_f32 else 2.0**-51
-        low = np.where(np.isfinite(self.low), self.low - unit * low_error, self.low)
-        high = np.where(np.isfinite(self.high), self.high + unit * high_error, self.high)
+        step = unit(in_f32)
+        low = np.where(np.isfinite(self.low), self.low - step * low_error, self.low)
+        high = np.where(np.isfinite(self.high), self.high + step * high_error, self.high)
         if in_f32:  # which may also overflow or underflow
             low = np.minimum(low, low.astype(np.float32))
             high = np.maximum(high, high.astype(np.float32))

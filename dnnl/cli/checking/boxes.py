@@ -16,17 +16,26 @@ def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(side.stop - side.start for side in box)
 
 
-def boxes(region: Box) -> Iterator[Box]:
+def boxes(region: Box, weight: int = 1) -> Iterator[Box]:
+    """Each element counts `weight` times."""
     if 0 in shape_of(region):
         return iter(())
     cuts: list[list[slice]] = []
-    budget = BOX_ELEMENTS
+    budget = max(BOX_ELEMENTS // weight, 1)
     for side in reversed(region):
         step = min(side.stop - side.start, budget)
         starts = range(side.start, side.stop, step)
         cuts.insert(0, [slice(start, min(start + step, side.stop)) for start in starts])
         budget //= step
     return itertools.product(*cuts)
+
+
+def rows(dims: Sequence[int], axis: int) -> Iterator[Box]:
+    """Boxes that span `axis`, however long it is."""
+    if 0 in dims:
+        return iter(())
+    kept = tuple(1 if dim == axis % len(dims) else extent for dim, extent in enumerate(dims))
+    return (sources(box, kept, dims) for box in boxes(whole(kept), weight=dims[axis]))
 
 
 def sources(box: Box, kept: Sequence[int], dims: Sequence[int]) -> Box:

@@ -30,8 +30,13 @@ class Mirror:
             return array, values.fill(array, self._desc.data_type, data, random)
         array = np.empty(self._desc.dims, self._dtype)
         peak = values.fill(array, self._desc.data_type, data, random)
-        self._memory().copy_from(array)
+        self.store(array)
         return array, peak
+
+    def store(self, elements: Array) -> None:
+        """Takes in what `fill` returned, which is a copy where the layout is blocked."""
+        if self._desc.inner_blks:
+            self._memory().copy_from(elements)
 
     def elements(self) -> Array:
         """In logical order: a view, unless the layout is blocked."""

@@ -18,6 +18,9 @@ from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 
 _EXACT = {"abs", "clip", "clip_v2", "round", "max", "min", "ge", "gt", "le", "lt", "eq", "ne"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "relu", "square", "sqrt", "linear"}
+# It is good to 8 + 2x^2 ulp. An error in its input covers the second term, but not near its
+# minimum at -0.75, where it is flat.
+_GELU_ERF_ROUNDINGS = 20
 
 
 def operand_of(index: int, post_op: PostOp) -> int | None:
@@ -27,35 +30,48 @@ def operand_of(index: int, post_op: PostOp) -> int | None:
     return Arg.DST if isinstance(post_op, Sum) else None
 
 
-def after_post_ops(bounds: Bounds, attr: dnnl.PrimitiveAttr, inputs: Inputs, box: Box) -> Bounds:
-    for index, post_op in enumerate(attr.post_ops):
-        arg = operand_of(index, post_op)
-        operand = np.zeros(()) if arg is None else inputs.part(arg, box).astype(np.float64)
-        # A step's own roundings amount to an error in its input and one in its result.
-        roundings = _roundings(post_op)
-        low, high, may_be_nan = _loosened(bounds, roundings, inputs)
-        # Between the ends, a function turns or jumps at zero or at its operand.
-        turn = np.clip(operand if isinstance(post_op, Binary) else 0, low, high)
-        probes = [low, high, turn] + [np.where(may_be_nan, np.nan, low)] * bool(may_be_nan.any())
-        results = _applied(post_op, probes, operand)
-        ends = np.fmin.reduce(results), np.fmax.reduce(results)
-        bounds = Bounds(*ends, np.logical_or.reduce(np.isnan(results)))
-        # gelu and its kin are x times a gate, so x magnifies the rounding of a subnormal gate.
-        gain = np.fmax(np.abs(low), 1) if roundings == FUNCTION_ROUNDINGS else 1
-        bounds = _loosened(bounds, roundings, inputs, np.where(np.isinf(gain), 1, gain))
+def after_post_ops(
+    bounds: Bounds, attr: dnnl.PrimitiveAttr, inputs: Inputs, box: Box, start: int = 0
+) -> Bounds:
+    for index, post_op in enumerate(attr.post_ops[start:], start):
+        bounds = after_step(bounds, post_op, operand_values(index, post_op, inputs, box), inputs)
     return bounds
 
 
-def _roundings(post_op: PostOp) -> int:
+def operand_values(index: int, post_op: PostOp, inputs: Inputs, box: Box) -> Array:
+    arg = operand_of(index, post_op)
+    return np.zeros(()) if arg is None else inputs.part(arg, box).astype(np.float64)
+
+
+def after_step(bounds: Bounds, post_op: PostOp, operand: Array, inputs: Inputs) -> Bounds:
+    # A step's own roundings amount to an error in its input and one in its result.
+    roundings = roundings_in(post_op)
+    low, high, may_be_nan = _loosened(bounds, roundings, inputs)
+    # Between the ends, a function turns or jumps at zero or at its operand.
+    turn = np.clip(operand if isinstance(post_op, Binary) else 0, low, high)
+    probes = [low, high, turn] + [np.where(may_be_nan, np.nan, low)] * bool(may_be_nan.any())
+    bounds = Bounds.spanning(_applied(post_op, probes, operand))
+    # gelu and its kin are x times a gate, so x magnifies the rounding of a subnormal gate.
+    gain = np.fmax(np.abs(low), 1) if roundings >= FUNCTION_ROUNDINGS else 1
+    return _loosened(bounds, roundings, inputs, np.where(np.isinf(gain), 1, gain))
+
+
+def function_of(post_op: Eltwise | Binary) -> str:
+    return post_op.algorithm.partition("_")[2].removesuffix("_use_dst_for_bwd")
+
+
+def roundings_in(post_op: PostOp) -> int:
     if not isinstance(post_op, Eltwise | Binary):
         return 2
-    function = post_op.algorithm.partition("_")[2].removesuffix("_use_dst_for_bwd")
+    function = function_of(post_op)
+    if function == "gelu_erf":
+        return _GELU_ERF_ROUNDINGS
     return 0 if function in _EXACT else 2 if function in _ARITHMETIC else FUNCTION_ROUNDINGS
 
 
 def _loosened(bounds: Bounds, roundings: int, inputs: Inputs, gain: Array | float = 1) -> Bounds:
     # Below the smallest normal number, the size of a rounding no longer shrinks.
-    least = 2 * gain * np.finfo(np.float32 if inputs.in_f32 else np.float64).smallest_normal
+    least = 2 * gain * inputs.smallest_normal
     low, high = (roundings * (np.abs(end) + least * (end != 0)) for end in bounds[:2])
     return bounds.widened(low, high, inputs.in_f32)
 

@@ -1,7 +1,7 @@
 """Test data: what to fill a tensor with, and a fast way to do it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +14,22 @@ Random = np.random.Generator
 Draw = Callable[[Random, int], Array]  # an even number of f64 values
 
 SMALL_PEAK = 4.0
+ROOM_BEFORE_POST_OPS = 8.0  # so that they neither saturate nor sit where a function is flat
 _TABLE_SIZE = 1 << 16
 _SPECIALS = 0.0, math.inf, math.nan, 127.5, 128.5, 255.5, 464.0, 61440.0, 65520.0, 2.0**31, 2.0**63
 
 
 class Values(NamedTuple):
-    """Elements come from `common`, except that about `rate` of them come from `rare`."""
+    """Elements come from `common`, except that about `rate` of them come from `rare`.
+
+    `derive` then changes the tensor in place into a forward pass's result. It also gets the inputs
+    that were made before this one.
+    """
 
     common: Draw
     rare: Draw | None = None
     rate: float = 0.0
+    derive: Callable[[Array, Mapping[int, Array]], None] | None = None
 
 
 def between(low: float, high: float) -> Draw:
@@ -40,6 +46,12 @@ def among(*choices: float) -> Draw:
     return lambda _, count: np.resize(np.array(choices, np.float64), count)
 
 
+def mixed(common: Draw, other: Draw, share: float) -> Draw:
+    return lambda random, count: np.where(
+        random.random(count) < share, other(random, count), common(random, count)
+    )
+
+
 def constant(value: float) -> Values:
     return Values(among(value))
 
@@ -53,6 +65,13 @@ def hard_to_convert(random: Random, count: int) -> Array:
     values = np.ldexp(odd.astype(np.float64), random.integers(-spread, spread) - bits + 1)
     values *= 1 + random.choice([0, 0, 2.0**-40], half)
     return _both_signs(np.where(random.random(half) < 0.1, random.choice(_SPECIALS, half), values))
+
+
+def to_convert(src_type: str, dst_type: str, only_converts: bool) -> Values:
+    usual = types.usual_peak(src_type)
+    # Whether arithmetic overflows may differ between engines, so it gets no extremes.
+    rare = hard_to_convert if only_converts else signed(0, usual)
+    return Values(signed(0, min(usual, types.room(dst_type))), rare, 1 / 4)
 
 
 def terms(data_type: str, count: int, room: float, power: float | None = None) -> Values:

@@ -14,9 +14,8 @@ from dnnl.cli.checking.boxes import Box, boxes, shape_of, sources, target, whole
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
-from dnnl.cli.drivers.problem import Problem
-from dnnl.cli.errors import UsageError
-from dnnl.cli.syntax import options, tags
+from dnnl.cli.drivers.problem import DIR, Problem
+from dnnl.cli.syntax import lists, options, tags
 from dnnl.cli.syntax.options import Option
 
 T = TypeVar("T")
@@ -25,7 +24,6 @@ T = TypeVar("T")
 _MODELS = 0, 0, 0, 1, 2  # the earlier tensor whose value each takes when the list ends before it
 _TENSORS = len(_MODELS)
 
-DIR = Option("dir", "FWD_D", options.direction)
 SDT = Option("sdt", "f32", options.several(options.data_type, _TENSORS))
 STAG = Option("stag", "abx:any", options.several(tags.tag, _TENSORS))
 STRIDES = Option("strides", ":", options.several(options.optional(options.strides), _TENSORS))
@@ -37,10 +35,6 @@ class Prelu(Problem):
     shape_names = "SRC_DIMS", "WEIGHTS_DIMS"
 
     @property
-    def is_forward(self) -> bool:
-        return self[DIR].startswith("FWD")
-
-    @property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DST,) if self.is_forward else (Arg.DIFF_SRC, Arg.DIFF_WEIGHTS)
 
@@ -50,12 +44,8 @@ class Prelu(Problem):
 
     def _for_each(self, name: str, given: Sequence[T], *for_weights: T) -> list[T]:
         count = 3 if self.is_forward else _TENSORS
-        if len(given) > count:
-            raise UsageError(f"--{name}: expected at most {count} values, got {len(given)}")
-        found = [*given, *for_weights] if len(given) == 1 else [*given]
-        for model in _MODELS[len(found) : count]:
-            found.append(found[model])
-        return found
+        given = [*given, *for_weights] if len(given) == 1 else given
+        return lists.completed(name, given, _MODELS[:count])
 
     def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
         data_types = self._for_each(SDT.name, self[SDT])
@@ -66,7 +56,7 @@ class Prelu(Problem):
         descs = list(map(tags.memory_desc, self.shapes * 3, data_types, layouts, strides))
         if self.is_forward:
             src, weights, dst = descs
-            kind = "forward_inference" if self[DIR] == "FWD_I" else "forward_training"
+            kind = self.prop_kind
             return dnnl.PreluForward.PrimitiveDesc(engine, kind, src, weights, dst, attr=self.attr)
         x, w, dx, dw, dy = descs
         return dnnl.PreluBackward.PrimitiveDesc(engine, x, w, dx, dw, dy, attr=self.attr)

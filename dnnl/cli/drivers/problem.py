@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -22,10 +22,16 @@ from dnnl.cli.syntax.options import Dims, Option, not_offered
 
 T = TypeVar("T")
 
+DIR = Option("dir", "FWD_D", options.direction)
 SDT = Option("sdt", "f32", options.data_type)
 DDT = Option("ddt", "f32", options.data_type)
 STAG = Option("stag", "abx", tags.tag)
+DTAG = Option("dtag", "any", tags.tag)
+OPTIONAL_DTAG = Option("dtag", "undef", tags.tag_or_undef)
 STRIDES = Option("strides", ":", options.several(options.optional(options.strides), 2))
+STRIDES_LIST = Option("strides", ":", options.several(options.optional(options.strides)))
+AXIS = Option("axis", "1", options.integer(-options.MAX_DIMS, options.MAX_DIMS - 1))
+MB = Option("mb", "0", options.integer())
 INPLACE = Option("inplace", "false", options.boolean)
 
 ATTRIBUTES: tuple[Option[Any], ...] = (
@@ -48,6 +54,7 @@ class Problem(ABC):
     driver: ClassVar[str]
     own_options: ClassVar[tuple[Option[Any], ...]]
     shape_names: ClassVar[tuple[str, ...]] = ("DIMS",)
+    shape_counts: ClassVar[Container[int]] = ()  # where it may differ from the number of names
 
     shapes: tuple[Dims, ...]
     name: str
@@ -70,11 +77,21 @@ class Problem(ABC):
 
     @property
     def outputs(self) -> tuple[int, ...]:
-        return (Arg.DST,)
+        return (Arg.DST if self.is_forward else Arg.DIFF_SRC,)
+
+    @property
+    def is_forward(self) -> bool:
+        return self[DIR].startswith("FWD")
+
+    @property
+    def prop_kind(self) -> str:
+        if self.is_forward:
+            return "forward_inference" if self[DIR] == "FWD_I" else "forward_training"
+        return "backward_data" if self[DIR] == "BWD_D" else "backward"
 
     @property
     def dst_dims(self) -> Dims:
-        return self.shapes[0]
+        return (self[MB] or self.shapes[0][0], *self.shapes[0][1:])
 
     @property
     def dst_type(self) -> str:
@@ -83,7 +100,8 @@ class Problem(ABC):
     @property
     def in_place(self) -> Mapping[int, int]:
         """The outputs that share memory with an input, and that input."""
-        return {}
+        source = Arg.SRC if self.is_forward else Arg.DIFF_DST
+        return {self.outputs[0]: source} if self[INPLACE] else {}
 
     def engine_of(self, arg: int, engine: dnnl.Engine) -> dnnl.Engine:
         """Where an argument lies when the problem runs on `engine`."""

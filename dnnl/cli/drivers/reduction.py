@@ -14,7 +14,7 @@ from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.post_ops import after_post_ops
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
-from dnnl.cli.drivers.problem import DDT, SDT, STAG, STRIDES, Problem
+from dnnl.cli.drivers.problem import DDT, DTAG, SDT, STAG, STRIDES, Problem
 from dnnl.cli.errors import Skipped
 from dnnl.cli.syntax import attributes, options, tags
 from dnnl.cli.syntax.options import Dims, Option
@@ -23,13 +23,11 @@ _algorithm = attributes.algorithm("reduction")
 
 # None stands for the one algorithm of oneDNN's that the library lacks.
 ALG = Option("alg", "sum", lambda text: None if text == "dynamic_quantize" else _algorithm(text))
-DTAG = Option("dtag", "any", tags.tag)
 P = Option("p", "1", options.number)
 EPS = Option("eps", "0", options.number)
 
 _SELECTING = Algorithm.reduction_max, Algorithm.reduction_min
 _TELLING_ELEMENTS = 4  # in each result, on average: candidates to win, or factors other than ±1
-_ROOM_BEFORE_POST_OPS = 8.0  # so that they neither saturate nor sit where a function is flat
 _SAFE_TOTAL = 2.0**60  # within 64-bit integers and f32
 
 
@@ -76,7 +74,7 @@ class Reduction(Problem):
     def _src_values(self) -> Values:
         room = min(types.room(self[DDT]), _SAFE_TOTAL)
         if self.attr.post_ops:
-            room = _ROOM_BEFORE_POST_OPS
+            room = values.ROOM_BEFORE_POST_OPS
         peak = min(room, types.usual_peak(self[SDT]))
         rate = min(_TELLING_ELEMENTS / self.length, 1)
         if self.algorithm in _SELECTING:

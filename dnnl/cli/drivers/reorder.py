@@ -59,11 +59,7 @@ class Reorder(Problem):
         return not (self.attr.post_ops or self.attr.scales_masks or self.attr.zero_points_masks)
 
     def own_inputs(self, pd: dnnl.PrimitiveDesc) -> dict[int, Values]:
-        usual = types.usual_peak(self[SDT])
-        peak = min(usual, types.room(self[DDT]))
-        # Whether arithmetic overflows may differ between engines, so it gets no extremes.
-        rare = values.hard_to_convert if self._only_converts else values.signed(0, usual)
-        return {Arg.SRC: Values(values.signed(0, peak), rare, 1 / 4)}
+        return {Arg.SRC: values.to_convert(self[SDT], self[DDT], self._only_converts)}
 
     def expected(self, inputs: Inputs) -> Iterator[Expected]:
         in_integers = types.is_integer(self[SDT]) and types.is_integer(self[DDT])

@@ -13,19 +13,16 @@ from dnnl.cli.checking.boxes import Box, boxes, whole
 from dnnl.cli.checking.inputs import Inputs
 from dnnl.cli.checking.types import Array
 from dnnl.cli.checking.values import Values
-from dnnl.cli.drivers.problem import DDT, INPLACE, Problem
-from dnnl.cli.errors import UsageError
-from dnnl.cli.syntax import options, tags
+from dnnl.cli.drivers.problem import DDT, INPLACE, OPTIONAL_DTAG, STRIDES_LIST, Problem
+from dnnl.cli.syntax import lists, options, tags
 from dnnl.cli.syntax.options import Dims, Option
 
 T = TypeVar("T")
 
 SDT = Option("sdt", "f32:f32", options.several(options.data_type))
 STAG = Option("stag", "abx", options.several(tags.tag))
-DTAG = Option("dtag", "undef", lambda text: None if text.lower() == "undef" else tags.tag(text))
-STRIDES = Option("strides", ":", options.several(options.optional(options.strides)))
 SCALES = Option("scales", "", options.optional(options.several(options.number)))
-INPUTS = Option("inputs", "", options.optional(options.integer(1, 3072)))
+INPUTS = Option("inputs", "", options.optional(options.integer(1, options.MAX_INPUTS)))
 
 # Longer sums form a chain whose code all engines share, so it cannot be their reference.
 _ONE_PASS_INPUTS = 8
@@ -41,16 +38,15 @@ class _Term(NamedTuple):
 
 class Sum(Problem):
     driver = "sum"
-    own_options = SDT, DDT, STAG, DTAG, STRIDES, SCALES, INPUTS, INPLACE
+    own_options = SDT, DDT, STAG, OPTIONAL_DTAG, STRIDES_LIST, SCALES, INPUTS, INPLACE
 
     @property
     def dst_type(self) -> str:
-        return self[DDT] if self[DTAG] or self._strides[-1] else self[SDT][0]
+        return self[DDT] if self[OPTIONAL_DTAG] or self._strides[-1] else self[SDT][0]
 
     @property
     def _strides(self) -> tuple[Dims | None, ...]:
-        """The inputs', then dst's."""
-        return self[STRIDES] if len(self[STRIDES]) > 1 else (*self[STRIDES], None)
+        return lists.inputs_then_dst(self[STRIDES_LIST])
 
     @property
     def in_place(self) -> Mapping[int, int]:
@@ -61,9 +57,7 @@ class Sum(Problem):
         count = self[INPUTS] or len(self[SDT])
 
         def for_each(name: str, given: Sequence[T]) -> list[T]:
-            if len(given) not in (1, count) and not (self[INPUTS] and len(given) < count):
-                raise UsageError(f"--{name}: expected 1 or {count} values, got {len(given)}")
-            return [given[index % len(given)] for index in range(count)]
+            return lists.for_each_input(name, given, count, may_cycle=bool(self[INPUTS]))
 
         rising = [options.number(str((index + 1) / count)) for index in range(count)]
         given = self[SCALES]
@@ -74,7 +68,7 @@ class Sum(Problem):
         return list(map(_Term, args, data_types, layouts, strides, scales))
 
     def describe(self, engine: dnnl.Engine) -> dnnl.PrimitiveDesc:
-        dims, tag, strides = self.dst_dims, self[DTAG] or "", self._strides[-1]
+        dims, tag, strides = self.dst_dims, self[OPTIONAL_DTAG] or "", self._strides[-1]
         srcs = [tags.memory_desc(dims, it.data_type, it.tag, it.strides) for it in self._terms]
         dst = tags.memory_desc(dims, self[DDT], tag, strides) if tag or strides else None
         scales = [term.scale for term in self._terms]

@@ -96,8 +96,8 @@ def _quantization(
         if len(fields) < 2:
             raise expected("ARG:POLICY[:VALUE][:TYPE[:GROUPS]]", ":".join(fields))
         name, policy, *rest = fields
-        if numbered := re.fullmatch("msrc([0-9]{1,3})", name):
-            arg = Arg.MULTIPLE_SRC + int(numbered[1])
+        if numbered := re.fullmatch("msrc([0-9]+)", name):
+            arg = Arg.MULTIPLE_SRC + options.integer(0, options.MAX_INPUTS - 1)(numbered[1])
         else:
             arg = _ARGS[one_of(_ARGS)(name)]
         value = parse_value(rest.pop(0)) if rest and rest[0] not in options.DATA_TYPES else None

@@ -14,6 +14,7 @@ T = TypeVar("T")
 Dims = tuple[int, ...]
 
 MAX_DIMS = 12
+MAX_INPUTS = 3072
 _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf)")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

@@ -21,6 +21,10 @@ def tag(text: str) -> str:
     raise expected("a tag such as abx, axb, aBx16b, nchw or any", text)
 
 
+def tag_or_undef(text: str) -> str | None:
+    return None if text.lower() == "undef" else tag(text)
+
+
 def memory_desc(
     dims: Dims, data_type: str, tag: str, strides: Dims | None = None
 ) -> dnnl.MemoryDesc:
