@@ -20,6 +20,9 @@ SECTIONS = [
     "atomic",
     "small",
     "batches",
+    "shapes",
+    "rows",
+    "network",
     "main",
 ]
 
@@ -38,8 +41,10 @@ def main() -> None:
     text = report.markdown(results)
     (options.out / "results.md").write_text(text, "utf-8")
     print(text)
-    if "main" in results:
-        report.chart(results, options.out / "results.png")
+    if report.measured(results).get("main"):
+        report.chart(report.measured(results), options.out / "results.png")
+    if report.failures(results, "failure"):
+        sys.exit("dnnl failed on some problems")
 
 
 def _run(options: argparse.Namespace) -> report.Results:
@@ -55,13 +60,18 @@ def _run(options: argparse.Namespace) -> report.Results:
     from tools.benchmark import clocks, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
 
-    problems = workload.suite(options.suite or workload.SUITES / "workloads.txt")
+    suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
+    problems = workload.suite(options.suite) if options.suite else suites["workloads"]
+    of_networks = [] if options.suite else suites["rows"] + suites["network"]
     peers = [name for name in report.PEERS if options.compile or name != "torch.compile"]
     rows = {
-        "first": lambda: sections.first_results(problems),
+        "first": lambda: sections.first_results(problems + of_networks),
         "host": sections.host_times,
         "main": lambda: sections.against_peers(problems, peers),
-        "random": lambda: sections.alone(workload.suite(workload.SUITES / "random.txt")),
+        "random": lambda: sections.alone(suites["random"]),
+        "rows": lambda: sections.against_peers(suites["rows"], peers),
+        "network": lambda: sections.against_peers(suites["network"], peers),
+        "shapes": lambda: sections.alone(suites["network-shapes"]),
         "misaligned": lambda: sections.alone(problems, shift=1),
         "aspect": sections.aspect_ratios,
         "post_ops": lambda: sections.with_post_ops(problems),

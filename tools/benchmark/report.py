@@ -10,6 +10,33 @@ Results = dict[str, Any]
 
 PEERS = ("PyTorch", "torch.compile", "CuPy")
 
+_TABLES = {
+    "main": "Problem",
+    "rows": "Rows suite",
+    "network": "Network suite",
+    "shapes": "Other shapes",
+}
+_SHARE_TARGETS = {"rows": (0.92, 0.80), "network": (0.90, 0.90)}  # geometric mean, lowest
+_SPEED_TARGETS = {"rows": (1.10, 0.96)}
+
+
+def _sections(results: Results) -> dict[str, list[dict[str, Any]]]:
+    return {name: rows for name, rows in results.items() if isinstance(rows, list)}
+
+
+def measured(results: Results) -> Results:
+    """Without the rows in which dnnl failed, or the sections that this empties."""
+    kept = dict(results)
+    for name, rows in _sections(results).items():
+        kept[name] = [row for row in rows if "failure" not in row]
+    return {name: value for name, value in kept.items() if value}
+
+
+def failures(results: Results, key: str) -> list[tuple[str, str, str]]:
+    """The section, problem and text of each row's field `key`."""
+    sections = _sections(results).items()
+    return [(name, r["problem"], r[key]) for name, rows in sections for r in rows if key in r]
+
 
 def _share(results: Results, row: dict[str, Any], library: str = "dnnl") -> float:
     return row["bytes"] / row[library] / results["copy_bandwidth"]
@@ -19,30 +46,55 @@ def _shares(results: Results, section: str) -> list[float]:
     return [_share(results, row) for row in results[section]]
 
 
-def _headline(results: Results) -> Iterator[tuple[str, str]]:
-    def spread(values: Sequence[float], unit: str = "") -> str:
-        return f"geometric mean {geometric_mean(values):.3f}{unit}, lowest {min(values):.3f}{unit}"
+def _spread(values: Sequence[float], unit: str = "") -> str:
+    return f"geometric mean {geometric_mean(values):.3f}{unit}, lowest {min(values):.3f}{unit}"
 
+
+def _judged(values: Sequence[float], count: int, target: Sequence[float] | None, unit: str) -> str:
+    """A target is met only with a value for each of `count` problems."""
+    if target is None:
+        return _spread(values, unit)
+    mean, lowest = target
+    is_met = len(values) == count and geometric_mean(values) >= mean and min(values) >= lowest
+    verdict = "meets" if is_met else "misses"
+    return f"{_spread(values, unit)}; {verdict} {mean:.2f}{unit} and {lowest:.2f}{unit}"
+
+
+def _against_peers(results: Results) -> Iterator[tuple[str, str]]:
+    for name in ("main", "rows", "network"):
+        if not (rows := measured(results).get(name)):
+            continue
+        title, count = f"{name.capitalize()} suite", len(results[name])
+        shares = [_share(results, row) for row in rows]
+        text = _judged(shares, count, _SHARE_TARGETS.get(name), "")
+        yield f"{title}, share of copy bandwidth", text
+        times = [[row[peer] / row["dnnl"] for peer in PEERS if row.get(peer)] for row in rows]
+        if ratios := [min(each) for each in times if each]:
+            # The target is set against torch.compile too.
+            target = _SPEED_TARGETS.get(name) if "torch.compile" in rows[0] else None
+            text = _judged(ratios, count, target, "x")
+            yield f"{title}, speed against the fastest peer on each problem", text
+
+
+def _headline(results: Results) -> Iterator[tuple[str, str]]:
     def worst(section: str, over: str, under: str) -> str:
         return f"at most {max(row[over] / row[under] for row in results[section]):.3f}x"
 
-    if rows := results.get("main"):
-        yield "Main suite, share of copy bandwidth", spread(_shares(results, "main"))
-        ratios = [min(r[name] for name in PEERS if r.get(name)) / r["dnnl"] for r in rows]
-        yield "Main suite, speed against the fastest peer on each problem", spread(ratios, "x")
+    if "shapes" in results:
+        yield "Other shapes of the rows and network suites", _spread(_shares(results, "shapes"))
     if "random" in results:
         shares = _shares(results, "random")
         above = sum(share > 0.75 for share in shares)
-        yield "Random suite", f"{spread(shares)}; {above} of {len(shares)} above 0.75"
+        yield "Random suite", f"{_spread(shares)}; {above} of {len(shares)} above 0.75"
     if "misaligned" in results:
         yield (
             "Main suite, every tensor one element off alignment",
-            spread(_shares(results, "misaligned")),
+            _spread(_shares(results, "misaligned")),
         )
     if "aspect" in results:
         yield (
             "Sums over each axis of 2^i x 2^(27-i), f32 and bf16",
-            spread(_shares(results, "aspect")),
+            _spread(_shares(results, "aspect")),
         )
     if "post_ops" in results:
         yield (
@@ -50,7 +102,7 @@ def _headline(results: Results) -> Iterator[tuple[str, str]]:
             worst("post_ops", "dnnl", "default"),
         )
     if "atomic" in results:
-        yield "Split reductions with atomics pinned", spread(_shares(results, "atomic"))
+        yield "Split reductions with atomics pinned", _spread(_shares(results, "atomic"))
         yield "Time of the ordered merge, against atomics", worst("atomic", "default", "dnnl")
     if "small" in results:
         yield (
@@ -69,7 +121,7 @@ def _headline(results: Results) -> Iterator[tuple[str, str]]:
         yield "First result with an empty kernel cache", text
     if rows := results.get("batches"):
         yield "Kernels compiled for 1000 batch sizes", f"at most {max(r['kernels'] for r in rows)}"
-    if rows := [row for name in ("main", "random", "aspect") for row in results.get(name, ())]:
+    if rows := [row for name in (*_TABLES, "random", "aspect") for row in results.get(name, ())]:
         most = max(row["extra_bytes"] for row in rows)
         yield "Device memory beyond the arguments", f"at most {most / 1e6:.1f} MB"
 
@@ -79,21 +131,36 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _problem_table(results: Results, section: str) -> str:
+    rows = results[section]
+    names = ["dnnl", *(name for name in PEERS if any(name in row for row in rows))]
+
+    def cell(row: dict[str, Any], name: str) -> str:
+        if row.get(name):
+            return f"{row[name] * 1e6:.0f} ({_share(results, row, name):.2f})"
+        return "failed" if _failure_key(name) in row else "none"
+
+    lines = [[f"`{row['problem']}`", *(cell(row, name) for name in names)] for row in rows]
+    return _table([f"{_TABLES[section]}: µs (share of copy bandwidth)", *names], lines)
+
+
+def _failure_key(library: str) -> str:
+    return "failure" if library == "dnnl" else f"{library} failure"
+
+
 def markdown(results: Results) -> str:
     parts = [
         f"{results['machine']}. Copy bandwidth: {results['copy_bandwidth'] / 1e9:.0f} GB/s.",
-        _table(["Measure", "Result"], list(_headline(results))),
+        _table(["Measure", "Result"], [*_against_peers(results), *_headline(measured(results))]),
+        *(_problem_table(results, section) for section in _TABLES if results.get(section)),
     ]
-    if rows := results.get("main"):
-        names = ["dnnl", *(name for name in PEERS if name in rows[0])]
-
-        def cell(row: dict[str, Any], name: str) -> str:
-            return (
-                f"{row[name] * 1e6:.0f} ({_share(results, row, name):.2f})" if row[name] else "none"
-            )
-
-        lines = [[f"`{row['problem']}`", *(cell(row, name) for name in names)] for row in rows]
-        parts.append(_table(["Problem: µs (share of copy bandwidth)", *names], lines))
+    failed = [
+        (library, section, f"`{problem}`", text)
+        for library in ("dnnl", *PEERS)
+        for section, problem, text in failures(results, _failure_key(library))
+    ]
+    if failed:
+        parts.append(_table(["Failed", "Section", "Problem", "Reason"], failed))
     return "\n\n".join(parts) + "\n"
 
 

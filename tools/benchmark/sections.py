@@ -1,7 +1,7 @@
 """The parts of the benchmark. Each returns rows for the report."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,15 @@ import torch
 
 import dnnl
 from dnnl.cli.drivers.problem import Problem
-from tools.benchmark import peers
 from tools.benchmark.clocks import graph_time, host_time
-from tools.benchmark.measure import is_right, time_dnnl, time_peer
+from tools.benchmark.measure import check_dnnl, failure_text, time_dnnl, time_peer
+from tools.benchmark.peers.pytorch import eager
 from tools.benchmark.workload import Workload, parse
 
 Row = dict[str, Any]
 
 _POST_OPS = "linear:2:1+add:f32:common+relu"
+_MOST_CACHED = 32 << 30  # bytes that PyTorch may keep from CuPy, and so from dnnl
 _SMALL = (
     "--reduction --alg=sum {n}x4x256:{n}x4x1",
     "--prelu --dir=FWD_I --stag=abx:abx {n}x16x8x8:1x16x1x1",
@@ -45,34 +46,51 @@ def _row(workload: Workload) -> Row:
     }
 
 
+def _each(measure: Callable[[Problem], Row | None], problems: Iterable[Problem]) -> Iterator[Row]:
+    for problem in problems:
+        try:
+            if torch.cuda.memory_reserved() > _MOST_CACHED:
+                torch.cuda.empty_cache()
+            row = measure(problem)
+        except Exception as error:  # it must not cost a long run its other results
+            row = {"problem": str(problem), "failure": failure_text(error)}
+        if row:
+            yield row
+
+
 def first_results(problems: Sequence[Problem]) -> Iterator[Row]:
     """From the request to the result, for each problem that needs a kernel not yet compiled."""
-    for problem in problems:
-        workload = Workload(problem, sets=1)
-        memories, compilations = workload.memories(0), dnnl.cache_info().compilations
-        dnnl.set_primitive_cache_capacity(0)  # forgets the workload's dispatch
-        dnnl.set_primitive_cache_capacity(1024)
-        torch.cuda.synchronize()
-        start, stream = time.perf_counter(), dnnl.Stream(workload.engine)
-        problem.primitive(problem.primitive_desc(workload.engine)).execute(stream, memories)
-        stream.wait()
-        if dnnl.cache_info().compilations > compilations:
-            yield {"problem": str(problem), "dnnl": time.perf_counter() - start}
+    return _each(_first_result, problems)
+
+
+def _first_result(problem: Problem) -> Row | None:
+    workload = Workload(problem, sets=1)
+    memories, compilations = workload.memories(0), dnnl.cache_info().compilations
+    dnnl.set_primitive_cache_capacity(0)  # forgets the workload's dispatch
+    dnnl.set_primitive_cache_capacity(1024)
+    torch.cuda.synchronize()
+    start, stream = time.perf_counter(), dnnl.Stream(workload.engine)
+    problem.primitive(problem.primitive_desc(workload.engine)).execute(stream, memories)
+    stream.wait()
+    row = {"problem": str(problem), "dnnl": time.perf_counter() - start}
+    return row if dnnl.cache_info().compilations > compilations else None
 
 
 def against_peers(problems: Sequence[Problem], names: Sequence[str]) -> Iterator[Row]:
-    for problem in problems:
+    def measure(problem: Problem) -> Row:
         workload = Workload(problem)
         row = _row(workload)
         for name in names:
             row[name], failure = time_peer(name, workload)
             if failure:
                 row[f"{name} failure"] = failure
-        yield row
+        return row
+
+    return _each(measure, problems)
 
 
 def alone(problems: Sequence[Problem], shift: int = 0) -> Iterator[Row]:
-    return (_row(Workload(problem, shift=shift)) for problem in problems)
+    return _each(lambda problem: _row(Workload(problem, shift=shift)), problems)
 
 
 def aspect_ratios() -> Iterator[Row]:
@@ -94,27 +112,29 @@ def _beside(problem: Problem, **options: str) -> Row:
 
 def with_post_ops(problems: Sequence[Problem]) -> Iterator[Row]:
     reductions = (each for each in problems if each.driver == "reduction")
-    return (_beside(each, **{"attr-post-ops": _POST_OPS}) for each in reductions)
+    return _each(partial(_beside, **{"attr-post-ops": _POST_OPS}), reductions)
 
 
 def with_atomics(problems: Sequence[Problem]) -> Iterator[Row]:
     """The problems that are split across blocks, where the two merges differ."""
     engine = dnnl.Engine("gpu")
     split = (each for each in problems if "splits" in each.describe(engine)._plan.describe())
-    return (_beside(each, impl="atomic") for each in split)
+    return _each(partial(_beside, impl="atomic"), split)
 
 
 def small_tensors() -> Iterator[Row]:
     """Tensors of 64 KB, 1 MB and 16 MB, replayed from a CUDA graph."""
-    for problem in parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL):
-        workload, stream = Workload(problem, sets=1), torch.cuda.Stream()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            peer = partial(peers.eager(workload), *workload.tensors(0, workload.inputs))
-            row = {"dnnl": graph_time(workload.calls()[0]), "PyTorch": graph_time(peer)}
-            if not is_right(workload, workload.tensors(0, problem.outputs)):
-                raise AssertionError(f"dnnl is wrong on {problem}")
-        yield {"problem": str(problem), **row}
+    return _each(_in_graph, parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL))
+
+
+def _in_graph(problem: Problem) -> Row:
+    workload, stream = Workload(problem, sets=1), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        peer = partial(eager(workload).function, *workload.tensors(0, workload.inputs))
+        row = {"dnnl": graph_time(workload.calls()[0]), "PyTorch": graph_time(peer)}
+        check_dnnl(workload)
+    return {"problem": str(problem), **row}
 
 
 def host_times() -> Iterator[Row]:

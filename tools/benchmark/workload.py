@@ -11,6 +11,7 @@ from dnnl import Arg
 from dnnl.cli.drivers.problem import Problem
 from dnnl.cli.parser import Script
 from dnnl.core.data_type import NUMPY_TYPES
+from tools.benchmark.realistic import realistic_inputs
 
 Tensors = dict[int, torch.Tensor]
 
@@ -49,6 +50,10 @@ class Workload:
         self.inputs = list(problem.inputs(self.pd))
         self.descs = {arg: self.pd.arg_desc(arg) for arg in (*self.inputs, *problem.outputs)}
         self.buffers = [{arg: self._buffer(arg, shift) for arg in self.descs} for _ in range(sets)]
+        for index in range(sets):
+            views = self.by_arg(index)
+            for arg, values in realistic_inputs(self.pd._request.problem, self.logical(index)):
+                views[arg].copy_(values.reshape(views[arg].shape))
         self.bytes_moved = sum(
             math.prod(desc.dims) * torch_type(desc).itemsize for desc in self.descs.values()
         )
@@ -68,6 +73,14 @@ class Workload:
 
     def tensors(self, index: int, args: Iterable[int]) -> list[torch.Tensor]:
         return [elements(self.descs[arg], self.buffers[index][arg]) for arg in args]
+
+    def by_arg(self, index: int) -> Tensors:
+        return dict(zip(self.inputs, self.tensors(index, self.inputs), strict=True))
+
+    def logical(self, index: int) -> Callable[[int], torch.Tensor]:
+        """Gives an input with the problem's dims. Blocked ones are copied, and have no padding."""
+        views = self.by_arg(index)
+        return lambda arg: views[arg].reshape(self.problem.dims_of(arg, self.descs[arg]))
 
     def memories(self, index: int) -> dict[Arg, dnnl.Memory]:
         buffers = self.buffers[index].items()

@@ -1,0 +1,1 @@
+"""The libraries that dnnl is timed against."""

@@ -1,0 +1,132 @@
+"""Each primitive as a user of PyTorch would write it, and that under torch.compile."""
+
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from dnnl import Arg
+from dnnl.primitives.binary import BinaryProblem
+from dnnl.primitives.concat import ConcatProblem
+from dnnl.primitives.eltwise import EltwiseForwardProblem
+from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
+from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
+from dnnl.primitives.reduction import ReductionProblem
+from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
+from dnnl.primitives.sum import SumProblem
+from tools.benchmark import formulas, functions
+from tools.benchmark.formulas import Function, formula, torch_reduction
+from tools.benchmark.peers.peer import NoCounterpart, Peer
+from tools.benchmark.workload import Tensors, Workload, torch_type
+
+
+def eager(workload: Workload) -> Peer:
+    if workload.problem.driver in formulas.DRIVERS:
+        return Peer(_composed(workload))
+    problem = workload.pd._request.problem
+    if problem.attr.post_ops or problem.attr.scales_masks:
+        raise NoCounterpart
+    if isinstance(problem, NormForwardProblem):
+        return _normalization(problem)
+    if isinstance(problem, NormBackwardProblem):
+        return _normalization_backward(problem)
+    return Peer(_single_call(problem))
+
+
+def compiled(workload: Workload) -> Peer:
+    """Of a single call it compiles that call, which Inductor has its own lowerings for."""
+    torch.compiler.reset()
+    is_formula = workload.problem.driver in formulas.DRIVERS
+    peer = Peer(formula(workload, torch.float32)) if is_formula else eager(workload)
+    options = {"mode": "max-autotune-no-cudagraphs", "dynamic": False, "fullgraph": True}
+    return peer._replace(function=torch.compile(peer.function, **options))
+
+
+def _single_call(problem: Any) -> Function:
+    if isinstance(problem, EltwiseForwardProblem):
+        activation = functions.eltwise(problem.function)
+        return lambda x: [activation(x)]
+    if isinstance(problem, BinaryProblem):
+        combine = functions.binary(problem.algorithm)
+        return lambda *xs: [combine(*xs)]
+    if not isinstance(problem, ConcatProblem | SoftmaxForwardProblem | SoftmaxBackwardProblem):
+        raise NoCounterpart
+    axis = problem.axis
+    if isinstance(problem, ConcatProblem):
+        return lambda *xs: [torch.cat(xs, axis)]
+    if isinstance(problem, SoftmaxForwardProblem):
+        forward = torch.log_softmax if problem.is_log else torch.softmax
+        return lambda x: [forward(x, axis)]
+    aten = torch.ops.aten  # what autograd runs
+    backward = aten._log_softmax_backward_data if problem.is_log else aten._softmax_backward_data
+    return lambda y, dy: [backward(dy, y, axis, y.dtype)]
+
+
+def _parameters(inputs: Tensors) -> list[torch.Tensor | None]:
+    """A model's scale and shift have the type of its activations."""
+    dtype = inputs[Arg.SRC].dtype
+    return [inputs[arg].to(dtype) if arg in inputs else None for arg in (Arg.SCALE, Arg.SHIFT)]
+
+
+def _normalization(problem: NormForwardProblem) -> Peer:
+    shape, epsilon = problem.src.dims[-1:], problem.epsilon
+    if Arg.VARIANCE in problem.tensors or (Arg.SHIFT in problem.tensors and not problem.is_centred):
+        raise NoCounterpart
+
+    def layer_norm(x: Any, scale: Any, shift: Any) -> list[torch.Tensor]:
+        return [functional.layer_norm(x, shape, scale, shift, epsilon)]
+
+    def rms_norm(x: Any, scale: Any, _: None) -> list[torch.Tensor]:
+        return [functional.rms_norm(x, shape, scale, epsilon)]
+
+    function = layer_norm if problem.is_centred else rms_norm
+    return Peer(function, lambda inputs: [inputs[Arg.SRC], *_parameters(inputs)])
+
+
+def _normalization_backward(problem: NormBackwardProblem) -> Peer:
+    if problem.has_global_stats or not problem.is_centred:
+        raise NoCounterpart
+    shape = problem.src.dims[-1:]
+    wanted = [arg in problem.outputs for arg in (Arg.DIFF_SRC, Arg.DIFF_SCALE, Arg.DIFF_SHIFT)]
+
+    def saved_by_forward(inputs: Tensors) -> list[Any]:
+        x, (scale, _) = inputs[Arg.SRC], _parameters(inputs)
+        shift = x.new_zeros(shape) if wanted[2] else None
+        _, mean, rstd = torch.native_layer_norm(x, shape, scale, shift, problem.epsilon)
+        return [inputs[Arg.DIFF_DST], x, mean, rstd, scale, shift]
+
+    def backward(dy: Any, x: Any, *saved: Any) -> list[torch.Tensor]:
+        gradients = torch.ops.aten.native_layer_norm_backward(dy, x, shape, *saved, wanted)
+        return [each for each in gradients if each is not None]
+
+    return Peer(backward, saved_by_forward)
+
+
+def _composed(workload: Workload) -> Function:
+    problem, dtype = (
+        workload.pd._request.problem,
+        torch_type(workload.descs[workload.problem.outputs[-1]]),
+    )
+    if isinstance(problem, PreluForwardProblem):
+        return lambda x, w: [torch.ops.aten._prelu_kernel(x, w)]  # what F.prelu runs
+    if isinstance(problem, PreluBackwardProblem):
+
+        def backward(x: Any, w: Any, dy: Any) -> list[torch.Tensor]:
+            dx, dw = torch.ops.aten._prelu_kernel_backward(dy, x, w)
+            return [dx, dw.sum_to_size(w.shape)]
+
+        return backward
+    if isinstance(problem, SumProblem):
+
+        def total(first: Any, second: Any, *rest: Any) -> list[torch.Tensor]:
+            scaled = first if problem.scales[0] == 1 else first * problem.scales[0]
+            result = torch.add(scaled, second, alpha=problem.scales[1])
+            for x, scale in zip(rest, problem.scales[2:], strict=True):
+                result.add_(x, alpha=scale)
+            return [result]
+
+        return total
+    if isinstance(problem, ReductionProblem):
+        reduce = torch_reduction(workload)
+        return lambda x: [reduce(x) if x.dtype == dtype else reduce(x, dtype=dtype)]
+    return formula(workload, dtype)
