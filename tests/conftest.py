@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "clusters: needs a GPU with thread block clusters")
     if config.getoption("exact_allocations"):
         import cupy
 
@@ -35,6 +36,8 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs a real GPU")
+    if item.get_closest_marker("clusters") and new_device().facts.max_cluster == 1:
+        pytest.skip("needs a GPU with thread block clusters")
 
 
 @contextmanager

@@ -20,12 +20,18 @@ TYPES = list(dnnl.DataType)
 INEXACT_ULPS = 64
 
 
+def md(dims, data_type="f32", tag=None, strides=None):
+    return MemoryDesc([int(n) for n in dims.split("x")], data_type, tag, strides=strides)
+
+
 class Case:
     """`describe(engine)` makes the descriptor of a `primitive`."""
 
     def __init__(self, primitive, describe, values=None, exact=True):
         self.primitive, self.describe = primitive, describe
         self.values, self.exact = values or {}, exact
+        # Inputs are of order 1, so a result that cancels keeps an error of that order.
+        self.cancels = True
 
 
 def reorder(src, dst, exact=True, values=None, **attr):
@@ -88,7 +94,9 @@ def concat(axis, srcs, dst=None, **attr):
 
 def softmax(src, axis=-1, dst=None, algorithm="accurate", values=None, **attr):
     given = "forward", algorithm, src, dst or like(src), axis
-    return _case(dnnl.SoftmaxForward, given, values, attr)
+    case = _case(dnnl.SoftmaxForward, given, values, attr)
+    case.cancels = algorithm == "log" or "post_ops" in attr
+    return case
 
 
 def softmax_backward(dst, axis=-1, diff_src=None, diff_dst=None, algorithm="accurate"):
@@ -206,7 +214,7 @@ def _compare(case, reference, desc, result, expected, where):
         got, want = elements(desc, result).read(box), elements(desc, expected).read(box)
         wrong = (got != want) & ~(np.isnan(got) & np.isnan(want))
         if not case.exact:
-            tolerance = _tolerance(want, desc.data_type, reference)
+            tolerance = _tolerance(want, desc.data_type, reference, case.cancels)
             wrong &= ~(np.isfinite(want) & (np.abs(got - want) <= tolerance))
     assert not wrong.any(), (
         f"{wrong.sum()} of {wrong.size} wrong, first at {np.argwhere(wrong)[0]}:"
@@ -217,10 +225,9 @@ def _compare(case, reference, desc, result, expected, where):
     assert np.array_equal(result, expected), f"wrong gaps or padding in {where}"
 
 
-def _tolerance(want, data_type, reference):
+def _tolerance(want, data_type, reference, cancels):
     arithmetic = NUMPY_TYPES[reference._request.problem.float_arithmetic]
-    # Inputs are of order 1, so a result that cancels keeps an error of that order.
-    error = INEXACT_ULPS * np.finfo(arithmetic).eps * np.maximum(np.abs(want), 1)
+    error = INEXACT_ULPS * np.finfo(arithmetic).eps * np.maximum(np.abs(want), cancels)
     if data_type in INTEGERS:
         return error + 1  # a result on a tie may round either way
     limits = ml_dtypes.finfo(NUMPY_TYPES[data_type])

@@ -1,12 +1,19 @@
 """A problem for each path through the kernels, on a small device, and how to tell it is reached."""
 
-from dnnl import Arg, MemoryDesc, post_ops
+from dnnl import Arg, post_ops
 
-from .compare import prelu_backward, prelu_forward, reduction, reorder, total
-
-
-def md(dims, data_type="f32", tag=None, strides=None):
-    return MemoryDesc([int(n) for n in dims.split("x")], data_type, tag, strides=strides)
+from .compare import (
+    binary,
+    concat,
+    eltwise_backward,
+    md,
+    prelu_backward,
+    prelu_forward,
+    reduction,
+    reorder,
+    total,
+)
+from .row_paths import ROW_PATHS
 
 
 def summing(src, dst, data_type="f32", tag=None, algorithm="sum", dst_type="f32"):
@@ -186,4 +193,32 @@ PATHS = {
         "cuda:reduce_ordered: chosen: reduce_columns",
         "zeroing the padding",
     ),
+    "a gradient through a tile": (
+        eltwise_backward("gelu_erf", md("70x90", tag="ba"), md("70x90", "bf16")),
+        "cuda:tiled_map: chosen",
+        "stores of",
+    ),
+    "a select of broadcast sources": (
+        binary(
+            "select", md("50x1", "s32"), md("1x43", "s8"), md("50x43", "s64"), md("50x43", "u8")
+        ),
+        "cuda:vector_map: chosen",
+        "x 2 elements",
+    ),
+    "a concat of whole packs in 64 bits": (
+        concat(1, [md("1700x16", "f16"), md("1700x8", "f16")]),
+        "cuda:single_pass_concat: chosen",
+        "loads of 8, 64-bit",
+    ),
+    "a concat of odd pieces": (
+        concat(1, [md(f"50x{n}", "bf16") for n in (13, 1, 0, 30, 1, 2)], md("50x47")),
+        "cuda:single_pass_concat: chosen",
+        "loads of 1",
+    ),
+    "a concat that cuts a block": (
+        concat(1, [md("2x19x3", tag="aBc8b"), md("2x6x3", "s8")], md("2x25x3", tag="aBc16b")),
+        "cuda:concat_by_reorders: chosen",
+        "by way of the scratchpad",
+    ),
+    **ROW_PATHS,
 }

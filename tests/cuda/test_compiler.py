@@ -10,8 +10,11 @@ import pytest
 import dnnl
 from dnnl.engines.cuda import compiler
 from dnnl.engines.cuda.kernel_plan import KernelPlan
+from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflineDevice
 
+from ..conftest import serving
 from .paths import PATHS
+from .row_paths import CLUSTER_PATHS
 
 FAMILIES = {
     "map with a tail": "cuda:vector_map",
@@ -25,6 +28,9 @@ FAMILIES = {
     "three columns, split": "cuda:reduce_atomic",
     "backward along rows": "cuda:reduce_ordered",
     "a reduction between blocks that do not nest": "cuda:plain_reduce",
+    "a concat of odd pieces": "cuda:single_pass_concat",
+    "softmax over warps, with edges, in 64 bits": "cuda:rows_on_chip",
+    "a norm's gradients, summed by several crews": "cuda:rows_on_chip",
 }
 
 
@@ -41,6 +47,16 @@ def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
     cubin, log = compiler.compile_source(source_of(small_gpu, name), architecture)
     assert cubin.startswith(b"\x7fELF")
     assert not log.strip("\0\n ")
+
+
+@pytest.mark.parametrize("name", ["softmax in a cluster", "a norm in a cluster"])
+def test_a_cluster_compiles_and_keeps_its_rows_in_registers(name):
+    with serving(OfflineDevice(TYPICAL_GPUS[90])) as engine:
+        source = CLUSTER_PATHS[name][0].describe(engine)._plan.sources()[0]
+    _, log = compiler.compile_source(source, 90, "--ptxas-options=-v")
+    assert "__cluster_dims__" in source
+    assert "warning" not in log
+    assert " 0 bytes stack frame" in log
 
 
 @pytest.mark.parametrize(

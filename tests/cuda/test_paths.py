@@ -4,19 +4,25 @@ import pytest
 
 from .compare import check
 from .paths import PATHS
+from .row_paths import CLUSTER_PATHS
+
+EVERY_PATH = [pytest.param(path, id=name) for name, path in PATHS.items()]
+EVERY_PATH += [
+    pytest.param(path, id=name, marks=pytest.mark.clusters) for name, path in CLUSTER_PATHS.items()
+]
 
 
-@pytest.mark.parametrize("name", PATHS)
-def test_the_case_reaches_its_path(small_gpu, name):
-    case, *words = PATHS[name]
+@pytest.mark.parametrize("path", EVERY_PATH)
+def test_the_case_reaches_its_path(small_gpu, path):
+    case, *words = path
     lines = case.describe(small_gpu).explain().splitlines()
     assert any(all(word in line for word in words) for line in lines), "\n".join(lines)
 
 
 @pytest.mark.parametrize("shift", [0, 1])
-@pytest.mark.parametrize("name", PATHS)
-def test_every_implementation_matches_the_reference(small_gpu, name, shift):
-    check(small_gpu, PATHS[name][0], shift)
+@pytest.mark.parametrize("path", EVERY_PATH)
+def test_every_implementation_matches_the_reference(small_gpu, path, shift):
+    check(small_gpu, path[0], shift)
 
 
 def test_the_atomic_implementation_is_reached_split(small_gpu):

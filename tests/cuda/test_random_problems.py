@@ -32,14 +32,17 @@ class Draw(random.Random):
         else:
             order, blocks = self.layout(rank)
         if blocks or self.random() < 0.75:
-            blocked = {dim for dim, _ in blocks}
-            tag = "".join(LETTERS[d].upper() if d in blocked else LETTERS[d] for d in order)
-            return MemoryDesc(dims, data_type, tag + "".join(f"{n}{LETTERS[d]}" for d, n in blocks))
+            return MemoryDesc(dims, data_type, self.tag(order, blocks))
         strides, stride = [0] * rank, self.choice([1, 1, 1, 2])
         for dim in reversed(order):
             strides[dim] = stride * self.choice([1, 1, 1, 1, -1, 0 if is_input else 1])
             stride = stride * dims[dim] + self.choice([0, 0, 0, 1, 8, 16])
         return MemoryDesc(dims, data_type, strides=strides)
+
+    def tag(self, order, blocks):
+        blocked = {dim for dim, _ in blocks}
+        tag = "".join(LETTERS[d].upper() if d in blocked else LETTERS[d] for d in order)
+        return tag + "".join(f"{n}{LETTERS[d]}" for d, n in blocks)
 
     def layout(self, rank):
         count = self.choice([0, 0, 0, 0, 0, 1, 1, 2])
@@ -95,12 +98,66 @@ def reduction(draw, dims, like):
     )
 
 
-MAKERS = [reorder, total, prelu_forward, prelu_backward, reduction]
-SEEDS = [pytest.param(seed, marks=[pytest.mark.sweep] * (seed >= 10)) for seed in range(400)]
+def _attributes(draw, dims, like):
+    chain = [post_ops.Binary("add", draw.desc(draw.broadcast(dims), like=like)), post_ops.Sum(2)]
+    if draw.random() < 0.6:
+        return {}
+    return {"post_ops": chain[: draw.randrange(3)], "scales_masks": {Arg.SRC: 0}}
 
 
-@pytest.mark.parametrize("maker", MAKERS)
-@pytest.mark.parametrize("seed", SEEDS)
+def binary(draw, dims, like):
+    algorithm = draw.choice(["add", "mul", "min", "gt", "select"])
+    srcs = [draw.desc(draw.choice([dims, draw.broadcast(dims)]), like=like) for _ in range(3)]
+    condition = srcs[2] if algorithm == "select" else None
+    dst = draw.desc(dims, False, like)
+    return compare.binary(algorithm, *srcs[:2], dst, condition, **_attributes(draw, dims, like))
+
+
+def concat(draw, dims, like):
+    axis, count = draw.randrange(len(dims)), draw.choice([1, 2, 2, 3, 5])
+    extents = [draw.choice([0, 1, 3, 16, dims[axis], dims[axis]]) for _ in range(count)]
+    shapes = [[*dims[:axis], extent, *dims[axis + 1 :]] for extent in (*extents, sum(extents))]
+    if draw.random() < 0.5:
+        data_type, tag = draw.choice(TYPES), draw.tag(*like)
+        return compare.concat(axis, [MemoryDesc(each, data_type, tag) for each in shapes[:-1]])
+    srcs = [draw.desc(each, like=like) for each in shapes[:-1]]
+    scales = {Arg.MULTIPLE_SRC + i: 0 for i in range(count) if draw.random() < 0.2}
+    return compare.concat(axis, srcs, draw.desc(shapes[-1], False, like), scales_masks=scales)
+
+
+def softmax(draw, dims, like):
+    axis, algorithm = draw.randrange(len(dims)), draw.choice(["accurate", "log"])
+    src, dst = draw.desc(dims, like=like), draw.choice([None, draw.desc(dims, False, like)])
+    if draw.random() < 0.3:
+        return compare.softmax_backward(src, axis, dst, draw.desc(dims, like=like), algorithm)
+    return compare.softmax(src, axis, dst, algorithm, **_attributes(draw, dims, like))
+
+
+def normalization(draw, dims, like):
+    like = draw.choice([like, (range(len(dims)), [])])
+    flags = "".join(
+        flag for flag, odds in zip("GCHM", (2, 7, 7, 3), strict=True) if draw.randrange(10) < odds
+    )
+    src, dst = draw.desc(dims, like=like), draw.choice([None, draw.desc(dims, False, like)])
+    stat = draw.choice([None, draw.desc(dims[:-1] or [1], False)])
+    if draw.random() < 0.5:
+        return compare.norm_backward(src, flags, dst, draw.desc(dims, like=like), stat)
+    return compare.norm(src, flags, dst, stat, **_attributes(draw, dims, like))
+
+
+# Each with how many of its seeds run outside the sweep.
+MAKERS = {
+    **dict.fromkeys([reorder, total, prelu_forward, prelu_backward, reduction], 10),
+    **dict.fromkeys([binary, concat, softmax, normalization], 2),
+}
+CASES = [
+    pytest.param(maker, seed, marks=[pytest.mark.sweep] * (seed >= quick))
+    for maker, quick in MAKERS.items()
+    for seed in range(400)
+]
+
+
+@pytest.mark.parametrize(("maker", "seed"), CASES)
 def test_every_implementation_matches_the_reference(request, maker, seed):
     gpu = request.getfixturevalue("small_gpu" if seed % 3 else "gpu")
     draw = Draw(f"{maker.__name__} {seed}")

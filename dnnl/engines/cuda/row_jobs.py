@@ -135,7 +135,7 @@ def softmax_backward_job(problem: SoftmaxBackwardProblem) -> RowJob:
 
 
 def _inverse_deviation(program: _Program, problem: NormProblem, variance: Expression) -> Read:
-    return program.let(apply("div", 1.0, eltwise("sqrt", apply("add", variance, problem.epsilon))))
+    return program.let(eltwise("rsqrt", apply("add", variance, problem.epsilon)))
 
 
 def _given_statistics(program: _Program, problem: NormProblem) -> tuple[Expression, Read]:

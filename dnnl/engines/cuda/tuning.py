@@ -75,6 +75,7 @@ class Tuning:
     row_bytes: int = 64
     long_row_bytes: int = 128
     row_registers: int = 64
+    max_widened: int = 32
     row_threads: int = THREADS
     cluster_threads: int = THREADS  # of a block, before a row spreads over a cluster
     lane_bytes: int = LINE_BYTES  # contiguous, where rows lie side by side

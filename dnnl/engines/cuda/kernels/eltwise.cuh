@@ -32,6 +32,7 @@ struct Abs { FUNCTION of(M x, M, M) { return fabs(x); } };
 struct AbsDiff { GRADIENT(x) { return x > 0 ? dy : x < 0 ? -dy : fabs(x); } };
 
 struct Sqrt { FUNCTION of(M x, M, M) { return sqrt(x); } };
+struct Rsqrt { FUNCTION of(M x, M, M) { return rsqrt(x); } };
 struct SqrtDiff { GRADIENT(x) { return dy / (2 * sqrt(x)); } };
 struct SqrtFromDst { GRADIENT(y) { return dy / (2 * y); } };
 

@@ -41,6 +41,17 @@ DEVICE auto load_held(const Hold<PREFETCHED, In, Rest>& hold, const At& at) {
                                                         load_held(hold.rest, at)};
 }
 
+DEVICE void forget_held(Nothing&) {}
+
+template <class First, class Rest> DEVICE void forget_held(Held<First, Rest>& held) {
+    if constexpr (sizeof(First) % 4 == 0) {
+        auto words = bit_cast<Pack<u32, sizeof(First) / 4>>(held.first);
+        UNROLL for (u32 w = 0; w < sizeof(First) / 4; ++w) words[w] = opaque(words[w]);
+        held.first = bit_cast<First>(words);
+    }
+    forget_held(held.rest);
+}
+
 template <class At> DEVICE void prefetch_held(const Nothing&, const At&) {}
 
 template <bool PREFETCHED, class In, class Rest, class At>
@@ -70,7 +81,8 @@ template <int I> struct alignas(8) RowValue {
 
 // A list of steps. This one finds the rows' value I: it folds `term` with F, unless that is
 // Nothing, and then evaluates `value`. It stores the result if there is an `output`.
-template <int I, class F, class Term, class Value, class Out, class Rest> struct alignas(8) Step {
+template <int I, class F, bool FORGETS, class Term, class Value, class Out, class Rest>
+struct alignas(8) Step {
     Term term;
     Value value;
     Out output;
@@ -79,10 +91,11 @@ template <int I, class F, class Term, class Value, class Out, class Rest> struct
     template <class Row, class Team> DEVICE void run(Row& row, Team& crew) const {
         if constexpr (!IS_SAME<F, Nothing>)
             row.values[I] = crew.template fold<F>(row.template own_total<F>(term));
+        if constexpr (FORGETS) row.forget();
         const auto at = row.start();
         row.values[I] = value.fetch(at)();
         if constexpr (!IS_SAME<Out, Nothing>)
-            output.store(at, row.values[I], crew.member() == 0 ? at.real : 0);
+            if (at.real && crew.member() == 0) output.store(at, row.values[I], ALL<decltype(at)::SIZE>);
         if constexpr (!IS_SAME<Rest, Nothing>) rest.run(row, crew);
     }
 };

@@ -5,25 +5,32 @@
 #include "row_nodes.cuh"
 
 // What one thread has of S rows: K packs of V, and with EDGED one more element.
-template <class M, int V, int S, int K, bool EDGED, int VALUES, class Holds> struct RowShare {
+template <class M, int V, int S, int K, bool EDGED, int VALUES, class Holds, class RowHolds>
+struct RowShare {
     using Values = Pack<M, S>;
     RowPlace<S> first;
     RowPlace<V> places[K];
     RowPlace<1> edge;
     decltype(load_held(Holds{}, places[0])) held[K];
     decltype(load_held(Holds{}, edge)) held_edge;
-    Nothing nothing;
+    decltype(load_held(RowHolds{}, first)) held_first;
     Values values[VALUES];
 
     template <int N, class Inputs> DEVICE auto site(RowPlace<N> place, const Inputs& inputs) const {
         return RowSite<N, Inputs, Values>{place, inputs, values};
     }
-    DEVICE auto start() const { return site(first, nothing); }
+    DEVICE auto start() const { return site(first, held_first); }
     DEVICE auto pack(int k) const { return site(places[k], held[k]); }
 
     template <class Visit> DEVICE void for_each(Visit visit) const {
         UNROLL for (int k = 0; k < K; ++k) visit(pack(k));
         if constexpr (EDGED) visit(site(edge, held_edge));
+    }
+
+    // Makes the compiler forget what it has computed from the packs, which would take more
+    // registers than they do.
+    DEVICE void forget() {
+        UNROLL for (int k = 0; k < K; ++k) forget_held(held[k]);
     }
 
     template <class F, class Term> DEVICE Values own_total(const Term& term) const {
@@ -44,14 +51,15 @@ template <class M, int V, int S, int K, bool EDGED, int VALUES, class Holds> str
 // also takes one of the few elements before and after them; `phase` is how far past alignment the
 // output's pointer is. With column sums, a block goes on to further rows, `stride` apart.
 template <class M, int V, int K, bool SIDE_BY_SIDE, bool EDGED, int LANES, int CLUSTER, int FOLDS,
-          int VALUES, class Holds, class Steps, class Expression, class Out, class Sums>
+          int VALUES, class Holds, class RowHolds, class Steps, class Expression, class Out, class Sums>
 struct alignas(8) Rows {
     static constexpr int S = SIDE_BY_SIDE ? V : 1, COLUMNS = V / S, SUMS = SUMS_IN<Sums>;
     using Team = Crew<M, S, LANES, CLUSTER, FOLDS>;
-    using Share = RowShare<M, V, S, K, EDGED, VALUES, Holds>;
+    using Share = RowShare<M, V, S, K, EDGED, VALUES, Holds, RowHolds>;
     Index rows, length, stride, prefetch_distance;
     u32 span_log2, phase;
     Holds holds;
+    RowHolds row_holds;  // the inputs that are the same all along a row
     Steps steps;
     Expression expression;
     Out output;
@@ -66,24 +74,28 @@ struct alignas(8) Rows {
             const u32 pack = k * crew.size() + crew.member();
             share.places[k] = {{head + pack * COLUMNS, pack < packs ? ALL<V> : 0}, row};
         }
-        const u32 column = crew.member() < head ? crew.member() : crew.member() + packs * V;
-        share.edge = {{column, exists && column < length}, row};
+        if constexpr (EDGED) {
+            const u32 column = crew.member() < head ? crew.member() : crew.member() + packs * V;
+            share.edge = {{column, exists && column < length}, row};
+        }
     }
 
     DEVICE void solve(Share& share, Index row, Team& crew) const {
         place(share, row, crew);
         UNROLL for (int k = 0; k < K; ++k) share.held[k] = load_held(holds, share.places[k]);
         if constexpr (EDGED) share.held_edge = load_held(holds, share.edge);
+        share.held_first = load_held(row_holds, share.first);
 
         Share later;
         place(later, row + prefetch_distance, crew);
         UNROLL for (int k = 0; k < K; ++k) prefetch_held(holds, later.places[k]);
+        prefetch_held(row_holds, later.first);
 
         steps.run(share, crew);
     }
 
     template <class At> DEVICE void store(const At& at) const {
-        output.store(at, expression.fetch(at)(), at.real ? ALL<At::SIZE> : 0);
+        if (at.real) output.store(at, expression.fetch(at)(), ALL<At::SIZE>);
     }
 
     DEVICE void run() const {
@@ -126,7 +138,7 @@ struct alignas(8) Rows {
                 UNROLL for (int e = 0; e < V; ++e)
                     total[e] += slots[e * THREADS + other * crew.size()];
         }
-        const RowPlace<V> at{{(k * crew.size() + crew.member()) * V}, blockIdx.x};
-        partials.store(at, total, crew.number() == 0 && at.index < length ? ALL<V> : 0);
+        const RowPlace<V> at{{(k * crew.size() + crew.member()) * V, ALL<V>}, blockIdx.x};
+        if (crew.number() == 0 && at.index < length) partials.store(at, total, ALL<V>);
     }
 };

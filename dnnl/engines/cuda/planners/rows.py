@@ -84,6 +84,11 @@ class _Rows:
         return [arg for arg in self.inputs if self.space.varies_along_rows(arg)]
 
     @cached_property
+    def uniform(self) -> list[int]:
+        """The inputs that are the same all along a row."""
+        return [arg for arg in self.inputs if arg not in self.elementwise]
+
+    @cached_property
     def held(self) -> list[int]:
         """The inputs that come from DRAM, or that are needed more than once."""
         folded = {arg for term in self.job.terms for arg in inputs_of(term)}
@@ -91,9 +96,8 @@ class _Rows:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """The job's, after one to load each input that is the same all along a row."""
-        uniform = (arg for arg in self.inputs if arg not in self.elementwise)
-        return [*(Step(arg, Read(arg)) for arg in uniform), *self.job.steps]
+        """The job's, after one to convert each uniform input."""
+        return [*(Step(arg, Read(arg)) for arg in self.uniform), *self.job.steps]
 
     def packing(self, allow_edges: bool) -> RowPacking:
         space, output = self.space, self.operand(self.job.output)
@@ -151,6 +155,8 @@ class _Rows:
             groups = min(groups, max(resident * tuning.summing_waves, bounded))
             ahead = groups * tuning.summing_prefetch
 
+        widened = sum(self.operand(arg).size < ITEM_SIZES[job.arithmetic] for arg in self.held)
+        forgets = widened * shape.packs * packing.size > tuning.max_widened
         nodes, folds = _Nodes(self, packing), len(job.terms)
         parameters = Struct(
             "Rows",
@@ -161,8 +167,9 @@ class _Rows:
             *map(Index, (rows, job.length, groups * rows_in_group, ahead * rows_in_group)),
             log2(shape.span),
             self.operand(job.output).phase,
-            nodes.holds(prefetched=ahead > 0),
-            nodes.steps(),
+            nodes.holds(self.held, self.streamed if ahead else []),
+            nodes.holds(self.uniform, self.uniform if ahead else []),
+            nodes.steps(forgets),
             nodes.expression(job.expression),
             nodes.output(job.output),
             nodes.column_sums(),
@@ -217,32 +224,36 @@ class _Nodes:
 
     def expression(self, expression: Expression, step: int | None = None) -> Struct:
         """Of an element, or as the value of the step of this number."""
-        known, held = [each.key for each in self.rows.steps[:step]], self.rows.held
+        known = [each.key for each in self.rows.steps[:step]]
 
         def leaf(node: Read | ReadSum, arithmetic: DataType) -> Struct:
             assert isinstance(node, Read)
             if node.arg in known:
                 return Struct("RowValue", [known.index(node.arg)])
-            if node.arg in held:
-                return Struct("HeldInput", [held.index(node.arg)])
+            for held in (self.rows.held, self.rows.uniform):
+                if node.arg in held:
+                    return Struct("HeldInput", [held.index(node.arg)])
             return self.input(node.arg)
 
         return to_struct(expression, self.rows.job.arithmetic, leaf, Struct("RowValue", [step]))
 
-    def holds(self, prefetched: bool) -> Struct:
+    def holds(self, args: list[int], prefetched: list[int]) -> Struct:
         result = NOTHING
-        for arg in reversed(self.rows.held):
-            constants = [prefetched and arg in self.rows.streamed]
-            result = Struct("Hold", constants, self.input(arg), result)
+        for arg in reversed(args):
+            result = Struct("Hold", [arg in prefetched], self.input(arg), result)
         return result
 
-    def steps(self) -> Struct:
+    def steps(self, forgets: bool) -> Struct:
         result, job = NOTHING, self.rows.job
         for number, step in reversed(list(enumerate(self.rows.steps))):
             is_stored = step.key in job.tensors and step.key not in self.rows.inputs
             result = Struct(
                 "Step",
-                (number, function_name(step.function or "nothing")),
+                (
+                    number,
+                    function_name(step.function or "nothing"),
+                    forgets and step.term is not None,
+                ),
                 NOTHING if step.term is None else self.expression(step.term, number),
                 self.expression(step.value, number),
                 self.output(step.key) if is_stored else NOTHING,
