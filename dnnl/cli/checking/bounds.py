@@ -45,12 +45,17 @@ class Bounds(NamedTuple):
     ) -> "Bounds":
         """Errors are sizes times roundings. Infinite ends stay where they are."""
         step = unit(in_f32)
-        low = np.where(np.isfinite(self.low), self.low - step * low_error, self.low)
-        high = np.where(np.isfinite(self.high), self.high + step * high_error, self.high)
+        low, high = _moved(self.low, -step * low_error), _moved(self.high, step * high_error)
         if in_f32:  # which may also overflow or underflow
-            low = np.minimum(low, low.astype(np.float32))
-            high = np.maximum(high, high.astype(np.float32))
+            np.minimum(low, low.astype(np.float32), out=low)
+            np.maximum(high, high.astype(np.float32), out=high)
         return Bounds(low, high, self.may_be_nan)
+
+
+def _moved(end: Array, distance: Array | float) -> Array:
+    moved: Array = end + distance
+    is_finite = np.isfinite(end)
+    return moved if is_finite.all() else np.where(is_finite, moved, end)
 
 
 class Expected(NamedTuple):
@@ -76,9 +81,23 @@ class Expected(NamedTuple):
         return str(self.allowed[index].item())
 
 
+def _plainly_inside(bounds: Bounds, got: Array) -> Array:
+    """A quick test that most right elements pass, and no wrong one."""
+    if got.itemsize >= 4:
+        return np.asarray((bounds.low <= got) & (got <= bounds.high))
+    # From f32, NumPy's own cast rounds once.
+    middle = (bounds.low + bounds.high).astype(np.float32) / 2
+    is_inside = (bounds.low <= middle) & (middle <= bounds.high)
+    if got.dtype.kind in "iu":
+        limits = np.iinfo(got.dtype)
+        return np.asarray(is_inside & (np.rint(middle).clip(limits.min, limits.max) == got))
+    bits = f"u{got.itemsize}"
+    return np.asarray(is_inside & (middle.astype(got.dtype).view(bits) == got.view(bits)))
+
+
 def _outside(bounds: Bounds, got: Array, data_type: str) -> Array:
-    wide = got.astype(np.float64)
-    wrong: Array = ~((bounds.low <= wide) & (wide <= bounds.high))
+    with np.errstate(all="ignore"):
+        wrong = ~_plainly_inside(bounds, got)
     if not wrong.any():
         return wrong
 
@@ -87,7 +106,7 @@ def _outside(bounds: Bounds, got: Array, data_type: str) -> Array:
 
     # Storing keeps order, so a result must lie between the stored ends. Of a type without
     # infinities, an end that overflows is NaN.
-    wide, low, high = wide[wrong], bounds.low[wrong], bounds.high[wrong]
+    wide, low, high = got[wrong].astype(np.float64), bounds.low[wrong], bounds.high[wrong]
     stored_low, stored_high = stored(low), stored(high)
     overflows = np.isnan(stored_low) | np.isnan(stored_high)
     low = np.where(np.isnan(stored_low), low, stored_low)

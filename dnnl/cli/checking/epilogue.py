@@ -12,7 +12,7 @@ from dnnl.cli.checking.types import Array
 from dnnl.cli.syntax.attributes import PostOp
 from dnnl.post_ops import Binary, Eltwise
 
-_Line = tuple[Array | float, Array | float]  # factor and addend
+_Line = tuple[Array | float | None, Array | float | None]  # factor and addend
 
 
 def finished(
@@ -20,14 +20,14 @@ def finished(
 ) -> Bounds:
     """Steps of the form a x + b only scale the error, which is much faster than carrying bounds."""
     if Arg.SRC in attr.scales_masks:
-        result, error = _after_line(result, error, (inputs.scale(Arg.SRC), 0.0))
+        result, error = _after_line(result, error, (inputs.scale(Arg.SRC), None))
     for index, post_op in enumerate(attr.post_ops):
         if (line := _as_line(post_op, operand_values(index, post_op, inputs, box))) is None:
             bounds = after_post_ops(inputs.around(result, error), attr, inputs, box, start=index)
             return _divided(bounds, inputs) if Arg.DST in attr.scales_masks else bounds
         result, error = _after_line(result, error, line)
     if Arg.DST in attr.scales_masks:
-        result, error = _after_line(result, error, (np.divide(1, inputs.scale(Arg.DST)), 0.0))
+        result, error = _after_line(result, error, (np.divide(1, inputs.scale(Arg.DST)), None))
     return inputs.around(result, error)
 
 
@@ -35,17 +35,20 @@ def _as_line(post_op: PostOp, operand: Array) -> _Line | None:
     if isinstance(post_op, Eltwise) and function_of(post_op) == "linear":
         return post_op.alpha or 0.0, post_op.beta or 0.0
     if isinstance(post_op, Binary):
-        lines: dict[str, _Line] = {"add": (1.0, operand), "mul": (operand, 0.0)}
+        lines: dict[str, _Line] = {"add": (None, operand), "mul": (operand, None)}
         return lines.get(function_of(post_op))
     return None
 
 
 def _after_line(result: Array, error: Array, line: _Line) -> tuple[Array, Array]:
-    """The product rounds, and so does the sum or the reciprocal that the factor may be."""
     factor, addend = line
-    product = result * factor
-    total = product + addend
-    return total, error * np.abs(factor) + np.abs(product) + np.abs(total)
+    if factor is not None:  # which may itself be a rounded reciprocal
+        result = result * factor
+        error = error * np.abs(factor) + 2 * np.abs(result)
+    if addend is not None:
+        result = result + addend
+        error = error + np.abs(result)
+    return result, error
 
 
 def _divided(bounds: Bounds, inputs: Inputs) -> Bounds:
