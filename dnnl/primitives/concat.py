@@ -57,10 +57,11 @@ def cuts_blocks(srcs: tuple[MemoryDesc, ...], axis: int, desc: MemoryDesc) -> bo
 
 def _default_dst(srcs: tuple[MemoryDesc, ...], axis: int, dims: Dims) -> MemoryDesc:
     filled = [src for src in srcs if 0 not in src.dims] or srcs
-    model = next((src for src in filled if src.inner_blks), filled[0])
-    if cuts_blocks(srcs, axis, model):
-        return MemoryDesc(dims, srcs[0].data_type)
-    return dense_like(model, dims, srcs[0].data_type)
+    model = next((src for src in filled if src.inner_blks), None)
+    if model is None or cuts_blocks(srcs, axis, model):
+        model = next((src for src in filled if not src.inner_blks), None)
+    data_type = srcs[0].data_type
+    return MemoryDesc(dims, data_type) if model is None else dense_like(model, dims, data_type)
 
 
 def _joined_dims(srcs: tuple[MemoryDesc, ...], axis: int) -> Dims:

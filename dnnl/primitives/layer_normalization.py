@@ -153,13 +153,16 @@ def _epsilon(value: float) -> float:
 
 
 def _stat(stat_desc: MemoryDesc | None, src: MemoryDesc) -> MemoryDesc:
-    """By default f32, in the order of src's dims."""
-    axis = len(src.dims) - 1
-    order = tuple(dim for dim in layout_of(src).tag.order if dim != axis)
-    default = describe(Layout.dense(src.dims[:-1] or (1,), Tag(order or (0,))), DataType.f32)
+    """By default f32, and laid out like src without its last dim; row-major if that is blocked."""
+    axis, tag = len(src.dims) - 1, layout_of(src).tag
+    if axis == 0 or axis in src.inner_idxs:
+        default = MemoryDesc(src.dims[:-1] or (1,), DataType.f32)
+    else:
+        others = Tag(tuple(dim for dim in tag.order if dim != axis), tag.blocks)
+        default = describe(Layout.dense(src.dims[:-1], others), DataType.f32)
     if stat_desc is None:
         return default
-    return checks.same_dims("stat_desc", stat_desc, "src_desc without the last", default)
+    return checks.same_dims("stat_desc", stat_desc, "src_desc without its last", default)
 
 
 def _keywords(stat_desc: MemoryDesc | None, **types: DataType) -> tuple[tuple[str, Any], ...]:
