@@ -7,7 +7,7 @@ import pytest
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
 from dnnl.post_ops import Sum
-from tests.core.examples import MD, sum_pd
+from tests.core.examples import MD, concat_pd, sum_pd
 
 PAST_A_LIMIT = {
     "a 13th dim": lambda: MemoryDesc([1] * 13, "f32"),
@@ -32,6 +32,11 @@ PAST_A_LIMIT = {
     "endless post-ops": lambda: PrimitiveAttr(post_ops=repeat(Sum())),
     "a 3073rd input": lambda: sum_pd(dnnl.Engine("cpu"), 3073),
     "endless inputs": lambda: dnnl.Sum.PrimitiveDesc(dnnl.Engine("cpu"), MD, [1], repeat(MD)),
+    "a 3073rd input to join": lambda: concat_pd(dnnl.Engine("cpu"), srcs=[MD] * 3073),
+    "endless inputs to join": lambda: concat_pd(dnnl.Engine("cpu"), srcs=repeat(MD)),
+    "2^63 bytes by joining": lambda: concat_pd(
+        dnnl.Engine("cpu"), srcs=[MemoryDesc((2**62,), "u8")] * 2
+    ),
     "endless scales": lambda: dnnl.Sum.PrimitiveDesc(dnnl.Engine("cpu"), MD, repeat(1), [MD]),
 }
 

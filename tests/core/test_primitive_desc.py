@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import pytest
 
@@ -11,19 +12,31 @@ from dnnl.core.engine import backend_of
 from dnnl.core.implementation import Declined, Implementation
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.core.examples import (
+    CONDITION,
     EVERY_KIND,
     MD,
     ROW,
+    binary_pd,
     chain_pd,
+    concat_pd,
+    eltwise_backward_pd,
+    eltwise_pd,
+    norm_backward_pd,
+    norm_pd,
     prelu_backward_pd,
     prelu_pd,
     reduction_pd,
     reorder_pd,
+    select_pd,
+    softmax_backward_pd,
+    softmax_pd,
     sum_pd,
 )
 from tests.helpers import emptied_cache, logged, primitive_of
 
 QUERIES = ["src", "dst", "weights", "diff_src", "diff_dst", "diff_weights", "mean", "variance"]
+GRADIENTS = {"diff_src": MD, "diff_dst": MD}
+STATISTICS = dict.fromkeys(["mean", "variance"], MemoryDesc((2,), "f32"))
 
 
 @pytest.fixture
@@ -56,6 +69,15 @@ def longer_list(cpu, monkeypatch):
             {"src": MD, "weights": ROW, "diff_src": MD, "diff_dst": MD, "diff_weights": ROW},
         ),
         (reduction_pd, {"src": MD, "dst": ROW}),
+        (eltwise_pd, {"src": MD, "dst": MD}),
+        (eltwise_backward_pd, {"src": MD, **GRADIENTS}),
+        (partial(eltwise_backward_pd, algorithm="exp_use_dst_for_bwd"), {"dst": MD, **GRADIENTS}),
+        (binary_pd, {"src": MD, "dst": MD}),
+        (concat_pd, {"src": MD, "dst": MemoryDesc((3, 3), "f32")}),
+        (softmax_pd, {"src": MD, "dst": MD}),
+        (softmax_backward_pd, {"dst": MD, **GRADIENTS}),
+        (norm_pd, {"src": MD, "dst": MD, **STATISTICS}),
+        (norm_backward_pd, {"src": MD, **GRADIENTS, **STATISTICS}),
     ],
 )
 def test_a_query_gives_none_where_there_is_no_such_argument(engine, make, expected):
@@ -72,6 +94,10 @@ def test_each_input_of_a_sum_has_its_descriptor(cpu):
     assert [pd.src_desc(i) for i in range(5)] == [*srcs, None]
     assert [pd.arg_desc(Arg.MULTIPLE_SRC + i) for i in range(5)] == [*srcs, None]
     assert pd.arg_desc(Arg.SRC) is None
+
+
+def test_each_source_of_a_select_has_its_descriptor(cpu):
+    assert [select_pd(cpu).src_desc(i) for i in range(4)] == [MD, ROW, CONDITION, None]
 
 
 def test_the_arguments_of_attributes_have_descriptors(cpu):
@@ -113,7 +139,7 @@ def test_descriptors_are_values_that_dispatch_again_when_loaded(engine, make):
 def test_a_pickle_names_only_public_paths(cpu):
     attr = PrimitiveAttr(post_ops=[Eltwise("relu"), Binary("add", ROW)], scratchpad_mode="user")
     primitive = primitive_of(reduction_pd(cpu, attr=attr))
-    data = pickle.dumps([primitive, prelu_pd(cpu)], protocol=0)
+    data = pickle.dumps([primitive, *(make(cpu) for make in EVERY_KIND)], protocol=0)
     assert b"dnnl.core" not in data
     assert b"dnnl.primitives" not in data
     assert repr(pickle.loads(data)[0]) == repr(primitive)
@@ -181,6 +207,20 @@ def test_explain_includes_the_children_and_the_scratchpad(cpu):
         (prelu_pd, PrimitiveAttr(post_ops=[Eltwise("relu")]), "no eltwise post-op"),
         (prelu_backward_pd, PrimitiveAttr(scales_masks={Arg.SRC: 0}), "unsupported scales"),
         (reduction_pd, PrimitiveAttr(zero_points_masks={Arg.DST: 0}), "unsupported zero points"),
+        (eltwise_pd, PrimitiveAttr(scales_masks={Arg.SRC: 0}), "none for Arg.SRC"),
+        (eltwise_backward_pd, PrimitiveAttr(post_ops=[Sum()]), "no sum post-op"),
+        (binary_pd, PrimitiveAttr(scales_masks={Arg.SRC_1: 2}), "only mask 0 for Arg.SRC_1"),
+        (binary_pd, PrimitiveAttr(scales_masks={Arg.DST: 0}), "none for Arg.DST"),
+        (binary_pd, PrimitiveAttr(zero_points_masks={Arg.SRC: 0}), "unsupported zero points"),
+        (select_pd, PrimitiveAttr(scales_masks={Arg.SRC_2: 0}), "none for Arg.SRC_2"),
+        (concat_pd, PrimitiveAttr(post_ops=[Sum()]), "no sum post-op"),
+        (concat_pd, PrimitiveAttr(scales_masks={Arg.MULTIPLE_SRC: 1}), "only mask 0"),
+        (concat_pd, PrimitiveAttr(scales_masks={Arg.MULTIPLE_SRC + 2: 0}), "takes none"),
+        (softmax_pd, PrimitiveAttr(scales_masks={Arg.DST: 1}), "only mask 0 for Arg.DST"),
+        (softmax_backward_pd, PrimitiveAttr(scales_masks={Arg.DST: 0}), "none for Arg.DST"),
+        (norm_pd, PrimitiveAttr(scales_masks={Arg.SCALE: 0}), "none for Arg.SCALE"),
+        (norm_pd, PrimitiveAttr(zero_points_masks={Arg.DST: 0}), "unsupported zero points"),
+        (norm_backward_pd, PrimitiveAttr(post_ops=[Eltwise("relu")]), "no eltwise post-op"),
     ],
 )
 def test_an_attribute_that_is_not_honoured_is_refused(engine, make, attr, reason):
@@ -197,7 +237,8 @@ def test_modes_that_only_permit_are_accepted(engine, make):
     for accumulation in ("relaxed", "any", "f32", "s32", "f16"):
         for fpmath in ("bf16", "f16", "tf32", "any"):
             attr = PrimitiveAttr(accumulation_mode=accumulation, fpmath_mode=fpmath)
-            assert make(engine, attr=attr).src_desc() == MD
+            pd = make(engine, attr=attr)
+            assert MD in (pd.src_desc(), pd.dst_desc())
 
 
 @pytest.mark.parametrize("make", EVERY_KIND)

@@ -2,6 +2,7 @@ import io
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -14,16 +15,29 @@ from tests.core.examples import (
     MD,
     ROW,
     chain_pd,
+    concat_pd,
+    eltwise_backward_pd,
+    eltwise_pd,
+    norm_backward_pd,
+    norm_pd,
     prelu_backward_pd,
     prelu_pd,
     reduction_pd,
     reorder_pd,
+    select_pd,
+    softmax_backward_pd,
     sum_args,
     sum_pd,
 )
 from tests.helpers import logged, primitive_of
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
+KINDS = {
+    *("reorder", "sum", "prelu", "reduction", "eltwise"),
+    *("binary", "concat", "softmax", "layer_normalization"),
+}
+VECTOR = "f32::blocked:a::f0"
+CHOSEN = "f32:a:blocked:ab::f0"
 PLAIN = "f32::blocked:ab::f0"
 CREATE, EXEC = {"create:cache_miss"}, {"exec"}
 CHECK, DISPATCH = {"create:check", "exec:check"}, {"create:dispatch"}
@@ -82,10 +96,10 @@ def test_a_file_must_be_open_for_text(tmp_path):
     [
         ("filter=re", {"reorder", "reduction", "prelu"}),
         ("filter=^sum$|PRELU", {"sum", "prelu"}),
-        ("filter=primitive", {"reorder", "reduction", "prelu", "sum"}),
+        ("filter=primitive", KINDS),
         ("filter=graph", set()),
         ("filter=sum,filter=reorder", {"reorder"}),
-        ("filter=(", {"reorder", "reduction", "prelu", "sum"}),
+        ("filter=(", KINDS),
     ],
 )
 def test_filters(cpu, filters, kinds):
@@ -108,13 +122,45 @@ def test_a_malformed_filter_is_reported(capsys):
         (prelu_pd, f"prelu,ref:any,forward_inference,data:{PLAIN} wei:{PLAIN},,,2x3:1x3"),
         (
             prelu_backward_pd,
-            f"prelu,ref:any,backward,data:{PLAIN} wei:{PLAIN} diff:f32:a:blocked:ab::f0"
+            f"prelu,ref:any,backward,data:{PLAIN} wei:{PLAIN} diff:{CHOSEN}"
             f" diff_wei:{PLAIN},,,2x3:1x3",
         ),
         (
             reduction_pd,
             f"reduction,ref:any,undef,src:{PLAIN} dst:{PLAIN},,"
             "alg:reduction_norm_lp_sum p:3 eps:0.5,2x3:1x3",
+        ),
+        (
+            eltwise_pd,
+            f"eltwise,ref:any,forward_inference,data:{PLAIN},,"
+            "alg:eltwise_linear alpha:2 beta:0.5,2x3",
+        ),
+        (
+            eltwise_backward_pd,
+            f"eltwise,ref:any,backward_data,data:{PLAIN} diff:{CHOSEN},,"
+            "alg:eltwise_elu alpha:2 beta:0,2x3",
+        ),
+        (
+            select_pd,
+            f"binary,ref:any,undef,src:{PLAIN} src:{PLAIN} src:u8::blocked:ab::f0 dst:{CHOSEN},,"
+            "alg:binary_select,2x3:1x3:2x1",
+        ),
+        (concat_pd, f"concat,ref:any,undef,src:{PLAIN} src:{PLAIN} dst:{CHOSEN},,axis:0,2x3:1x3"),
+        (
+            softmax_backward_pd,
+            f"softmax,ref:any,backward_data,src:{CHOSEN} dst:{PLAIN} diff_dst:{PLAIN},,"
+            "alg:softmax_accurate axis:0,2x3",
+        ),
+        (
+            partial(norm_pd, prop_kind="forward_inference", flags="rms_norm|use_scale"),
+            f"layer_normalization,ref:any,forward_inference,src:{PLAIN} dst:{CHOSEN}"
+            f" stats:undef::undef::: scale:{VECTOR},,flags:CM,2x3",
+        ),
+        (
+            norm_backward_pd,
+            f"layer_normalization,ref:any,backward,src:{PLAIN} dst:{PLAIN} stats:{VECTOR}"
+            f" scale:{VECTOR} shift:{VECTOR} diff_src:{CHOSEN} diff_scale:{VECTOR}"
+            f" diff_shift:{VECTOR},,flags:CH,2x3",
         ),
     ],
 )

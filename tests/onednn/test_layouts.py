@@ -136,6 +136,75 @@ def test_any_in_a_sum(omitted):
 
 
 @pytest.mark.parametrize("tag", TAGS)
+def test_any_in_eltwise_softmax_and_layer_normalization(tag):
+    def chosen(side, dims):
+        data, free = (side.MemoryDesc(dims, "f32", each) for each in (tag, "any"))
+        forward = [
+            side.eltwise_forward("forward_training", "relu", data, free),
+            side.softmax_forward("forward_training", "log", data, free, 1),
+            side.norm_forward("forward_training", data, free, 1e-5, 0),
+        ]
+        backward = [
+            side.eltwise_backward("relu", free, free, data),
+            side.softmax_backward("log", free, free, data, 1),
+            side.norm_backward("backward", free, free, data, 1e-5, 0),
+        ]
+        found = [pd.arg_desc(Arg.DST) for pd in forward]
+        found += [pd.arg_desc(arg) for pd in backward for arg in (Arg.DIFF_SRC, Arg.DIFF_DST)]
+        found += [pds[-1].arg_desc(Arg.MEAN) for pds in (forward, backward)]
+        return list(map(layout, found))
+
+    for dims in SHAPES:
+        assert chosen(ours, dims) == chosen(oracle, dims)
+
+
+def test_any_diff_src_beside_a_diff_dst_of_another_layout():
+    def chosen(side):
+        data, other, free = (side.MemoryDesc((2, 3, 4), "f32", t) for t in ("bac", "abc", "any"))
+        softmax = side.softmax_backward("log", free, other, data, 1)
+        norm = side.norm_backward("backward", free, other, data, 1e-5, 0)
+        return [layout(pd.arg_desc(Arg.DIFF_SRC)) for pd in (softmax, norm)]
+
+    assert chosen(ours) == chosen(oracle)
+
+
+@pytest.mark.parametrize("tag", ["abc", "bac", "cba", "aBc8b", "ABc8a8b", "aCB8b8c"])
+@pytest.mark.parametrize("omitted", [False, True])
+def test_any_in_the_statistics(tag, omitted):
+    def chosen(side):
+        src = side.MemoryDesc((9, 20, 17), "f32", tag)
+        stat = None if omitted else side.MemoryDesc((9, 20), "f32", "any")
+        pd = side.norm_forward("forward_training", src, src, 1e-5, 0, stat_desc=stat)
+        return layout(pd.arg_desc(Arg.VARIANCE))
+
+    assert chosen(ours) == chosen(oracle)
+
+
+@pytest.mark.parametrize("tag", TAGS)
+def test_any_in_a_binary(tag):
+    def chosen(side, dims, kept):
+        src0, dst = (side.MemoryDesc(dims, "f32", each) for each in (tag, "any"))
+        pd = side.binary("add", src0, side.MemoryDesc(kept, "s8", "any"), dst)
+        return layout(pd.arg_desc(Arg.SRC_1)), layout(pd.arg_desc(Arg.DST))
+
+    for dims in SHAPES:
+        for kept in broadcasts(dims):
+            assert chosen(ours, dims, kept) == chosen(oracle, dims, kept)
+
+
+@pytest.mark.parametrize("extents", [(16, 16), (8, 8), (16, 3), (3, 16), (3, 5), (16, 8, 5)])
+@pytest.mark.parametrize("axis", [1, 2])
+def test_any_in_a_concat(extents, axis):
+    def chosen(side, tags):
+        shapes = [(8, extent, 3, 5) if axis == 1 else (8, 16, extent, 5) for extent in extents]
+        srcs = [side.MemoryDesc(dims, "s8", tag) for dims, tag in zip(shapes, tags, strict=True)]
+        return layout(side.concat(None, axis, srcs).arg_desc(Arg.DST))
+
+    for tags in itertools.product(["abcd", "acdb", "aBcd8b", "aBcd16b"], repeat=len(extents)):
+        assert chosen(ours, tags) == chosen(oracle, tags), tags
+
+
+@pytest.mark.parametrize("tag", TAGS)
 def test_permute_axes(tag):
     for order in [*itertools.permutations(range(4)), (0, 1, 1, 2), (0, 1, 2, 4)]:
         mine, theirs = (

@@ -5,13 +5,15 @@ import pytest
 
 from dnnl import Arg, MemoryDesc
 from dnnl.post_ops import Binary, Eltwise, Sum
-from tests.helpers import logged, run, sum_inputs
+from tests.helpers import logged, sum_inputs
 from tests.onednn import library, oracle, ours
-from tests.onednn.test_refusals import request
+from tests.onednn.test_refusals import INFERENCE, TRAINING, request
+from tests.primitives.calls import results
 
 ARGUMENTS = [
-    *(Arg.SRC, Arg.WEIGHTS, Arg.DIFF_DST),
+    *(arg for arg in Arg if arg != Arg.SCRATCHPAD),
     *sum_inputs(range(3)),
+    *(Arg.ATTR_SCALES | arg for arg in (Arg.SRC_1, *sum_inputs(range(3)))),
     *(kind | arg for kind in (Arg.ATTR_SCALES, Arg.ATTR_ZERO_POINTS) for arg in (Arg.SRC, Arg.DST)),
     *(Arg.post_op(index) | Arg.SRC_1 for index in range(3)),
 ]
@@ -70,16 +72,53 @@ def comparable(fields):
             "2x3x1",
             post_ops=[binary("add", 1, 1, 1), binary("mul", 1, 3, 1), binary("max", 2, 3, 1)],
         ),
+        request("eltwise_forward", TRAINING, "relu", "2x3x4:f32:aBc8b", "2x3x4:f32:any"),
+        request("eltwise_forward", INFERENCE, "linear", "2x3", "2x3", 0.5, -2),
+        request("eltwise_forward", INFERENCE, "exp", "2x3", "2x3", post_ops=[binary("add", 1, 3)]),
+        request("eltwise_backward", "elu", "2x3:f32:any", "2x3:f32:any", "2x3:f32:ba", 0.25),
+        request("eltwise_backward", "exp_use_dst_for_bwd", "2x3", "2x3", "2x3"),
+        request("binary", "add", "2x3x4:f32:acb", "1x3x1:s8:any", "2x3x4:f32:any"),
+        request("binary", "ge", "2x1", "1x3", "2x3", scales_masks={Arg.SRC_0: 0, Arg.SRC_1: 0}),
+        request("binary", "select", "2x3", "1x3", "2x3", src2_desc="2x3:s8:any"),
+        request("concat", None, 1, ["2x3x4", "2x5x4"]),
+        request(
+            "concat",
+            "2x8x4:s8:any",
+            1,
+            ["2x3x4:f32:acb", "2x5x4"],
+            scales_masks=dict.fromkeys(sum_inputs(range(2)), 0),
+        ),
+        request("softmax_forward", INFERENCE, "log", "2x3x4:f32:acb", "2x3x4:f32:any", 1),
+        request(
+            "softmax_forward",
+            TRAINING,
+            "accurate",
+            *("2x3:s8", "2x3:u8", 0),
+            scales_masks={Arg.SRC: 0, Arg.DST: 0},
+        ),
+        request("softmax_backward", "log", "2x3:f32:any", "2x3", "2x3:f32:ba", 1),
+        *(
+            request("norm_forward", prop_kind, "2x3x4:f32:bac", "2x3x4:f32:any", 1e-5, flags)
+            for prop_kind in (TRAINING, INFERENCE)
+            for flags in (0, 0x1, 0x2, 0x4, 0x20, 0x27)
+        ),
+        request("norm_forward", TRAINING, "2x3x4", "2x3x4", 1e-5, 0, stat_desc="2x3:f32:any"),
+        request("norm_forward", TRAINING, "2x3", "2x3", 1e-5, 0x6, scale_shift_data_type="bf16"),
+        *(
+            request("norm_backward", "backward", "2x3x4:f32:any", "2x3x4", "2x3x4", 1e-5, flags)
+            for flags in (0, 0x1, 0x2, 0x4, 0x20, 0x27)
+        ),
+        request("norm_backward", "backward_data", "2x3", "2x3:f32:any", "2x3", 1e-5, 0),
     ],
 )
 def test_exec_line(make, capfd):
     pd = make(ours)
     inputs = {arg: np.ones(md.dims) for arg in ARGUMENTS if (md := pd.arg_desc(arg))}
     with logged("profile_exec") as events:
-        run(ours.CPU, pd, inputs)
+        results(ours.CPU, pd, inputs)
     library.call("set_verbose", 1)
     try:
-        make(oracle).run(inputs)
+        make(oracle).results(inputs, ())
     finally:
         library.call("set_verbose", 0)
     lines = [line.split(",")[3:] for line in capfd.readouterr().out.splitlines()]

@@ -8,3 +8,9 @@ def boxes(request, monkeypatch):
     """Runs a test again with boxes so small that the reference engine cuts every tensor."""
     if request.param:
         monkeypatch.setattr(tensor, "BOX_ELEMENTS", request.param)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def real_engine(request):
+    """As `engine`, but never the host device, on which each new kernel takes long to compile."""
+    return request.getfixturevalue(request.param)

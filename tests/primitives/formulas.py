@@ -6,13 +6,17 @@ import operator
 
 import numpy as np
 
+from dnnl import Algorithm
+
+ELTWISE_NAMES = [name.removeprefix("eltwise_") for name in Algorithm if name.startswith("eltwise")]
+
 
 def _soft_relu(x, alpha):
     return math.log1p(math.exp(alpha * x)) / alpha
 
 
-def _hardsigmoid(x, alpha, beta):
-    return max(0, min(1, alpha * x + beta))
+def _hardsigmoid(x, a, b):
+    return max(0, min(1, a * x + b))
 
 
 def _gelu_tanh(x):
@@ -91,3 +95,48 @@ def prelu_backward(x, weights, dy):
     diff_src = elementwise(lambda x, w, dy: dy if x > 0 else dy * w, x, weights, dy)
     terms = elementwise(lambda x, dy: 0 if x > 0 else dy * x, x, dy)
     return diff_src, grouped(sum, terms, np.shape(weights))
+
+
+def slope(function, x, step=2.0**-12):
+    """The derivative by differences, whose error goes with the fourth power of the step."""
+    near, far = (function(x + n * step) - function(x - n * step) for n in (1, 2))
+    return (8 * near - far) / (12 * step)
+
+
+def along(function, axis, *arrays):
+    """`function` maps each row of the arrays, as a list, to a row of the result."""
+    moved = [np.moveaxis(array, axis, -1) for array in np.broadcast_arrays(*arrays)]
+    rows = (array.reshape(-1, array.shape[-1]).tolist() for array in moved)
+    return np.moveaxis(np.reshape(list(map(function, *rows)), moved[0].shape), -1, axis)
+
+
+def _softmax(row):
+    total = math.fsum(map(math.exp, row))
+    return [math.exp(x) / total for x in row]
+
+
+SOFTMAX = {"accurate": _softmax, "log": lambda row: list(map(math.log, _softmax(row)))}
+
+
+def softmax_backward(algorithm, y, dy):
+    """For one row, as a product with the Jacobian."""
+    places = range(len(y))
+    if algorithm == "log":
+        return [math.fsum(dy[i] * ((i == j) - math.exp(y[j])) for i in places) for j in places]
+    return [math.fsum(dy[i] * ((i == j) - y[i]) * y[j] for i in places) for j in places]
+
+
+def statistics(x, is_centred=True):
+    """The mean and the variance of each row."""
+    kept = (*x.shape[:-1], 1)
+    mean = grouped(lambda row: math.fsum(row) / len(row) * is_centred, x, kept)
+    return mean, grouped(lambda row: math.fsum(row) / len(row), (x - mean) ** 2, kept)
+
+
+def normalized_backward(y, dy, is_centred):
+    """Likewise for one row y of normalized values, and a deviation of 1."""
+    places = range(len(y))
+    return [
+        math.fsum(dy[i] * ((i == j) - (is_centred + y[i] * y[j]) / len(y)) for i in places)
+        for j in places
+    ]

@@ -1,5 +1,7 @@
 """One shape in every class of layout."""
 
+from itertools import pairwise
+
 from dnnl import MemoryDesc
 
 DIMS = (3, 10, 2, 5)
@@ -10,5 +12,9 @@ LAYOUTS = {
     "flipped": MemoryDesc(DIMS, "f32", strides=(-100, 1, -50, 10)),
     "blocked part": _PARENT.submemory_desc(DIMS, (1, 16, 1, 0)),
 }
+# Each layout once on either side, and the plain one on both.
+LAYOUT_PAIRS = [("nchw", "nchw"), *pairwise([*LAYOUTS, "nchw"])]
+REPEATED = MemoryDesc(DIMS, "f32", strides=(0, 1, 10, 0))  # its values are those of 1x10x2x1
+EMPTY = [(0,), (0, 3), (3, 0), (2, 0, 4)]
 TWELVE_DIMS = (2, 1, 3, 2, 1, 2, 1, 2, 1, 2, 3, 2)
 TWELVE_TAGS = ("lkjihgfedcba", "abCdefghijKl2c4k")

@@ -3,13 +3,12 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from dnnl import Algorithm, Arg, InvalidArgumentsError, MemoryDesc
+from dnnl import Arg, InvalidArgumentsError, MemoryDesc
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.helpers import DTYPES, assert_same, broadcasts, desc, mask_of, reduce, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.layouts import DIMS, LAYOUTS
 
-ELTWISE = [name.removeprefix("eltwise_") for name in Algorithm if name.startswith("eltwise")]
 OPERAND = Arg.post_op(0) | Arg.SRC_1
 
 
@@ -18,7 +17,7 @@ def after(engine, values, post_ops, more=None, dst="f64"):
     return reduce(engine, "max", values, np.shape(values), "f64", dst, post_ops=post_ops, more=more)
 
 
-@pytest.mark.parametrize("algorithm", ELTWISE)
+@pytest.mark.parametrize("algorithm", formulas.ELTWISE_NAMES)
 @pytest.mark.parametrize(("alpha", "beta"), [(0.3, 0.6), (1.5, 3.0)])
 def test_eltwise(cpu, algorithm, alpha, beta):
     values = np.arange(-40, 41) / 8
