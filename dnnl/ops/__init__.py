@@ -7,6 +7,11 @@ on their GPU, on their library's current stream. Axes, `keepdims` and broadcasti
 
 from dnnl.ops.functions import (
     add_n,
+    binary,
+    concat,
+    eltwise,
+    layer_norm,
+    log_softmax,
     max,
     mean,
     min,
@@ -15,11 +20,18 @@ from dnnl.ops.functions import (
     prelu_backward,
     prod,
     reorder,
+    rms_norm,
+    softmax,
     sum,
 )
 
 __all__ = [
     "add_n",
+    "binary",
+    "concat",
+    "eltwise",
+    "layer_norm",
+    "log_softmax",
     "max",
     "mean",
     "min",
@@ -28,6 +40,8 @@ __all__ = [
     "prelu_backward",
     "prod",
     "reorder",
+    "rms_norm",
+    "softmax",
     "sum",
 ]
 

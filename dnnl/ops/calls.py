@@ -14,15 +14,16 @@ from dnnl.core.overlap import overlaps_itself
 from dnnl.core.shortcuts import Shortcuts, announce, unannounced, verbose_settings
 from dnnl.core.untraced import untraced
 from dnnl.ops.libraries import Library, Signer, library_of
-from dnnl.ops.plans import Operand, Operation, Plan, Request
+from dnnl.ops.requests import Operand, Operation, Plan, Request
+from dnnl.ops.scalars import is_number, number_operand, number_placer
 
 _signers: dict[type, Signer] = {}
+_ARG_NAME = re.compile(r"(Arg\.post_op\(\d+\) \| )?Arg\.\w+( \+ \d+)?")
 
 
 class _Given(NamedTuple):
-    """One of the caller's arrays, examined."""
+    """One of the caller's arrays, examined. A number has the library and the engine of the rest."""
 
-    name: str
     array: Any
     library: Library
     engine: Engine
@@ -42,7 +43,11 @@ class _Call:
         self.views: list[tuple[int, Callable[[Any], Any]]] = []
         self.finishers: list[tuple[int, Callable[[Any], Any]]] = []
         for arg, given in zip(plan.inputs, inputs, strict=True):
-            self._view_if_needed(arg, given.operand.desc.dims, given.library, engine)
+            if is_number(given.array):
+                how = given.operand.name, self._desc(arg), plan.number_type, library, engine
+                self.views.append((arg, number_placer(*how)))
+            else:
+                self._view_if_needed(arg, given.operand.desc.dims, given.library, engine)
         library = out.library if out else library
         for index, (arg, shape) in enumerate(plan.results.items()):
             desc = self._desc(arg).reshape(shape or (1,))
@@ -103,7 +108,7 @@ def _in_callers_words(error: Exception, operation: Operation, call: _Call) -> Ex
     inputs = enumerate([call.first_input, *call.other_inputs])
     names = {arg_name(arg): operation.name(index) for index, arg in inputs}
     names[arg_name(Arg.DST)] = "out"
-    message = re.sub(r"Arg\.\w+( \+ \d+)?", lambda found: names.get(found[0], found[0]), str(error))
+    message = _ARG_NAME.sub(lambda found: names.get(found[0], found[0]), str(error))
     return InvalidArgumentsError(message.replace("descriptor", "layout and type"))
 
 
@@ -124,9 +129,9 @@ def _prepare(
     operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, arrays: tuple[Any, ...]
 ) -> tuple[_Call, tuple[Any, ...]]:
     """The call, and its inputs as arrays."""
-    inputs = [_examine(operation.name(index), array) for index, array in enumerate(arrays)]
+    first, inputs = _examine_inputs(operation, arrays)
     target = None if out is None else _examine_out(out)
-    first, arrays = inputs[0], tuple(given.array for given in inputs)
+    arrays = tuple(given.array for given in inputs)
     for given in (*inputs, target or first):
         _require_together(first, given)
     try:
@@ -145,6 +150,20 @@ def _prepare(
     return call, arrays
 
 
+def _examine_inputs(operation: Operation, values: tuple[Any, ...]) -> tuple[_Given, list[_Given]]:
+    """The first array, which decides where the call runs, and all the inputs."""
+    named = {operation.name(index): value for index, value in enumerate(values)}
+    names = [name for name in named if name not in operation.numbers or not is_number(named[name])]
+    arrays = {name: _examine(name, named[name]) for name in names}
+    first = arrays[names[0]] if names else _examine(operation.name(0), 0)  # numbers alone: NumPy
+    return first, [arrays.get(name) or _examine_number(name, named[name], first) for name in named]
+
+
+def _examine_number(name: str, value: Any, beside: _Given) -> _Given:
+    _signers.setdefault(type(value), type)
+    return _Given(value, beside.library, beside.engine, number_operand(name, value))
+
+
 def _examine(name: str, array: Any) -> _Given:
     try:
         if isinstance(array, list | tuple | range | numbers.Number | np.generic):
@@ -158,8 +177,8 @@ def _examine(name: str, array: Any) -> _Given:
     except (ValueError, TypeError, RuntimeError) as error:
         reason = str(error).removeprefix("array: ")
         raise InvalidArgumentsError(f"{name}: {reason}") from error
-    operand = Operand(tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
-    return _Given(name, array, library, memory.engine, operand)
+    operand = Operand(name, tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
+    return _Given(array, library, memory.engine, operand)
 
 
 def _examine_out(out: Any) -> _Given:
@@ -178,6 +197,6 @@ def _require_together(first: _Given, other: _Given) -> None:
     same_library = first.library is other.library or first.engine.kind == "cpu"
     if first.engine != other.engine or not same_library:
         raise InvalidArgumentsError(
-            f"{other.name}: expected a {first.library.name} array on {first.engine}, as"
-            f" {first.name} is, got a {other.library.name} array on {other.engine}"
+            f"{other.operand.name}: expected a {first.library.name} array on {first.engine}, as"
+            f" {first.operand.name} is, got a {other.library.name} array on {other.engine}"
         )

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from dnnl import DataType, Engine, InvalidArgumentsError, Memory, MemoryDesc, Stream
-from dnnl.ops.plans import Shape
+from dnnl.core.engine import backend_of
+from dnnl.core.host import Array
+from dnnl.ops.requests import Shape
 
 Signer = Callable[[Any], Hashable]
 
@@ -34,6 +36,18 @@ class Library(ABC):
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         """Views an array as `desc`, which only adds dims of 1 to it."""
         return methodcaller("reshape", desc.dims)
+
+    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
+        """Puts a 0-d host array on the engine as `desc`, in the order of the current stream."""
+        return methodcaller("reshape", desc.dims)
+
+    def temporary(self, array: Any) -> Any:
+        """Returns an array that the caller will never see, which a graph may go on using."""
+        return array
+
+    def address(self, array: Any) -> int | None:
+        """Where the first element lies, if the array can be written."""
+        return None
 
     def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
         """Finds the library's current stream."""
@@ -60,9 +74,15 @@ class _NumPy(Library):
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return lambda array: np.asarray(array).reshape(desc.dims)  # a matrix would stay 2-D
 
+    def address(self, array: Any) -> int | None:
+        return int(array.ctypes.data)
+
 
 class _CuPy(Library):
     name = "CuPy"
+
+    def __init__(self) -> None:
+        self._captured: list[Any] = []  # CuPy's pool would reuse them, knowing nothing of graphs
 
     def signer(self) -> Signer:
         return attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
@@ -86,6 +106,27 @@ class _CuPy(Library):
 
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return methodcaller("reshape", *desc.dims)
+
+    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
+        allocate = self.allocator(desc.dims, desc, engine)
+        bits = np.dtype(f"i{desc.size}")  # as a float, CuPy would fill -0.0 as 0.0
+
+        def filled(number: Array) -> Any:
+            array = allocate()
+            with array.device:
+                array.view(bits).fill(number.view(bits).item())
+            return self.temporary(array)
+
+        return filled
+
+    def temporary(self, array: Any) -> Any:
+        backend = backend_of(Engine("gpu", array.data.device_id))
+        if backend.is_capturing(backend.current_stream()):
+            self._captured.append(array)
+        return array
+
+    def address(self, array: Any) -> int | None:
+        return int(array.data.ptr)
 
 
 class _PyTorch(Library):
@@ -115,6 +156,13 @@ class _PyTorch(Library):
 
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return methodcaller("view", *desc.dims)
+
+    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
+        allocate = self.allocator(desc.dims, desc, engine)
+        return lambda number: allocate().fill_(number.item())
+
+    def address(self, array: Any) -> int | None:
+        return int(array.data_ptr())
 
     def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
         return super().stream_finder(engine) if engine.kind == "cpu" else _torch_streams(engine)
@@ -156,6 +204,14 @@ class _Jax(Library):
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return partial(Memory, desc, engine)
 
+    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
+        def filled(number: Array) -> Memory:
+            memory = Memory(desc, engine)
+            memory.copy_from(number.reshape(desc.dims))
+            return memory
+
+        return filled
+
     def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
         import jax
 
@@ -193,6 +249,17 @@ def library_of(array: Any) -> Library:
             return library
     given = f"{type(array).__name__} {reprlib.repr(array)}"
     raise InvalidArgumentsError(f"expected a NumPy, CuPy, PyTorch or JAX array, got {given}")
+
+
+def is_same_place(out: Any, other: Any) -> bool:
+    """Whether two arrays have one shape and start at one address."""
+    if other is None or getattr(out, "shape", None) != getattr(other, "shape", False):
+        return False
+    try:
+        address = library_of(out).address(out)
+        return address is not None and address == library_of(other).address(other)
+    except (InvalidArgumentsError, RuntimeError):  # the call itself will say what is wrong
+        return False
 
 
 def refuse_tangent(tensor: Any) -> None:

@@ -81,7 +81,7 @@ def synchronize():
 
 
 def every_primitive(library):
-    """An input, and work on it that needs scratch memory, tickets and a chain of sums."""
+    """An input, and work that needs scratch memory, tickets, temporaries and a chain of sums."""
     x, weights = give(library, np.zeros(SPLIT, "f")), give(library, np.full(COLUMNS, 0.5, "f"))
     ones = give(library, np.ones(SPLIT, "f2"))
     return x, lambda: [
@@ -90,6 +90,13 @@ def every_primitive(library):
         *ops.prelu_backward(x, weights, x),
         ops.add_n([x] * 9 + [ones]),
         ops.reorder(x.T),
+        ops.eltwise(x, "square"),
+        ops.binary(x, 0.25, "mul"),
+        ops.binary(1, doubled := ops.binary(x, x, "add"), "sub", out=doubled),
+        ops.concat([x, ones]),
+        ops.softmax(x, 0, dtype="f16"),
+        ops.layer_norm(x, weights, weights, eps=1, dtype="f16"),
+        ops.rms_norm(x, 3, eps=0, dtype="f16"),
     ]
 
 
@@ -101,6 +108,13 @@ def check_every_primitive(results, value):
         np.full(COLUMNS, ROWS * value**2, "f"),
         np.full(SPLIT, 9 * value + 1, "f"),
         np.full((COLUMNS, ROWS), value, "f"),
+        np.full(SPLIT, value**2, "f"),
+        np.full(SPLIT, value / 4, "f"),
+        np.full(SPLIT, 1 - 2 * value, "f"),
+        np.concatenate([np.full(SPLIT, value, "f"), np.ones(SPLIT, "f")]),
+        np.full(SPLIT, 1 / ROWS, "f2"),
+        np.full(SPLIT, 0.5, "f2"),
+        np.full(SPLIT, -3, "f2"),
     ]
     for result, right in zip(results, expected, strict=True):
         assert_same(result, right)
@@ -176,6 +190,18 @@ def test_warm_calls_are_captured_and_survive_allocations_and_evictions(user, cap
         replayed(user, replay, x, value)
         check_every_primitive(results, value)
     assert all(cupy.isnan(each).all() for each in litter)
+
+
+def test_a_graph_s_temporaries_are_not_handed_out_again(user):
+    x = give(user.library, np.zeros(5, "f"))
+    ops.binary(7, x, "sub", out=x)
+    synchronize()
+    replay, _ = user.capture(lambda: ops.binary(7, x, "sub", out=x))
+    with user.entered():
+        later = [x * 0 for _ in range(32)]
+    replayed(user, replay, x, 2)
+    assert_same(x, np.full(5, 5, "f"))
+    assert not any(each.any() for each in later)
 
 
 def test_a_bound_call_is_captured_and_survives_allocations_and_evictions(user, capacity, gpu):

@@ -1,0 +1,1 @@
+"""Turns NumPy's way of asking (axes, broadcasting, promotion) into primitive descriptors."""

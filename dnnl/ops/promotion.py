@@ -1,0 +1,40 @@
+"""NumPy's rules for the type of a result, over the types that we have."""
+
+from collections.abc import Sequence
+
+from dnnl import DataType, MemoryDesc
+from dnnl.core.data_type import INTEGERS, float_arithmetic
+from dnnl.ops.requests import Operand
+
+
+def promoted(operands: Sequence[Operand]) -> DataType:
+    """NumPy's common type, or the next wider one that we have."""
+    numbers = {each.desc.data_type for each in operands if each.is_weak and not each.is_bool}
+    given = {each.desc.data_type for each in operands if not each.is_weak and not each.is_bool}
+    if not given or (given <= INTEGERS and not numbers <= INTEGERS):
+        given |= numbers  # which count only if they are of a higher kind
+    return _common(given or {DataType.u8})
+
+
+def with_held_numbers(operands: Sequence[Operand], *others: DataType) -> list[Operand]:
+    """`operands`, each Python number in the type of their arithmetic with tensors of `others`.
+
+    So 0.1 beside f16 keeps f32's digits, and does not slow the kernel down to f64.
+    """
+    common = promoted(operands)
+    held = MemoryDesc(
+        (1,), DataType.s64 if common in INTEGERS else float_arithmetic([common, *others])
+    )
+    return [each._replace(desc=held) if each.is_weak else each for each in operands]
+
+
+def _common(given: set[DataType]) -> DataType:
+    if len(given) == 1:
+        return given.pop()
+    if given <= INTEGERS:
+        return DataType.s64 if DataType.s64 in given else DataType.s32
+    if given & {DataType.f64, DataType.s64, DataType.s32}:
+        return DataType.f64
+    if DataType.f32 in given or given >= {DataType.f16, DataType.bf16}:
+        return DataType.f32
+    return DataType.bf16 if DataType.bf16 in given else DataType.f16
