@@ -8,10 +8,22 @@ except ModuleNotFoundError as error:
     message = "dnnl.torch needs PyTorch; install it, or dnnl's `torch` extra"
     raise ModuleNotFoundError(message, name="torch") from None
 
-from dnnl.torch.functional import add_n, prelu
-from dnnl.torch.modules import PReLU, convert
+from dnnl.torch.functional import add_n, gelu, layer_norm, log_softmax, prelu, rms_norm, softmax
+from dnnl.torch.modules import LayerNorm, PReLU, RMSNorm, convert
 
-__all__ = ["PReLU", "add_n", "convert", "prelu"]
+__all__ = [
+    "LayerNorm",
+    "PReLU",
+    "RMSNorm",
+    "add_n",
+    "convert",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "prelu",
+    "rms_norm",
+    "softmax",
+]
 
 # A saved model then names the public path.
-PReLU.__module__ = __name__
+PReLU.__module__ = LayerNorm.__module__ = RMSNorm.__module__ = __name__

@@ -3,13 +3,18 @@
 from typing import TypeVar
 
 import torch
+from torch.autograd import forward_ad
 
 from dnnl import InvalidArgumentsError
-from dnnl.torch.functional import prelu
+from dnnl.core.tags import MAX_DIMS
+from dnnl.torch.functional import layer_norm, prelu, rms_norm
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
-torch.fx.wrap("prelu")  # torch.fx records the call, whose checks need real tensors
+# torch.fx records these calls, whose checks need real tensors.
+torch.fx.wrap("prelu")
+torch.fx.wrap("layer_norm")
+torch.fx.wrap("rms_norm")
 
 
 class PReLU(torch.nn.PReLU):
@@ -19,7 +24,48 @@ class PReLU(torch.nn.PReLU):
         return prelu(input, self.weight)
 
 
-_REPLACEMENTS = {torch.nn.PReLU: PReLU}
+class LayerNorm(torch.nn.LayerNorm):
+    """`torch.nn.LayerNorm`, with the same arguments and state dict, computed by dnnl.
+
+    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
+    """
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        shape, weight, bias = self.normalized_shape, self.weight, self.bias
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
+            if _is_for_dnnl(input, weight, bias):
+                return layer_norm(input, shape, weight, bias, self.eps)
+        return torch.nn.functional.layer_norm(input, shape, weight, bias, self.eps)
+
+
+class RMSNorm(torch.nn.RMSNorm):
+    """`torch.nn.RMSNorm`, with the same arguments and state dict, computed by dnnl.
+
+    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
+    """
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if _is_for_dnnl(x, self.weight):
+                return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+def _is_for_dnnl(input: torch.Tensor, *parameters: torch.Tensor | None) -> bool:
+    """Whether our operators can do all that may be asked of this call."""
+    if isinstance(input, torch.fx.Proxy):
+        return True
+    is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    if is_transformed or torch.jit.is_tracing():
+        return False
+    for tensor in (input, *parameters):
+        if tensor is not None and type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+            return False
+    is_plain = input.layout == torch.strided and not input.is_nested and input.is_floating_point()
+    return bool(is_plain and input.device.type in ("cpu", "cuda") and input.dim() <= MAX_DIMS)
+
+
+_REPLACEMENTS = {torch.nn.PReLU: PReLU, torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}
 
 
 def convert(model: Model) -> Model:

@@ -1,4 +1,9 @@
+import io
+from contextlib import contextmanager
+
 import pytest
+
+import dnnl
 
 torch = pytest.importorskip("torch")
 
@@ -25,3 +30,26 @@ def with_gradients(function, *inputs):
 
 def assert_equal(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def assert_close(actual, expected, coarsest=None):
+    """Each pair of tensors, to within a few roundings of its largest value.
+
+    Types narrower than f32 are rounded only at the end, and the others at every step.
+    """
+    for ours, theirs in zip(actual, expected, strict=True):
+        precision = torch.finfo(coarsest or theirs.dtype)
+        largest = theirs.abs().max().item() if theirs.numel() else 0
+        bound = (
+            2 if precision.bits < 32 else 32
+        ) * precision.eps * largest + precision.tiny * precision.eps
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=bound)
+
+
+@contextmanager
+def executed():
+    """A list that, after the block, has the kind of each primitive that ran."""
+    kinds = []
+    with dnnl.verbose("profile_exec", log := io.StringIO()):
+        yield kinds
+    kinds += [line.split(",")[5] for line in log.getvalue().splitlines() if ",exec," in line]

@@ -1,0 +1,29 @@
+"""Autocast's rules. `torch.library.register_autocast` would fix one type for good."""
+
+import torch
+from torch import Tensor
+
+# The operators that PyTorch runs in f32, which differ by device and by release.
+_IN_F32 = frozenset(
+    (name, device)
+    for name in ("softmax.int", "log_softmax.int", "layer_norm", "rms_norm")
+    for device in ("cpu", "cuda")
+    if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", f"Autocast{device.upper()}")
+)
+
+
+def lowered(tensor: Tensor) -> Tensor:
+    """`tensor` in autocast's lower precision."""
+    return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if _is_cast(tensor) else tensor
+
+
+def result_type(operator: str, tensor: Tensor) -> torch.dtype:
+    """The type that PyTorch's `operator` gives. Our kernels widen as they read, with no copy."""
+    in_f32 = (operator, tensor.device.type) in _IN_F32 and _is_cast(tensor)
+    return torch.float32 if in_f32 else tensor.dtype
+
+
+def _is_cast(tensor: Tensor) -> bool:
+    device = tensor.device.type
+    eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return bool(eligible and device in ("cpu", "cuda") and torch.is_autocast_enabled(device))

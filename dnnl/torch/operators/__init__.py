@@ -1,0 +1,1 @@
+"""The operators `torch.ops.dnnl.*`: their kernels, result layouts and derivatives."""
