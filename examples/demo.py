@@ -96,6 +96,67 @@ def sum_of_many() -> None:
     check("dst", dst.numpy(), np.tensordot(scales, xs, axes=1))
 
 
+def eltwise() -> None:
+    print("\nEltwise: swish of 16x64x56x56, in place")
+    data, x = random_tensor(ACTIVATION, "nhwc")
+    with dispatch_shown():
+        pd = dnnl.EltwiseForward.PrimitiveDesc(
+            engine, "forward_inference", "swish", data.desc, data.desc, alpha=1
+        )
+    dnnl.EltwiseForward(pd).execute(stream, {Arg.SRC: data, Arg.DST: data})
+    check("dst", data.numpy(), x / (1 + np.exp(-x)))
+
+
+def binary() -> None:
+    print("\nBinary: 16x64x56x56 times a gate for each image and channel")
+    src, x = random_tensor(ACTIVATION, "nhwc")
+    gate, g = random_tensor((*ACTIVATION[:2], 1, 1), "nhwc")
+    with dispatch_shown():
+        pd = dnnl.Binary.PrimitiveDesc(engine, "mul", src.desc, gate.desc, src.desc)
+    dst = Memory(pd.dst_desc(), engine)
+    dnnl.Binary(pd).execute(stream, {Arg.SRC_0: src, Arg.SRC_1: gate, Arg.DST: dst})
+    check("dst", dst.numpy(), x * g)
+
+
+def concat() -> None:
+    print("\nConcat: 64 channels in nhwc and 32 in nchw")
+    first, a = random_tensor((8, 64, 28, 28), "nhwc")
+    second, b = random_tensor((8, 32, 28, 28), "nchw")
+    with dispatch_shown():
+        pd = dnnl.Concat.PrimitiveDesc(engine, None, 1, [first.desc, second.desc])
+    dst = Memory(pd.dst_desc(), engine)
+    inputs = {Arg.MULTIPLE_SRC: first, Arg.MULTIPLE_SRC + 1: second}
+    dnnl.Concat(pd).execute(stream, {**inputs, Arg.DST: dst})
+    check("dst", dst.numpy(), np.concatenate([a, b], 1), roundings=0)
+
+
+def softmax() -> None:
+    print("\nSoftmax: 16 rows of 50257 logits")
+    src, x = random_tensor((16, 50257), "ab")
+    with dispatch_shown():
+        pd = dnnl.SoftmaxForward.PrimitiveDesc(
+            engine, "forward_inference", "accurate", src.desc, src.desc, axis=-1
+        )
+    dst = Memory(pd.dst_desc(), engine)
+    dnnl.SoftmaxForward(pd).execute(stream, {Arg.SRC: src, Arg.DST: dst})
+    check("dst", dst.numpy(), np.exp(x) / np.exp(x).sum(-1, keepdims=True))
+
+
+def layer_normalization() -> None:
+    print("\nLayer normalization: 1024 rows of 768, with a scale and a shift")
+    src, x = random_tensor((1024, 768), "ab")
+    (scale, gamma), (shift, beta) = random_tensor((768,), "a"), random_tensor((768,), "a")
+    with dispatch_shown():
+        pd = dnnl.LayerNormalizationForward.PrimitiveDesc(
+            engine, "forward_inference", src.desc, src.desc, 1e-5, "use_scale|use_shift"
+        )
+    dst = Memory(pd.dst_desc(), engine)
+    args = {Arg.SRC: src, Arg.SCALE: scale, Arg.SHIFT: shift, Arg.DST: dst}
+    dnnl.LayerNormalizationForward(pd).execute(stream, args)
+    normalized = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    check("dst", dst.numpy(), normalized * gamma + beta)
+
+
 def random_tensor(dims: tuple[int, ...], tag: str) -> tuple[Memory, NDArray[np.float64]]:
     """Random f32 memory on the engine, and the same values in f64 for NumPy."""
     values = rng.standard_normal(dims, np.float32)
@@ -140,4 +201,9 @@ if __name__ == "__main__":
     reduction()
     reorder()
     sum_of_many()
+    eltwise()
+    binary()
+    concat()
+    softmax()
+    layer_normalization()
     print("\nEvery result matches NumPy.")

@@ -40,7 +40,12 @@ def check_runs(path, folder):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=name_of)
+def marked(example):
+    downloads = "transformers" in optional_packages(example.read_text("utf-8"))
+    return pytest.param(example, marks=[pytest.mark.pretrained] if downloads else [])
+
+
+@pytest.mark.parametrize("example", [marked(example) for example in EXAMPLES], ids=name_of)
 def test_the_example_runs(example, tmp_path):
     check_runs(example, tmp_path)
 
