@@ -3,16 +3,19 @@ from math import inf, nan
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr
 from dnnl import NormalizationFlags as Flags
 from dnnl.engines.reference.tensor import BOX_ELEMENTS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
-from tests.helpers import assert_same, desc, whole_numbers
+from tests.helpers import assert_same, desc, seeded, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import EVERY_FLAG_SET, assert_close, layer_norm, layer_norm_backward
 from tests.primitives.layouts import DIMS, LAYOUT_PAIRS, LAYOUTS, REPEATED, TWELVE_DIMS, TWELVE_TAGS
+from tests.strategies import descs, shapes
 
 AFFINE = Flags.USE_SCALE | Flags.USE_SHIFT
 EPS = 0.125
@@ -85,6 +88,20 @@ def test_layouts(real_engine, first, second):
 )
 def test_statistics_of_any_layout(real_engine, flags, stat):
     check_both_directions(real_engine, whole_numbers(DIMS), flags, stat_desc=stat)
+
+
+@seeded(25)
+@given(st.data(), shapes.filter(all), st.sampled_from(EVERY_FLAG_SET))
+def test_drawn_layouts(data, dims, flags):
+    first, second = (data.draw(descs(dims, st.just("f32"))) for _ in range(2))
+    stat = data.draw(st.none() | descs(dims[:-1] or (1,), st.just("f32")))
+    x = whole_numbers(dims, -2, 2) / 2
+    check_both_directions(dnnl.Engine("cpu"), x, flags, first, second, stat_desc=stat)
+
+
+@pytest.mark.parametrize("dims", [(2, 1, 9), (1, 1, 9), (2, 1, 1)])
+def test_statistics_with_a_padded_dim_of_one(real_engine, dims):
+    check_both_directions(real_engine, whole_numbers(dims) / 8, AFFINE, "f32:aBc8b")
 
 
 @pytest.mark.usefixtures("boxes")
