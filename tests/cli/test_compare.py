@@ -30,6 +30,16 @@ PROBLEMS = [
     "--sum --sdt=s32:s64 --dtag=axb --ddt=s64 5x7x3",
     "--sum --sdt=bf16 --inputs=20 --inplace=true --attr-scratchpad=user 5x7x3",
 ]
+NETWORK_PROBLEMS = [
+    "--eltwise --alg=mish --dt=bf16 --tag=aBx4b --attr-post-ops=sum --inplace=true 2x5x3",
+    "--eltwise --alg=clip_v2_dst --alpha=0.1 --beta=0.7 --dt=bf16 --dir=BWD_D 3x7",
+    "--binary --alg=select --sdt=s8:f16 --attr-scales=src1:common:0.3 3x7:1x7:3x1",
+    "--concat --sdt=f32:s8 --attr-scales=msrc1:0 --stag=abx:axb 2x3x2:2x1x2",
+    "--softmax --alg=logsoftmax --attr-post-ops=relu:0.1 --attr-scales=dst:0 2x7x2",
+    "--softmax --dir=BWD_D --sdt=f16 --axis=0 7x3",
+    "--lnorm --flags=CH --tag=axb --stat_tag=ba --attr-post-ops=add:f32:per_oc 2x2x7",
+    "--lnorm --dir=BWD_DW --flags=CHM --dt=f16 --inplace=true 3x7",
+]
 
 
 def errors(text, before=None, after=None, run_instead=None):
@@ -56,7 +66,7 @@ def drop_last(flat):
     flat[-1] = 0
 
 
-@pytest.mark.parametrize("text", PROBLEMS)
+@pytest.mark.parametrize("text", PROBLEMS + NETWORK_PROBLEMS)
 def test_every_box_of_every_output_is_checked(text, monkeypatch):
     monkeypatch.setattr(boxes, "BOX_ELEMENTS", 6)
     assert errors(text) == 0

@@ -106,6 +106,69 @@ def test_reorder_and_its_arguments():
     assert len(np.unique(memories[Arg.ATTR_SCALES | Arg.DST].numpy())) > 20
 
 
+def test_eltwise():
+    md = MemoryDesc((5, 3, 4), "f16", "acb")
+    text = "--eltwise --dt=f16 --tag=axb --alg=ELU_DST --alpha=2 --mb=5 --dir={} 2x3x4"
+    algorithm = "elu_use_dst_for_bwd"
+    forward = dnnl.EltwiseForward.PrimitiveDesc(CPU, "forward_inference", algorithm, md, md, 2)
+    backward = dnnl.EltwiseBackward.PrimitiveDesc(CPU, algorithm, md, md, md, 2)
+    assert [described(text.format(each)) for each in ("FWD_I", "BWD_D")] == [forward, backward]
+
+
+def test_binary_broadcasts_both_sources_and_pads_the_second():
+    pd = described("--binary --alg=SELECT --sdt=bf16:f32 --stag=axb 1x3x4:2x3")
+    src0, src1 = MemoryDesc((1, 3, 4), "bf16", "acb"), MemoryDesc((2, 3, 1), "f32")
+    dst, condition = MemoryDesc((2, 3, 4), "f32", "acb"), MemoryDesc((1, 3, 4), "s8", "acb")
+    assert pd == dnnl.Binary.PrimitiveDesc(CPU, "select", src0, src1, dst, src2_desc=condition)
+
+
+@pytest.mark.parametrize(("tag", "dst_type"), [("undef", "s8"), ("any", "f16")])
+def test_concat(tag, dst_type):
+    srcs = [MemoryDesc((2, extent), "s8") for extent in (3, 1, 4)]
+    expected = dnnl.Concat.PrimitiveDesc(CPU, MemoryDesc((2, 8), dst_type), 1, srcs)
+    assert described(f"--concat --sdt=s8 --ddt=f16 --dtag={tag} 2x3:2x1:2x4") == expected
+
+
+def test_softmax_backward_gets_a_forward_result():
+    text = "--softmax --dir=BWD_D --alg=LOGSOFTMAX --sdt=f16 --stag=aBx4b 2x7x3"
+    dx, dst = (MemoryDesc((2, 7, 3), each, "aBc4b") for each in ("f16", "f32"))
+    assert described(text) == dnnl.SoftmaxBackward.PrimitiveDesc(CPU, "log", dx, dst, dst, 1)
+    assert np.exp(tensors_of(text).memories[Arg.DST].numpy()).sum(1) == pytest.approx(1)
+
+
+def test_lnorm_backward_gets_the_statistics_of_src():
+    text = "--lnorm --dir=BWD_DW --dt=bf16:f32 --stat_tag=ba --ss_dt=f16 --flags=C 2x3x9"
+    src, dy = MemoryDesc((2, 3, 9), "bf16"), MemoryDesc((2, 3, 9), "f32")
+    types = dict.fromkeys(("scale_shift_data_type", "diff_scale_shift_data_type"), "f16")
+    stat = MemoryDesc((2, 3), "f32", "ba")
+    assert described(text) == dnnl.LayerNormalizationBackward.PrimitiveDesc(
+        CPU, "backward", src, dy, src, 1 / 16, "use_scale", stat_desc=stat, **types
+    )
+    arrays = {arg: each.numpy().astype(float) for arg, each in tensors_of(text).memories.items()}
+    assert arrays[Arg.MEAN] == pytest.approx(arrays[Arg.SRC].mean(-1))
+    assert arrays[Arg.VARIANCE] == pytest.approx(arrays[Arg.SRC].var(-1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--eltwise --alg=log --dir=BWD_D 300",
+        "--eltwise --alg=sqrt_dst --dir=BWD_D --dt=bf16 300",
+        "--eltwise --alg=pow --alpha=1 --beta=-1 --dt=f16 300",
+        "--eltwise --alg=pow --alpha=1 --beta=0.5 --dt=s8:f32 300",
+        "--binary --alg=div --sdt=u8:s8 300:300",
+        "--softmax --sdt=u8 30x10",
+        "--lnorm --flags=G 30x10",
+    ],
+)
+def test_inputs_lie_in_the_functions_domain(text):
+    problem, memories = problem_of(text), tensors_of(text).memories
+    problem.primitive(described(text)).execute(dnnl.Stream(CPU), memories)
+    results = memories[problem.outputs[0]].numpy().astype(np.float64)
+    assert np.isfinite(results).all()
+    assert len(np.unique(results)) > 40
+
+
 def test_in_place_shares_the_first_input():
     memories = tensors_of("--sum --inplace=true 3").memories
     memories[Arg.DST].copy_from([1, 2, 3])
@@ -143,6 +206,11 @@ def test_long_reductions_give_varied_finite_results(alg, data_type):
         ("--reorder --attr-zero-points=dst:common:1 2", "invalid: zero points on a float"),
         ("--sum --inplace=true --ddt=s8 --dtag=abx 2", "invalid: in place with unequal"),
         ("--reduction --alg=norm_lp_sum --p=0 2:1", "invalid: a norm with p below 1"),
+        ("--eltwise --alg=clip --alpha=1 2", "invalid: alpha or beta does not suit"),
+        ("--eltwise --attr-dropout=0.5:1:any:7:true 2", "not offered: dropout"),
+        ("--softmax --attr-dropout=0.5:1 2x2", "not offered: dropout"),
+        ("--softmax --alg=SOFTMAX_INF_AS_ZERO 2x2", "not offered: softmax_inf_as_zero"),
+        ("--binary --inplace=true 1x3:2x3", "invalid: in place with unequal"),
         ("--sum --impl=jit 2", "no implementation passes"),
         ("--sum --skip-impl=simple,ref 2", "no implementation passes"),
         ("--sum --impl=many 2", "ref:sum_many_inputs declines: 8 inputs or fewer"),

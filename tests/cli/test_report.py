@@ -113,6 +113,16 @@ def test_a_problem_without_a_line_is_counted_and_says_why(report, old, new, note
     assert outcome.lines[-1].isprintable()
 
 
+def test_a_normalization_counts_the_statistics_that_it_saves(report):
+    line = (
+        "gpu,layer_normalization,cuda:rows,forward_training,src:bf16::blocked:ab::f0"
+        " dst:bf16::blocked:ab::f0 stats:f32::blocked:a::f0 scale:f32::blocked:a::f0,,flags:C"
+    )
+    outcome = report(f"{PREFIX}exec,{line},1000x4,0.001\n")
+    assert outcome.commands == ["--lnorm --dt=bf16 --stat_tag=abx --flags=C 1000x4"]
+    assert float(outcome.table("Slowest")[0][-1]) == pytest.approx(24, abs=0.1)  # 24 KB in 1 µs
+
+
 def test_a_narrow_terminal_leaves_commands_whole(report, monkeypatch):
     piped = report(LOG)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -178,6 +188,17 @@ def run_onednn():
     slopes = {Arg.SRC: ones, Arg.WEIGHTS: ones[:1]}
     oracle.prelu_forward(plain, row, plain).run(slopes)
     oracle.prelu_backward(plain, row, plain, row, plain).run(slopes | {Arg.DIFF_DST: ones})
+    source, gradient = {Arg.SRC: ones}, {Arg.DIFF_DST: ones}
+    oracle.eltwise_forward("forward_training", "gelu_erf", plain, plain).run(source)
+    oracle.eltwise_backward("elu", plain, plain, plain, 2).run(source | gradient)
+    oracle.binary("mul", plain, row, plain).run(source | {Arg.SRC_1: ones[:1]})
+    oracle.concat(None, 0, [plain, plain]).run(terms)
+    oracle.softmax_backward("log", plain, plain, plain, 1).run(gradient | {Arg.DST: ones})
+    scaled = source | {Arg.SCALE: ones[0]}
+    oracle.norm_forward("forward_inference", plain, plain, 1e-5, 0x22).run(scaled)
+    saved = dict.fromkeys((Arg.MEAN, Arg.VARIANCE), ones[:, 0]) | {Arg.DIFF_SCALE: ones[0]}
+    backward = oracle.norm_backward("backward", plain, plain, plain, 1e-5, 0x2)
+    backward.results(scaled | saved | gradient, [Arg.DIFF_SRC])
     descs = plain, md((3, 2), "f32"), None, md((2, 2), "f32")
     matmul = oracle.PrimitiveDesc("matmul", library.engine(), *descs, attr=None)
     for _ in range(3):
@@ -194,7 +215,9 @@ def test_a_log_from_onednn(report, benchdnn, timestamps):
     assert outcome.errors == ""
     calls = {row[0]: int(row[2]) for row in outcome.table("Time")}
     reorders = log.count(b",exec,cpu,reorder,")
-    assert calls == {"matmul": 3, "prelu": 2, "reduction": 1, "sum": 1, "reorder": reorders}
+    once = dict.fromkeys(("reduction", "sum", "binary", "concat", "softmax"), 1)
+    twice = dict.fromkeys(("prelu", "eltwise", "layer_normalization"), 2)
+    assert calls == {"matmul": 3, "reorder": reorders} | once | twice
     assert sum(int(row[1]) for row in outcome.table("Why")) == log.count(b"create:dispatch") > 0
     assert not any("no benchdnn line" in line for line in outcome.lines)
     assert {
@@ -202,5 +225,12 @@ def test_a_log_from_onednn(report, benchdnn, timestamps):
         "--engine=cpu --prelu --dir=BWD_DW --sdt=f32:f32 --stag=abx:abx 2x3:1x3",
         "--engine=cpu --reduction --dtag=abx --alg=norm_lp_sum --p=2"
         " --attr-post-ops=sum:0.5+binary_add:f32:2:abx 2x3:1x3",
+        "--engine=cpu --eltwise --alg=gelu_erf 2x3",
+        "--engine=cpu --eltwise --dir=BWD_D --alg=elu --alpha=2 2x3",
+        "--engine=cpu --binary --stag=abx:abx --dtag=abx --alg=mul 2x3:1x3",
+        "--engine=cpu --concat --dtag=abx --axis=0 2x3:2x3",
+        "--engine=cpu --softmax --dir=BWD_D --dtag=abx --alg=logsoftmax 2x3",
+        "--engine=cpu --lnorm --dir=FWD_I --flags=CM 2x3",
+        "--engine=cpu --lnorm --dir=BWD_DW --stat_tag=abx --flags=C 2x3",
     } <= set(outcome.commands)
     assert set(benchdnn(" ".join(outcome.commands)).verdicts) == {"EXECUTED"}

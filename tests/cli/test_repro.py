@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import dnnl
 from dnnl import Arg, MemoryDesc, post_ops
 from dnnl.cli.benchdnn.run import run
+from dnnl.cli.drivers.lnorm import EPSILON
 from dnnl.cli.parser import Script
 from dnnl.cli.report.fields import Fields
 from dnnl.cli.report.repro import repro
@@ -60,7 +61,7 @@ def prelus(draw, dims):
     def like(model):
         return draw(st.just(MemoryDesc(model.dims, model.data_type, "any")) | outputs(model.dims))
 
-    if kind := draw(st.sampled_from([None, "forward_training", None, "forward_inference"])):
+    if kind := draw(directions()):
         return dnnl.PreluForward.PrimitiveDesc(CPU, kind, src, weights, like(src))
     return dnnl.PreluBackward.PrimitiveDesc(CPU, src, weights, *map(like, (src, weights, src)))
 
@@ -83,9 +84,83 @@ def reductions(draw, dims):
         accumulation_mode=draw(st.sampled_from(["strict", "relaxed"])),
         fpmath_mode=draw(st.sampled_from(["strict", "bf16"])),
     )
-    algorithm = draw(st.sampled_from([it for it in dnnl.Algorithm if it.startswith("reduction")]))
+    algorithm = draw(algorithms("reduction"))
     descs = draw(inputs(dims)), draw(outputs(kept))
     return dnnl.Reduction.PrimitiveDesc(CPU, algorithm, *descs, 2.5, 0.25, attr=attr)
+
+
+def directions():
+    return st.sampled_from([None, "forward_training", None, "forward_inference"])
+
+
+def algorithms(family):
+    return st.sampled_from([each for each in dnnl.Algorithm if each.startswith(family)])
+
+
+def results(dims, model):
+    """Often like `model`, since a line then leaves it out."""
+    return st.just(MemoryDesc(dims, model.data_type, "any")) | outputs(dims)
+
+
+def scales(*args):
+    masks = st.dictionaries(st.sampled_from(args), st.just(0))
+    return masks.map(lambda each: dnnl.PrimitiveAttr(scales_masks=each))
+
+
+@st.composite
+def eltwises(draw, dims):
+    algorithm, data = draw(algorithms("eltwise")), draw(inputs(dims))
+    first, second = draw(results(dims, data)), draw(results(dims, data))
+    if kind := draw(directions()):
+        return dnnl.EltwiseForward.PrimitiveDesc(CPU, kind, algorithm, data, first, 0.5, 2)
+    return dnnl.EltwiseBackward.PrimitiveDesc(CPU, algorithm, first, second, data, 0.5, 2)
+
+
+@st.composite
+def binaries(draw, dims):
+    algorithm = draw(st.just("binary_select") | algorithms("binary"))
+    part = strategies.broadcast_shapes(dims).flatmap(inputs)
+    srcs = draw(st.permutations([draw(inputs(dims)), draw(part)]))
+    condition = draw(part) if algorithm == "binary_select" else None
+    dst, attr = draw(outputs(dims)), draw(scales(Arg.SRC_0, Arg.SRC_1))
+    return dnnl.Binary.PrimitiveDesc(CPU, algorithm, *srcs, dst, src2_desc=condition, attr=attr)
+
+
+@st.composite
+def concats(draw, dims):
+    axis, extents = draw(st.integers(0, len(dims) - 1)), draw(DIMS)
+
+    def along(extent):
+        return (*dims[:axis], extent, *dims[axis + 1 :])
+
+    srcs = [draw(inputs(along(extent))) for extent in extents]
+    dst, attr = draw(st.none() | outputs(along(sum(extents)))), draw(scales(Arg.MULTIPLE_SRC))
+    return dnnl.Concat.PrimitiveDesc(CPU, dst, axis, srcs, attr=attr)
+
+
+@st.composite
+def softmaxes(draw, dims):
+    algorithm, data = draw(algorithms("softmax")), draw(inputs(dims))
+    first, second = draw(results(dims, data)), draw(results(dims, data))
+    axis = draw(st.integers(0, len(dims) - 1))
+    if kind := draw(directions()):
+        attr = draw(scales(Arg.SRC, Arg.DST))
+        return dnnl.SoftmaxForward.PrimitiveDesc(CPU, kind, algorithm, data, first, axis, attr=attr)
+    return dnnl.SoftmaxBackward.PrimitiveDesc(CPU, algorithm, first, second, data, axis)
+
+
+@st.composite
+def normalizations(draw, dims):
+    src, flags = draw(inputs(dims)), draw(st.sampled_from([0x6, 0x0, 0x3, 0x4, 0x22, 0x27]))
+    first, second = draw(results(dims, src)), draw(results(dims, src))
+    types = st.sampled_from(["f32", "bf16"] if flags & 0x6 else ["f32"])
+    given = {"epsilon": EPSILON, "flags": flags, "scale_shift_data_type": draw(types)}
+    if kind := draw(directions()):
+        return dnnl.LayerNormalizationForward.PrimitiveDesc(CPU, kind, src, first, **given)
+    given["diff_scale_shift_data_type"] = draw(types)
+    return dnnl.LayerNormalizationBackward.PrimitiveDesc(
+        CPU, "backward", first, second, src, **given
+    )
 
 
 def line_for(pd):
@@ -97,15 +172,36 @@ def problem_of(line):
     return problem
 
 
-@pytest.mark.parametrize("kind", [reorders, sums, prelus, reductions])
-@seeded(30)
-@given(data=st.data())
-def test_round_trip(kind, data):
-    pd = data.draw(DIMS.flatmap(kind))
+def check_round_trip(pd):
     line = line_for(pd)
     assert line.note == ""
     assert problem_of(line).describe(CPU) == pd
     assert run(problem_of(line))[:2] == ("EXECUTED", "")
+
+
+NETWORK_KINDS = eltwises, binaries, concats, softmaxes, normalizations
+
+
+@pytest.mark.parametrize("kind", [reorders, sums, prelus, reductions])
+@seeded(30)
+@given(data=st.data())
+def test_round_trip(kind, data):
+    check_round_trip(data.draw(DIMS.flatmap(kind)))
+
+
+@pytest.mark.parametrize("kind", NETWORK_KINDS)
+@seeded(10)
+@given(data=st.data())
+def test_round_trip_of_a_networks_steps(kind, data):
+    check_round_trip(data.draw(DIMS.flatmap(kind)))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("kind", NETWORK_KINDS)
+@seeded(300)
+@given(data=st.data())
+def test_many_round_trips(kind, data):
+    check_round_trip(data.draw(DIMS.flatmap(kind)))
 
 
 @pytest.mark.parametrize(

@@ -102,15 +102,15 @@ class Binary(Problem):
 
     def _bounds(self, inputs: Inputs, box: Box) -> Bounds:
         a, b = (inputs.part(arg, box).astype(np.float64) * inputs.scale(arg) for arg in _OPERANDS)
-        is_scaled = bool(self.attr.scales_masks)
+        rounds = bool(self.attr.scales_masks) & ((a != a.astype("f4")) | (b != b.astype("f4")))
         if self.function in _CHOOSING:
             parts = inputs.parts(box) | {Arg.SRC_0.value: a, Arg.SRC_1.value: b}
             chosen = self._combined(parts, box, "f64")
-            return inputs.around(chosen, is_scaled * np.abs(chosen))
+            return inputs.around(chosen, rounds * np.abs(chosen))
         # The rounding of b's scale counts as one more of a's; they matter where a is near b.
         a = np.broadcast_to(a, shape_of(box))
         step = post_ops.Binary(self[ALG], dnnl.MemoryDesc(b.shape, "f64"))
-        return after_step(inputs.around(a, 2 * is_scaled * np.abs(a)), step, b, inputs)
+        return after_step(inputs.around(a, 2 * rounds * np.abs(a)), step, b, inputs)
 
     def _combined(self, parts: dict[int, Array], box: Box, data_type: str) -> Array:
         dst = reference.empty(box, data_type)

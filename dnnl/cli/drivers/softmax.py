@@ -85,7 +85,7 @@ class Softmax(Problem):
             # So far below zero that exp needs the maximum taken off, and stray padding would win.
             is_byte_float = self[SDT].startswith("f8")
             return {Arg.SRC: self._logits(self[SDT], top=0 if is_byte_float else -110)}
-        dst = self._logits(self.dst_type, top=0)._replace(derive=lambda y, _: self._apply(y, y))
+        dst = self._logits(self.dst_type, top=0)._replace(derive=self._to_result)
         return {Arg.DST: dst, Arg.DIFF_DST: values.SMALL}
 
     def _logits(self, data_type: str, top: float) -> Values:
@@ -95,13 +95,19 @@ class Softmax(Problem):
             common = values.mixed(common, values.among(-math.inf), 1 / 32)
         return Values(common, values.between(top - 6, top), min(_LEADERS / self.length, 1 / 2))
 
-    def _apply(self, src: Array, dst: Array) -> None:
+    def _to_result(self, logits: Array, _: object) -> None:
+        for box in rows(self.dst_dims, self[AXIS]):
+            logits[box] = self._applied(logits[box], self.dst_type)
+
+    def _applied(self, src: Array, data_type: str) -> Array:
+        dst = np.empty(src.shape, types.numpy_type(data_type))
         args = reference.memories({Arg.SRC: src, Arg.DST: dst})
         src_desc, dst_desc = args[Arg.SRC].desc, args[Arg.DST].desc
         pd = dnnl.SoftmaxForward.PrimitiveDesc(
             reference.ENGINE, "forward", self.algorithm, src_desc, dst_desc, self[AXIS]
         )
         reference.run(dnnl.SoftmaxForward(pd), args)
+        return dst
 
     def expected(self, inputs: Inputs) -> Iterator[Expected]:
         bounds = self._forward if self.is_forward else self._backward
@@ -109,8 +115,7 @@ class Softmax(Problem):
             yield Expected(self.outputs[0], box, bounds(inputs, box))
 
     def _forward(self, inputs: Inputs, box: Box) -> Bounds:
-        y, log_length = reference.empty(box, "f64"), math.log(self.length)
-        self._apply(inputs.part(Arg.SRC, box), y)
+        y, log_length = self._applied(inputs.part(Arg.SRC, box), "f64"), math.log(self.length)
         # Weighted by their size, the terms lie at most log n below the maximum. A term may be
         # taken against a part's own maximum, and then rescaled by a second exp.
         in_total = roundings_in_sum(self.length) + _exp_roundings(log_length) + _exp_roundings(0)
