@@ -49,7 +49,6 @@ def test_both_sources_broadcast_along_one_dim(real_engine):
     assert_same(result, [[4, 6]] * 3)
 
 
-@pytest.mark.usefixtures("boxes")
 @pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
 def test_layouts(real_engine, first, second):
     a, b = whole_numbers(DIMS), whole_numbers(DIMS, seed=1)

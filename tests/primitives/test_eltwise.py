@@ -136,7 +136,6 @@ def check_both_directions(engine, x, first, second):
     assert_same(eltwise_backward(engine, SQUARE, x, dy, first, second), 2 * x * dy)
 
 
-@pytest.mark.usefixtures("boxes")
 @pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
 def test_layouts(real_engine, first, second):
     check_both_directions(real_engine, whole_numbers(DIMS), LAYOUTS[first], LAYOUTS[second])
