@@ -7,11 +7,12 @@ from .compare import md, norm, norm_backward, softmax, softmax_backward
 ON_CHIP = "cuda:rows_on_chip: chosen"
 
 ROW_PATHS = {
-    "softmax within a warp": (softmax(md("37x120", "bf16")), ON_CHIP, "8 threads a row"),
+    "softmax within a warp": (softmax(md("37x112", "bf16")), ON_CHIP, "4 threads a row"),
+    "softmax of short odd rows": (softmax(md("301x11", "f16")), ON_CHIP, "by way of a tile"),
     "softmax over warps, with edges, in 64 bits": (
         softmax(md("41x1001"), algorithm="log"),
         ON_CHIP,
-        "and an edge, 64-bit",
+        "and an edge a thread, 64-bit",
     ),
     "softmax side by side, with scales and post-ops": (
         softmax(
@@ -35,9 +36,9 @@ ROW_PATHS = {
         "x 4 elements",
     ),
     "a norm's gradients, summed by several crews": (
-        norm_backward(md("90x200", "bf16"), "CH"),
+        norm_backward(md("330x200", "bf16"), "CH"),
         ON_CHIP,
-        "summing Arg.DIFF_SCALE, summing Arg.DIFF_SHIFT",
+        "summing Arg.DIFF_SCALE and Arg.DIFF_SHIFT",
     ),
     "a norm's gradients, side by side": (
         norm_backward(md("40x33", tag="ba"), "CM"),
@@ -62,6 +63,12 @@ CLUSTER_PATHS = {
         "side by side",
     ),
     "a norm in a cluster": (norm(md("3x9000", "f64"), "CH"), ON_CHIP, "in a cluster"),
+    "a norm's gradients, summed in a cluster": (
+        norm_backward(md("9x16000", "f16"), "CH"),
+        ON_CHIP,
+        "in a cluster",
+        "summing",
+    ),
     "a norm's gradients in a cluster": (
         norm_backward(md("3x40000"), "CH"),
         ON_CHIP,

@@ -16,6 +16,7 @@ from dnnl.engines.cuda.expressions import (
     apply,
     eltwise,
     finished,
+    inputs_of,
     with_optional,
 )
 from dnnl.engines.cuda.jobs import Tensors
@@ -65,6 +66,18 @@ class RowJob:
     @property
     def terms(self) -> list[Expression]:
         return [step.term for step in self.steps if step.term is not None]
+
+    @property
+    def inputs(self) -> list[int]:
+        values = (step.value for step in self.steps)
+        expressions = *self.terms, *values, self.expression, *self.column_sums.values()
+        reads = (arg for each in expressions for arg in inputs_of(each) if arg in self.tensors)
+        return list(dict.fromkeys(reads))
+
+    @property
+    def saved(self) -> list[int]:
+        """The outputs that have a value for each row."""
+        return [step.key for step in self.steps if step.key in self.tensors]
 
 
 class _Program:

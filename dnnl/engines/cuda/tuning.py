@@ -22,6 +22,7 @@ class Tuning:
     # Bytes of registers that a thread has loading at once. Hiding latency takes about 32 KB for
     # each multiprocessor, where a map runs 2048 threads and a sweep 1024.
     map_bytes_in_flight: int = 32
+    map_blocks_per_multiprocessor: int = 6  # at least; leaves a thread 40 registers
     sweep_bytes_in_flight: int = 96
     sweep_blocks_per_multiprocessor: int = 4  # leaves a thread 64 registers; with fewer it spills
     pack_steps_in_flight: int = 4
@@ -71,23 +72,23 @@ class Tuning:
     partials_bytes: int = 3 << 20
     partials_share: float = 0.009
 
-    # Bytes of a row that a thread holds: by choice, and at most, before it shares with more blocks.
+    # Bytes of a row that a thread holds: by choice, and before the row takes more than a block.
     row_bytes: int = 64
     long_row_bytes: int = 128
     row_registers: int = 64
-    max_widened: int = 32
-    row_threads: int = THREADS
-    cluster_threads: int = THREADS  # of a block, before a row spreads over a cluster
-    lane_bytes: int = LINE_BYTES  # contiguous, where rows lie side by side
-    # Trips to L1 for each byte from DRAM, beyond which narrower packs are faster.
-    max_row_accesses: int = 6
-    prefetch_bytes: int = 0
-    # With column sums: the columns that a thread sums, and the registers that it needs for that.
-    summed_columns: int = 24
-    max_summed_columns: int = 32
+    max_widened: int = 32  # elements that a thread may keep as f32; more are widened at each use
+    min_crew: int = 4  # threads to a row, whose stores then fill two sectors
+    # Rows side by side in a pack. With more, a fold across warps costs more than longer shares.
+    max_rows_folded_by_warps: int = 4
+    max_row_accesses: int = 12  # trips to L1 for each streamed byte; past it, packs are narrowed
+    # Shorter rows that share sectors are stored through a tile, and then need fewer threads.
+    max_gathered_row_bytes: int = 384
+    min_gathering_crew: int = 2
+    prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
+    # With column sums: a thread's bytes of each sum, its registers, and the rows that it queues.
+    summed_column_bytes: int = 96
     summing_registers: int = 128
-    summing_waves: int = 1
-    summing_prefetch: int = 1
+    max_stages: int = 2
 
 
 @attrs.frozen
@@ -96,6 +97,8 @@ class DeviceFacts:
     architecture: int  # 90 for sm_90
     multiprocessors: int
     shared_bytes: int = 48 * 1024  # what a block gets on every GPU without asking
+    # What a block gets by asking. Two blocks that take less than half of it fit a multiprocessor.
+    max_shared_bytes: int = 64 * 1024
     max_blocks: int = 2**31 - 1
     # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.
     index_limit: int = 2**31 - 2**20

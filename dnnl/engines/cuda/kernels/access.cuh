@@ -10,6 +10,8 @@ template <> struct WordOf<8> { using Type = uint2; };
 template <> struct WordOf<16> { using Type = uint4; };
 template <class T, int N> using Word = typename WordOf<sizeof(T) * N>::Type;
 
+template <class T> T element_of(const T*);  // only for its type
+
 // An address must be aligned to the size of the access.
 template <int N, class T> DEVICE Word<T, N> load_word(const T* address) {
     return *reinterpret_cast<const Word<T, N>*>(address);
@@ -39,6 +41,20 @@ template <int N, class T> DEVICE void start_copy(T* shared, const T* global) {
     }
 #endif
     *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
+}
+
+// Ends a batch of this thread's copies.
+DEVICE void end_batch() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// After it, this thread can read what it has copied, except in its last PENDING batches.
+template <int PENDING> DEVICE void await_batches() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
+#endif
 }
 
 // Every thread must call this. After it, all can read what any of them copied.

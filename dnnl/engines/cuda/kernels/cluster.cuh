@@ -3,7 +3,7 @@
 #pragma once
 #include "base.cuh"
 
-// Counts the bytes that other blocks have sent to this one. It serves once.
+// Counts the bytes that other blocks have sent to this one. It serves round after round.
 struct Mailbox {
     u64 state;
 #if __CUDA_ARCH__ >= 900
@@ -15,10 +15,14 @@ struct Mailbox {
     }
 
     // By one thread, before announce().
-    DEVICE void expect(u32 bytes) {
+    DEVICE void open() {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
-                     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n"
-                     "fence.mbarrier_init.release.cluster;"
+                     "fence.mbarrier_init.release.cluster;" :: "r"(address()) : "memory");
+    }
+
+    // By one thread, in each round.
+    DEVICE void expect(u32 bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      :: "r"(address()), "r"(bytes) : "memory");
     }
 
@@ -39,12 +43,12 @@ struct Mailbox {
         }
     }
 
-    DEVICE void wait() const {
+    DEVICE void wait(u32 round) const {
         for (u32 is_full = 0; !is_full;) {
             asm volatile("{ .reg .pred full;\n"
-                         "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 full, [%1], 0;\n"
+                         "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 full, [%1], %2;\n"
                          "selp.u32 %0, 1, 0, full; }"
-                         : "=r"(is_full) : "r"(address()) : "memory");
+                         : "=r"(is_full) : "r"(address()), "r"(round % 2) : "memory");
         }
     }
 #endif

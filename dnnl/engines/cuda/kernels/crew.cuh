@@ -4,9 +4,8 @@
 #include "functions.cuh"
 
 // LANES neighbouring threads belong to as many crews, for rows that lie side by side. Together,
-// those crews have 2^span_log2 threads in each of CLUSTER blocks. A fold combines S values of type
-// M, and a cluster makes FOLDS folds in all.
-template <class M, int S, int LANES, int CLUSTER, int FOLDS, class Box = Mailbox> struct Crew {
+// those crews have 2^span_log2 threads in each of CLUSTER blocks. A fold combines S values.
+template <class M, int S, int LANES, int CLUSTER, class Box = Mailbox> struct Crew {
     using Values = Pack<M, S>;
     static constexpr u32 WARP_SLOTS = THREADS / WARP * LANES, BLOCK_SLOTS = CLUSTER * LANES;
     u32 span_log2, turn = 0;
@@ -20,18 +19,16 @@ template <class M, int S, int LANES, int CLUSTER, int FOLDS, class Box = Mailbox
     DEVICE u32 number() const { return (threadIdx.x >> span_log2) * LANES + threadIdx.x % LANES; }
     DEVICE u32 count() const { return (THREADS >> span_log2) * LANES; }
 
-    // Shared memory has two sets of slots for the warps, so that one barrier to a fold is enough.
-    // Then come each fold's slots for the blocks, and its mailbox.
-    DEVICE M* warp_slots() const { return shared_at<M>(0) + turn % 2 * (S * WARP_SLOTS); }
-    static DEVICE M* block_slots(u32 fold) {
-        return shared_at<M>(0) + S * (2 * WARP_SLOTS + fold * BLOCK_SLOTS);
-    }
-    static DEVICE Box& mailbox(u32 fold) { return reinterpret_cast<Box*>(block_slots(FOLDS))[fold]; }
+    // Folds take turns with two sets of slots and mailboxes, so one barrier to a fold is enough.
+    static constexpr u32 SET_BYTES = S * (WARP_SLOTS + BLOCK_SLOTS) * sizeof(M);
+    DEVICE M* warp_slots() const { return shared_at<M>(turn % 2 * SET_BYTES); }
+    DEVICE M* block_slots() const { return warp_slots() + S * WARP_SLOTS; }
+    static DEVICE Box& mailbox(u32 set) { return shared_at<Box>(2 * SET_BYTES)[set]; }
 
-    // Every thread must call this, once.
+    // Every thread must call this once, if there will be any fold.
     DEVICE void assemble() const {
-        if constexpr (CLUSTER > 1 && FOLDS > 0) {
-            if (threadIdx.x < FOLDS) mailbox(threadIdx.x).expect(S * BLOCK_SLOTS * sizeof(M));
+        if constexpr (CLUSTER > 1) {
+            if (threadIdx.x < 2) mailbox(threadIdx.x).open();
             Box::announce();
         }
     }
@@ -50,13 +47,15 @@ template <class M, int S, int LANES, int CLUSTER, int FOLDS, class Box = Mailbox
         }
         if constexpr (CLUSTER > 1) {
             if (turn == 0) Box::await_announcements();
-            M* const own = block_slots(turn) + blockIdx.x % CLUSTER * LANES + threadIdx.x % LANES;
+            Box& box = mailbox(turn % 2);
+            if (threadIdx.x == 0) box.expect(S * BLOCK_SLOTS * sizeof(M));
+            M* const own = block_slots() + blockIdx.x % CLUSTER * LANES + threadIdx.x % LANES;
             if (threadIdx.x < BLOCK_SLOTS) {
                 UNROLL for (int s = 0; s < S; ++s)
-                    mailbox(turn).send(threadIdx.x / LANES, own + s * BLOCK_SLOTS, values[s]);
+                    box.send(threadIdx.x / LANES, own + s * BLOCK_SLOTS, values[s]);
             }
-            mailbox(turn).wait();
-            values = gathered<F, BLOCK_SLOTS>(block_slots(turn), BLOCK_SLOTS);
+            box.wait(turn / 2);
+            values = gathered<F, BLOCK_SLOTS>(block_slots(), BLOCK_SLOTS);
         }
         ++turn;
         return values;

@@ -41,7 +41,7 @@ struct LinearDiff { GRADIENT(x) { return dy * alpha; } };
 
 struct SoftRelu {
     FUNCTION of(M x, M alpha, M) {
-        return (Max::of(alpha * x, M(0)) + log1p(exp(-fabs(alpha * x)))) / alpha;
+        return (Max::of(alpha * x, M(0)) + log1p(exp(-fabs(alpha * x)))) * (1 / alpha);
     }
 };
 struct SoftReluDiff { GRADIENT(x) { return dy * Sigmoid<M>(alpha * x).value(); } };

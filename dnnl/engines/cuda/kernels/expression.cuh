@@ -109,6 +109,9 @@ DEVICE auto load(const T* data, const Locator& locate, const At& at) {
 template <class M, class T, int WIDTH, class Locator> struct alignas(8) Input {
     const T* data;
     Locator locate;
+    template <class At> DEVICE const T* address(const At& at) const {
+        return data + Offset(locate(at, 0));
+    }
     template <class At> DEVICE auto fetch(const At& at) const {
         return load<M, WIDTH>(data, locate, at);
     }

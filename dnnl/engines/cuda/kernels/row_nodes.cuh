@@ -16,9 +16,17 @@ template <bool SIDE_BY_SIDE, class Row, class Column> struct alignas(8) RowIndex
     }
 };
 
-template <class First, class Rest> struct Held {
-    First first;
+// A list of the inputs that a thread loads once, and keeps in registers as they were loaded.
+template <class In, class Rest> struct alignas(8) Hold {
+    In input;
     Rest rest;
+};
+
+// What a list of holds has loaded at one place.
+template <class Holds, class At> struct HeldBy {};
+template <class In, class Rest, class At> struct HeldBy<Hold<In, Rest>, At> {
+    decltype(In{}.fetch(At{})) first;
+    HeldBy<Rest, At> rest;
 
     template <int I> DEVICE const auto& get() const {
         if constexpr (I == 0) return first;
@@ -26,38 +34,22 @@ template <class First, class Rest> struct Held {
     }
 };
 
-// A list of the inputs that a thread loads once, and keeps in registers as they were loaded.
-template <bool PREFETCHED, class In, class Rest> struct alignas(8) Hold {
-    In input;
-    Rest rest;
-};
-
-template <class At> DEVICE Nothing load_held(const Nothing&, const At&) { return {}; }
-
-template <bool PREFETCHED, class In, class Rest, class At>
-DEVICE auto load_held(const Hold<PREFETCHED, In, Rest>& hold, const At& at) {
-    using Others = decltype(load_held(hold.rest, at));
-    return Held<decltype(hold.input.fetch(at)), Others>{hold.input.fetch(at),
-                                                        load_held(hold.rest, at)};
-}
-
-DEVICE void forget_held(Nothing&) {}
-
-template <class First, class Rest> DEVICE void forget_held(Held<First, Rest>& held) {
-    if constexpr (sizeof(First) % 4 == 0) {
-        auto words = bit_cast<Pack<u32, sizeof(First) / 4>>(held.first);
-        UNROLL for (u32 w = 0; w < sizeof(First) / 4; ++w) words[w] = opaque(words[w]);
-        held.first = bit_cast<First>(words);
+// Calls visit(i, input, what is held of it) for the holds from FIRST up to STOP.
+template <int FIRST, int STOP, int I = 0, class Holds, class Held, class Visit>
+DEVICE void for_each_hold(const Holds& holds, Held& held, Visit visit) {
+    if constexpr (I < STOP && !IS_SAME<Holds, Nothing>) {
+        if constexpr (I >= FIRST) visit(I, holds.input, held.first);
+        for_each_hold<FIRST, STOP, I + 1>(holds.rest, held.rest, visit);
     }
-    forget_held(held.rest);
 }
 
-template <class At> DEVICE void prefetch_held(const Nothing&, const At&) {}
+constexpr int LAST_HOLD = 64;
 
-template <bool PREFETCHED, class In, class Rest, class At>
-DEVICE void prefetch_held(const Hold<PREFETCHED, In, Rest>& hold, const At& at) {
-    if (PREFETCHED && at.real) prefetch(hold.input.data + Offset(hold.input.locate(at, 0)));
-    prefetch_held(hold.rest, at);
+template <int FIRST = 0, int STOP = LAST_HOLD, class Holds, class Held, class At>
+DEVICE void load_held(const Holds& holds, Held& held, const At& at) {
+    for_each_hold<FIRST, STOP>(holds, held, [&](int, const auto& input, auto& words) {
+        words = input.fetch(at);
+    });
 }
 
 // A place, with what the thread holds of it and the values that the steps have found for its rows.
@@ -99,22 +91,3 @@ struct alignas(8) Step {
         if constexpr (!IS_SAME<Rest, Nothing>) rest.run(row, crew);
     }
 };
-
-// A list of sums down the columns. A block leaves its own in a row of `partials`.
-template <class Term, class Out, class Rest> struct alignas(8) ColumnSum {
-    Term term;
-    Out partials;
-    Rest rest;
-};
-
-template <class List> constexpr int SUMS_IN = 0;
-template <class Term, class Out, class Rest>
-constexpr int SUMS_IN<ColumnSum<Term, Out, Rest>> = 1 + SUMS_IN<Rest>;
-
-// Calls visit(i, sum) for each.
-template <int I = 0, class List, class Visit> DEVICE void for_each_sum(const List& list, Visit visit) {
-    if constexpr (SUMS_IN<List> > 0) {
-        visit(I, list);
-        for_each_sum<I + 1>(list.rest, visit);
-    }
-}

@@ -32,8 +32,8 @@ class RowSpace:
         row, column = self.rows.indexer(arg), self.columns.indexer(arg)
         return (row, column) if self.side_by_side else (column, row)
 
-    def varies_along_rows(self, arg: int) -> bool:
-        return self.columns.footprint(arg) > 1
+    def packs_in_row(self, packing: RowPacking) -> int:
+        return self.columns.count // (1 if self.side_by_side else packing.size)
 
     def width(self, operand: Operand, packing: RowPacking) -> int:
         """How many of a pack's elements one access can take."""

@@ -1,39 +1,29 @@
 """Plans rows.cuh, for rows that stay in registers between their statistics and their results."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.core.enums import arg_name
 from dnnl.core.implementation import Declined, require
-from dnnl.core.memory_desc import MemoryDesc
-from dnnl.engines.cuda.expressions import (
-    Expression,
-    Read,
-    ReadSum,
-    function_name,
-    inputs_of,
-    to_struct,
-)
-from dnnl.engines.cuda.indexer import Indexer, ceil_div, log2
+from dnnl.engines.cuda.indexer import ceil_div, ceil_power_of_two, floor_power_of_two
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
-from dnnl.engines.cuda.planners.row_passes import (
-    column_sum,
-    plan_passes,
-    plan_rows_in_passes,
-    plan_step,
-)
-from dnnl.engines.cuda.planners.row_shape import Shape, shape_for, summing_shape
+from dnnl.engines.cuda.planners.row_passes import plan_passes, plan_rows_in_passes
+from dnnl.engines.cuda.planners.row_program import MAX_PACKS, Operands, RowProgram, block_for
 from dnnl.engines.cuda.planners.row_space import RowPacking, RowSpace
+from dnnl.engines.cuda.planners.summing_rows import summing_kernels
 from dnnl.engines.cuda.planners.vector_map import padding_kernels, require_shared_run
-from dnnl.engines.cuda.row_jobs import FIRST_PARTIALS, RowJob, Step
-from dnnl.engines.cuda.spaces import Operand
-from dnnl.engines.cuda.structs import NOTHING, Index, Pointer, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, WARP, DeviceFacts
-
-_MAILBOX_BYTES = 8
+from dnnl.engines.cuda.row_jobs import RowJob
+from dnnl.engines.cuda.structs import Index, Struct
+from dnnl.engines.cuda.tuning import (
+    ACCESS_BYTES,
+    LINE_BYTES,
+    MAX_THREADS,
+    SECTOR_BYTES,
+    THREADS,
+    WARP,
+    DeviceFacts,
+    Tuning,
+)
 
 
 def plan_rows_on_chip(job: RowJob, facts: DeviceFacts) -> KernelPlan:
@@ -41,235 +31,110 @@ def plan_rows_on_chip(job: RowJob, facts: DeviceFacts) -> KernelPlan:
 
     def kernels_for(placement: Placement) -> list[Kernel]:
         try:
-            return list(_Rows(job, space, placement, facts).kernels())
+            return list(_kernels(Operands(job, space, placement), facts))
         except Declined:
             if not placement:
                 raise
-            # Narrower accesses take more registers.
+            # Misaligned rows may take narrower accesses, and so more registers.
             return list(plan_rows_in_passes(job, facts).kernels(placement))
 
     return KernelPlan(kernels_for, facts)
 
 
-@attrs.frozen(slots=False)
-class _Rows:
-    job: RowJob
-    space: RowSpace
-    placement: Placement
-    facts: DeviceFacts
-
-    def operand(self, arg: int) -> Operand:
-        return self.space.whole.operand(arg, self.placement)
-
-    @cached_property
-    def inputs(self) -> list[int]:
-        job = self.job
-        values = (step.value for step in job.steps)
-        expressions = *job.terms, *values, job.expression, *job.column_sums.values()
-        reads = (arg for each in expressions for arg in inputs_of(each) if arg in job.tensors)
-        return list(dict.fromkeys(reads))
-
-    @cached_property
-    def streamed(self) -> list[int]:
-        """The inputs that have an element for each of the output's."""
-        whole = self.space.whole
-        return [
-            arg
-            for arg in self.inputs
-            if arg in self.elementwise and whole.footprint(arg) == whole.count
-        ]
-
-    @cached_property
-    def elementwise(self) -> list[int]:
-        return [arg for arg in self.inputs if self.space.varies_along_rows(arg)]
-
-    @cached_property
-    def uniform(self) -> list[int]:
-        """The inputs that are the same all along a row."""
-        return [arg for arg in self.inputs if arg not in self.elementwise]
-
-    @cached_property
-    def held(self) -> list[int]:
-        """The inputs that come from DRAM, or that are needed more than once."""
-        folded = {arg for term in self.job.terms for arg in inputs_of(term)}
-        return [arg for arg in self.elementwise if arg in self.streamed or arg in folded]
-
-    @cached_property
-    def steps(self) -> list[Step]:
-        """The job's, after one to convert each uniform input."""
-        return [*(Step(arg, Read(arg)) for arg in self.uniform), *self.job.steps]
-
-    def packing(self, allow_edges: bool) -> RowPacking:
-        space, output = self.space, self.operand(self.job.output)
-        sizes = [output.size, *(self.operand(arg).size for arg in self.streamed)]
-        operands = [output, *map(self.operand, self.elementwise)]
-        size = ACCESS_BYTES // max(sizes)
-        while size > 1:
-            is_whole = space.is_whole_packs(output, size)
-            packing = RowPacking(size, None if is_whole else output)
-            # Edges take a member each, which should have some packs too.
-            has_room = space.columns.count >= 3 * size * size
-            trips = sum(space.accesses(each, packing) * each.size for each in operands)
-            if trips <= self.facts.tuning.max_row_accesses * sum(sizes) and (
-                is_whole or (allow_edges and has_room and space.may_have_edges(output))
-            ):
-                return packing
-            size //= 2
-        return RowPacking(1)
-
-    def kernels(self) -> Iterator[Kernel]:
-        job, space, facts = self.job, self.space, self.facts
-        for arg in self.streamed:
-            require_shared_run(space.whole, arg, facts.tuning)
-        shape = summing_shape(space, self.packing(False), facts) if job.column_sums else None
-        if job.column_sums and not shape:
-            # These come first, as the output may overwrite an input.
-            yield from plan_passes(job, [], facts).kernels(self.placement)
-            yield from attrs.evolve(self, job=attrs.evolve(job, column_sums={})).kernels()
-            return
-        held = [self.operand(arg) for arg in self.held]
-        shape = shape or shape_for(space, self.packing(True), self.operand(job.output), held, facts)
-        kernel = self.kernel(shape)
-        yield kernel
-        for partials, arg in enumerate(job.column_sums, FIRST_PARTIALS):
-            tensors = {
-                partials: MemoryDesc((kernel.blocks, job.length), job.arithmetic),
-                arg: job.tensors[arg].reshape((1, job.length)),
-            }
-            plan = plan_step(job, tensors, column_sum(arg, Read(partials)), partials, facts)
-            yield from plan.kernels(self.placement)
-        for arg in (job.output, *(step.key for step in job.steps if step.key in job.tensors)):
-            yield from padding_kernels(arg, job.tensors[arg])
-
-    def kernel(self, shape: Shape) -> Kernel:
-        job, space, tuning = self.job, self.space, self.facts.tuning
-        block, packing, rows = shape.block, shape.packing, space.rows.count
-        abreast = packing.size if space.side_by_side else 1
-        rows_in_group = shape.crews * abreast
-        groups = ceil_div(rows, rows_in_group)
-        row_bytes = job.length * sum(self.operand(arg).size for arg in self.streamed)
-        ahead = tuning.prefetch_bytes // max(row_bytes * rows_in_group, 1)
-        if job.column_sums:
-            resident = self.facts.multiprocessors * block.residents
-            bounded = ceil_div(groups, tuning.max_steps_per_split)
-            groups = min(groups, max(resident * tuning.summing_waves, bounded))
-            ahead = groups * tuning.summing_prefetch
-
-        widened = sum(self.operand(arg).size < ITEM_SIZES[job.arithmetic] for arg in self.held)
-        forgets = widened * shape.packs * packing.size > tuning.max_widened
-        nodes, folds = _Nodes(self, packing), len(job.terms)
-        parameters = Struct(
-            "Rows",
-            (
-                *(job.arithmetic, packing.size, shape.packs, space.side_by_side),
-                *(packing.aligner is not None, shape.lanes, block.cluster, folds, len(self.steps)),
-            ),
-            *map(Index, (rows, job.length, groups * rows_in_group, ahead * rows_in_group)),
-            log2(shape.span),
-            self.operand(job.output).phase,
-            nodes.holds(self.held, self.streamed if ahead else []),
-            nodes.holds(self.uniform, self.uniform if ahead else []),
-            nodes.steps(forgets),
-            nodes.expression(job.expression),
-            nodes.output(job.output),
-            nodes.column_sums(),
-        )
-        size = ITEM_SIZES[job.arithmetic]
-        slots = 2 * block.threads // WARP + folds * block.cluster * (block.cluster > 1)
-        shared_bytes = slots * shape.lanes * abreast * size
-        shared_bytes += folds * _MAILBOX_BYTES * (block.cluster > 1)
-        partials = groups * job.length * bool(job.column_sums)
-        if job.column_sums:
-            shared_bytes = max(shared_bytes, block.threads * packing.size * size)
-        require(shared_bytes <= self.facts.shared_bytes, "its folds need too much shared memory")
-        return Kernel(
-            "rows",
-            parameters,
-            groups * block.cluster,
-            max(space.whole.reach, rows + (groups + ahead) * rows_in_group, partials),
-            self.note(shape),
-            shared_bytes,
-            block=block,
-            temporaries={FIRST_PARTIALS + i: partials * size for i in range(len(job.column_sums))},
-        )
-
-    def note(self, shape: Shape) -> str:
-        size, cluster = shape.packing.size, shape.block.cluster
-        parts = [
-            f"{shape.crew} threads a row" + f" in a cluster of {cluster}" * (cluster > 1),
-            f"{shape.packs} x {size} elements a thread"
-            + " and an edge" * bool(shape.packing.aligner),
-        ]
-        parts += [f"{shape.lanes * size} rows side by side"] * self.space.side_by_side
-        return ", ".join(parts + [f"summing {arg_name(arg)}" for arg in self.job.column_sums])
+def _kernels(operands: Operands, facts: DeviceFacts) -> Iterator[Kernel]:
+    job = operands.job
+    for arg in operands.streamed:
+        require_shared_run(operands.space.whole, arg, facts.tuning)
+    if not job.column_sums:
+        yield _kernel(operands, facts)
+    elif kernels := summing_kernels(operands, facts):
+        yield from kernels
+    else:
+        # The sums come first, as the output may overwrite an input.
+        yield from plan_passes(job, [], facts).kernels(operands.placement)
+        yield _kernel(attrs.evolve(operands, job=attrs.evolve(job, column_sums={})), facts)
+    for arg in (job.output, *job.saved):
+        yield from padding_kernels(arg, job.tensors[arg])
 
 
-@attrs.frozen
-class _Nodes:
-    """The structs of row_nodes.cuh."""
+def _gathers(operands: Operands, tuning: Tuning) -> bool:
+    """Whether the output's rows are short, adjoin, and end inside sectors."""
+    output, length = operands.output, operands.job.length
+    if operands.space.side_by_side or operands.space.whole.indexer(output.arg)[1:] != (1, ()):
+        return False
+    row_bytes = length * output.size
+    is_one_access = ACCESS_BYTES % row_bytes == 0 and output.phase % length == 0
+    shares_sectors = row_bytes % SECTOR_BYTES or output.sector_phase
+    return bool(shares_sectors) and not is_one_access and row_bytes < tuning.max_gathered_row_bytes
 
-    rows: _Rows
-    packing: RowPacking
 
-    def _access(self, name: str, arg: int, *constants: DataType) -> Struct:
-        space, operand = self.rows.space, self.rows.operand(arg)
-        types = *constants, operand.desc.data_type, space.width(operand, self.packing)
-        return Struct(name, types, operand.pointer(), space.locator(arg, self.packing))
+def _lanes(operands: Operands, packing: RowPacking) -> int:
+    """Enough to cover a cache line, where rows lie side by side."""
+    if not operands.space.side_by_side:
+        return 1
+    abreast = ceil_power_of_two(operands.space.whole.axes[0].extent // packing.size)
+    return min(
+        floor_power_of_two(LINE_BYTES // (packing.size * operands.output.size)), abreast, WARP
+    )
 
-    def input(self, arg: int) -> Struct:
-        return self._access("Input", arg, self.rows.job.arithmetic)
 
-    def output(self, arg: int) -> Struct:
-        return self._access("Output", arg)
+def _program(operands: Operands, least: int, facts: DeviceFacts) -> RowProgram:
+    """With at least so many threads to a contiguous row that has as many packs."""
+    space, tuning = operands.space, facts.tuning
+    packing = operands.packing(tuning, allow_edges=True)
+    packs, lanes = space.packs_in_row(packing), _lanes(operands, packing)
+    least = 1 if space.side_by_side else 2 * packing.size if packing.aligner else min(least, packs)
 
-    def expression(self, expression: Expression, step: int | None = None) -> Struct:
-        """Of an element, or as the value of the step of this number."""
-        known = [each.key for each in self.rows.steps[:step]]
+    def crew_for(budget: int) -> int:
+        each = min(max(budget // max(operands.held_bytes(packing), 1), 1), MAX_PACKS)
+        return ceil_power_of_two(max(ceil_div(packs, each), least))
 
-        def leaf(node: Read | ReadSum, arithmetic: DataType) -> Struct:
-            assert isinstance(node, Read)
-            if node.arg in known:
-                return Struct("RowValue", [known.index(node.arg)])
-            for held in (self.rows.held, self.rows.uniform):
-                if node.arg in held:
-                    return Struct("HeldInput", [held.index(node.arg)])
-            return self.input(node.arg)
+    crew = crew_for(tuning.row_bytes)
+    if (
+        space.side_by_side
+        and packing.size > tuning.max_rows_folded_by_warps
+        and crew * lanes > WARP
+    ):
+        crew = max(crew_for(tuning.long_row_bytes), WARP // lanes)
+    if crew * lanes > THREADS:
+        crew = max(crew_for(tuning.long_row_bytes), THREADS // lanes)
+    limit, fewest_lanes = (
+        MAX_THREADS * facts.max_cluster,
+        SECTOR_BYTES // (packing.size * operands.output.size),
+    )
+    while crew * lanes > limit and lanes > fewest_lanes:
+        lanes //= 2
+    require(crew * lanes <= limit, f"a row of {operands.job.length} is too long to stay on chip")
 
-        return to_struct(expression, self.rows.job.arithmetic, leaf, Struct("RowValue", [step]))
+    cluster = min(max(crew * lanes // THREADS, 1), facts.max_cluster)
+    block = block_for(crew * lanes, cluster, tuning.row_registers)
+    return RowProgram(operands, operands.held, packing, ceil_div(packs, crew), crew, lanes, block)
 
-    def holds(self, args: list[int], prefetched: list[int]) -> Struct:
-        result = NOTHING
-        for arg in reversed(args):
-            result = Struct("Hold", [arg in prefetched], self.input(arg), result)
-        return result
 
-    def steps(self, forgets: bool) -> Struct:
-        result, job = NOTHING, self.rows.job
-        for number, step in reversed(list(enumerate(self.rows.steps))):
-            is_stored = step.key in job.tensors and step.key not in self.rows.inputs
-            result = Struct(
-                "Step",
-                (
-                    number,
-                    function_name(step.function or "nothing"),
-                    forgets and step.term is not None,
-                ),
-                NOTHING if step.term is None else self.expression(step.term, number),
-                self.expression(step.value, number),
-                self.output(step.key) if is_stored else NOTHING,
-                result,
-            )
-        return result
-
-    def column_sums(self) -> Struct:
-        result, job, space = NOTHING, self.rows.job, self.rows.space
-        for key, (arg, term) in reversed(list(enumerate(job.column_sums.items(), FIRST_PARTIALS))):
-            # A row of partial sums is laid out like the sums themselves.
-            row = Indexer(space.rows.origins[arg], job.length, ())
-            partials = Operand(arg, MemoryDesc((job.length,), job.arithmetic), {})
-            constants = job.arithmetic, space.width(partials, self.packing)
-            output = Struct(
-                "Output", constants, Pointer(key), space.locator(arg, self.packing, row)
-            )
-            result = Struct("ColumnSum", (), self.expression(term), output, result)
-        return result
+def _kernel(operands: Operands, facts: DeviceFacts) -> Kernel:
+    job, space, tuning = operands.job, operands.space, facts.tuning
+    gathers = _gathers(operands, tuning)
+    program = _program(operands, tuning.min_gathering_crew if gathers else tuning.min_crew, facts)
+    rows = program.rows_at_once
+    read_bytes = rows * job.length * sum(operands[arg].size for arg in operands.streamed)
+    ahead = tuning.prefetch_bytes // max(read_bytes, 1) * rows
+    tile_bytes = rows * job.length * operands.output.size + ACCESS_BYTES
+    gathers = gathers and program.shared_bytes + tile_bytes <= facts.shared_bytes
+    shared_bytes = program.shared_bytes + tile_bytes * gathers
+    require(shared_bytes <= facts.shared_bytes, "its folds need too much shared memory")
+    parameters = Struct(
+        "Rows",
+        (len(operands.streamed), gathers),
+        Index(ahead),
+        program.shared_bytes,
+        program.to_struct(tuning),
+    )
+    return Kernel(
+        "rows",
+        parameters,
+        ceil_div(space.rows.count, rows) * program.block.cluster,
+        max(space.whole.reach, space.rows.count + rows + ahead * bool(operands.streamed)),
+        program.note() + ", stored by way of a tile" * gathers,
+        shared_bytes,
+        block=program.block,
+    )

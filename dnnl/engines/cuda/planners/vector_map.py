@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import attrs
+
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import arg_name
 from dnnl.core.implementation import Declined
@@ -11,6 +13,7 @@ from dnnl.engines.cuda.expressions import inputs_of, to_struct
 from dnnl.engines.cuda.indexer import ceil_div, floor_power_of_two
 from dnnl.engines.cuda.jobs import MapJob
 from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
+from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import NOTHING, Index, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, MAX_UNROLL, THREADS, DeviceFacts, Tuning
@@ -45,7 +48,14 @@ def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
     def kernels_for(placement: Placement) -> list[Kernel]:
         packing = space.packing(space.operand(job.output, placement), widest)
         unroll = unroll_for(tuning.map_bytes_in_flight, space, reads, packing, placement)
-        return [map_kernel(job, space, packing, unroll, placement)]
+        kernel = map_kernel(job, space, packing, unroll, placement)
+        loaded = sum(space.registers(space.operand(arg, placement), packing) for arg in reads)
+        if loaded <= tuning.map_bytes_in_flight and job.arithmetic is DataType.f32:
+            # Or the compiler spends registers on interleaving long functions, and few blocks fit.
+            kernel = attrs.evolve(
+                kernel, block=Block(residents=tuning.map_blocks_per_multiprocessor)
+            )
+        return [kernel]
 
     return KernelPlan(kernels_for, facts)
 
