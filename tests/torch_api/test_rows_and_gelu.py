@@ -7,7 +7,7 @@ import pytest
 
 import dnnl
 
-from .cases import DEVICES, assert_close, executed, quarters, random, torch, with_gradients
+from .cases import DEVICES, assert_close, executed, random, torch, with_gradients
 
 F = torch.nn.functional
 ROWS, MATRIX, VECTOR = (2, 3, 4), (3, 4), (4,)
@@ -66,12 +66,12 @@ def test_results_and_gradients_are_pytorch_s(device, dtype, name):
 def test_large_tensors_agree_with_f64_and_repeat_exactly(dtype, shape):
     inputs = block_inputs(random(*shape, device="cuda", dtype=dtype))
     exact = [each.detach().double().requires_grad_() for each in inputs]
+    [grad] = random(1, *shape, device="cuda", dtype=dtype).detach()
     for index in range(5):
 
         def results(f, tensors, index=index):
             y = block(f, *tensors)[index]
-            grad = quarters(*shape, device="cuda", dtype=y.dtype).detach()
-            found = torch.autograd.grad(y, tensors, grad, allow_unused=True)
+            found = torch.autograd.grad(y, tensors, grad.to(y.dtype), allow_unused=True)
             return [y, *(each for each in found if each is not None)]
 
         ours = results(dnnl.torch, inputs)

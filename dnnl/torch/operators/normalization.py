@@ -29,6 +29,9 @@ def normalize(
     y, *mean, variance = map(
         row_major, run(operation, options, dtype, None, *_dense(x, weight, bias))
     )
+    if not x.numel():  # the statistics of empty rows are NaN, which PyTorch's checks trip over
+        for statistic in (*mean, variance):
+            statistic.zero_()
     return y, mean[0] if mean else variance.new_empty(0), variance
 
 
