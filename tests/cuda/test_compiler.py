@@ -34,19 +34,20 @@ FAMILIES = {
 }
 
 
-def source_of(engine, name):
+def sources_of(engine, name):
     accepted = PATHS[name][0].describe(engine).implementations()
     (plan,) = (pd._plan for pd in accepted if pd.impl_info_str() == FAMILIES[name])
     assert isinstance(plan, KernelPlan)
-    return plan.sources()[0]
+    return plan.sources()
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
-    cubin, log = compiler.compile_source(source_of(small_gpu, name), architecture)
-    assert cubin.startswith(b"\x7fELF")
-    assert not log.strip("\0\n ")
+    for source in sources_of(small_gpu, name):
+        cubin, log = compiler.compile_source(source, architecture)
+        assert cubin.startswith(b"\x7fELF")
+        assert not log.strip("\0\n ")
 
 
 @pytest.mark.parametrize("name", ["softmax in a cluster", "a norm in a cluster"])
@@ -69,7 +70,7 @@ def test_running_values_stay_in_registers(small_gpu, name):
 
 
 def test_those_kernels_use_every_header(small_gpu):
-    sources = "".join(source_of(small_gpu, name) for name in FAMILIES)
+    sources = "".join(each for name in FAMILIES for each in sources_of(small_gpu, name))
     headers = {each.name for each in (resources.files("dnnl.engines.cuda") / "kernels").iterdir()}
     assert set(re.findall(r'#line 1 "(\w+\.cuh)"', sources)) == headers
 

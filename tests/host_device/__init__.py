@@ -65,7 +65,7 @@ class HostDevice(Device):
         return lambda *launch: partial(self._launch, function, entry_point, *launch)
 
     def _launch(self, function, name, blocks, threads, shared_bytes, image, stream):
-        if not 0 < blocks <= self.facts.max_blocks or shared_bytes > self.facts.max_shared_bytes:
+        if not 0 < blocks <= self.facts.max_blocks or shared_bytes > self.facts.shared_bytes:
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
         parameters = np.frombuffer(image, np.uint64).copy()
         with _lock:

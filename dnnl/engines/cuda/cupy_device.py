@@ -67,7 +67,6 @@ class CupyDevice(Device):
             properties["name"].decode(),
             properties["major"] * 10 + properties["minor"],
             properties["multiProcessorCount"],
-            max_shared_bytes=properties["sharedMemPerBlockOptin"],
         )
 
     @contextmanager
@@ -93,21 +92,12 @@ class CupyDevice(Device):
                 path = Path(folder, f"{key}.cubin")
                 path.write_bytes(cubin)
                 kernel = cupy.RawModule(path=str(path)).get_function(entry_point)
-                self._kernels[key] = partial(self._bind, kernel, kernel.kernel)
+                self._kernels[key] = partial(self._bind, kernel.kernel)
         return self._kernels[key]
 
     def _bind(
-        self,
-        kernel: Any,
-        function: Any,
-        blocks: int,
-        threads: int,
-        shared_bytes: int,
-        image: bytearray,
+        self, function: Any, blocks: int, threads: int, shared_bytes: int, image: bytearray
     ) -> Launch:
-        if shared_bytes > self.facts.shared_bytes:
-            with self._current():
-                kernel.max_dynamic_shared_size_bytes = self.facts.max_shared_bytes
         grid, block = (blocks,), (threads,)
         arguments = (np.frombuffer(image, _parameter_type(len(image)))[0],)
         index, current_device = self._index, runtime.getDevice

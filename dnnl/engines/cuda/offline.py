@@ -14,12 +14,12 @@ TYPICAL_GPUS = {
     facts.architecture: facts
     for facts in (
         DeviceFacts("T4", 75, 40),
-        DeviceFacts("A100", 80, 108, max_shared_bytes=163 * 1024),
-        DeviceFacts("A10", 86, 72, max_shared_bytes=99 * 1024),
-        DeviceFacts("L40S", 89, 142, max_shared_bytes=99 * 1024),
-        DeviceFacts("H100 SXM", 90, 132, max_shared_bytes=227 * 1024),
-        DeviceFacts("B200", 100, 148, max_shared_bytes=227 * 1024),
-        DeviceFacts("RTX 5090", 120, 170, max_shared_bytes=99 * 1024),
+        DeviceFacts("A100", 80, 108),
+        DeviceFacts("A10", 86, 72),
+        DeviceFacts("L40S", 89, 142),
+        DeviceFacts("H100 SXM", 90, 132),
+        DeviceFacts("B200", 100, 148),
+        DeviceFacts("RTX 5090", 120, 170),
     )
 }
 

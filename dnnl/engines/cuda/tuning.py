@@ -81,14 +81,12 @@ class Tuning:
     # Rows side by side in a pack. With more, a fold across warps costs more than longer shares.
     max_rows_folded_by_warps: int = 4
     max_row_accesses: int = 12  # trips to L1 for each streamed byte; past it, packs are narrowed
-    # Shorter rows that share sectors are stored through a tile, and then need fewer threads.
-    max_gathered_row_bytes: int = 384
-    min_gathering_crew: int = 2
+    max_gathered_row_bytes: int = 384  # shorter rows that share sectors are stored through a tile
     prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
-    # With column sums: a thread's bytes of each sum, its registers, and the rows that it queues.
+    # With column sums: a thread's bytes of each sum, and the registers that it then needs.
     summed_column_bytes: int = 96
     summing_registers: int = 128
-    max_stages: int = 2
+    max_prefetched_wave: int = 11 << 19  # bytes; a larger one is asked for half a row's time ahead
 
 
 @attrs.frozen
@@ -97,8 +95,6 @@ class DeviceFacts:
     architecture: int  # 90 for sm_90
     multiprocessors: int
     shared_bytes: int = 48 * 1024  # what a block gets on every GPU without asking
-    # What a block gets by asking. Two blocks that take less than half of it fit a multiprocessor.
-    max_shared_bytes: int = 64 * 1024
     max_blocks: int = 2**31 - 1
     # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.
     index_limit: int = 2**31 - 2**20

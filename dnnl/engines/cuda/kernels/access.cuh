@@ -43,20 +43,6 @@ template <int N, class T> DEVICE void start_copy(T* shared, const T* global) {
     *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
 }
 
-// Ends a batch of this thread's copies.
-DEVICE void end_batch() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-
-// After it, this thread can read what it has copied, except in its last PENDING batches.
-template <int PENDING> DEVICE void await_batches() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
-#endif
-}
-
 // Every thread must call this. After it, all can read what any of them copied.
 DEVICE void finish_copies() {
 #if __CUDA_ARCH__ >= 800

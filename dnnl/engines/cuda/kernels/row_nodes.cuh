@@ -34,11 +34,11 @@ template <class In, class Rest, class At> struct HeldBy<Hold<In, Rest>, At> {
     }
 };
 
-// Calls visit(i, input, what is held of it) for the holds from FIRST up to STOP.
+// Calls visit(input, what is held of it) for the holds from FIRST up to STOP.
 template <int FIRST, int STOP, int I = 0, class Holds, class Held, class Visit>
 DEVICE void for_each_hold(const Holds& holds, Held& held, Visit visit) {
     if constexpr (I < STOP && !IS_SAME<Holds, Nothing>) {
-        if constexpr (I >= FIRST) visit(I, holds.input, held.first);
+        if constexpr (I >= FIRST) visit(holds.input, held.first);
         for_each_hold<FIRST, STOP, I + 1>(holds.rest, held.rest, visit);
     }
 }
@@ -47,9 +47,7 @@ constexpr int LAST_HOLD = 64;
 
 template <int FIRST = 0, int STOP = LAST_HOLD, class Holds, class Held, class At>
 DEVICE void load_held(const Holds& holds, Held& held, const At& at) {
-    for_each_hold<FIRST, STOP>(holds, held, [&](int, const auto& input, auto& words) {
-        words = input.fetch(at);
-    });
+    for_each_hold<FIRST, STOP>(holds, held, [&](auto& in, auto& words) { words = in.fetch(at); });
 }
 
 // A place, with what the thread holds of it and the values that the steps have found for its rows.
@@ -91,3 +89,19 @@ struct alignas(8) Step {
         if constexpr (!IS_SAME<Rest, Nothing>) rest.run(row, crew);
     }
 };
+
+// A list of sums down the columns.
+template <class Term, class Out, class Rest> struct alignas(8) ColumnSum {
+    Term term;
+    Out output;
+    Rest rest;
+};
+
+// Calls visit(i, sum) for each.
+template <int I = 0, class List, class Visit>
+DEVICE void for_each_sum(const List& list, Visit visit) {
+    if constexpr (!IS_SAME<List, Nothing>) {
+        visit(I, list);
+        for_each_sum<I + 1>(list.rest, visit);
+    }
+}

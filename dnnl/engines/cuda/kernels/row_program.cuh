@@ -105,6 +105,14 @@ struct alignas(8) RowProgram {
         load_held(row_holds, share.held_first, share.first);
     }
 
+    template <int HOLDS> DEVICE void prefetch_first(const Share& share) const {
+        UNROLL for (int k = 0; k < K; ++k) {
+            for_each_hold<0, HOLDS>(holds, share.held[k], [&](auto& input, auto&) {
+                if (share.places[k].real) prefetch(input.address(share.places[k]));
+            });
+        }
+    }
+
     template <class At> DEVICE void store(const Out& target, const At& at) const {
         if (at.real) target.store(at, expression.fetch(at)(), ALL<At::SIZE>);
     }

@@ -20,18 +20,15 @@ template <int PREFETCHED, bool GATHERS, class Program> struct alignas(8) Rows {
         program.load(share);
 
         program.place(later, row + prefetch_distance, crew);
-        UNROLL for (int k = 0; k < Program::K; ++k) {
-            for_each_hold<0, PREFETCHED>(program.holds, later.held[k], [&](int, auto& input, auto&) {
-                if (later.places[k].real) prefetch(input.address(later.places[k]));
-            });
-        }
+        program.template prefetch_first<PREFETCHED>(later);
 
         program.steps.run(share, crew);
-        if constexpr (GATHERS) gather(share, first, smaller(program.rows - first, Index(crew.count())));
+        if constexpr (GATHERS) gather(share, first, crew.count());
         else share.for_each([&](const auto& at) { program.store(program.output, at); });
     }
 
-    template <class Share> DEVICE void gather(const Share& share, Index first, Index rows) const {
+    template <class Share> DEVICE void gather(const Share& share, Index first, Index crews) const {
+        const Index rows = smaller(program.rows - first, crews);
         const Index origin = program.output.locate(RowPlace<1>{{}, first}, 0);
         auto tile = program.output;
         using T = decltype(element_of(tile.data));
@@ -47,8 +44,8 @@ template <int PREFETCHED, bool GATHERS, class Program> struct alignas(8) Rows {
             if (lead <= at && at + CHUNK <= stop) {
                 *reinterpret_cast<uint4*>(target + at) = load_word<CHUNK>(source + at);
             } else {
-                _Pragma("unroll 1") for (u32 e = larger(at, lead); e < smaller(at + CHUNK, stop); ++e)
-                    target[e] = source[e];
+                const u32 end = smaller(at + CHUNK, stop);
+                _Pragma("unroll 1") for (u32 e = larger(at, lead); e < end; ++e) target[e] = source[e];
             }
         }
     }

@@ -9,7 +9,7 @@ import attrs
 from dnnl.core.implementation import Declined
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe, layout_of
-from dnnl.engines.cuda.expressions import Expression, Reduced, inputs_of
+from dnnl.engines.cuda.expressions import Reduced, inputs_of
 from dnnl.engines.cuda.jobs import MapJob, ReduceJob, Tensors
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.reduce_sweep import plan_ordered, plan_plain_reduce
@@ -30,11 +30,9 @@ def _first_plan(
     return planners[-1](job, facts)
 
 
-def plan_step(
-    job: RowJob, tensors: Tensors, step: Step, lead: int, facts: DeviceFacts
-) -> KernelPlan:
-    """Stores the step's value in the tensor of its key. A fold follows the order of `lead`."""
-    used = [step.key, *inputs_of(step.value)]
+def _plan_step(job: RowJob, tensors: Tensors, step: Step, facts: DeviceFacts) -> KernelPlan:
+    """Stores the step's value in the tensor of its key."""
+    lead, used = job.source, [step.key, *inputs_of(step.value)]
     if step.term is None:
         own = {arg: tensors[arg] for arg in used}
         maps = plan_vector_map, plan_tiled_map, plan_plain_map
@@ -45,13 +43,9 @@ def plan_step(
     return _first_plan((plan_ordered, plan_plain_reduce), fold, facts)
 
 
-def column_sum(arg: int, term: Expression) -> Step:
-    return Step(arg, Reduced(), "add", term)
-
-
 def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceFacts) -> KernelPlan:
     """The steps that the column sums and `last` need, then those."""
-    steps = [*(column_sum(*each) for each in job.column_sums.items()), *last]
+    steps = [*(Step(arg, Reduced(), "add", term) for arg, term in job.column_sums.items()), *last]
     for step in reversed(job.steps):
         reads = (inputs_of(each) for later in steps for each in (later.value, later.term or 0.0))
         if (last and step.key in job.tensors) or any(step.key in each for each in reads):
@@ -61,7 +55,7 @@ def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceFacts) -> Kernel
     values = describe(Layout.dense(job.row_dims, tag), job.arithmetic)
     temporaries = {step.key: values.size for step in steps if step.key not in job.tensors}
     tensors = {**job.tensors, **dict.fromkeys(temporaries, values)}
-    plans = [plan_step(job, tensors, step, job.source, facts) for step in steps]
+    plans = [_plan_step(job, tensors, step, facts) for step in steps]
 
     def kernels_for(placement: Placement) -> list[Kernel]:
         kernels = (kernel for plan in plans for kernel in plan.kernels(placement))

@@ -33,6 +33,12 @@ def block_for(span: int, cluster: int, registers: int) -> Block:
     return Block(threads, max(REGISTERS // (registers * threads), 1), cluster)
 
 
+def fold_bytes(block: Block, values: int, arithmetic: DataType) -> int:
+    """The shared memory that crew.cuh takes to fold so many values side by side."""
+    slots = (block.threads // WARP + block.cluster) * values
+    return round_up(2 * (slots * ITEM_SIZES[arithmetic] + _MAILBOX_BYTES), LINE_BYTES)
+
+
 @attrs.frozen(slots=False)
 class Operands:
     """A job's tensors by their part in a kernel, as one execution places them."""
@@ -69,6 +75,16 @@ class Operands:
         folded = {arg for term in self.job.terms for arg in inputs_of(term)} - {*self.streamed}
         return [*self.streamed, *(arg for arg in self.elementwise if arg in folded)]
 
+    @property
+    def row_bytes(self) -> int:
+        """What a row reads from DRAM."""
+        return self.job.length * sum(self[arg].size for arg in self.streamed)
+
+    def access(self, name: str, arg: int, packing: RowPacking, *head: DataType) -> Struct:
+        """An Output, or with its arithmetic type for `head` an Input."""
+        types = *head, self[arg].desc.data_type, self.space.width(self[arg], packing)
+        return Struct(name, types, self[arg].pointer(), self.space.locator(arg, packing))
+
     def held_bytes(self, packing: RowPacking) -> int:
         """The registers that the held inputs take for each pack."""
         return sum(
@@ -101,7 +117,6 @@ class RowProgram:
     """Its shape depends on the length of the rows and not on their number, and so do its bits."""
 
     operands: Operands
-    held: Sequence[int]
     packing: RowPacking
     packs: int  # of a thread
     crew: int  # threads to a row
@@ -123,10 +138,7 @@ class RowProgram:
 
     @property
     def shared_bytes(self) -> int:
-        """What crew.cuh takes, from the start of shared memory."""
-        slots = (self.block.threads // WARP + self.block.cluster) * self._rows_abreast
-        size = ITEM_SIZES[self.operands.job.arithmetic]
-        return round_up(2 * (slots * size + _MAILBOX_BYTES), LINE_BYTES)
+        return fold_bytes(self.block, self._rows_abreast, self.operands.job.arithmetic)
 
     @property
     def _steps(self) -> list[Step]:
@@ -143,7 +155,7 @@ class RowProgram:
     def to_struct(self, tuning: Tuning) -> Struct:
         operands, packing = self.operands, self.packing
         job, space = operands.job, operands.space
-        widened = sum(operands[arg].size < ITEM_SIZES[job.arithmetic] for arg in self.held)
+        widened = sum(operands[arg].size < ITEM_SIZES[job.arithmetic] for arg in operands.held)
         geometry = packing.size, self.packs, space.side_by_side, bool(packing.aligner), self.lanes
         return Struct(
             "RowProgram",
@@ -152,7 +164,7 @@ class RowProgram:
             Index(job.length),
             log2(self._span),
             operands.output.phase,
-            self._holds(self.held),
+            self._holds(operands.held),
             self._holds(operands.uniform),
             self._step_list(forgets=widened * self.packs * packing.size > tuning.max_widened),
             self.expression(job.expression),
@@ -167,17 +179,15 @@ class RowProgram:
             assert isinstance(node, Read)
             if node.arg in known:
                 return Struct("RowValue", [known.index(node.arg)])
-            for held in (self.held, self.operands.uniform):
+            for held in (self.operands.held, self.operands.uniform):
                 if node.arg in held:
                     return Struct("HeldInput", [held.index(node.arg)])
             return self._access("Input", node.arg, arithmetic)
 
         return to_struct(expression, self.operands.job.arithmetic, leaf, Struct("RowValue", [step]))
 
-    def _access(self, name: str, arg: int, *constants: DataType) -> Struct:
-        space, operand = self.operands.space, self.operands[arg]
-        types = *constants, operand.desc.data_type, space.width(operand, self.packing)
-        return Struct(name, types, operand.pointer(), space.locator(arg, self.packing))
+    def _access(self, name: str, arg: int, *head: DataType) -> Struct:
+        return self.operands.access(name, arg, self.packing, *head)
 
     def _holds(self, args: Sequence[int]) -> Struct:
         result, arithmetic = NOTHING, self.operands.job.arithmetic

@@ -13,6 +13,7 @@ from dnnl.engines.cuda.planners.row_space import RowPacking, RowSpace
 from dnnl.engines.cuda.planners.summing_rows import summing_kernels
 from dnnl.engines.cuda.planners.vector_map import padding_kernels, require_shared_run
 from dnnl.engines.cuda.row_jobs import RowJob
+from dnnl.engines.cuda.spaces import REGISTER_BYTES
 from dnnl.engines.cuda.structs import Index, Struct
 from dnnl.engines.cuda.tuning import (
     ACCESS_BYTES,
@@ -62,6 +63,8 @@ def _gathers(operands: Operands, tuning: Tuning) -> bool:
     output, length = operands.output, operands.job.length
     if operands.space.side_by_side or operands.space.whole.indexer(output.arg)[1:] != (1, ()):
         return False
+    if output.size < REGISTER_BYTES and operands.packing(tuning, allow_edges=True).aligner:
+        return False  # these are short of instructions already
     row_bytes = length * output.size
     is_one_access = ACCESS_BYTES % row_bytes == 0 and output.phase % length == 0
     shares_sectors = row_bytes % SECTOR_BYTES or output.sector_phase
@@ -78,12 +81,18 @@ def _lanes(operands: Operands, packing: RowPacking) -> int:
     )
 
 
-def _program(operands: Operands, least: int, facts: DeviceFacts) -> RowProgram:
-    """With at least so many threads to a contiguous row that has as many packs."""
+def _program(operands: Operands, gathers: bool, facts: DeviceFacts) -> RowProgram:
     space, tuning = operands.space, facts.tuning
     packing = operands.packing(tuning, allow_edges=True)
     packs, lanes = space.packs_in_row(packing), _lanes(operands, packing)
-    least = 1 if space.side_by_side else 2 * packing.size if packing.aligner else min(least, packs)
+    if space.side_by_side:
+        least = 1
+    elif packing.aligner:
+        least = 2 * packing.size  # a member for each element of the edges
+    elif gathers:  # so that neighbouring crews load from neighbouring sectors
+        least = ceil_div(operands.job.length * operands.output.size, SECTOR_BYTES)
+    else:
+        least = min(tuning.min_crew, packs)
 
     def crew_for(budget: int) -> int:
         each = min(max(budget // max(operands.held_bytes(packing), 1), 1), MAX_PACKS)
@@ -108,16 +117,15 @@ def _program(operands: Operands, least: int, facts: DeviceFacts) -> RowProgram:
 
     cluster = min(max(crew * lanes // THREADS, 1), facts.max_cluster)
     block = block_for(crew * lanes, cluster, tuning.row_registers)
-    return RowProgram(operands, operands.held, packing, ceil_div(packs, crew), crew, lanes, block)
+    return RowProgram(operands, packing, ceil_div(packs, crew), crew, lanes, block)
 
 
 def _kernel(operands: Operands, facts: DeviceFacts) -> Kernel:
     job, space, tuning = operands.job, operands.space, facts.tuning
     gathers = _gathers(operands, tuning)
-    program = _program(operands, tuning.min_gathering_crew if gathers else tuning.min_crew, facts)
+    program = _program(operands, gathers, facts)
     rows = program.rows_at_once
-    read_bytes = rows * job.length * sum(operands[arg].size for arg in operands.streamed)
-    ahead = tuning.prefetch_bytes // max(read_bytes, 1) * rows
+    ahead = tuning.prefetch_bytes // (rows * operands.row_bytes) * rows if operands.streamed else 0
     tile_bytes = rows * job.length * operands.output.size + ACCESS_BYTES
     gathers = gathers and program.shared_bytes + tile_bytes <= facts.shared_bytes
     shared_bytes = program.shared_bytes + tile_bytes * gathers
@@ -133,7 +141,7 @@ def _kernel(operands: Operands, facts: DeviceFacts) -> Kernel:
         "rows",
         parameters,
         ceil_div(space.rows.count, rows) * program.block.cluster,
-        max(space.whole.reach, space.rows.count + rows + ahead * bool(operands.streamed)),
+        max(space.whole.reach, space.rows.count + rows + ahead),
         program.note() + ", stored by way of a tile" * gathers,
         shared_bytes,
         block=program.block,

@@ -1,21 +1,28 @@
-"""Plans summing_rows.cuh, and the reductions that finish its column sums."""
+"""Plans summing_rows.cuh, and column_totals.cuh to finish its sums."""
+
+from collections.abc import Iterable
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.enums import arg_name
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.engines.cuda.expressions import Read
-from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two
+from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2
 from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel
-from dnnl.engines.cuda.planners.row_passes import column_sum, plan_step
-from dnnl.engines.cuda.planners.row_program import MAX_PACKS, Operands, RowProgram, block_for
-from dnnl.engines.cuda.row_jobs import FIRST_PARTIALS
+from dnnl.engines.cuda.planners.row_program import (
+    MAX_PACKS,
+    Operands,
+    RowProgram,
+    block_for,
+    fold_bytes,
+)
+from dnnl.engines.cuda.planners.row_space import RowPacking
+from dnnl.engines.cuda.row_jobs import FIRST_PARTIALS, RowJob
+from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import Operand
 from dnnl.engines.cuda.structs import NOTHING, Index, Pointer, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, REGISTERS, DeviceFacts
+from dnnl.engines.cuda.tuning import REGISTERS, SECTOR_BYTES, THREADS, DeviceFacts
 
 # Its blocks all run at once, and multiprocessors come in pairs: larger clusters would leave gaps.
 _MAX_CLUSTER = 2
-_RESERVED_SHARED_BYTES = 1024  # by CUDA, for each block
 
 
 def summing_kernels(operands: Operands, facts: DeviceFacts) -> list[Kernel]:
@@ -24,80 +31,86 @@ def summing_kernels(operands: Operands, facts: DeviceFacts) -> list[Kernel]:
     if space.side_by_side:
         return []
     packing = operands.packing(tuning, allow_edges=False)
-    packs = space.packs_in_row(packing)
-    each = min(
-        max(tuning.summed_column_bytes // (packing.size * ITEM_SIZES[job.arithmetic]), 1),
-        MAX_PACKS // 2,
-    )
+    packs, sum_bytes = space.packs_in_row(packing), packing.size * ITEM_SIZES[job.arithmetic]
+    each = min(max(tuning.summed_column_bytes // sum_bytes, 1), MAX_PACKS // 2)
     crew = ceil_power_of_two(max(ceil_div(packs, each), min(tuning.min_crew, packs)))
     cluster = max(crew * tuning.summing_registers // REGISTERS, 1)
     if cluster > min(facts.max_cluster, _MAX_CLUSTER):
         return []
-
-    def is_queued(arg: int) -> bool:
-        operand = operands[arg]
-        return arg in operands.streamed and space.width(operand, packing) == operand.max_width
-
-    held = sorted(
-        operands.held, key=lambda arg: (not is_queued(arg), space.rows.footprint(arg) == 1)
-    )
     block = block_for(crew, cluster, tuning.summing_registers)
-    program = RowProgram(operands, held, packing, ceil_div(packs, crew), crew, 1, block)
-    kernel = _kernel(program, sum(map(is_queued, held)), facts)
+    program = RowProgram(operands, packing, ceil_div(packs, crew), crew, 1, block)
 
-    kernels = [kernel]
-    for partials, arg in enumerate(job.column_sums, FIRST_PARTIALS):
-        tensors = {
-            partials: MemoryDesc((kernel.blocks // cluster, job.length), job.arithmetic),
-            arg: job.tensors[arg].reshape((1, job.length)),
-        }
-        plan = plan_step(job, tensors, column_sum(arg, Read(partials)), partials, facts)
-        kernels += plan.kernels(operands.placement)
-    return kernels
+    # One wave leaves the fewest partial sums.
+    needed = ceil_div(space.rows.count, program.rows_at_once)
+    wave = facts.multiprocessors * block.residents // cluster
+    groups = min(needed, max(wave, ceil_div(needed, tuning.max_steps_per_split)))
+    return [_summing_kernel(program, groups, facts), _totals_kernel(operands, groups)]
 
 
-def _kernel(program: RowProgram, queued: int, facts: DeviceFacts) -> Kernel:
-    job, space, tuning = program.operands.job, program.operands.space, facts.tuning
-    block, rows, size = program.block, program.rows_at_once, ITEM_SIZES[job.arithmetic]
-    groups = ceil_div(space.rows.count, rows)
-    resident = facts.multiprocessors * block.residents // block.cluster
-    groups = min(groups, max(resident, ceil_div(groups, tuning.max_steps_per_split)))
-
-    room = facts.max_shared_bytes // block.residents - _RESERVED_SHARED_BYTES - program.shared_bytes
-    stage_bytes = program.packs * block.threads * ACCESS_BYTES
-    queued = min(queued, room // stage_bytes)
-    stages = min(room // (queued * stage_bytes), tuning.max_stages) if queued else 1
-    queue_bytes = max(stages * queued * stage_bytes, block.threads * program.packing.size * size)
-
-    per_row = sum(space.rows.footprint(arg) > 1 for arg in program.held)
+def _summing_kernel(program: RowProgram, groups: int, facts: DeviceFacts) -> Kernel:
+    operands, block, packing = program.operands, program.block, program.packing
+    job, space, stride = operands.job, operands.space, groups * program.rows_at_once
+    sums = (
+        (program.expression(term), _partials("Output", operands, arg, packing))
+        for arg, term in job.column_sums.items()
+    )
+    prefetches_late = stride * operands.row_bytes > facts.tuning.max_prefetched_wave
     parameters = Struct(
         "SummingRows",
-        (len(job.column_sums), max(per_row, queued), queued, stages),
-        Index(groups * rows),
-        program.shared_bytes,
-        program.to_struct(tuning),
-        _column_sums(program),
+        (len(job.column_sums), len(operands.streamed), prefetches_late),
+        Index(stride),
+        program.to_struct(facts.tuning),
+        _sum_list(sums),
     )
-    partials = groups * job.length
+    size, partials = ITEM_SIZES[job.arithmetic], groups * job.length
     return Kernel(
         "summing_rows",
         parameters,
         groups * block.cluster,
-        max(space.whole.reach, space.rows.count + (stages + 1) * groups * rows, partials),
+        max(space.whole.reach, space.rows.count + 2 * stride, partials),
         f"{program.note()}, summing {' and '.join(map(arg_name, job.column_sums))}",
-        program.shared_bytes + queue_bytes,
+        max(program.shared_bytes, block.threads * packing.size * size),
         block=block,
-        temporaries={FIRST_PARTIALS + i: partials * size for i in range(len(job.column_sums))},
+        temporaries={_partials_key(job, arg): partials * size for arg in job.column_sums},
     )
 
 
-def _column_sums(program: RowProgram) -> Struct:
-    result, job, space = NOTHING, program.operands.job, program.operands.space
-    for key, (arg, term) in reversed(list(enumerate(job.column_sums.items(), FIRST_PARTIALS))):
-        # A row of partial sums is laid out like the sums themselves.
-        row = Indexer(space.rows.origins[arg], job.length, ())
-        partials = Operand(arg, MemoryDesc((job.length,), job.arithmetic), ALIGNED)
-        constants = job.arithmetic, space.width(partials, program.packing)
-        output = Struct("Output", constants, Pointer(key), space.locator(arg, program.packing, row))
-        result = Struct("ColumnSum", (), program.expression(term), output, result)
+def _totals_kernel(operands: Operands, rows: int) -> Kernel:
+    job, single = operands.job, RowPacking(1)
+    lanes, count = SECTOR_BYTES // ITEM_SIZES[job.arithmetic], len(job.column_sums)
+    sums = (
+        (
+            _partials("Input", operands, arg, single, job.arithmetic),
+            operands.access("Output", arg, single),
+        )
+        for arg in job.column_sums
+    )
+    members = Index(rows), Index(job.length), log2(THREADS), _sum_list(sums)
+    return Kernel(
+        "column_totals",
+        Struct("ColumnTotals", (job.arithmetic, lanes, count), *members),
+        ceil_div(job.length, lanes),
+        rows * job.length,
+        f"{rows} rows of partial sums",
+        fold_bytes(Block(), lanes * count, job.arithmetic),
+    )
+
+
+def _partials_key(job: RowJob, arg: int) -> int:
+    return FIRST_PARTIALS + list(job.column_sums).index(arg)
+
+
+def _partials(name: str, operands: Operands, arg: int, packing: RowPacking, *head: str) -> Struct:
+    """An Input or Output of the partial sums, whose rows are each laid out like `arg`."""
+    job, space = operands.job, operands.space
+    row = Indexer(space.rows.origins[arg], job.length, ())
+    width = space.width(Operand(arg, MemoryDesc((job.length,), job.arithmetic), ALIGNED), packing)
+    locator = space.locator(arg, packing, row)
+    return Struct(name, (*head, job.arithmetic, width), Pointer(_partials_key(job, arg)), locator)
+
+
+def _sum_list(sums: Iterable[tuple[Struct, Struct]]) -> Struct:
+    result = NOTHING
+    for term, output in reversed(list(sums)):
+        result = Struct("ColumnSum", (), term, output, result)
     return result
