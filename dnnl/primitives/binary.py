@@ -32,7 +32,7 @@ class BinaryProblem(Problem):
         """Whether the arithmetic is on integers alone."""
         if self.algorithm is Algorithm.binary_div or self.attr.post_ops or self.attr.scales_masks:
             return False
-        return all(src.data_type in INTEGERS for src in self.srcs)
+        return all(src.data_type in INTEGERS for src in self.srcs[:2])
 
     def may_overwrite(self, output: int, source: int) -> bool:
         return source == Arg.SRC_0

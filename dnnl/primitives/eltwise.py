@@ -62,7 +62,7 @@ class EltwiseBackwardProblem(Problem):
     @property
     def parameters(self) -> tuple[float, float]:
         """alpha and beta. A clip's are rounded, so that a clipped value equals its bound."""
-        alpha, beta = self.function.alpha or 0.0, self.function.beta or 0.0
+        alpha, beta = post_ops.parameters_of(self.function)
         if not forward_function(self.function.algorithm).startswith("clip"):
             return alpha, beta
         is_stored = self.data_arg == Arg.DST and self.data.data_type not in INTEGERS

@@ -33,7 +33,7 @@ class LayerNorm(torch.nn.LayerNorm):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         shape, weight, bias = self.normalized_shape, self.weight, self.bias
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
-            if _is_for_dnnl(input, weight, bias):
+            if _is_for_dnnl(input, self.eps, weight, bias):
                 return layer_norm(input, shape, weight, bias, self.eps)
         return torch.nn.functional.layer_norm(input, shape, weight, bias, self.eps)
 
@@ -46,17 +46,17 @@ class RMSNorm(torch.nn.RMSNorm):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102
-            if _is_for_dnnl(x, self.weight):
+            if _is_for_dnnl(x, self.eps, self.weight):
                 return rms_norm(x, self.normalized_shape, self.weight, self.eps)
         return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
-def _is_for_dnnl(input: torch.Tensor, *parameters: torch.Tensor | None) -> bool:
+def _is_for_dnnl(input: torch.Tensor, eps: object, *parameters: torch.Tensor | None) -> bool:
     """Whether our operators can do all that may be asked of this call."""
     if isinstance(input, torch.fx.Proxy):
         return True
     is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if is_transformed or torch.jit.is_tracing():
+    if is_transformed or torch.jit.is_tracing() or isinstance(eps, torch.Tensor):
         return False
     for tensor in (input, *parameters):
         if tensor is not None and type(tensor) not in (torch.Tensor, torch.nn.Parameter):

@@ -200,7 +200,7 @@ PATHS = {
     ),
     "a select of broadcast sources": (
         binary(
-            "select", md("50x1", "s32"), md("1x43", "s8"), md("50x43", "s64"), md("50x43", "u8")
+            "select", md("50x1", "s32"), md("1x43", "s8"), md("50x43", "s64"), md("50x43", "f16")
         ),
         "cuda:vector_map: chosen",
         "x 2 elements",

@@ -1,5 +1,7 @@
 """Tensors past 2^31 and 2^32 elements, through every kernel family. PyTorch checks the results."""
 
+from math import prod
+
 import pytest
 
 import dnnl
@@ -101,3 +103,89 @@ def test_the_mean_of_two_billion_ones_is_one(gpu, torch):
     pd = dnnl.Reduction.PrimitiveDesc(gpu, "mean", desc(x), MemoryDesc((1,), "f32"))
     for plan in each_result(dnnl.Reduction, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
         assert y.item() == 1, plan
+
+
+def test_eltwise(gpu, torch, x):
+    y = torch.empty_like(x)
+    pd = dnnl.EltwiseBackward.PrimitiveDesc(gpu, "square", desc(y), desc(x), desc(x))
+    args = {Arg.SRC: x, Arg.DIFF_DST: x, Arg.DIFF_SRC: y}
+    for plan in each_result(dnnl.EltwiseBackward, pd, args, [Arg.DIFF_SRC]):
+        assert torch.equal(y, 2 * x * x), plan
+    pd = dnnl.EltwiseForward.PrimitiveDesc(gpu, "forward", "abs", desc(x), desc(y))
+    for plan in each_result(dnnl.EltwiseForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
+        assert torch.equal(y, x.abs()), plan
+
+
+def test_binary(gpu, torch, x):
+    args = {Arg.SRC_0: x[:, :1].clone(), Arg.SRC_1: x[:1].clone(), Arg.DST: torch.empty_like(x)}
+    pd = dnnl.Binary.PrimitiveDesc(gpu, "select", *map(desc, args.values()), src2_desc=desc(x))
+    for plan in each_result(dnnl.Binary, pd, {**args, Arg.SRC_2: x}, [Arg.DST]):
+        assert torch.equal(args[Arg.DST], torch.where(x != 0, x[:, :1], x[:1])), plan
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_concat(gpu, torch, x, axis):
+    srcs, y = [part.contiguous() for part in x.tensor_split([5, 32_000], axis)], torch.empty_like(x)
+    pd = dnnl.Concat.PrimitiveDesc(gpu, desc(y), axis, map(desc, srcs))
+    assert len(pd.implementations()) == 2
+    args = {Arg.DST: y, **dict(enumerate(srcs, Arg.MULTIPLE_SRC))}
+    for plan in each_result(dnnl.Concat, pd, args, [Arg.DST]):
+        assert torch.equal(y, x), plan
+
+
+def as_rows(x, shape):
+    whole = -prod(shape)
+    return x.flatten()[: x.numel() // whole * whole].view(shape)
+
+
+def assert_close(torch, result, formula, *inputs):
+    """Within bf16's rounding of the formula in f32, which is taken a part at a time."""
+    parts = (each.chunk(16) for each in (result, *inputs))
+    for got, *given in zip(*parts, strict=True):
+        want = formula(*(each.float() for each in given))
+        assert ((got - want).abs() <= 2**-8 * want.abs() + 2**-16 * want.abs().max()).all()
+
+
+@pytest.mark.parametrize("shape", [(-1, 7), (-1, 50_257), (-1, 21, 1001)], ids=str)
+def test_softmax(gpu, torch, x, shape):
+    x, axis = as_rows(x, shape).bfloat16(), 1
+    y, dx = torch.empty_like(x), torch.empty_like(x)
+    pd = dnnl.SoftmaxForward.PrimitiveDesc(gpu, "forward", "accurate", desc(x), desc(y), axis)
+    assert len(pd.implementations()) == 2
+    for _ in each_result(dnnl.SoftmaxForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
+        assert_close(torch, y, lambda x: x.softmax(axis), x)
+    pd = dnnl.SoftmaxBackward.PrimitiveDesc(gpu, "accurate", desc(dx), desc(x), desc(y), axis)
+    args = {Arg.DST: y, Arg.DIFF_DST: x, Arg.DIFF_SRC: dx}
+    for _ in each_result(dnnl.SoftmaxBackward, pd, args, [Arg.DIFF_SRC]):
+        assert_close(torch, dx, lambda y, dy: y * (dy - (y * dy).sum(axis, keepdim=True)), y, x)
+
+
+def test_softmax_of_one_row(gpu, torch, x):
+    x = x.flatten()
+    y = torch.empty_like(x, dtype=torch.bfloat16)
+    total = sum(part.double().exp().sum() for part in x.chunk(16)).item()
+    pd = dnnl.SoftmaxForward.PrimitiveDesc(gpu, "forward", "accurate", desc(x), desc(y), 0)
+    for _ in each_result(dnnl.SoftmaxForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
+        assert_close(torch, y, lambda x: x.exp() / total, x)
+
+
+def test_layer_normalization(gpu, torch, x):
+    x, flags = as_rows(x, (-1, 768)), "use_shift"
+    y, shift = torch.empty_like(x, dtype=torch.bfloat16), torch.randn(768, device="cuda")
+    stats = {arg: torch.empty(len(x), device="cuda") for arg in (Arg.MEAN, Arg.VARIANCE)}
+
+    def normalized(x):
+        return torch.nn.functional.layer_norm(x, (768,))
+
+    forward = dnnl.LayerNormalizationForward
+    pd = forward.PrimitiveDesc(gpu, "forward", desc(x), desc(y), 1e-5, flags)
+    args = {Arg.SRC: x, Arg.DST: y, Arg.SHIFT: shift, **stats}
+    for _ in each_result(forward, pd, args, [Arg.DST, *stats]):
+        assert_close(torch, y, lambda x: normalized(x) + shift, x)
+
+    backward, dy = dnnl.LayerNormalizationBackward, torch.randint_like(x, -3, 4)
+    pd = backward.PrimitiveDesc(gpu, "backward", desc(y), desc(dy), desc(x), 1e-5, flags)
+    args = {Arg.SRC: x, Arg.DIFF_DST: dy, Arg.DIFF_SRC: y, Arg.DIFF_SHIFT: shift, **stats}
+    for plan in each_result(backward, pd, args, [Arg.DIFF_SRC, Arg.DIFF_SHIFT]):
+        assert torch.equal(shift, sum(part.float().sum(0) for part in dy.chunk(16))), plan
+        assert_close(torch, y, lambda x, dy: torch.func.vjp(normalized, x)[1](dy)[0], x, dy)

@@ -128,9 +128,10 @@ def test_select_is_a_select_and_not_arithmetic(engine):
     assert np.signbit(result[3])
 
 
-def test_select_keeps_s64(real_engine):
-    arrays = [2**63 - 1], [-(2**53) - 1], [1, 0]
-    result = binary(real_engine, "select", arrays, ["s64", "s64", "u8"], "s64")
+@pytest.mark.parametrize(("condition", "true"), [("u8", 1), ("f32", 0.25), ("f64", 1e-300)])
+def test_select_keeps_s64(real_engine, condition, true):
+    arrays = [2**63 - 1], [-(2**53) - 1], [true, 0]
+    result = binary(real_engine, "select", arrays, ["s64", "s64", condition], "s64")
     assert_same(result, [2**63 - 1, -(2**53) - 1])
 
 

@@ -118,6 +118,10 @@ def test_special_values(engine):
     assert np.signbit(result[3])
 
 
+def test_a_parameter_of_minus_zero_keeps_its_sign(real_engine):
+    assert np.signbit(eltwise(real_engine, Eltwise("linear", 1, -0.0), [-0.0]))
+
+
 @pytest.mark.parametrize("dst", DTYPES)
 def test_the_result_is_rounded_once_and_saturates(real_engine, dst):
     x = np.arange(-128, 128)

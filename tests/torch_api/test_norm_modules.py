@@ -129,6 +129,12 @@ def test_a_converted_model_serves_every_use(use):
     assert_close(USES[use](ours, x), USES[use](theirs, x))
 
 
+def test_a_tensor_may_stand_for_eps():
+    original, converted = twins(nn.LayerNorm(4, eps=torch.tensor(0.5)))
+    x = torch.arange(8.0).double().view(2, 4)
+    assert_close(converted(x), original(x))
+
+
 def test_the_meta_device_gives_shapes():
     _, ours = norms("meta")
     y = ours(torch.empty(2, 3, 4, device="meta", dtype=torch.float64))

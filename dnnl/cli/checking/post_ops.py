@@ -18,9 +18,6 @@ from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 
 _EXACT = {"abs", "clip", "clip_v2", "round", "max", "min", "ge", "gt", "le", "lt", "eq", "ne"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "relu", "square", "sqrt", "linear"}
-# It is good to 8 + 2x^2 ulp. An error in its input covers the second term, but not near its
-# minimum at -0.75, where it is flat.
-_GELU_ERF_ROUNDINGS = 20
 
 
 def operand_of(index: int, post_op: PostOp) -> int | None:
@@ -52,7 +49,7 @@ def after_step(bounds: Bounds, post_op: PostOp, operand: Array, inputs: Inputs) 
     probes = [low, high, turn] + [np.where(may_be_nan, np.nan, low)] * bool(may_be_nan.any())
     bounds = Bounds.spanning(_applied(post_op, probes, operand))
     # gelu and its kin are x times a gate, so x magnifies the rounding of a subnormal gate.
-    gain = np.fmax(np.abs(low), 1) if roundings >= FUNCTION_ROUNDINGS else 1
+    gain = np.fmax(np.abs(low), 1) if roundings == FUNCTION_ROUNDINGS else 1
     return _loosened(bounds, roundings, inputs, np.where(np.isinf(gain), 1, gain))
 
 
@@ -64,8 +61,6 @@ def roundings_in(post_op: PostOp) -> int:
     if not isinstance(post_op, Eltwise | Binary):
         return 2
     function = function_of(post_op)
-    if function == "gelu_erf":
-        return _GELU_ERF_ROUNDINGS
     return 0 if function in _EXACT else 2 if function in _ARITHMETIC else FUNCTION_ROUNDINGS
 
 

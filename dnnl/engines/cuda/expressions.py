@@ -23,6 +23,12 @@ class ReadSum(NamedTuple):
     scales: tuple[float, ...]
 
 
+class IsSet(NamedTuple):
+    """1 where an argument's element is not zero, whatever the arithmetic type makes of it."""
+
+    arg: int
+
+
 class Reduced(NamedTuple):
     """In a reduction's epilogue, the combined value."""
 
@@ -34,7 +40,7 @@ class Apply(NamedTuple):
     operands: tuple["Expression", ...]
 
 
-Expression = Read | ReadSum | Reduced | Apply | float
+Expression = Read | ReadSum | IsSet | Reduced | Apply | float
 Leaves = Callable[[Read | ReadSum, DataType], Struct]
 
 
@@ -47,8 +53,7 @@ def eltwise(function: str, x: Expression, alpha: float = 0.0, beta: float = 0.0)
 
 
 def activated(x: Expression, function: post_ops.Eltwise) -> Apply:
-    name = forward_function(function.algorithm)
-    return eltwise(name, x, function.alpha or 0.0, function.beta or 0.0)
+    return eltwise(forward_function(function.algorithm), x, *post_ops.parameters_of(function))
 
 
 def with_optional(function: str, x: Expression, arg: int, given: Container[int]) -> Expression:
@@ -86,7 +91,7 @@ def inputs_of(expression: Expression) -> list[int]:
 
     def walk(expression: Expression) -> Iterator[int]:
         match expression:
-            case Read(arg):
+            case Read(arg) | IsSet(arg):
                 yield arg
             case ReadSum(args, _):
                 yield from args
@@ -103,6 +108,8 @@ def to_struct(
     match expression:
         case Read() | ReadSum():
             return leaves(expression, arithmetic)
+        case IsSet(arg):
+            return Struct("IsSet", [arithmetic], leaves(Read(arg), arithmetic))
         case Reduced():
             return reduced
         case Apply(function, operands):

@@ -12,6 +12,7 @@ from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.engines.cuda.expressions import (
     Expression,
+    IsSet,
     Read,
     ReadSum,
     Reduced,
@@ -107,12 +108,13 @@ def eltwise_backward_job(problem: EltwiseBackwardProblem) -> MapJob:
 
 
 def binary_job(problem: BinaryProblem) -> MapJob:
-    operands = (
+    operands = [
         with_optional("mul", Read(arg), Arg.ATTR_SCALES | arg, problem.tensors)
-        for arg, _ in enumerate(problem.srcs, Arg.SRC_0)
-    )
+        for arg in (Arg.SRC_0, Arg.SRC_1)
+    ]
+    operands += [IsSet(Arg.SRC_2)] * (Arg.SRC_2 in problem.tensors)
     expression = with_post_ops(apply(forward_function(problem.algorithm), *operands), problem.attr)
-    exact = exact_arithmetic(src.data_type for src in problem.srcs)
+    exact = exact_arithmetic(src.data_type for src in problem.srcs[:2])
     return MapJob(
         problem.tensors, expression, exact if problem.is_exact else problem.float_arithmetic
     )

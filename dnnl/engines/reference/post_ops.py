@@ -24,8 +24,7 @@ def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array
 
 
 def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
-    alpha, beta = function.alpha or 0.0, function.beta or 0.0
-    return ELTWISE[forward_function(function.algorithm)](x, alpha, beta)
+    return ELTWISE[forward_function(function.algorithm)](x, *post_ops.parameters_of(function))
 
 
 def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array:

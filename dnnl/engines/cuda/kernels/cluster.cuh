@@ -46,7 +46,8 @@ struct Mailbox {
     DEVICE void wait(u32 round) const {
         for (u32 is_full = 0; !is_full;) {
             asm volatile("{ .reg .pred full;\n"
-                         "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 full, [%1], %2;\n"
+                         "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64"
+                         " full, [%1], %2;\n"
                          "selp.u32 %0, 1, 0, full; }"
                          : "=r"(is_full) : "r"(address()), "r"(round % 2) : "memory");
         }

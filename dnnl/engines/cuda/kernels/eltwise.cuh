@@ -73,7 +73,9 @@ struct ClipV2Diff { GRADIENT(x) { return alpha < x && x < beta ? dy : M(0); } };
 using ClipV2FromDst = ClipV2Diff;
 
 struct Pow { FUNCTION of(M x, M alpha, M beta) { return alpha * pow(x, beta); } };
-struct PowDiff { GRADIENT(x) { return beta == 0 ? M(0) : dy * (alpha * beta * pow(x, beta - 1)); } };
+struct PowDiff {
+    GRADIENT(x) { return beta == 0 ? M(0) : dy * (alpha * beta * pow(x, beta - 1)); }
+};
 
 struct Round { FUNCTION of(M x, M, M) { return rint(x); } };
 struct RoundDiff { GRADIENT(x) { return 0; } };

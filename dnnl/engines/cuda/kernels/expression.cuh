@@ -86,8 +86,27 @@ template <class F, class A, class B, class C, class D> struct alignas(8) Apply4 
 
 // A site's runs of W elements as the words that were loaded, which pack the registers.
 template <class M, class T, int V, int W> struct FetchedWords {
+    static constexpr int SIZE = V;
     Word<T, W> words[V / W];
-    DEVICE Pack<M, V> operator()() const { return bit_cast<Fetched<M, T, V>>(*this)(); }
+    DEVICE auto typed() const { return bit_cast<Fetched<M, T, V>>(*this); }
+    DEVICE Pack<M, V> operator()() const { return typed()(); }
+};
+
+template <class M, class Words> struct PendingIsSet {
+    Words words;
+    DEVICE auto operator()() const {
+        decltype(words()) values;
+        UNROLL for (int e = 0; e < Words::SIZE; ++e) values[e] = widen(words.typed().raw[e]) != 0;
+        return values;
+    }
+};
+
+// 1 where an input is not zero. It is tested in its own type, since converting it may give 0.
+template <class M, class In> struct alignas(8) IsSet {
+    In input;
+    template <class At> DEVICE auto fetch(const At& at) const {
+        return PendingIsSet<M, decltype(input.fetch(at))>{input.fetch(at)};
+    }
 };
 
 // Loads a site, WIDTH contiguous and aligned elements to an access.

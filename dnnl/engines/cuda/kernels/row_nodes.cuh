@@ -85,7 +85,7 @@ struct alignas(8) Step {
         const auto at = row.start();
         row.values[I] = value.fetch(at)();
         if constexpr (!IS_SAME<Out, Nothing>)
-            if (at.real && crew.member() == 0) output.store(at, row.values[I], ALL<decltype(at)::SIZE>);
+            output.store(at, row.values[I], crew.member() == 0 ? at.real : 0);
         if constexpr (!IS_SAME<Rest, Nothing>) rest.run(row, crew);
     }
 };

@@ -2,8 +2,8 @@
 #pragma once
 #include "row_program.cuh"
 
-// The first PREFETCHED holds are also asked for `prefetch_distance` rows ahead, on behalf of a later
-// block. That keeps DRAM busy while the blocks that fill a multiprocessor compute.
+// The first PREFETCHED holds are also asked for `prefetch_distance` rows ahead, on behalf of a
+// later block. That keeps DRAM busy while the blocks that fill a multiprocessor compute.
 //
 // Short rows that end inside sectors would be stored a part of a sector at a time, which is slow.
 // With GATHERS, a block's rows adjoin in the output, and go there by way of shared memory.
@@ -45,7 +45,8 @@ template <int PREFETCHED, bool GATHERS, class Program> struct alignas(8) Rows {
                 *reinterpret_cast<uint4*>(target + at) = load_word<CHUNK>(source + at);
             } else {
                 const u32 end = smaller(at + CHUNK, stop);
-                _Pragma("unroll 1") for (u32 e = larger(at, lead); e < end; ++e) target[e] = source[e];
+                _Pragma("unroll 1") for (u32 e = larger(at, lead); e < end; ++e)
+                    target[e] = source[e];
             }
         }
     }

@@ -35,6 +35,12 @@ template <class M> struct Sigmoid {
     DEVICE M slope() const { return small * share * share; }
 };
 
+// The coefficients start with the constant.
+template <class... Higher> DEVICE f32 polynomial(f32 x, f32 lowest, Higher... higher) {
+    if constexpr (sizeof...(higher) == 0) return lowest;
+    else return lowest + x * polynomial(x, higher...);
+}
+
 // The standard normal distribution, at a distance from its mean.
 template <class M> struct Normal {
     static constexpr int END = 40;  // from here on, the density rounds to 0 even in f64
@@ -48,13 +54,13 @@ template <class M> struct Normal {
         if constexpr (IS_SAME<M, f64>) {
             return erfc(distance * 0.70710678118654752) / 2;
         } else {
-            // A minimax fit to tail / bell on [0, 15], with a relative error of 1e-7.
-            constexpr f32 FIT[] = {-0.0655691996f, 0.218004122f,  -0.15747802f,  0.189465567f,
-                                   0.0307964738f,  0.0990338773f, 0.0921752006f, 0.0935719088f};
-            const f32 t = reciprocal(1 + 0.234375f * distance);
-            f32 ratio = FIT[0];
-            UNROLL for (int i = 1; i < 8; ++i) ratio = ratio * t + FIT[i];
-            return ratio * t * bell;
+            // Minimax fits: of (1/2 - tail) / distance up to 1.5, then of tail / bell up to 15.
+            const f32 square = distance * distance, t = reciprocal(1 + 0.53125f * distance);
+            const f32 near = polynomial(square, 0.398942053f, -0.0664877966f, 0.00996473245f,
+                                        -0.00117406819f, 0.000105460371f, -5.64016591e-06f);
+            const f32 far = polynomial(t, 0.211880714f, 0.213421911f, 0.136880711f, 0.112231903f,
+                                       -0.317309409f, 0.146227092f);
+            return distance < 1.5f ? 0.5f - distance * near : far * t * bell;
         }
     }
 };
