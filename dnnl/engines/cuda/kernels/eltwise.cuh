@@ -32,7 +32,12 @@ struct Abs { FUNCTION of(M x, M, M) { return fabs(x); } };
 struct AbsDiff { GRADIENT(x) { return x > 0 ? dy : x < 0 ? -dy : fabs(x); } };
 
 struct Sqrt { FUNCTION of(M x, M, M) { return sqrt(x); } };
-struct Rsqrt { FUNCTION of(M x, M, M) { return rsqrt(x); } };
+struct Rsqrt {
+    FUNCTION of(M x, M, M) {
+        if constexpr (IS_SAME<M, f32>) return __frsqrt_rn(x);
+        else return 1 / sqrt(x);
+    }
+};
 struct SqrtDiff { GRADIENT(x) { return dy / (2 * sqrt(x)); } };
 struct SqrtFromDst { GRADIENT(y) { return dy / (2 * y); } };
 
