@@ -11,7 +11,7 @@ import numpy as np
 from dnnl.core import dlpack
 from dnnl.core.backend import Backend, View
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
-from dnnl.core.engine import Engine, backend_of
+from dnnl.core.engine import Engine, backend_of, engine_at
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
@@ -43,11 +43,11 @@ def _of_numpy(array: Any, as_bytes: bool) -> View:
     writable = array.flags.writeable
     array = np.asarray(array)
     desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
-    return _view(desc, Engine("cpu"), array.ctypes.data, array, writable)
+    return _view(desc, engine_at("cpu"), array.ctypes.data, array, writable)
 
 
 def _of_cupy(array: Any, as_bytes: bool) -> View:
-    engine = Engine("gpu", array.data.device_id)
+    engine = engine_at("gpu", array.data.device_id)
     desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
     producer = _cupy_stream(backend_of(engine))
     return _view(desc, engine, array.data.ptr, array, True, producer)
@@ -72,8 +72,8 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     # An alias keeps this storage alive even if the caller rebinds `tensor.data`.
     owner = tensor.detach()
     if device.type == "cpu":
-        return _view(desc, Engine("cpu"), tensor.data_ptr(), owner, True)
-    engine = Engine("gpu", device.index)
+        return _view(desc, engine_at("cpu"), tensor.data_ptr(), owner, True)
+    engine = engine_at("gpu", device.index)
     producer = _torch_stream(backend_of(engine), torch)
     return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
 
@@ -82,9 +82,9 @@ def _of_dlpack(array: Any, as_bytes: bool) -> View:
     device_type, index = array.__dlpack_device__()
     await_producer = None
     if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
-        engine, stream = Engine("cpu"), None
+        engine, stream = engine_at("cpu"), None
     elif device_type in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-        engine = Engine("gpu", index)
+        engine = engine_at("gpu", index)
         stream = backend_of(engine).current_stream() or _LEGACY_DEFAULT_STREAM
 
         def await_producer(stream: int) -> None:

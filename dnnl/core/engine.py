@@ -85,3 +85,9 @@ def backend_of(engine: Engine) -> "Backend":
 
 def opened_backends() -> list["Backend"]:
     return list(_backends.values())
+
+
+def engine_at(kind: str, index: int = 0) -> Engine:
+    """`Engine(kind, index)`, without the checks once that engine is open."""
+    backend = _backends.get((kind, index))
+    return backend.engine if backend else Engine(kind, index)

@@ -73,7 +73,7 @@ class MemoryDesc:
         """The dim of each block, outermost first."""
         return tuple(block.dim for block in self._layout.blocks) if self._layout else ()
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Bytes from the buffer's start to the end of the last element; 0 for `any`."""
         return self._layout.span.stop * ITEM_SIZES[self.data_type] if self._layout else 0

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
+from functools import lru_cache
 from sys import modules
 from typing import Any, ClassVar
 
@@ -27,6 +28,11 @@ from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
 _MAX_RECENT_CALLS = 256  # of a primitive; allocators hand out the same addresses again and again
 # The launch, what it must wait for, and the version of the workspace that it uses.
 _RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object]
+
+
+@lru_cache(maxsize=_MAX_RECENT_CALLS)
+def _bytes(size: int) -> MemoryDesc:
+    return MemoryDesc((size,), DataType.u8)
 
 
 class Primitive:
@@ -140,7 +146,7 @@ class Primitive:
         given = views.get(Arg.SCRATCHPAD)
         address = given.address if given else workspace.scratch(size + SCRATCH_ALIGNMENT)
         address += -address % SCRATCH_ALIGNMENT
-        scratchpad = View(MemoryDesc((size,), DataType.u8), self._engine, address)
+        scratchpad = View(_bytes(size), self._engine, address)
         return {**views, Arg.SCRATCHPAD: scratchpad}
 
     def _caller(self, launch: Launch, given: Stream, *kept_alive: object) -> Callable[[], None]:

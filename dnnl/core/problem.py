@@ -50,7 +50,7 @@ class Problem(ABC):
     @abstractmethod
     def summary(self) -> Summary: ...
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DST,)
 

@@ -1,7 +1,7 @@
 """Eltwise: a function of each element, and its gradient."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 import numpy as np
@@ -69,7 +69,7 @@ class EltwiseBackwardProblem(Problem):
         data_type = self.data.data_type if is_stored else self.float_arithmetic
         return _rounded(alpha, data_type), _rounded(beta, data_type)
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DIFF_SRC,)
 

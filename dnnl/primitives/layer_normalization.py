@@ -4,7 +4,7 @@ The statistics are over the last dim. RMS normalization has no mean, and its var
 of the squares.
 """
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
@@ -89,7 +89,7 @@ class NormForwardProblem(NormProblem):
     def saves_stats(self) -> bool:
         return self.prop_kind is PropKind.forward_training and not self.has_global_stats
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DST, *(self._statistics() if self.saves_stats else ()))
 
@@ -124,7 +124,7 @@ class NormBackwardProblem(NormProblem):
         diff_scale = self._vector(Arg.DIFF_SCALE, _Flags.USE_SCALE, self.diff_vector_type)
         return diff_scale | self._vector(Arg.DIFF_SHIFT, _Flags.USE_SHIFT, self.diff_vector_type)
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DIFF_SRC, *self._diff_vectors())
 

@@ -1,6 +1,6 @@
 """PReLU: dst = src if src > 0, else src * weights, where the weights may broadcast."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 
@@ -48,7 +48,7 @@ class PreluBackwardProblem(Problem):
     diff_weights: MemoryDesc
     diff_dst: MemoryDesc
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return Arg.DIFF_SRC, Arg.DIFF_WEIGHTS
 

@@ -1,6 +1,6 @@
 """Softmax: exp(src) over its sum along an axis, or the logarithm of that."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 
@@ -57,7 +57,7 @@ class SoftmaxBackwardProblem(_SoftmaxProblem):
     diff_src: MemoryDesc
     diff_dst: MemoryDesc
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[int, ...]:
         return (Arg.DIFF_SRC,)
 

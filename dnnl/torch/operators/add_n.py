@@ -8,9 +8,10 @@ from torch import Tensor
 
 from dnnl import ops
 from dnnl.torch.operators.layouts import laid_out_like
+from dnnl.torch.operators.operator import Operator
 
 
-@torch.library.custom_op("dnnl::add_n", mutates_args=())
+@Operator
 def add_n(tensors: Sequence[Tensor], scales: Sequence[float], dtype: torch.dtype) -> Tensor:
     return laid_out_like(tensors[0], ops.add_n(tensors, scales, dtype=dtype))
 
@@ -33,4 +34,4 @@ def _add_n_gradients(ctx: Any, grad: Tensor) -> Any:
     return grads, None, None
 
 
-add_n.register_autograd(_add_n_gradients, setup_context=_save_scales)
+add_n.register_autograd(_add_n_gradients, _save_scales)

@@ -9,16 +9,17 @@ from dnnl import ops
 from dnnl.ops.calls import run
 from dnnl.ops.plans.elementwise import ELTWISE_BACKWARD
 from dnnl.torch.operators.layouts import laid_out_like
+from dnnl.torch.operators.operator import Operator
 
 ALGORITHMS = {"none": "gelu_erf", "tanh": "gelu_tanh"}
 
 
-@torch.library.custom_op("dnnl::gelu", mutates_args=())
+@Operator
 def gelu(x: Tensor, approximate: str) -> Tensor:
     return laid_out_like(x, ops.eltwise(x, ALGORITHMS[approximate]))
 
 
-@torch.library.custom_op("dnnl::gelu_backward", mutates_args=())
+@Operator
 def gelu_backward(x: Tensor, grad: Tensor, approximate: str) -> Tensor:
     return laid_out_like(x, run(ELTWISE_BACKWARD, (ALGORITHMS[approximate],), None, None, x, grad))
 
@@ -41,4 +42,4 @@ def _gradients(ctx: Any, grad: Tensor) -> Any:
     return gelu_backward(x, grad, ctx.approximate), None
 
 
-gelu.register_autograd(_gradients, setup_context=_save)
+gelu.register_autograd(_gradients, _save)

@@ -12,9 +12,10 @@ from dnnl.core.data_type import as_data_type
 from dnnl.ops.calls import run
 from dnnl.ops.plans.normalization import NORM, NORM_BACKWARD
 from dnnl.torch.operators.layouts import row_major, row_major_like
+from dnnl.torch.operators.operator import Operator
 
 
-@torch.library.custom_op("dnnl::normalize", mutates_args=())
+@Operator
 def normalize(
     x: Tensor,
     weight: Tensor | None,
@@ -48,7 +49,7 @@ def _results(
     return row_major_like(x, dtype), variance.new_empty(0 if is_rms else variance.shape), variance
 
 
-@torch.library.custom_op("dnnl::normalize_backward", mutates_args=())
+@Operator
 def normalize_backward(
     x: Tensor,
     grad: Tensor,
@@ -141,4 +142,4 @@ def _differentiable_gradients(
     )
 
 
-normalize.register_autograd(_gradients, setup_context=_save)
+normalize.register_autograd(_gradients, _save)

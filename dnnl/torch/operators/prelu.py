@@ -7,9 +7,10 @@ from torch import Tensor
 
 from dnnl import ops
 from dnnl.torch.operators.layouts import laid_out_like
+from dnnl.torch.operators.operator import Operator
 
 
-@torch.library.custom_op("dnnl::prelu", mutates_args=())
+@Operator
 def prelu(x: Tensor, weight: Tensor) -> Tensor:
     return laid_out_like(x, ops.prelu(x, weight))
 
@@ -19,7 +20,7 @@ def _prelu_result(x: Tensor, weight: Tensor) -> Tensor:
     return torch.empty_like(x)
 
 
-@torch.library.custom_op("dnnl::prelu_backward", mutates_args=())
+@Operator
 def prelu_backward(x: Tensor, weight: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
     grad_x, grad_weight = ops.prelu_backward(x, weight, grad)
     return laid_out_like(x, grad_x), laid_out_like(weight, grad_weight)
@@ -50,5 +51,5 @@ def _prelu_backward_gradients(ctx: Any, of_grad_x: Tensor, of_grad_weight: Tenso
     )
 
 
-prelu.register_autograd(_prelu_gradients, setup_context=_save_inputs)
-prelu_backward.register_autograd(_prelu_backward_gradients, setup_context=_save_inputs)
+prelu.register_autograd(_prelu_gradients, _save_inputs)
+prelu_backward.register_autograd(_prelu_backward_gradients, _save_inputs)

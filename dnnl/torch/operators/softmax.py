@@ -8,14 +8,15 @@ from torch import Tensor
 from dnnl.ops.calls import run
 from dnnl.ops.plans.softmax import SOFTMAX, SOFTMAX_BACKWARD
 from dnnl.torch.operators.layouts import row_major, row_major_like
+from dnnl.torch.operators.operator import Operator
 
 
-@torch.library.custom_op("dnnl::softmax", mutates_args=())
+@Operator
 def softmax(x: Tensor, algorithm: str, dim: int, dtype: torch.dtype) -> Tensor:
     return row_major(run(SOFTMAX, (algorithm, dim), dtype, None, x.contiguous()))
 
 
-@torch.library.custom_op("dnnl::softmax_backward", mutates_args=())
+@Operator
 def softmax_backward(
     y: Tensor, grad: Tensor, algorithm: str, dim: int, dtype: torch.dtype
 ) -> Tensor:
@@ -46,4 +47,4 @@ def _gradients(ctx: Any, grad: Tensor) -> Any:
     return backward(grad, y, ctx.dim, y.dtype), None, None, None
 
 
-softmax.register_autograd(_gradients, setup_context=_save)
+softmax.register_autograd(_gradients, _save)
