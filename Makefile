@@ -22,10 +22,10 @@ SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py --exact-allocations
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test lint packaging sweep huge sanitize benchmark
+.PHONY: help setup demo test lint packaging pretrained sweep huge sanitize benchmark
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
 setup: ## install the project, its CUDA extra and the test tools in .venv
 
@@ -42,6 +42,9 @@ lint: setup ## check style, formatting and types
 
 packaging: setup ## install the project in clean environments and use it there
 	$(PYTEST) -m packaging tests/packaging
+
+pretrained: setup ## download distilgpt2 and run it on dnnl (needs transformers)
+	$(PYTEST) -m pretrained tests/docs
 
 sweep: setup ## run the long sweeps
 	$(PYTEST) -n $(WORKERS) -m sweep

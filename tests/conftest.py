@@ -22,7 +22,6 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "clusters: needs a GPU with thread block clusters")
     if config.getoption("exact_allocations"):
         import cupy
 
