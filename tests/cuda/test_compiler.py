@@ -13,6 +13,7 @@ from dnnl.engines.cuda.kernel_plan import KernelPlan
 from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflineDevice
 
 from ..conftest import serving
+from .compare import eltwise, md
 from .paths import PATHS
 from .row_paths import CLUSTER_PATHS
 
@@ -48,6 +49,13 @@ def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
         cubin, log = compiler.compile_source(source, architecture)
         assert cubin.startswith(b"\x7fELF")
         assert not log.strip("\0\n ")
+
+
+@pytest.mark.parametrize("architecture", [75, 86])
+def test_a_map_asks_for_no_more_blocks_than_a_multiprocessor_holds(architecture):
+    with serving(OfflineDevice(TYPICAL_GPUS[architecture])) as engine:
+        source = eltwise("abs", md("64")).describe(engine)._plan.sources()[0]
+    assert "warning" not in compiler.compile_source(source, architecture)[1]
 
 
 @pytest.mark.parametrize("name", ["softmax in a cluster", "a norm in a cluster"])

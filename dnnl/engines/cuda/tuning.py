@@ -101,3 +101,8 @@ class DeviceFacts:
     tuning: Tuning = Tuning()
     # The most blocks in a cluster. Any GPU that has clusters runs those of 8.
     max_cluster: int = attrs.Factory(lambda facts: 8 if facts.architecture >= 90 else 1, True)
+
+    @property
+    def resident_threads(self) -> int:
+        """At least so many fit a multiprocessor."""
+        return 1024 if self.architecture == 75 else 1536

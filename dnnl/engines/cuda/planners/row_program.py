@@ -114,7 +114,7 @@ class Operands:
 
 @attrs.frozen
 class RowProgram:
-    """Its shape depends on the length of the rows and not on their number, and so do its bits."""
+    """Its shape follows from the length of the rows, and not from their number."""
 
     operands: Operands
     packing: RowPacking

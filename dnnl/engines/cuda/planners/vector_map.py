@@ -52,9 +52,8 @@ def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
         loaded = sum(space.registers(space.operand(arg, placement), packing) for arg in reads)
         if loaded <= tuning.map_bytes_in_flight and job.arithmetic is DataType.f32:
             # Or the compiler spends registers on interleaving long functions, and few blocks fit.
-            kernel = attrs.evolve(
-                kernel, block=Block(residents=tuning.map_blocks_per_multiprocessor)
-            )
+            blocks = min(tuning.map_blocks_per_multiprocessor, facts.resident_threads // THREADS)
+            kernel = attrs.evolve(kernel, block=Block(residents=blocks))
         return [kernel]
 
     return KernelPlan(kernels_for, facts)
