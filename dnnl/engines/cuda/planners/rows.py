@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from dnnl.core.implementation import Declined, require
-from dnnl.engines.cuda.indexer import ceil_div, ceil_power_of_two, floor_power_of_two
+from dnnl.engines.cuda.indexer import ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.row_passes import plan_passes, plan_rows_in_passes
 from dnnl.engines.cuda.planners.row_program import MAX_PACKS, Operands, RowProgram, block_for
@@ -71,50 +71,42 @@ def _gathers(operands: Operands, tuning: Tuning) -> bool:
     return bool(shares_sectors) and not is_one_access and row_bytes < tuning.max_gathered_row_bytes
 
 
-def _lanes(operands: Operands, packing: RowPacking) -> int:
-    """Enough to cover a cache line, where rows lie side by side."""
+def _lanes_covering(run_bytes: int, operands: Operands, packing: RowPacking) -> int:
+    """How many threads' packs make up a contiguous run, where rows lie side by side."""
     if not operands.space.side_by_side:
         return 1
     abreast = ceil_power_of_two(operands.space.whole.axes[0].extent // packing.size)
-    return min(
-        floor_power_of_two(LINE_BYTES // (packing.size * operands.output.size)), abreast, WARP
-    )
+    return min(run_bytes // (packing.size * operands.output.size), abreast, WARP)
+
+
+def _smallest_crew(operands: Operands, packing: RowPacking, gathers: bool, tuning: Tuning) -> int:
+    if operands.space.side_by_side:
+        return 1
+    if packing.aligner:
+        return 2 * packing.size  # a member for each element of the edges
+    if gathers:  # so that neighbouring crews load from neighbouring sectors
+        return ceil_div(operands.job.length * operands.output.size, SECTOR_BYTES)
+    return min(tuning.min_crew, operands.space.packs_in_row(packing))
 
 
 def _program(operands: Operands, gathers: bool, facts: DeviceFacts) -> RowProgram:
     space, tuning = operands.space, facts.tuning
     packing = operands.packing(tuning, allow_edges=True)
-    packs, lanes = space.packs_in_row(packing), _lanes(operands, packing)
-    if space.side_by_side:
-        least = 1
-    elif packing.aligner:
-        least = 2 * packing.size  # a member for each element of the edges
-    elif gathers:  # so that neighbouring crews load from neighbouring sectors
-        least = ceil_div(operands.job.length * operands.output.size, SECTOR_BYTES)
-    else:
-        least = min(tuning.min_crew, packs)
+    packs, least = space.packs_in_row(packing), _smallest_crew(operands, packing, gathers, tuning)
 
     def crew_for(budget: int) -> int:
         each = min(max(budget // max(operands.held_bytes(packing), 1), 1), MAX_PACKS)
         return ceil_power_of_two(max(ceil_div(packs, each), least))
 
-    crew = crew_for(tuning.row_bytes)
-    if (
-        space.side_by_side
-        and packing.size > tuning.max_rows_folded_by_warps
-        and crew * lanes > WARP
-    ):
-        crew = max(crew_for(tuning.long_row_bytes), WARP // lanes)
-    if crew * lanes > THREADS:
-        crew = max(crew_for(tuning.long_row_bytes), THREADS // lanes)
-    limit, fewest_lanes = (
-        MAX_THREADS * facts.max_cluster,
-        SECTOR_BYTES // (packing.size * operands.output.size),
-    )
-    while crew * lanes > limit and lanes > fewest_lanes:
-        lanes //= 2
-    require(crew * lanes <= limit, f"a row of {operands.job.length} is too long to stay on chip")
+    # Threads take longer shares before a fold crosses blocks, or crosses warps with many rows.
+    crew, lanes = crew_for(tuning.row_bytes), _lanes_covering(LINE_BYTES, operands, packing)
+    folds_many = space.side_by_side and packing.size > tuning.max_rows_folded_by_warps
+    if crew * lanes > (boundary := WARP if folds_many else THREADS):
+        crew = max(crew_for(tuning.long_row_bytes), boundary // lanes)
 
+    limit = MAX_THREADS * facts.max_cluster
+    lanes = min(lanes, max(limit // crew, _lanes_covering(SECTOR_BYTES, operands, packing)))
+    require(crew * lanes <= limit, f"a row of {operands.job.length} is too long to stay on chip")
     cluster = min(max(crew * lanes // THREADS, 1), facts.max_cluster)
     block = block_for(crew * lanes, cluster, tuning.row_registers)
     return RowProgram(operands, packing, ceil_div(packs, crew), crew, lanes, block)
