@@ -40,6 +40,16 @@ ROW_PATHS = {
         ON_CHIP,
         "summing Arg.DIFF_SCALE and Arg.DIFF_SHIFT",
     ),
+    "a norm's gradients, where some rows repeat": (
+        norm_backward(md("4x100x64"), "CH", diff_dst=md("4x100x64", strides=(64, 0, 1))),
+        ON_CHIP,
+        "summing",
+    ),
+    "softmax of short rows in blocks": (
+        softmax(md("2x24x14x14", "bf16", "nChw8c"), 1),
+        ON_CHIP,
+        "elements a thread, 32-bit",
+    ),
     "a norm's gradients, side by side": (
         norm_backward(md("40x33", tag="ba"), "CM"),
         ON_CHIP,

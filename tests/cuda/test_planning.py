@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import dnnl
 from dnnl.engines.cuda.indexer import Indexer
+from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.structs import Divisor, Image, Struct
 from dnnl.engines.cuda.tuning import DeviceFacts
 
@@ -88,3 +89,13 @@ def test_a_problem_beyond_any_grid_is_refused_at_once(h100):
     huge = md(str(2**60), "u8")
     with pytest.raises(dnnl.UnimplementedError, match="more blocks than a grid has"):
         compare.reorder(huge, huge).describe(h100)
+
+
+@pytest.mark.parametrize("length", [16, 4096, 8192, 16384])
+def test_the_widest_column_sums_fit_in_shared_memory(length):
+    facts, desc = TYPICAL_GPUS[90], dnnl.MemoryDesc((4, length), "u8")
+    with serving(OfflineDevice(facts)) as engine:
+        given = engine, "backward", desc, desc, desc, 0, "use_shift"
+        pd = dnnl.LayerNormalizationBackward.PrimitiveDesc(*given, diff_scale_shift_data_type="f64")
+    assert "summing_rows" in pd.explain()
+    assert all(kernel.shared_bytes <= facts.shared_bytes for kernel in pd._plan.kernels({}))

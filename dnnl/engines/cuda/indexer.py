@@ -50,6 +50,10 @@ class Indexer(NamedTuple):
             period, continued = period * extent, stride * extent
         return cls(origin, step, tuple(terms))
 
+    @property
+    def is_contiguous(self) -> bool:
+        return self.step == 1 and not self.terms
+
     def __call__(self, position: int) -> int:
         jumps = sum(position // period * jump for period, jump in self.terms)
         return self.origin + position * self.step + jumps

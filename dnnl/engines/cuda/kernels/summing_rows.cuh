@@ -3,9 +3,9 @@
 #pragma once
 #include "row_program.cuh"
 
-// A crew's rows are `stride` apart. The first STREAMED holds change with the row, and a thread
+// A crew's rows are `stride` apart. The first PER_ROW holds change with the row, and a thread
 // prefetches its next ones: before the steps, or after them if L2 would not keep them that long.
-template <int SUMS, int STREAMED, bool PREFETCHES_LATE, class Program, class Sums>
+template <int SUMS, int PER_ROW, bool PREFETCHES_LATE, class Program, class Sums>
 struct alignas(8) SummingRows {
     using M = typename Program::Arithmetic;
     using Team = typename Program::Team;
@@ -20,21 +20,21 @@ struct alignas(8) SummingRows {
         typename Program::Share share, next;
         program.place(next, first + crew.number(), crew);
         UNROLL for (int k = 0; k < K; ++k)
-            load_held<STREAMED>(program.holds, share.held[k], next.places[k]);
+            load_held<PER_ROW>(program.holds, share.held[k], next.places[k]);
         load_held(program.row_holds, next.held_first, next.first);
 
         Pack<M, V> totals[SUMS][K] = {};
         _Pragma("unroll 1") for (Index top = first; top < program.rows; top += stride) {
             program.place(share, top + crew.number(), crew);
             UNROLL for (int k = 0; k < K; ++k)
-                load_held<0, STREAMED>(program.holds, share.held[k], share.places[k]);
+                load_held<0, PER_ROW>(program.holds, share.held[k], share.places[k]);
             share.held_first = next.held_first;
             program.place(next, top + crew.number() + stride, crew);
             load_held(program.row_holds, next.held_first, next.first);
 
-            if (!PREFETCHES_LATE) program.template prefetch_first<STREAMED>(next);
+            if (!PREFETCHES_LATE) program.template prefetch_first<PER_ROW>(next);
             program.steps.run(share, crew);
-            if (PREFETCHES_LATE) program.template prefetch_first<STREAMED>(next);
+            if (PREFETCHES_LATE) program.template prefetch_first<PER_ROW>(next);
 
             UNROLL for (int k = 0; k < K; ++k) {
                 const auto at = share.pack(k);

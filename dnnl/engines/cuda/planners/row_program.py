@@ -71,9 +71,16 @@ class Operands:
 
     @cached_property
     def held(self) -> list[int]:
-        """The inputs that come from DRAM, and then the others that are needed more than once."""
+        """The inputs that come from DRAM, and then the others that are needed more than once.
+
+        Those that are the same for every row come last.
+        """
         folded = {arg for term in self.job.terms for arg in inputs_of(term)} - {*self.streamed}
-        return [*self.streamed, *(arg for arg in self.elementwise if arg in folded)]
+        cached = (arg for arg in self.elementwise if arg in folded)
+        return [*self.streamed, *sorted(cached, key=self.is_shared_by_rows)]
+
+    def is_shared_by_rows(self, arg: int) -> bool:
+        return arg not in self.streamed and self.space.rows.footprint(arg) == 1
 
     @property
     def row_bytes(self) -> int:
@@ -104,7 +111,7 @@ class Operands:
             packing = RowPacking(size, None if is_whole else output)
             # An edge takes a member for each element, which should have some packs too.
             has_room = space.columns.count >= 3 * size * size
-            fits = is_whole or (allow_edges and has_room and space.may_have_edges(output))
+            fits = is_whole or (allow_edges and has_room and space.has_contiguous_rows(output))
             trips = sum(space.accesses(each, packing) * each.size for each in accessed)
             if fits and trips <= tuning.max_row_accesses * sum(sizes):
                 return packing

@@ -41,7 +41,7 @@ class RowSpace:
         if packing.aligner is None:
             width = along.width(packing.size, 0, operand.phase + between.origin)
             return gcd(width, operand.max_width, *_strides(between))
-        if along.step != 1 or along.terms:
+        if not along.is_contiguous:
             return 1
         # Only its distance from the aligner counts.
         other, origins = packing.aligner, self.whole.origins
@@ -61,8 +61,8 @@ class RowSpace:
         count = self.rows.count if self.side_by_side else self.columns.count
         return count % size == 0 and self.width(output, RowPacking(size)) == size
 
-    def may_have_edges(self, output: Operand) -> bool:
-        return not self.side_by_side and self.columns.indexer(output.arg)[1:] == (1, ())
+    def has_contiguous_rows(self, output: Operand) -> bool:
+        return not self.side_by_side and self.columns.indexer(output.arg).is_contiguous
 
     def locator(self, arg: int, packing: RowPacking, row: Indexer | None = None) -> Struct:
         # With edges, packs start anywhere: as if one past a multiple of their size.

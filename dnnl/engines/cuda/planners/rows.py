@@ -60,8 +60,8 @@ def _kernels(operands: Operands, facts: DeviceFacts) -> Iterator[Kernel]:
 
 def _gathers(operands: Operands, tuning: Tuning) -> bool:
     """Whether the output's rows are short, adjoin, and end inside sectors."""
-    output, length = operands.output, operands.job.length
-    if operands.space.side_by_side or operands.space.whole.indexer(output.arg)[1:] != (1, ()):
+    space, output, length = operands.space, operands.output, operands.job.length
+    if not space.has_contiguous_rows(output) or not space.whole.indexer(output.arg).is_contiguous:
         return False
     if output.size < REGISTER_BYTES and operands.packing(tuning, allow_edges=True).aligner:
         return False  # these are short of instructions already

@@ -54,22 +54,24 @@ def _summing_kernel(program: RowProgram, groups: int, facts: DeviceFacts) -> Ker
         (program.expression(term), _partials("Output", operands, arg, packing))
         for arg, term in job.column_sums.items()
     )
+    per_row = sum(not operands.is_shared_by_rows(arg) for arg in operands.held)
     prefetches_late = stride * operands.row_bytes > facts.tuning.max_prefetched_wave
     parameters = Struct(
         "SummingRows",
-        (len(job.column_sums), len(operands.streamed), prefetches_late),
+        (len(job.column_sums), per_row, prefetches_late),
         Index(stride),
         program.to_struct(facts.tuning),
         _sum_list(sums),
     )
     size, partials = ITEM_SIZES[job.arithmetic], groups * job.length
+    crew_sums = block.threads * packing.size if program.rows_at_once > 1 else 0
     return Kernel(
         "summing_rows",
         parameters,
         groups * block.cluster,
         max(space.whole.reach, space.rows.count + 2 * stride, partials),
         f"{program.note()}, summing {' and '.join(map(arg_name, job.column_sums))}",
-        max(program.shared_bytes, block.threads * packing.size * size),
+        max(program.shared_bytes, crew_sums * size),
         block=block,
         temporaries={_partials_key(job, arg): partials * size for arg in job.column_sums},
     )
