@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import DeviceType
 
 import dnnl.torch
 
@@ -73,6 +74,17 @@ def milliseconds(block: Block, x: Tensor, grad: Tensor) -> float:
     return (time.perf_counter() - start) / STEPS * 1000
 
 
+def kernel_milliseconds(block: Block, x: Tensor, grad: Tensor) -> float:
+    """Of a step's kernels alone. A slow host cannot keep a fast GPU busy with so short a step."""
+    activity = torch.profiler.ProfilerActivity.CUDA
+    with torch.profiler.profile(activities=[activity], acc_events=True) as profile:
+        for _ in range(STEPS):
+            step(block, x, grad)
+        torch.cuda.synchronize()
+    kernels = (each for each in profile.events() if each.device_type == DeviceType.CUDA)
+    return sum(each.device_time_total for each in kernels) / STEPS / 1000
+
+
 def compare(dtype: torch.dtype) -> bool:
     """Prints a row for each, and returns whether dnnl is accurate enough."""
     theirs = Block().to(DEVICE, dtype)
@@ -89,7 +101,8 @@ def compare(dtype: torch.dtype) -> bool:
     for name in blocks:
         figures = "".join(f"{error:12.2e}" for error in found[name].tolist())
         median = statistics.median(times[name] for times in rounds)
-        print(f"{str(dtype).removeprefix('torch.'):10}{name:8}{figures}{median:12.3f}")
+        kernels = f"{kernel_milliseconds(blocks[name], x, grad):12.3f}" if ON_GPU else ""
+        print(f"{str(dtype).removeprefix('torch.'):10}{name:8}{figures}{median:12.3f}{kernels}")
     return bool((found["dnnl"] <= MARGIN * found["PyTorch"]).all())
 
 
@@ -97,9 +110,8 @@ def main() -> None:
     torch.manual_seed(0)
     where = torch.cuda.get_device_name() if ON_GPU else "the reference engine, which is slow"
     print(f"{BATCH} x {LENGTH} tokens, {WIDTH} wide, {HEADS} heads, on {where}")
-    print(
-        f"{'error against f64':18}{'output':>12}{'x.grad':>12}{'parameters':>12}{'ms a step':>12}"
-    )
+    columns = ["output", "x.grad", "parameters", "ms a step", *["in kernels"] * ON_GPU]
+    print(f"{'error against f64':18}" + "".join(f"{column:>12}" for column in columns))
     verdicts = [compare(dtype) for dtype in (torch.float32, torch.bfloat16)]
     if not all(verdicts):
         sys.exit(f"dnnl's error is more than {MARGIN} times PyTorch's")

@@ -48,7 +48,7 @@ ROW_PATHS = {
     "softmax of short rows in blocks": (
         softmax(md("2x24x14x14", "bf16", "nChw8c"), 1),
         ON_CHIP,
-        "elements a thread, 32-bit",
+        "elements a thread, 64-bit",
     ),
     "a norm's gradients, side by side": (
         norm_backward(md("40x33", tag="ba"), "CM"),

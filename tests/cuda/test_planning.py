@@ -97,5 +97,5 @@ def test_the_widest_column_sums_fit_in_shared_memory(length):
     with serving(OfflineDevice(facts)) as engine:
         given = engine, "backward", desc, desc, desc, 0, "use_shift"
         pd = dnnl.LayerNormalizationBackward.PrimitiveDesc(*given, diff_scale_shift_data_type="f64")
-    assert "summing_rows" in pd.explain()
+        assert "summing_rows" in pd.explain()
     assert all(kernel.shared_bytes <= facts.shared_bytes for kernel in pd._plan.kernels({}))
