@@ -79,3 +79,4 @@ HOST_MATH(log1p) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
 #define sqrt host_sqrt
 #define tanh host_tanh
 inline float __frsqrt_rn(float x) { return float(1 / sqrt(double(x))); }
+template <class T> T rsqrt(T x) { return 1 / sqrt(x); }

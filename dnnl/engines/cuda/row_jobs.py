@@ -148,7 +148,9 @@ def softmax_backward_job(problem: SoftmaxBackwardProblem) -> RowJob:
 
 
 def _inverse_deviation(program: _Program, problem: NormProblem, variance: Expression) -> Read:
-    return program.let(eltwise("rsqrt", apply("add", variance, problem.epsilon)))
+    # Backward's long-lived blocks wait for this on every row, and exact rounding costs them 8%.
+    function = "quick_rsqrt" if isinstance(problem, NormBackwardProblem) else "rsqrt"
+    return program.let(eltwise(function, apply("add", variance, problem.epsilon)))
 
 
 def _given_statistics(program: _Program, problem: NormProblem) -> tuple[Expression, Read]:

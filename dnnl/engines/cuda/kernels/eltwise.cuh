@@ -38,6 +38,7 @@ struct Rsqrt {
         else return 1 / sqrt(x);
     }
 };
+struct QuickRsqrt { FUNCTION of(M x, M, M) { return rsqrt(x); } };  // within 2 ulps
 struct SqrtDiff { GRADIENT(x) { return dy / (2 * sqrt(x)); } };
 struct SqrtFromDst { GRADIENT(y) { return dy / (2 * y); } };
 
