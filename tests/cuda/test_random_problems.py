@@ -145,19 +145,13 @@ def normalization(draw, dims, like):
     return compare.norm(src, flags, dst, stat, **_attributes(draw, dims, like))
 
 
-# Each with how many of its seeds run outside the sweep.
-MAKERS = {
-    **dict.fromkeys([reorder, total, prelu_forward, prelu_backward, reduction], 10),
-    **dict.fromkeys([binary, concat, softmax, normalization], 2),
-}
-CASES = [
-    pytest.param(maker, seed, marks=[pytest.mark.sweep] * (seed >= quick))
-    for maker, quick in MAKERS.items()
-    for seed in range(400)
-]
+MAKERS = [reorder, total, prelu_forward, prelu_backward, reduction]
+MAKERS += [binary, concat, softmax, normalization]
+SEEDS = [pytest.param(seed, marks=[pytest.mark.sweep] * (seed >= 3)) for seed in range(400)]
 
 
-@pytest.mark.parametrize(("maker", "seed"), CASES)
+@pytest.mark.parametrize("maker", MAKERS)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_implementation_matches_the_reference(request, maker, seed):
     gpu = request.getfixturevalue("small_gpu" if seed % 3 else "gpu")
     draw = Draw(f"{maker.__name__} {seed}")
