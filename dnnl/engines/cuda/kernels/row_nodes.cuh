@@ -43,7 +43,7 @@ DEVICE void for_each_hold(const Holds& holds, Held& held, Visit visit) {
     }
 }
 
-constexpr int LAST_HOLD = 64;
+constexpr int LAST_HOLD = 64;  // more than the inputs and 32 post-ops can bring
 
 template <int FIRST = 0, int STOP = LAST_HOLD, class Holds, class Held, class At>
 DEVICE void load_held(const Holds& holds, Held& held, const At& at) {
@@ -71,6 +71,7 @@ template <int I> struct alignas(8) RowValue {
 
 // A list of steps. This one finds the rows' value I: it folds `term` with F, unless that is
 // Nothing, and then evaluates `value`. It stores the result if there is an `output`.
+// With FORGETS, later steps start again from the packs as they were loaded.
 template <int I, class F, bool FORGETS, class Term, class Value, class Out, class Rest>
 struct alignas(8) Step {
     Term term;
