@@ -180,6 +180,11 @@ def dense_like(
     return describe(layout, data_type or model.data_type)
 
 
+def unblocked_like(model: MemoryDesc, dims: Dims, data_type: DataType) -> MemoryDesc:
+    """A dense descriptor with the axis order of `model`, and no blocks."""
+    return describe(Layout.dense(dims, Tag(layout_of(model).tag.order)), data_type)
+
+
 def resolved(desc: MemoryDesc, model: MemoryDesc) -> MemoryDesc:
     """`desc`, laid out like `model` if its format is `any`."""
     return dense_like(model, desc.dims, desc.data_type) if is_any(desc) else desc

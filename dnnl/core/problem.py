@@ -1,7 +1,7 @@
 """A problem: a valid request for a primitive, with every `any` resolved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from math import prod
 from typing import ClassVar, NamedTuple
@@ -27,6 +27,11 @@ class Summary(NamedTuple):
     prop_kind: str = "undef"
     auxiliary: str = ""
     unused: Mapping[int, MemoryDesc] = {}  # no arguments of the problem, yet oneDNN prints them
+
+
+def src_and_dst_labels(args: Iterable[int]) -> list[tuple[str, int]]:
+    """For a primitive of several sources, which oneDNN labels all alike."""
+    return [("dst" if arg == Arg.DST else "src", arg) for arg in args]
 
 
 def masked_dims(dims: Dims, mask: int) -> Dims:

@@ -13,7 +13,7 @@ from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, dense_like, resolved
 from dnnl.core.primitive import Primitive
 from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import ALL_POST_OPS, Problem, Summary
+from dnnl.core.problem import ALL_POST_OPS, Problem, Summary, src_and_dst_labels
 from dnnl.core.values import as_instance
 from dnnl.primitives import checks
 
@@ -44,7 +44,7 @@ class BinaryProblem(Problem):
         return {**dict(enumerate(self.srcs, Arg.SRC_0.value)), Arg.DST: self.dst}
 
     def summary(self) -> Summary:
-        labels = [("dst" if arg == Arg.DST else "src", arg) for arg in self.own_tensors()]
+        labels = src_and_dst_labels(self.own_tensors())
         return Summary(labels, [src.dims for src in self.srcs], auxiliary=f"alg:{self.algorithm}")
 
 

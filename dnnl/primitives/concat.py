@@ -15,7 +15,7 @@ from dnnl.core.layout import Dims, dims_text
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
 from dnnl.core.primitive import Primitive
 from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import Problem, Summary
+from dnnl.core.problem import Problem, Summary, src_and_dst_labels
 from dnnl.core.values import as_instance
 from dnnl.primitives import checks
 
@@ -45,7 +45,7 @@ class ConcatProblem(Problem):
         return {**dict(enumerate(self.srcs, Arg.MULTIPLE_SRC.value)), Arg.DST: self.dst}
 
     def summary(self) -> Summary:
-        labels = [("dst" if arg == Arg.DST else "src", arg) for arg in self.own_tensors()]
+        labels = src_and_dst_labels(self.own_tensors())
         return Summary(labels, [src.dims for src in self.srcs], auxiliary=f"axis:{self.axis}")
 
 

@@ -14,7 +14,7 @@ from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, dense_like
 from dnnl.core.primitive import Primitive
 from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import Problem, Summary
+from dnnl.core.problem import Problem, Summary, src_and_dst_labels
 from dnnl.core.values import as_float, as_instance, as_tuple, float_bits
 from dnnl.primitives import checks
 
@@ -49,7 +49,7 @@ class SumProblem(Problem):
         return {**dict(enumerate(self.srcs, Arg.MULTIPLE_SRC.value)), Arg.DST: self.dst}
 
     def summary(self) -> Summary:
-        labels = [("dst" if arg == Arg.DST else "src", arg) for arg in self.own_tensors()]
+        labels = src_and_dst_labels(self.own_tensors())
         return Summary(labels, [self.dst.dims])
 
 

@@ -1,7 +1,6 @@
 """The plan of every CUDA implementation: some kernel launches, chosen by alignment."""
 
 import struct
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -96,7 +95,8 @@ class _Sequence:
         self.scratch_size = max((kernel.scratch_size for kernel in kernels), default=0)
         self._counters_size = max((kernel.counters_size for kernel in kernels), default=0)
         self._offsets = {Arg.SCRATCHPAD.value: 0}
-        for arg, size in ChainMap(*(dict(kernel.temporaries) for kernel in kernels)).items():
+        temporaries = {arg: size for each in kernels for arg, size in each.temporaries.items()}
+        for arg, size in temporaries.items():
             self._offsets[arg] = round_up(self.scratch_size, SCRATCH_ALIGNMENT)
             self.scratch_size = self._offsets[arg] + size
 

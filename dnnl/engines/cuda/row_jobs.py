@@ -136,11 +136,8 @@ def softmax_forward_job(problem: SoftmaxForwardProblem) -> RowJob:
 
 
 def softmax_backward_job(problem: SoftmaxBackwardProblem) -> RowJob:
-    program, y, dy = (
-        _Program(problem, problem.axis, Arg.DIFF_DST),
-        Read(Arg.DST),
-        Read(Arg.DIFF_DST),
-    )
+    program = _Program(problem, problem.axis, Arg.DIFF_DST)
+    y, dy = Read(Arg.DST), Read(Arg.DIFF_DST)
     if problem.is_log:
         spread = apply("mul", _exp(y, problem.diff_src.data_type), program.fold("add", dy))
         return program.job(apply("sub", dy, spread))

@@ -34,6 +34,10 @@ class Operand(NamedTuple):
     def size(self) -> int:
         return ITEM_SIZES[self.desc.data_type]
 
+    def loaded_bytes(self, width: int) -> int:
+        """The registers that one access to `width` elements fills."""
+        return max(width * self.size, REGISTER_BYTES)
+
     @property
     def span(self) -> range:
         return layout_of(self.desc).span
@@ -176,7 +180,7 @@ class AxisSpace(Space):
         """The bytes of registers that a pack of a tensor takes while it is in flight."""
         indexer, width = self.indexer(operand.arg), self.width(operand, packing)
         run = indexer.run(*packing) if indexer.step == 0 else width
-        return packing.size // run * max(width * operand.size, REGISTER_BYTES)
+        return packing.size // run * operand.loaded_bytes(width)
 
     def footprint(self, arg: int) -> int:
         """How many different elements of a tensor are walked."""

@@ -14,8 +14,7 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.engine import Engine
 from dnnl.core.enums import Arg
 from dnnl.core.implementation import Implementation, Launch, Plan, Program, Views
-from dnnl.core.layout import Layout
-from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
+from dnnl.core.memory_desc import MemoryDesc, describe, layout_of, unblocked_like
 from dnnl.core.primitive import program_of
 from dnnl.core.workspace import Workspace
 from dnnl.engines.generic.children import in_turn
@@ -31,8 +30,7 @@ class _Parts(Plan):
     def __init__(self, engine: Engine, problem: ConcatProblem) -> None:
         self._problem, self._joined = problem, problem.dst
         if problem.pieces and cuts_blocks(problem.srcs, problem.axis, problem.dst):
-            tag = layout_of(problem.dst).tag._replace(blocks=())
-            self._joined = describe(Layout.dense(problem.dst.dims, tag), problem.dst.data_type)
+            self._joined = unblocked_like(problem.dst, problem.dst.dims, problem.dst.data_type)
             self.scratch_size = self._joined.size
 
         def reorder(src: MemoryDesc, dst: MemoryDesc, is_scaled: bool) -> Reorder.PrimitiveDesc:

@@ -12,10 +12,10 @@ from dnnl.engines.cuda.indexer import ceil_power_of_two
 from dnnl.engines.cuda.jobs import MapJob
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.vector_map import map_kernel
-from dnnl.engines.cuda.spaces import REGISTER_BYTES, Operand, lower
+from dnnl.engines.cuda.spaces import Operand, lower
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Pointer, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, DeviceFacts
-from dnnl.primitives.concat import ConcatProblem
+from dnnl.primitives.concat import ConcatProblem, cuts_blocks
 
 _MAX_INPUTS = 1024  # with a pointer and two sizes each, they stay within a kernel's parameters
 
@@ -44,17 +44,13 @@ def plan_single_pass_concat(problem: ConcatProblem, facts: DeviceFacts) -> Kerne
     rows = prod(dst.dims[dim] // block_sizes[dim] for dim in outer)
     row_length = space.count // rows
     step = row_length // dst.dims[problem.axis]
-    block = block_sizes[problem.axis]
-    require(
-        all(len(each) % block == 0 for each in problem.pieces.values()), "an input cuts a block"
-    )
+    require(not cuts_blocks(problem.srcs, problem.axis, dst), "an input cuts a block")
     job = MapJob(space.tensors, Reduced(), types.pop())
 
     def kernels_for(placement: Placement) -> list[Kernel]:
         output = space.operand(Arg.DST, placement)
         inputs = [Operand(arg, src, placement) for arg, src in srcs.items()]
-        size = inputs[0].size
-        packing = space.packing(output, ACCESS_BYTES // max(size, output.size))
+        packing = space.packing(output, ACCESS_BYTES // max(inputs[0].size, output.size))
         pieces: list[Member] = []
         width = gcd(*packing)
         for operand, piece in zip(inputs, problem.pieces.values(), strict=True):
@@ -64,7 +60,7 @@ def plan_single_pass_concat(problem: ConcatProblem, facts: DeviceFacts) -> Kerne
         spare: Member = [Pointer(Arg.DST), Index(row_length), Index(0)]
         pieces += [spare] * (capacity - len(pieces))
         joined = Struct("Joined", (job.arithmetic, width, capacity), Divisor(row_length), *pieces)
-        registers = packing.size // width * max(width * size, REGISTER_BYTES)
+        registers = packing.size // width * inputs[0].loaded_bytes(width)
         unroll = max(facts.tuning.map_bytes_in_flight // registers, 1)
         kernel = map_kernel(job, space, packing, min(unroll, 4), placement, reduced=joined)
         return [attrs.evolve(kernel, family="concat", note=f"{kernel.note}, loads of {width}")]

@@ -7,8 +7,7 @@ from typing import TypeVar
 import attrs
 
 from dnnl.core.implementation import Declined
-from dnnl.core.layout import Layout
-from dnnl.core.memory_desc import describe, layout_of
+from dnnl.core.memory_desc import unblocked_like
 from dnnl.engines.cuda.expressions import Reduced, inputs_of
 from dnnl.engines.cuda.jobs import MapJob, ReduceJob, Tensors
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
@@ -51,8 +50,7 @@ def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceFacts) -> Kernel
         if (last and step.key in job.tensors) or any(step.key in each for each in reads):
             steps.insert(0, step)
 
-    tag = layout_of(job.tensors[job.source]).tag._replace(blocks=())
-    values = describe(Layout.dense(job.row_dims, tag), job.arithmetic)
+    values = unblocked_like(job.tensors[job.source], job.row_dims, job.arithmetic)
     temporaries = {step.key: values.size for step in steps if step.key not in job.tensors}
     tensors = {**job.tensors, **dict.fromkeys(temporaries, values)}
     plans = [_plan_step(job, tensors, step, facts) for step in steps]

@@ -19,7 +19,7 @@ from dnnl.engines.cuda.kernel_plan import Placement
 from dnnl.engines.cuda.planners.row_space import RowPacking, RowSpace
 from dnnl.engines.cuda.row_jobs import RowJob, Step
 from dnnl.engines.cuda.source import Block
-from dnnl.engines.cuda.spaces import REGISTER_BYTES, Operand
+from dnnl.engines.cuda.spaces import Operand
 from dnnl.engines.cuda.structs import NOTHING, Index, Struct
 from dnnl.engines.cuda.tuning import ACCESS_BYTES, LINE_BYTES, REGISTERS, THREADS, WARP, Tuning
 
@@ -95,8 +95,7 @@ class Operands:
     def held_bytes(self, packing: RowPacking) -> int:
         """The registers that the held inputs take for each pack."""
         return sum(
-            self.space.accesses(each, packing)
-            * max(self.space.width(each, packing) * each.size, REGISTER_BYTES)
+            self.space.accesses(each, packing) * each.loaded_bytes(self.space.width(each, packing))
             for each in map(self.__getitem__, self.held)
         )
 
