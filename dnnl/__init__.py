@@ -7,12 +7,9 @@ and `torch`.
 import importlib as _importlib
 import typing as _typing
 
-from dnnl import engines as _engines
 from dnnl import post_ops
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.cache import cache_info, set_primitive_cache_capacity
 from dnnl.core.data_type import DataType
-from dnnl.core.engine import Engine
 from dnnl.core.enums import Algorithm, Arg, NormalizationFlags, PropKind, ScratchpadMode
 from dnnl.core.errors import (
     DeviceError,
@@ -21,13 +18,11 @@ from dnnl.core.errors import (
     OutOfMemoryError,
     UnimplementedError,
 )
-from dnnl.core.memory import Memory
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.primitive import Primitive
-from dnnl.core.primitive_desc import PrimitiveDesc
-from dnnl.core.stream import Stream
-from dnnl.core.verbose import set_verbose, verbose
 from dnnl.core.version import VERSION as _VERSION
+from dnnl.engines.cuda.backend import CudaBackend as _CudaBackend
+from dnnl.engines.cuda.driver.platform import CudaPlatform as _CudaPlatform
+from dnnl.engines.reference import backend as _reference
 from dnnl.primitives.binary import Binary
 from dnnl.primitives.concat import Concat
 from dnnl.primitives.eltwise import EltwiseBackward, EltwiseForward
@@ -40,6 +35,15 @@ from dnnl.primitives.reduction import Reduction
 from dnnl.primitives.reorder import Reorder
 from dnnl.primitives.softmax import SoftmaxBackward, SoftmaxForward
 from dnnl.primitives.sum import Sum
+from dnnl.runtime.backend import backends as _backends
+from dnnl.runtime.cache import cache_info, set_primitive_cache_capacity
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.engine import register as _register
+from dnnl.runtime.memory import Memory
+from dnnl.runtime.primitive import Primitive
+from dnnl.runtime.primitive_desc import PrimitiveDesc
+from dnnl.runtime.stream import Stream
+from dnnl.runtime.verbose import set_verbose, verbose
 
 __version__ = _VERSION
 __all__ = [
@@ -94,7 +98,9 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_engines.register_all()
+_backends.update(cpu=_reference.ReferenceBackend(), gpu=_CudaBackend())
+_register("cpu", _reference.ReferencePlatform())
+_register("gpu", _CudaPlatform())
 
 # Pickles and tracebacks then name the public path, which stays when private files move.
 for _public in map(globals().get, __all__):

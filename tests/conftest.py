@@ -5,9 +5,9 @@ import attrs
 import pytest
 
 import dnnl
-from dnnl.core.engine import register
+from dnnl.runtime.engine import register
 
-from .host_device import SMALL_FACTS, DevicePlatform, HostDevice
+from .host_device import SMALL_GPU, DevicePlatform, HostDevice
 
 # DNNL_TEST_DEVICE=host tests on the host device even where there is a GPU.
 HAS_GPU = os.environ.get("DNNL_TEST_DEVICE") != "host" and dnnl.Engine.count("gpu") > 0
@@ -35,7 +35,7 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs a real GPU")
-    if item.get_closest_marker("clusters") and new_device().facts.max_cluster == 1:
+    if item.get_closest_marker("clusters") and new_device().properties.max_cluster == 1:
         pytest.skip("needs a GPU with thread block clusters")
 
 
@@ -52,12 +52,15 @@ def serving(*devices):
 def new_device(**changes):
     """The GPU, or else the host device, described to the planners as a small one."""
     if not HAS_GPU:
-        return HostDevice(attrs.evolve(SMALL_FACTS, **changes))
-    from dnnl.engines.cuda.cupy_device import CupyDevice
+        return HostDevice(attrs.evolve(SMALL_GPU, **changes))
+    from dnnl.engines.cuda.driver.cupy_device import CupyDevice
 
     device = CupyDevice(0)
-    own = {"architecture": device.facts.architecture, "max_cluster": device.facts.max_cluster}
-    device.facts = attrs.evolve(SMALL_FACTS, **own | changes)
+    own = {
+        "architecture": device.properties.architecture,
+        "max_cluster": device.properties.max_cluster,
+    }
+    device.properties = attrs.evolve(SMALL_GPU, **own | changes)
     return device
 
 

@@ -4,15 +4,15 @@ import re
 import sys
 import textwrap
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import dnnl
-from dnnl.cli import internals
 from dnnl.cli.drivers.problem import Problem
 from dnnl.cli.errors import UsageError, expected
 from dnnl.cli.parser import runnable_script
 from dnnl.cli.syntax import settings
+from dnnl.engines.cuda import diagnostics
 
+_KNOWN = ", ".join(f"sm_{number}" for number in diagnostics.KNOWN_ARCHITECTURES)
 _USAGE = f"""\
 usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTIONS] PROBLEM ...
 
@@ -21,7 +21,7 @@ Nothing runs. Problems are written as for `dnnl benchdnn`.
   dnnl explain --arch=sm_90 --reduction --alg=mean --stag=axb 8x64x7x7:8x64x1x1
 
   --arch=sm_NN  plan and compile for that GPU, without having one:
-                {internals.KNOWN_ARCHITECTURES}, or any with its multiprocessors
+                {_KNOWN}, or any with its multiprocessors
   --source      print the kernels' CUDA, with the rest as comments"""
 
 
@@ -34,15 +34,19 @@ def explain(args: Sequence[str]) -> int:
         raise expected("one --arch", " ".join(targets))
     wants_source = "--source" in args
     script = runnable_script("explain", [arg for arg in args if arg not in (*targets, "--source")])
-    with internals.offline_gpu(*next(iter(targets.values()))) if targets else nullcontext():
-        engines = {group.first.engine().kind for group in script.groups}
-        if "cpu" in engines and targets:
-            raise UsageError("--arch describes a GPU, and --engine=cpu has none")
-        if "cpu" in engines and wants_source:
-            raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
-        if "cpu" in engines and not all(each.first[settings.ENGINE][0] for each in script.groups):
-            print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
-        failures = [_explain(problem, wants_source) for problem in script].count(False)
+    offline = _offline_gpu(*next(iter(targets.values()))) if targets else None
+
+    def engine_for(problem: Problem) -> dnnl.Engine:
+        return offline if offline and problem[settings.ENGINE][0] != "cpu" else problem.engine()
+
+    engines = {engine_for(group.first).kind for group in script.groups}
+    if "cpu" in engines and targets:
+        raise UsageError("--arch describes a GPU, and --engine=cpu has none")
+    if "cpu" in engines and wants_source:
+        raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
+    if "cpu" in engines and not all(each.first[settings.ENGINE][0] for each in script.groups):
+        print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
+    failures = [_explain(each, engine_for(each), wants_source) for each in script].count(False)
     return int(failures > 0)
 
 
@@ -52,14 +56,22 @@ def _target(arg: str) -> tuple[int, int | None]:
     return int(found[1]), int(found[2]) if found[2] else None
 
 
-def _explain(problem: Problem, wants_source: bool) -> bool:
+def _offline_gpu(architecture: int, multiprocessors: int | None) -> dnnl.Engine:
+    if not multiprocessors and architecture not in diagnostics.KNOWN_ARCHITECTURES:
+        raise UsageError(
+            f"--arch: choose one of {_KNOWN}, or give the number of multiprocessors,"
+            f" as in --arch=sm_{architecture}:64"
+        )
+    return diagnostics.offline_gpu(architecture, multiprocessors)
+
+
+def _explain(problem: Problem, engine: dnnl.Engine, wants_source: bool) -> bool:
     """Returns whether some implementation takes the problem."""
 
     def say(text: str) -> None:
         print(textwrap.indent(text, "// " * wants_source), flush=True)
 
-    engine = problem.engine()
-    device = internals.describe_gpu(engine) if engine.kind == "gpu" else "the reference engine"
+    device = diagnostics.describe_gpu(engine) if engine.kind == "gpu" else "the reference engine"
     say(f"{problem}\non {device}")
     try:
         pd = problem.primitive_desc(engine)
@@ -67,8 +79,8 @@ def _explain(problem: Problem, wants_source: bool) -> bool:
         say(f"{error}\n")
         return False
     say(pd.explain())
-    for source in internals.kernel_sources(pd):
-        used = internals.resources(source, engine)
+    for source in diagnostics.kernel_sources(pd):
+        used = diagnostics.resources(source, engine)
         say(
             f"  kernel {used.kernel}: {used.registers} registers, {used.stack} bytes of stack,"
             f" spills {used.spill_stores} bytes and reloads {used.spill_loads}"

@@ -9,8 +9,8 @@ from contextlib import suppress
 from importlib import metadata
 
 import dnnl
-from dnnl.cli import internals
 from dnnl.cli.errors import expected
+from dnnl.engines.cuda import diagnostics
 
 _USAGE = """\
 usage: dnnl info
@@ -50,7 +50,7 @@ def _engines() -> Rows:
     yield "cpu:0", "the NumPy reference engine"
     for index in range(max(count, 1)):  # asking for the first of none raises the reason
         try:
-            description = internals.describe_gpu(dnnl.Engine("gpu", index))
+            description = diagnostics.describe_gpu(dnnl.Engine("gpu", index))
         except dnnl.Error as error:
             description = str(error)
         yield f"gpu:{index}" if count else "gpu", description
@@ -65,7 +65,7 @@ def _engines() -> Rows:
 def _caches() -> Rows:
     yield "primitive cache", f"capacity {dnnl.cache_info().capacity}"
     try:
-        folder = internals.cache_folder()
+        folder = diagnostics.cache_folder()
         sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home folder

@@ -1,1 +1,1 @@
-"""What every primitive and engine builds on. Nothing here imports from the layers above."""
+"""Values that need no engine: types, layouts, descriptors, attributes and the schema of an op."""

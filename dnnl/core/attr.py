@@ -113,3 +113,8 @@ class PrimitiveAttr:
 
 
 DEFAULT_ATTR = PrimitiveAttr()
+
+
+def child_attr(attr: PrimitiveAttr) -> PrimitiveAttr:
+    """For a primitive within another, which alone talks to the user about scratchpads."""
+    return attrs.evolve(attr, scratchpad_mode="library")

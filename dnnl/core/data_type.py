@@ -6,10 +6,13 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from dnnl.core.enums import NamedEnum
 from dnnl.core.errors import mismatch
 from dnnl.core.values import shown
+
+Array = NDArray[Any]
 
 
 class DataType(NamedEnum):

@@ -157,6 +157,15 @@ class NormalizationFlags(IntFlag, boundary=STRICT):
         return " | ".join(f"NormalizationFlags.{each.name}" for each in list(self) or [self])
 
 
+# As in verbose lines and benchdnn.
+FLAG_LETTERS = {
+    "G": NormalizationFlags.USE_GLOBAL_STATS,
+    "C": NormalizationFlags.USE_SCALE,
+    "H": NormalizationFlags.USE_SHIFT,
+    "M": NormalizationFlags.RMS_NORM,
+}
+
+
 def as_flags(name: str, value: object) -> NormalizationFlags:
     """The flags that `value` is or names, as in "use_scale|use_shift"."""
     members = NormalizationFlags.__members__

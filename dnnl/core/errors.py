@@ -30,6 +30,15 @@ class DeviceError(Error):
     """The GPU, its driver or its compiler is missing or has failed."""
 
 
+class Declined(Exception):
+    """An implementation's reason for leaving a valid problem to the next one."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Declined(reason)
+
+
 def mismatch(name: str, expected: object, given: object) -> InvalidArgumentsError:
     """The usual complaint: what is wrong, what was expected and what was given."""
     return InvalidArgumentsError(f"{name}: expected {expected}, got {given}")

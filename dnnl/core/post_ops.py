@@ -71,10 +71,9 @@ class Eltwise(_Value):
         self.__attrs_init__(algorithm, alpha, beta)
 
 
-def parameters_of(function: Eltwise) -> tuple[float, float]:
-    """alpha and beta, with 0 for one that the algorithm does not use."""
-    alpha, beta = function.alpha, function.beta
-    return 0.0 if alpha is None else alpha, 0.0 if beta is None else beta
+def parameters_of(function: Eltwise) -> tuple[float, ...]:
+    """Those of alpha and beta that the algorithm uses."""
+    return tuple(each for each in (function.alpha, function.beta) if each is not None)
 
 
 def _parameter(algorithm: Algorithm, name: str, value: float | None, used: bool) -> float | None:

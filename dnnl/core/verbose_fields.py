@@ -1,14 +1,13 @@
 """A problem in the fields of oneDNN's verbose template."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.engine import Engine
-from dnnl.core.enums import MAX_INPUTS, Arg
+from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
-from dnnl.core.problem import Problem
+from dnnl.core.op import Op
 
 _ARG_LABELS: dict[int, str] = {
     Arg.SRC: "src0",
@@ -18,31 +17,37 @@ _ARG_LABELS: dict[int, str] = {
 }
 
 
-def problem_fields(
-    problem: Problem, engine: Engine, implementation: str, chosen_layouts: Collection[int]
-) -> str:
-    """From `engine` to `problem_desc`. `chosen_layouts` are the arguments that were `any`."""
-    summary, tensors = problem.summary(), problem.own_tensors()
-    shown = {**tensors, **summary.unused}
-    descs = (_desc(label, shown.get(arg), arg in chosen_layouts) for label, arg in summary.tensors)
-    places = dict.fromkeys(problem.engines(arg, engine)[0].kind for arg in tensors)
+def problem_fields(problem: Op) -> str:
+    """From `prop_kind` to `problem_desc`."""
+    params = (f"{it.label}:{_text(getattr(problem, it.name))}" for it in problem.params if it.label)
+    shapes = (desc for it in problem.tensor_fields if it.is_shape for desc in it.descs(problem))
     return ",".join(
         [
-            "2".join(places),  # "cpu2gpu" for a reorder between them
-            problem.kind,
-            implementation,
-            summary.prop_kind,
-            " ".join(descs),
+            problem.prop_kind,
+            " ".join(_descs(problem)),
             " ".join(_attributes(problem.attr)),
-            summary.auxiliary,
-            ":".join(map(dims_text, summary.dims)),
+            " ".join(params),
+            ":".join(dims_text(desc.dims) for desc in shapes),
         ]
     )
 
 
-def _desc(label: str, desc: MemoryDesc | None, was_any: bool) -> str:
-    if desc is None:
-        return f"{label}:undef::undef:::"
+def _text(value: object) -> str:
+    if isinstance(value, NormalizationFlags):
+        return "".join(letter for letter, flag in FLAG_LETTERS.items() if flag in value)
+    return f"{value or 0:g}" if isinstance(value, float | None) else str(value)
+
+
+def _descs(problem: Op) -> Iterator[str]:
+    for field in (each for each in problem.tensor_fields if each.label):
+        if not (descs := field.descs(problem)) and field.is_always_logged:
+            yield f"{field.label}:undef::undef:::"
+        for desc in descs:
+            if not field.unless_like or desc != getattr(problem, field.unless_like):
+                yield _desc(field.label, desc, field.was_any(problem))
+
+
+def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:
     layout = layout_of(desc)
     properties = "a" * was_any + "p" * (desc.padded_dims != desc.dims) + "0" * bool(desc.offset)
     strides = "" if follows_its_tag(layout) else dims_text(layout.strides)

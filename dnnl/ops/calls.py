@@ -11,11 +11,11 @@ import numpy as np
 from dnnl import Arg, Engine, InvalidArgumentsError, Memory, MemoryDesc
 from dnnl.core.enums import arg_name
 from dnnl.core.overlap import overlaps_itself
-from dnnl.core.shortcuts import Shortcuts, announce, unannounced, verbose_settings
-from dnnl.core.untraced import untraced
 from dnnl.ops.libraries import Library, Signer, library_of
 from dnnl.ops.requests import Operand, Operation, Plan, Request
 from dnnl.ops.scalars import is_number, number_operand, number_placer
+from dnnl.runtime.call_cache import CallCache, announce, unannounced, verbose_settings
+from dnnl.runtime.untraced import untraced
 
 _signers: dict[type, Signer] = {}
 _ARG_NAME = re.compile(r"(Arg\.post_op\(\d+\) \| )?Arg\.\w+( \+ \d+)?")
@@ -67,7 +67,7 @@ class _Call:
             self.views.append((arg, library.viewer(desc, engine)))
 
 
-_calls: Shortcuts[_Call] = Shortcuts()
+_calls: CallCache[_Call] = CallCache()
 _known = _calls.entries
 
 

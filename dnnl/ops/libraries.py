@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from dnnl import DataType, Engine, InvalidArgumentsError, Memory, MemoryDesc, Stream
-from dnnl.core.engine import backend_of
-from dnnl.core.host import Array
+from dnnl.core.data_type import Array
 from dnnl.ops.requests import Shape
+from dnnl.runtime.engine import device_of
 
 Signer = Callable[[Any], Hashable]
 
@@ -120,7 +120,7 @@ class _CuPy(Library):
         return filled
 
     def temporary(self, array: Any) -> Any:
-        backend = backend_of(Engine("gpu", array.data.device_id))
+        backend = device_of(Engine("gpu", array.data.device_id))
         if backend.is_capturing(backend.current_stream()):
             self._captured.append(array)
         return array

@@ -1,89 +1,88 @@
 """Eltwise: a function of each element, and its gradient."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 
-import attrs
 import numpy as np
 
-from dnnl.core import post_ops, primitive_desc
+from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, DataType
-from dnnl.core.engine import Engine
 from dnnl.core.enums import Algorithm, Arg, PropKind, forward_function
+from dnnl.core.fields import (
+    Condition,
+    algorithm_of,
+    descriptor,
+    direction,
+    input,
+    output,
+    param,
+    same,
+)
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.primitive import Primitive
-from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import ALL_POST_OPS, Problem, Summary
-from dnnl.core.values import as_instance
-from dnnl.primitives import checks
+from dnnl.core.op import ALL_POST_OPS, Op
+from dnnl.runtime import primitive_desc
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.primitive import Primitive
+
+_FROM_DST = Condition("with a `use_dst_for_bwd` algorithm", lambda it: it.reads_dst)
+_FROM_SRC = Condition("with any other algorithm", lambda it: not it.reads_dst)
 
 
-def _auxiliary(function: post_ops.Eltwise) -> str:
-    return f"alg:{function.algorithm} alpha:{function.alpha or 0:g} beta:{function.beta or 0:g}"
+class EltwiseOp(Op):
+    algorithm = algorithm_of("eltwise")
+    alpha = param(float, lambda _, __, problem: problem.function.alpha, "alpha")
+    beta = param(float, lambda _, __, problem: problem.function.beta, "beta")
+
+    @cached_property
+    def function(self) -> post_ops.Eltwise:
+        return post_ops.Eltwise(self.algorithm, self.given["alpha"], self.given["beta"])
 
 
-@attrs.frozen(cache_hash=True)
-class EltwiseForwardProblem(Problem):
-    kind = "eltwise"
-    takes_post_ops = ALL_POST_OPS
-
-    prop_kind: PropKind
-    function: post_ops.Eltwise
-    src: MemoryDesc
-    dst: MemoryDesc
-
-    def may_overwrite(self, output: int, source: int) -> bool:
-        return source == Arg.SRC
-
-    def own_tensors(self) -> dict[int, MemoryDesc]:
-        return {Arg.SRC: self.src, Arg.DST: self.dst}
-
-    def summary(self) -> Summary:
-        labels: list[tuple[str, int]] = [("data", Arg.SRC)]
-        if self.dst != self.src:  # which oneDNN does not allow, and so has no label for
-            labels.append(("dst", Arg.DST))
-        return Summary(labels, [self.src.dims], self.prop_kind, _auxiliary(self.function))
+class EltwiseForwardOp(EltwiseOp, kind="eltwise"):
+    prop_kind = direction("forward")
+    src = input(Arg.SRC, "data", is_shape=True, cli="")
+    dst = output(
+        Arg.DST,
+        "dst",
+        dims=same("src"),
+        any_like="src",
+        in_place=("src",),
+        post_ops=ALL_POST_OPS,
+        unless_like="src",
+        cli="",
+    )
 
 
-@attrs.frozen(cache_hash=True)
-class EltwiseBackwardProblem(Problem):
-    kind = "eltwise"
+class EltwiseBackwardOp(EltwiseOp, kind="eltwise"):
+    prop_kind = PropKind.backward_data
+    data = descriptor("data", is_shape=True, cli="")
+    src = input(Arg.SRC, desc="data", when=[_FROM_SRC])
+    dst = input(Arg.DST, desc="data", when=[_FROM_DST])
+    diff_src = output(
+        Arg.DIFF_SRC, "diff", dims=same("data"), any_like="diff_dst", in_place=("diff_dst",), cli=""
+    )
+    diff_dst = input(
+        Arg.DIFF_DST, "diff_dst", dims=same("data"), any_like="data", unless_like="diff_src", cli=""
+    )
 
-    function: post_ops.Eltwise
-    data: MemoryDesc
-    diff_src: MemoryDesc
-    diff_dst: MemoryDesc
+    @property
+    def reads_dst(self) -> bool:
+        return self.algorithm.endswith("_use_dst_for_bwd")
 
     @property
     def data_arg(self) -> Arg:
-        return Arg.DST if self.function.algorithm.endswith("_use_dst_for_bwd") else Arg.SRC
+        return Arg.DST if self.reads_dst else Arg.SRC
 
     @property
-    def parameters(self) -> tuple[float, float]:
-        """alpha and beta. A clip's are rounded, so that a clipped value equals its bound."""
-        alpha, beta = post_ops.parameters_of(self.function)
-        if not forward_function(self.function.algorithm).startswith("clip"):
-            return alpha, beta
-        is_stored = self.data_arg == Arg.DST and self.data.data_type not in INTEGERS
+    def parameters(self) -> tuple[float, ...]:
+        """Those that it uses. A clip's are rounded, so that a clipped value equals its bound."""
+        given = post_ops.parameters_of(self.function)
+        if not forward_function(self.algorithm).startswith("clip"):
+            return given
+        is_stored = self.reads_dst and self.data.data_type not in INTEGERS
         data_type = self.data.data_type if is_stored else self.float_arithmetic
-        return _rounded(alpha, data_type), _rounded(beta, data_type)
-
-    @cached_property
-    def outputs(self) -> tuple[int, ...]:
-        return (Arg.DIFF_SRC,)
-
-    def may_overwrite(self, output: int, source: int) -> bool:
-        return source == Arg.DIFF_DST
-
-    def own_tensors(self) -> dict[int, MemoryDesc]:
-        return {self.data_arg: self.data, Arg.DIFF_DST: self.diff_dst, Arg.DIFF_SRC: self.diff_src}
-
-    def summary(self) -> Summary:
-        labels: list[tuple[str, int]] = [("data", self.data_arg), ("diff", Arg.DIFF_SRC)]
-        if self.diff_dst != self.diff_src:
-            labels.append(("diff_dst", Arg.DIFF_DST))
-        return Summary(labels, [self.data.dims], PropKind.backward_data, _auxiliary(self.function))
+        return tuple(_rounded(bound, data_type) for bound in given)
 
 
 def _rounded(value: float, data_type: DataType) -> float:
@@ -92,55 +91,13 @@ def _rounded(value: float, data_type: DataType) -> float:
     return nearest if math.isfinite(nearest) else value
 
 
-def _check_forward(
-    engine: Engine,
-    prop_kind: PropKind | str,
-    given_function: tuple[Algorithm | str, float | None, float | None],
-    src: MemoryDesc,
-    dst_desc: MemoryDesc,
-    attr: PrimitiveAttr,
-) -> Request:
-    as_instance("engine", engine, Engine)
-    prop_kind = checks.direction(prop_kind, "forward")
-    function = post_ops.Eltwise(*given_function)
-    checks.definite("src_desc", src)
-    dst = checks.output("dst_desc", checks.same_dims("dst_desc", dst_desc, "src_desc", src))
-    attr = checks.with_checked_post_ops(attr, dst)
-    return Request(
-        engine,
-        EltwiseForwardProblem(attr, prop_kind, function, src, dst),
-        (engine, prop_kind, function.algorithm, src, dst_desc, function.alpha, function.beta),
-        checks.any_among({Arg.DST: dst_desc}),
-    )
-
-
-def _check_backward(
-    engine: Engine,
-    given_function: tuple[Algorithm | str, float | None, float | None],
-    descs: tuple[MemoryDesc, MemoryDesc, MemoryDesc],
-    hint: object,
-    attr: PrimitiveAttr,
-) -> Request:
-    as_instance("engine", engine, Engine)
-    checks.hint(hint, EltwiseForward.PrimitiveDesc)
-    function = post_ops.Eltwise(*given_function)
-    diff_src_desc, diff_dst_desc, data = descs
-    diff_src, diff_dst = checks.gradients(diff_src_desc, diff_dst_desc, "data_desc", data)
-    return Request(
-        engine,
-        EltwiseBackwardProblem(attr, function, data, diff_src, diff_dst),
-        (engine, function.algorithm, *descs, function.alpha, function.beta),
-        checks.any_among({Arg.DIFF_SRC: diff_src_desc, Arg.DIFF_DST: diff_dst_desc}),
-    )
-
-
 class EltwiseForward(Primitive):
     """Computes Arg.DST from Arg.SRC, then applies the post-ops. It may run in place."""
 
     class PrimitiveDesc(primitive_desc.PrimitiveDesc):
         """`alpha` and `beta` are required where the algorithm uses them, except relu's alpha."""
 
-        _kind = EltwiseForwardProblem.kind
+        _op = EltwiseForwardOp
 
         def __init__(
             self,
@@ -155,9 +112,7 @@ class EltwiseForward(Primitive):
             attr: PrimitiveAttr | None = None,
             impl: str | None = None,
         ) -> None:
-            function = algorithm, alpha, beta
-            check = partial(_check_forward, engine, prop_kind, function, src_desc, dst_desc)
-            self._create(check, attr, impl)
+            self._create(locals())
 
 
 class EltwiseBackward(Primitive):
@@ -169,7 +124,8 @@ class EltwiseBackward(Primitive):
     class PrimitiveDesc(primitive_desc.PrimitiveDesc):
         """`data_desc` describes src or dst, whichever the algorithm takes."""
 
-        _kind = EltwiseBackwardProblem.kind
+        _op = EltwiseBackwardOp
+        _hint = EltwiseForward.PrimitiveDesc
 
         def __init__(
             self,
@@ -185,6 +141,4 @@ class EltwiseBackward(Primitive):
             attr: PrimitiveAttr | None = None,
             impl: str | None = None,
         ) -> None:
-            descs = diff_src_desc, diff_dst_desc, data_desc
-            check = partial(_check_backward, engine, (algorithm, alpha, beta), descs, hint_fwd_pd)
-            self._create(check, attr, impl)
+            self._create(locals())

@@ -1,33 +1,43 @@
 """Reorder: dst = (src_scale * (src - src_zero_point) + sum post-op) / dst_scale + dst_zero_point"""
 
-from functools import partial
-
-import attrs
-
-from dnnl.core import post_ops, primitive_desc
-from dnnl.core.attr import PrimitiveAttr
+from dnnl.core import post_ops
+from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import INTEGERS
-from dnnl.core.engine import Engine
-from dnnl.core.enums import Arg, arg_name
-from dnnl.core.errors import mismatch
+from dnnl.core.enums import Arg
+from dnnl.core.fields import input, output, param, same
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.primitive import Primitive
-from dnnl.core.primitive_desc import Request
-from dnnl.core.problem import Problem, Summary
+from dnnl.core.op import Op
 from dnnl.core.values import as_instance
-from dnnl.primitives import checks
+from dnnl.runtime import primitive_desc
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.primitive import Primitive
+
+_QUANTIZED = {"scales": "any", "zero_points": "any"}
 
 
-@attrs.frozen(cache_hash=True)
-class ReorderProblem(Problem):
-    kind = "reorder"
-    takes_post_ops = (post_ops.Sum,)
-    takes_quantization = (Arg.SRC, Arg.DST)
+def _engine(name: str, value: object, _: object) -> Engine:
+    return as_instance(name, value, Engine)
 
-    src_engine: Engine
-    src: MemoryDesc
-    dst_engine: Engine
-    dst: MemoryDesc
+
+class ReorderOp(Op, kind="reorder"):
+    src_engine = param(Engine, _engine)
+    dst_engine = param(Engine, _engine)
+    src = input(Arg.SRC, "src", engine="src_engine", is_shape=True, cli="s", **_QUANTIZED)
+    dst = output(
+        Arg.DST,
+        "dst",
+        dims=same("src"),
+        engine="dst_engine",
+        post_ops=(post_ops.Sum,),
+        cli="d",
+        **_QUANTIZED,
+    )
+
+    @classmethod
+    def on(
+        cls, engine: Engine, src: MemoryDesc, dst: MemoryDesc, attr: PrimitiveAttr = DEFAULT_ATTR
+    ) -> "ReorderOp":
+        return cls(attr, src_engine=engine, src_desc=src, dst_engine=engine, dst_desc=dst)
 
     @property
     def only_converts(self) -> bool:
@@ -40,47 +50,11 @@ class ReorderProblem(Problem):
         integers = {self.src.data_type, self.dst.data_type} <= INTEGERS
         return integers and not self.attr.post_ops and not self.attr.scales_masks
 
-    def own_tensors(self) -> dict[int, MemoryDesc]:
-        return {Arg.SRC: self.src, Arg.DST: self.dst}
-
-    def summary(self) -> Summary:
-        return Summary([("src", Arg.SRC), ("dst", Arg.DST)], [self.src.dims])
-
-    def engines(self, arg: int, engine: Engine) -> tuple[Engine, ...]:
-        fixed = {Arg.SRC.value: self.src_engine, Arg.DST.value: self.dst_engine}
-        if arg in fixed or arg == Arg.SCRATCHPAD:
-            return (fixed.get(arg, engine),)
-        return self.stream_engines(engine)
-
-    def stream_engines(self, engine: Engine) -> tuple[Engine, ...]:
-        return tuple(dict.fromkeys((self.src_engine, self.dst_engine)))
-
     def unsupported_attribute(self) -> str | None:
-        reason = Problem.unsupported_attribute(self)
+        reason = super().unsupported_attribute()
         if reason is None and len(self.attr.post_ops) > 1:
             return "unsupported post-ops: reorder takes at most one sum"
         return reason
-
-
-def _check(
-    src_engine: Engine, src: MemoryDesc, dst_engine: Engine, dst: MemoryDesc, attr: PrimitiveAttr
-) -> Request:
-    as_instance("src_engine", src_engine, Engine)
-    as_instance("dst_engine", dst_engine, Engine)
-    checks.definite("src_desc", src)
-    checks.same_dims("dst_desc", checks.definite("dst_desc", dst), "src_desc", src)
-    checks.output("dst_desc", dst)
-    for arg, desc in ((Arg.SRC, src), (Arg.DST, dst)):
-        if arg in attr.scales_masks:
-            checks.mask_fits(f"scales of {arg_name(arg)}", attr.scales_masks[arg], desc)
-        if arg in attr.zero_points_masks:
-            name = f"zero points of {arg_name(arg)}"
-            checks.mask_fits(name, attr.zero_points_masks[arg], desc)
-            if desc.data_type not in INTEGERS:
-                raise mismatch(name, "an integer tensor", desc.data_type)
-    engine = src_engine if dst_engine.kind == "cpu" else dst_engine
-    problem = ReorderProblem(attr, src_engine, src, dst_engine, dst)
-    return Request(engine, problem, (src_engine, src, dst_engine, dst))
 
 
 class Reorder(Primitive):
@@ -89,7 +63,7 @@ class Reorder(Primitive):
     class PrimitiveDesc(primitive_desc.PrimitiveDesc):
         """Takes scales and zero points for SRC and DST, with any mask, and one sum post-op."""
 
-        _kind = ReorderProblem.kind
+        _op = ReorderOp
 
         def __init__(
             self,
@@ -101,4 +75,4 @@ class Reorder(Primitive):
             attr: PrimitiveAttr | None = None,
             impl: str | None = None,
         ) -> None:
-            self._create(partial(_check, src_engine, src_desc, dst_engine, dst_desc), attr, impl)
+            self._create(locals())

@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 import dnnl
-from dnnl.cli import internals
-from dnnl.engines.cuda.compiler import compile_source
+from dnnl.engines.cuda import diagnostics
+from dnnl.engines.cuda.driver.compiler import compile_source
 
 
 @pytest.fixture
@@ -46,15 +46,14 @@ def test_spills_are_read_from_the_compiler():
         for (int i = 0; i < 64; ++i) held[i] = x[i];
         for (int i = 0; i < 64; ++i) x[i] = held[63 - i];
     }"""
-    with internals.offline_gpu(90, None):
-        used = internals.resources(source, dnnl.Engine("gpu"))
+    used = diagnostics.resources(source, diagnostics.offline_gpu(90))
     assert (used.kernel, used.registers) == ("dnnl_crowded", 32)
     assert min(used.stack, used.spill_stores, used.spill_loads) >= 32 * 4
 
 
 def test_the_absent_gpu_runs_nothing():
-    with internals.offline_gpu(90, None), pytest.raises(dnnl.DeviceError, match="runs nothing"):
-        dnnl.Memory(dnnl.MemoryDesc((2,), "f32"), dnnl.Engine("gpu"))
+    with pytest.raises(dnnl.DeviceError, match="runs nothing"):
+        dnnl.Memory(dnnl.MemoryDesc((2,), "f32"), diagnostics.offline_gpu(90))
 
 
 def test_a_refused_problem_gives_its_reasons_and_the_next_one_follows(explain):

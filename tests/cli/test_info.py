@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import dnnl
-from dnnl.engines.cuda.disk_cache import DiskCache, content_key
+from dnnl.engines.cuda.driver.disk_cache import DiskCache, content_key
 
 
 def rows(outcome):

@@ -5,7 +5,7 @@ import pytest
 
 import dnnl
 from dnnl import Engine, InvalidArgumentsError, Stream
-from dnnl.core import engine as registry
+from dnnl.runtime import engine as registry
 
 
 class Unusable:

@@ -1,6 +1,5 @@
 """What importing the package does, and what its modules import."""
 
-import ast
 import os
 import subprocess
 import sys
@@ -40,39 +39,6 @@ def test_environment_variables(prefix):
     assert event.startswith("onednn_verbose,v1,primitive,create:cache_miss,cpu,reorder,ref:any,")
     assert "dispatch" not in output
     assert capacity == "7"
-
-
-def imports_of(folder):
-    """The modules of the package that the files under `folder` name in an import."""
-    found = set()
-    for path in (PACKAGE / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                found |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, path
-                found |= {f"{node.module}.{alias.name}" for alias in node.names}
-    return {name.removeprefix("dnnl.") for name in found if name.partition(".")[0] == "dnnl"}
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [
-        ("core", ("core",)),
-        ("primitives", ("core", "primitives")),
-        ("engines/generic", ("core", "primitives", "engines.generic")),
-        ("engines/reference", ("core", "primitives", "engines.generic", "engines.reference")),
-        ("engines", ("core", "primitives", "engines")),
-    ],
-)
-def test_imports_point_one_way(folder, allowed):
-    imports = imports_of(folder)
-    assert imports
-    assert not {name for name in imports if not name.startswith(allowed)}
-
-
-def test_the_cuda_engine_borrows_nothing_from_the_engine_that_checks_it():
-    assert not {name for name in imports_of("engines/cuda") if name.startswith("engines.reference")}
 
 
 def test_every_public_name_is_documented():

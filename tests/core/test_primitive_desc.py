@@ -8,9 +8,10 @@ import pytest
 
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr, UnimplementedError
-from dnnl.core.engine import backend_of
-from dnnl.core.implementation import Declined, Implementation
+from dnnl.core.errors import Declined
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
+from dnnl.runtime.backend import backends
+from dnnl.runtime.implementation import Implementation
 from tests.core.examples import (
     CONDITION,
     EVERY_KIND,
@@ -43,10 +44,10 @@ STATISTICS = dict.fromkeys(["mean", "variance"], MemoryDesc((2,), "f32"))
 def longer_list(cpu, monkeypatch):
     """Surrounds the reference engine's implementation with one that declines and a twin."""
 
-    def decline(problem):
+    def decline(problem, engine):
         raise Declined("too plain, by far")
 
-    backend = backend_of(cpu)
+    backend = backends[cpu.kind]
     original = backend.implementations
 
     def implementations(problem):

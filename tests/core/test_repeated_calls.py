@@ -9,7 +9,7 @@ import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc
-from dnnl.core.engine import backend_of
+from dnnl.runtime.engine import device_of
 
 
 def column_sum(engine, rows, columns):
@@ -71,7 +71,7 @@ def test_a_tensor_that_was_changed_in_place_is_checked_again(cpu):
 
 @pytest.mark.parametrize(("flags", "count"), [("nvtx", 2), ("nvtx,filter=sum", 0), ("error", 0)])
 def test_each_execution_is_a_named_range_when_asked(gpu, monkeypatch, capsys, flags, count):
-    device, names = backend_of(gpu).device, []
+    device, names = device_of(gpu), []
     real = device.named_range
 
     @contextmanager

@@ -8,8 +8,8 @@ import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr, Stream
-from dnnl.core import verbose
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
+from dnnl.runtime import verbose
 from tests.core.examples import (
     EVERY_KIND,
     MD,
@@ -195,7 +195,7 @@ def test_a_check_line_gives_the_complaint_and_where_it_was_made(cpu):
     ((operation, kind, complaint, origin),) = events
     assert (operation, kind) == ("create:check", "reorder")
     assert complaint == "dst_desc: expected the dims of src_desc; 2x3; got 3x2"
-    assert re.fullmatch(r"dnnl/primitives/\w+\.py:\d+", origin)
+    assert re.fullmatch(r"dnnl/core/fields\.py:\d+", origin)
 
 
 def test_dispatch_lines_give_each_verdict_whether_cached_or_not(cpu):

@@ -10,9 +10,9 @@ import numpy as np
 import dnnl
 from dnnl import Arg, MemoryDesc
 from dnnl.core.data_type import INTEGERS, NUMPY_TYPES
-from dnnl.core.engine import backend_of
-from dnnl.core.memory import view_of
 from dnnl.engines.reference.tensor import Tensor, whole
+from dnnl.runtime.engine import device_of
+from dnnl.runtime.memory import view_of
 
 TYPES = list(dnnl.DataType)
 # Relative error allowed where arithmetic is inexact: the maths functions are good to a few
@@ -197,11 +197,11 @@ def check(gpu, case, shifts=None, aliases=None, only=None, seed=0):
     for pd in accepted:
         plan = pd.explain()
         for backwards in (False, True):  # a second run also finds counters that were not reset
-            backend_of(gpu).device.backwards = backwards
+            device_of(gpu).backwards = backwards
             results = run(case, pd, gpu, buffers, shifts, aliases or {})
             for arg, desc in arguments.items():
                 where = f"argument {arg}, shifted by {shifts.get(arg)}, of {plan}"
-                if arg in (*pd._request.problem.outputs, *(aliases or {}).values()):
+                if arg in (*pd._problem.outputs, *(aliases or {}).values()):
                     _compare(case, reference, desc, results[arg], expected[arg].copy(), where)
                 else:
                     assert np.array_equal(results[arg], buffers[arg]), f"changed input {where}"
@@ -226,7 +226,7 @@ def _compare(case, reference, desc, result, expected, where):
 
 
 def _tolerance(want, data_type, reference, cancels):
-    arithmetic = NUMPY_TYPES[reference._request.problem.float_arithmetic]
+    arithmetic = NUMPY_TYPES[reference._problem.float_arithmetic]
     error = INEXACT_ULPS * np.finfo(arithmetic).eps * np.maximum(np.abs(want), cancels)
     if data_type in INTEGERS:
         return error + 1  # a result on a tie may round either way

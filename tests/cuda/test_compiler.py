@@ -8,9 +8,9 @@ from importlib import resources
 import pytest
 
 import dnnl
-from dnnl.engines.cuda import compiler
+from dnnl.engines.cuda.driver import compiler
+from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.kernel_plan import KernelPlan
-from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflineDevice
 
 from ..conftest import serving
 from .compare import eltwise, md
@@ -86,7 +86,7 @@ def test_those_kernels_use_every_header(small_gpu):
 def test_threads_may_race_to_the_first_compile():
     program = """
 from concurrent.futures import ThreadPoolExecutor
-from dnnl.engines.cuda import compiler
+from dnnl.engines.cuda.driver import compiler
 compile_one = lambda i: compiler.compile_source(f"__global__ void kernel{i}() {{}}", 90)
 assert len(set(ThreadPoolExecutor(8).map(compile_one, range(8)))) == 8
 """

@@ -5,7 +5,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from dnnl.engines.cuda import cupy_device
+from dnnl.engines.cuda.driver import cupy_device
 
 OWN, OTHER, STREAM = 1, 0, 0x7000
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dnnl.engines.cuda.disk_cache import DiskCache, cache_folder, content_key
+from dnnl.engines.cuda.driver.disk_cache import DiskCache, cache_folder, content_key
 
 KEY, OTHER = content_key("a"), content_key("b")
 

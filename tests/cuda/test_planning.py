@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dnnl
+from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.indexer import Indexer
-from dnnl.engines.cuda.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.structs import Divisor, Image, Struct
-from dnnl.engines.cuda.tuning import DeviceFacts
+from dnnl.engines.cuda.tuning import DeviceProperties
 
 from ..conftest import serving
 from ..host_device import HostDevice
@@ -22,7 +22,7 @@ seeded = settings(derandomize=True, database=None, deadline=None)
 
 @pytest.fixture
 def h100():
-    with serving(HostDevice(DeviceFacts("H100", 90, 132))) as engine:
+    with serving(HostDevice(DeviceProperties("H100", 90, 132))) as engine:
         yield engine
 
 

@@ -12,18 +12,16 @@ from functools import partial
 import numpy as np
 
 import dnnl
-from dnnl.core.backend import Allocation, Platform
-from dnnl.core.cache import count_compilation
-from dnnl.core.host import logical_array
-from dnnl.engines.cuda.backend import CudaBackend
-from dnnl.engines.cuda.device import Device
-from dnnl.engines.cuda.tuning import DeviceFacts, Tuning
+from dnnl.engines.cuda.driver.device import CudaDevice
+from dnnl.engines.cuda.tuning import DeviceProperties, Tuning
+from dnnl.runtime.cache import count_compilation
+from dnnl.runtime.device import Allocation, Platform
 
 from . import build
 
 MEMORY_SIZE = 4 << 30
 # Small, so that small inputs reach the split, multi-level, overhanging and 64-bit paths.
-SMALL_FACTS = DeviceFacts(
+SMALL_GPU = DeviceProperties(
     "host",
     architecture=90,
     multiprocessors=3,
@@ -45,14 +43,14 @@ class _Block:
         weakref.finalize(self, build.runtime().host_free, self.address, size).atexit = False
 
 
-class HostDevice(Device):
+class HostDevice(CudaDevice):
     """Work is done when a launch returns, so streams mean nothing.
 
     Each launch runs its threads in the opposite order to the last, and its blocks shuffled.
     """
 
-    def __init__(self, facts=SMALL_FACTS):
-        self.facts = facts
+    def __init__(self, properties=SMALL_GPU):
+        self.properties = properties
         self.backwards = False
         self._random = np.random.default_rng(0)
 
@@ -65,7 +63,10 @@ class HostDevice(Device):
         return lambda *launch: partial(self._launch, function, entry_point, *launch)
 
     def _launch(self, function, name, blocks, threads, shared_bytes, image, stream):
-        if not 0 < blocks <= self.facts.max_blocks or shared_bytes > self.facts.shared_bytes:
+        if (
+            not 0 < blocks <= self.properties.max_blocks
+            or shared_bytes > self.properties.shared_bytes
+        ):
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
         parameters = np.frombuffer(image, np.uint64).copy()
         with _lock:
@@ -86,25 +87,13 @@ class HostDevice(Device):
     def transfer(self, dst, src, size, stream):
         ctypes.memmove(dst, src, size)
 
-    def allocate(self, size, stream, zeroed):
+    def allocate(self, size, stream, *, zeroed=False):
         block = _Block(size)
         ctypes.memset(block.address, 0 if zeroed else 0xFF, size)
         return Allocation(block.address, block)
 
     def export(self, view):
-        return logical_array(view)
-
-    def current_stream(self):
-        return 0
-
-    def is_capturing(self, stream):
-        return False
-
-    def order(self, first, then):
-        pass
-
-    def synchronize(self, stream):
-        pass
+        return view.logical_array()
 
 
 class DevicePlatform(Platform):
@@ -116,8 +105,5 @@ class DevicePlatform(Platform):
     def count(self):
         return len(self._devices)
 
-    def has_hardware(self):
-        return True
-
-    def open(self, engine):
-        return CudaBackend(engine, self._devices[engine.index])
+    def open(self, index):
+        return self._devices[index]

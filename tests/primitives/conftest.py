@@ -7,7 +7,7 @@ from dnnl.engines.reference import tensor
 def boxes(request, monkeypatch):
     """Runs a test again with boxes so small that the reference engine cuts every tensor."""
     if request.param:
-        monkeypatch.setattr(tensor, "BOX_ELEMENTS", request.param)
+        monkeypatch.setattr(tensor, "CHUNK_ELEMENTS", request.param)
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr
 from dnnl import NormalizationFlags as Flags
-from dnnl.engines.reference.tensor import BOX_ELEMENTS
+from dnnl.engines.reference.tensor import CHUNK_ELEMENTS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.helpers import assert_same, desc, seeded, whole_numbers
 from tests.primitives import formulas
@@ -189,7 +189,7 @@ def test_f64_keeps_its_precision(real_engine):
 
 
 def test_rows_longer_than_a_box(real_engine):
-    signs = np.repeat([[-1, 1]], BOX_ELEMENTS // 2 + 3, 1)
+    signs = np.repeat([[-1, 1]], CHUNK_ELEMENTS // 2 + 3, 1)
     result = layer_norm(real_engine, 2 * signs + 5, eps=0)
     assert_close(result[Arg.DST], signs, STEPS)
     assert_close([result[Arg.MEAN], result[Arg.VARIANCE]], [[5], [4]], STEPS)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dnnl import Arg, PrimitiveAttr
-from dnnl.engines.reference.tensor import BOX_ELEMENTS
+from dnnl.engines.reference.tensor import CHUNK_ELEMENTS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.helpers import assert_same, desc, whole_numbers
 from tests.primitives import formulas
@@ -132,7 +132,7 @@ def test_the_total_is_not_kept_in_a_narrow_type(real_engine):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_rows_longer_than_a_box(real_engine, axis):
-    length = BOX_ELEMENTS + 5
+    length = CHUNK_ELEMENTS + 5
     x = np.zeros((2, length))
     x[0, -1] = x[1, 0] = 12
     total = length - 1 + np.exp(12)

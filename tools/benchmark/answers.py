@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 
 from dnnl import Arg
-from dnnl.primitives.binary import BinaryProblem
-from dnnl.primitives.concat import ConcatProblem
-from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
-from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
-from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
+from dnnl.primitives.binary import BinaryOp
+from dnnl.primitives.concat import ConcatOp
+from dnnl.primitives.eltwise import EltwiseBackwardOp, EltwiseForwardOp
+from dnnl.primitives.layer_normalization import NormBackwardOp, NormForwardOp
+from dnnl.primitives.softmax import SoftmaxBackwardOp, SoftmaxForwardOp
 from tools.benchmark import formulas, functions
 from tools.benchmark.realistic import log_softmax, statistics
 from tools.benchmark.workload import Workload
@@ -31,7 +31,7 @@ def answers(workload: Workload) -> list[Answer]:
     """For each output of the first set of arguments, in the shape of its view."""
     if workload.problem.driver in formulas.DRIVERS:
         return _of_formula(workload)
-    problem, logical = workload.pd._request.problem, workload.logical(0)
+    problem, logical = workload.pd._problem, workload.logical(0)
     if problem.attr.scales_masks:
         raise NotImplementedError("the benchmark checks no scales")
     first, *others = _DEFINITIONS[type(problem)](problem, lambda arg: logical(arg).double())
@@ -58,11 +58,11 @@ def _of_formula(workload: Workload) -> list[Answer]:
     return found
 
 
-def _eltwise(problem: EltwiseForwardProblem, read: Read) -> list[Answer]:
+def _eltwise(problem: EltwiseForwardOp, read: Read) -> list[Answer]:
     return [Answer(functions.eltwise(problem.function)(read(Arg.SRC)), 1)]
 
 
-def _eltwise_backward(problem: EltwiseBackwardProblem, read: Read) -> list[Answer]:
+def _eltwise_backward(problem: EltwiseBackwardOp, read: Read) -> list[Answer]:
     data, dy = read(problem.data_arg), read(Arg.DIFF_DST)
     if problem.data_arg == Arg.DST:
         return [Answer(dy * functions.slope_from_dst(problem.function, data), 1)]
@@ -70,21 +70,21 @@ def _eltwise_backward(problem: EltwiseBackwardProblem, read: Read) -> list[Answe
     return [Answer(*torch.autograd.grad(functions.eltwise(problem.function)(x), x, dy), 1)]
 
 
-def _binary(problem: BinaryProblem, read: Read) -> list[Answer]:
-    srcs = (read(Arg.SRC_0 + index) for index in range(len(problem.srcs)))
+def _binary(problem: BinaryOp, read: Read) -> list[Answer]:
+    srcs = (read(arg) for arg in (Arg.SRC_0, Arg.SRC_1, Arg.SRC_2) if arg in problem.tensors)
     return [Answer(functions.binary(problem.algorithm)(*srcs).double(), 0)]
 
 
-def _concat(problem: ConcatProblem, read: Read) -> list[Answer]:
+def _concat(problem: ConcatOp, read: Read) -> list[Answer]:
     return [Answer(torch.cat([read(arg) for arg in problem.pieces], problem.axis), 0)]
 
 
-def _softmax(problem: SoftmaxForwardProblem, read: Read) -> list[Answer]:
+def _softmax(problem: SoftmaxForwardOp, read: Read) -> list[Answer]:
     logs = log_softmax(read(Arg.SRC), problem.axis)
     return [Answer(logs, 1) if problem.is_log else Answer(logs.exp_(), 0)]
 
 
-def _softmax_backward(problem: SoftmaxBackwardProblem, read: Read) -> list[Answer]:
+def _softmax_backward(problem: SoftmaxBackwardOp, read: Read) -> list[Answer]:
     y, dy = read(Arg.DST), read(Arg.DIFF_DST)
     if not problem.is_log:
         return [Answer(y * (dy - (dy * y).sum(problem.axis, keepdim=True)), y)]
@@ -93,7 +93,7 @@ def _softmax_backward(problem: SoftmaxBackwardProblem, read: Read) -> list[Answe
     return [Answer(dx, 1 + probability * math.sqrt(y.shape[problem.axis]))]
 
 
-def _normalization(problem: NormForwardProblem, read: Read) -> list[Answer]:
+def _normalization(problem: NormForwardOp, read: Read) -> list[Answer]:
     x = read(Arg.SRC)
     if problem.has_global_stats:
         used = {arg: read(arg) for arg in (Arg.MEAN, Arg.VARIANCE) if arg in problem.tensors}
@@ -107,7 +107,7 @@ def _normalization(problem: NormForwardProblem, read: Read) -> list[Answer]:
     return [Answer(y, _NORMAL_PEAK), *(Answer(used[arg], 1) for arg in problem.outputs[1:])]
 
 
-def _normalization_backward(problem: NormBackwardProblem, read: Read) -> list[Answer]:
+def _normalization_backward(problem: NormBackwardOp, read: Read) -> list[Answer]:
     dy, rstd = read(Arg.DIFF_DST), (read(Arg.VARIANCE) + problem.epsilon).rsqrt()
     z = (read(Arg.SRC) - (read(Arg.MEAN) if problem.is_centred else 0)) * rstd
     dx = g = dy * read(Arg.SCALE) if Arg.SCALE in problem.tensors else dy
@@ -122,12 +122,12 @@ def _normalization_backward(problem: NormBackwardProblem, read: Read) -> list[An
 
 
 _DEFINITIONS: dict[type, Callable[[Any, Read], list[Answer]]] = {
-    EltwiseForwardProblem: _eltwise,
-    EltwiseBackwardProblem: _eltwise_backward,
-    BinaryProblem: _binary,
-    ConcatProblem: _concat,
-    SoftmaxForwardProblem: _softmax,
-    SoftmaxBackwardProblem: _softmax_backward,
-    NormForwardProblem: _normalization,
-    NormBackwardProblem: _normalization_backward,
+    EltwiseForwardOp: _eltwise,
+    EltwiseBackwardOp: _eltwise_backward,
+    BinaryOp: _binary,
+    ConcatOp: _concat,
+    SoftmaxForwardOp: _softmax,
+    SoftmaxBackwardOp: _softmax_backward,
+    NormForwardOp: _normalization,
+    NormBackwardOp: _normalization_backward,
 }

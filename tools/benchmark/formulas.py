@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from dnnl import Arg, post_ops
-from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
-from dnnl.primitives.reduction import ReductionProblem
-from dnnl.primitives.sum import SumProblem
+from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
+from dnnl.primitives.reduction import ReductionOp
+from dnnl.primitives.sum import SumOp
 from tools.benchmark import functions
 from tools.benchmark.workload import Workload, torch_type
 
@@ -40,21 +40,21 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Function:
     """The definition, computed in `wide`: what torch.compile gets, and in f64 the right answer."""
-    problem = workload.pd._request.problem
+    problem = workload.pd._problem
     types = [
         torch_type(workload.descs[arg]) if rounded else wide for arg in workload.problem.outputs
     ]
-    if isinstance(problem, PreluForwardProblem):
+    if isinstance(problem, PreluForwardOp):
         return lambda x, w: [torch.where(x > 0, x.to(wide), x.to(wide) * w).to(types[0])]
-    if isinstance(problem, PreluBackwardProblem):
+    if isinstance(problem, PreluBackwardOp):
         return lambda x, w, dy: [
             torch.where(x > 0, dy.to(wide), dy.to(wide) * w).to(types[0]),
             torch.where(x > 0, 0, dy.to(wide) * x).sum_to_size(w.shape).to(types[1]),
         ]
-    if isinstance(problem, SumProblem):
+    if isinstance(problem, SumOp):
         scales = problem.scales
         return lambda *xs: [sum(x.to(wide) * scales[i] for i, x in enumerate(xs)).to(types[0])]
-    if isinstance(problem, ReductionProblem):
+    if isinstance(problem, ReductionOp):
         reduce = torch_reduction(workload)
         exact = rounded and not types[0].is_floating_point
         steps = [post_op_step(each) for each in problem.attr.post_ops]
@@ -73,7 +73,7 @@ def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Func
 
 
 def torch_reduction(workload: Workload) -> Callable[..., torch.Tensor]:
-    problem, axes = workload.pd._request.problem, reduced_axes(workload)
+    problem, axes = workload.pd._problem, reduced_axes(workload)
     name = problem.algorithm.removeprefix("reduction_")
     if name == "norm_lp_sum":
         return partial(torch.linalg.vector_norm, ord=problem.p, dim=axes, keepdim=True)

@@ -52,7 +52,7 @@ class Workload:
         self.buffers = [{arg: self._buffer(arg, shift) for arg in self.descs} for _ in range(sets)]
         for index in range(sets):
             views = self.by_arg(index)
-            for arg, values in realistic_inputs(self.pd._request.problem, self.logical(index)):
+            for arg, values in realistic_inputs(self.pd._problem, self.logical(index)):
                 views[arg].copy_(values.reshape(views[arg].shape))
         self.bytes_moved = sum(
             math.prod(desc.dims) * torch_type(desc).itemsize for desc in self.descs.values()

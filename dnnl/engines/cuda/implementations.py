@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from dnnl.core.engine import Engine
-from dnnl.core.implementation import Implementation, Plan, require
+from dnnl.core.errors import require
 from dnnl.core.memory_desc import layout_of
-from dnnl.core.problem import Problem
+from dnnl.core.op import Op
 from dnnl.engines.cuda import jobs, row_jobs
+from dnnl.engines.cuda.driver.device import cuda_device
+from dnnl.engines.cuda.kernel_plan import KernelPlan
 from dnnl.engines.cuda.planners.concat import plan_single_pass_concat
 from dnnl.engines.cuda.planners.reduce_short import plan_reduce_packs, plan_reduce_tiles
 from dnnl.engines.cuda.planners.reduce_sweep import plan_atomic, plan_ordered, plan_plain_reduce
@@ -15,19 +16,25 @@ from dnnl.engines.cuda.planners.row_passes import plan_rows_in_passes
 from dnnl.engines.cuda.planners.rows import plan_rows_on_chip
 from dnnl.engines.cuda.planners.tiled_map import plan_tiled_map
 from dnnl.engines.cuda.planners.vector_map import plan_plain_map, plan_vector_map
-from dnnl.engines.cuda.tuning import DeviceFacts
-from dnnl.engines.generic.concat_by_reorders import concat_by_reorders
-from dnnl.engines.generic.cross_engine_reorder import cross_engine_reorder, require_one_engine
-from dnnl.engines.generic.sum_many_inputs import require_few_inputs, sum_many_inputs
-from dnnl.primitives.binary import BinaryProblem
-from dnnl.primitives.concat import ConcatProblem
-from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
-from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
-from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
-from dnnl.primitives.reduction import ReductionProblem
-from dnnl.primitives.reorder import ReorderProblem
-from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
-from dnnl.primitives.sum import MAX_PLAIN_INPUTS, SumProblem
+from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.engines.generic.concat_by_reorders import ConcatByReorders
+from dnnl.engines.generic.cross_engine_reorder import CrossEngineReorder, require_one_engine
+from dnnl.engines.generic.sum_many_inputs import (
+    MAX_PLAIN_INPUTS,
+    SUM_MANY_INPUTS,
+    require_few_inputs,
+)
+from dnnl.primitives.binary import BinaryOp
+from dnnl.primitives.concat import ConcatOp
+from dnnl.primitives.eltwise import EltwiseBackwardOp, EltwiseForwardOp
+from dnnl.primitives.layer_normalization import NormBackwardOp, NormForwardOp
+from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
+from dnnl.primitives.reduction import ReductionOp
+from dnnl.primitives.reorder import ReorderOp
+from dnnl.primitives.softmax import SoftmaxBackwardOp, SoftmaxForwardOp
+from dnnl.primitives.sum import SumOp
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Implementation, Plan
 
 Job = TypeVar("Job")
 
@@ -53,55 +60,58 @@ _ROWS = {
 _MAX_SINGLE_PASS_INPUTS = 512
 
 
-def implementations(
-    engine: Engine, facts: DeviceFacts
-) -> dict[type[Problem], list[Implementation]]:
+def _implementations() -> dict[type[Op], list[Implementation]]:
     def each(
-        planners: Mapping[str, Callable[[Job, DeviceFacts], Plan]], job_of: Callable[[Any], Job]
+        planners: Mapping[str, Callable[[Job, DeviceProperties], KernelPlan]],
+        job_of: Callable[[Any], Job],
     ) -> list[Implementation]:
-        def planning(planner: Callable[[Job, DeviceFacts], Plan]) -> Callable[[Any], Plan]:
-            return lambda problem: planner(job_of(problem), facts)
+        def planning(
+            planner: Callable[[Job, DeviceProperties], KernelPlan],
+        ) -> Callable[[Any, Engine], Plan]:
+            return lambda problem, engine: planner(
+                job_of(problem), cuda_device(engine).properties
+            ).on(engine)
 
         return [Implementation(name, planning(planner)) for name, planner in planners.items()]
 
     return {
-        ReorderProblem: [
+        ReorderOp: [
             *each(_MAPS, _local_reorder),
-            cross_engine_reorder("cuda:cross_engine", engine),
+            Implementation("cuda:cross_engine", CrossEngineReorder),
         ],
-        SumProblem: [
+        SumOp: [
             *each(_MAPS, _short_sum),
             *each({"cuda:single_pass_sum": plan_vector_map}, _long_sum),
-            sum_many_inputs(engine),
+            SUM_MANY_INPUTS,
         ],
-        PreluForwardProblem: each(_MAPS, jobs.prelu_forward_job),
-        PreluBackwardProblem: each(_SWEEPS, jobs.prelu_backward_job),
-        ReductionProblem: each(_SHORT_REDUCTIONS | _SWEEPS, jobs.reduction_job),
-        EltwiseForwardProblem: each(_MAPS, jobs.eltwise_forward_job),
-        EltwiseBackwardProblem: each(_MAPS, jobs.eltwise_backward_job),
-        BinaryProblem: each(_MAPS, jobs.binary_job),
-        ConcatProblem: [
+        PreluForwardOp: each(_MAPS, jobs.prelu_forward_job),
+        PreluBackwardOp: each(_SWEEPS, jobs.prelu_backward_job),
+        ReductionOp: each(_SHORT_REDUCTIONS | _SWEEPS, jobs.reduction_job),
+        EltwiseForwardOp: each(_MAPS, jobs.eltwise_forward_job),
+        EltwiseBackwardOp: each(_MAPS, jobs.eltwise_backward_job),
+        BinaryOp: each(_MAPS, jobs.binary_job),
+        ConcatOp: [
             *each({"cuda:single_pass_concat": plan_single_pass_concat}, lambda problem: problem),
-            concat_by_reorders("cuda:concat_by_reorders", engine),
+            Implementation("cuda:concat_by_reorders", ConcatByReorders),
         ],
-        SoftmaxForwardProblem: each(_ROWS, row_jobs.softmax_forward_job),
-        SoftmaxBackwardProblem: each(_ROWS, row_jobs.softmax_backward_job),
-        NormForwardProblem: each(_ROWS, row_jobs.norm_forward_job),
-        NormBackwardProblem: each(_ROWS, row_jobs.norm_backward_job),
+        SoftmaxForwardOp: each(_ROWS, row_jobs.softmax_forward_job),
+        SoftmaxBackwardOp: each(_ROWS, row_jobs.softmax_backward_job),
+        NormForwardOp: each(_ROWS, row_jobs.norm_forward_job),
+        NormBackwardOp: each(_ROWS, row_jobs.norm_backward_job),
     }
 
 
-def _local_reorder(problem: ReorderProblem) -> jobs.MapJob:
+def _local_reorder(problem: ReorderOp) -> jobs.MapJob:
     require_one_engine(problem)
     return jobs.reorder_job(problem)
 
 
-def _short_sum(problem: SumProblem) -> jobs.MapJob:
+def _short_sum(problem: SumOp) -> jobs.MapJob:
     require_few_inputs(problem)
     return jobs.sum_job(problem)
 
 
-def _long_sum(problem: SumProblem) -> jobs.MapJob:
+def _long_sum(problem: SumOp) -> jobs.MapJob:
     count, limit = len(problem.srcs), _MAX_SINGLE_PASS_INPUTS
     require(count > MAX_PLAIN_INPUTS, f"{MAX_PLAIN_INPUTS} inputs or fewer need no loop")
     require(count <= limit, f"{count} inputs are more than a kernel's parameters hold, {limit}")
@@ -110,3 +120,6 @@ def _long_sum(problem: SumProblem) -> jobs.MapJob:
     groups = len(set(problem.srcs))
     require(groups <= MAX_PLAIN_INPUTS, f"the inputs have {groups} different types or offsets")
     return jobs.looped_sum_job(problem)
+
+
+implementations = _implementations()

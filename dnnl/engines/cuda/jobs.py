@@ -23,12 +23,12 @@ from dnnl.engines.cuda.expressions import (
     with_optional,
     with_post_ops,
 )
-from dnnl.primitives.binary import BinaryProblem
-from dnnl.primitives.eltwise import EltwiseBackwardProblem, EltwiseForwardProblem
-from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
-from dnnl.primitives.reduction import ReductionProblem, is_norm
-from dnnl.primitives.reorder import ReorderProblem
-from dnnl.primitives.sum import SumProblem
+from dnnl.primitives.binary import BinaryOp
+from dnnl.primitives.eltwise import EltwiseBackwardOp, EltwiseForwardOp
+from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
+from dnnl.primitives.reduction import ReductionOp
+from dnnl.primitives.reorder import ReorderOp
+from dnnl.primitives.sum import SumOp
 
 Tensors = Mapping[int, MemoryDesc]
 
@@ -66,7 +66,7 @@ class ReduceJob:
         return self.tensors[self.lead].dims
 
 
-def reorder_job(problem: ReorderProblem) -> MapJob:
+def reorder_job(problem: ReorderOp) -> MapJob:
     given = problem.tensors
     x = with_optional("sub", Read(Arg.SRC), Arg.ATTR_ZERO_POINTS | Arg.SRC, given)
     x = finished(x, problem.attr, given)
@@ -78,7 +78,7 @@ def reorder_job(problem: ReorderProblem) -> MapJob:
     )
 
 
-def sum_job(problem: SumProblem) -> MapJob:
+def sum_job(problem: SumOp) -> MapJob:
     terms: list[Expression] = [
         apply("mul", Read(arg), scale) if problem.is_scaled else Read(arg)
         for arg, scale in enumerate(problem.scales, Arg.MULTIPLE_SRC)
@@ -86,7 +86,7 @@ def sum_job(problem: SumProblem) -> MapJob:
     return MapJob(problem.tensors, reduce(partial(apply, "add"), terms), problem.arithmetic)
 
 
-def looped_sum_job(problem: SumProblem) -> MapJob:
+def looped_sum_job(problem: SumOp) -> MapJob:
     """A loop over the inputs of each descriptor, so that their number compiles nothing."""
     groups: dict[MemoryDesc, dict[int, float]] = defaultdict(dict)
     for index, (src, scale) in enumerate(zip(problem.srcs, problem.scales, strict=True)):
@@ -95,37 +95,39 @@ def looped_sum_job(problem: SumProblem) -> MapJob:
     return MapJob(problem.tensors, reduce(partial(apply, "add"), terms), problem.arithmetic)
 
 
-def eltwise_forward_job(problem: EltwiseForwardProblem) -> MapJob:
+def eltwise_forward_job(problem: EltwiseForwardOp) -> MapJob:
     expression = with_post_ops(activated(Read(Arg.SRC), problem.function), problem.attr)
     return MapJob(problem.tensors, expression, problem.float_arithmetic)
 
 
-def eltwise_backward_job(problem: EltwiseBackwardProblem) -> MapJob:
+def eltwise_backward_job(problem: EltwiseBackwardOp) -> MapJob:
     source = "from_dst" if problem.data_arg == Arg.DST else "diff"
     function = f"{forward_function(problem.function.algorithm)}_{source}"
-    expression = apply(function, Read(Arg.DIFF_DST), Read(problem.data_arg), *problem.parameters)
+    expression = apply(
+        function, Read(Arg.DIFF_DST), Read(problem.data_arg), *(*problem.parameters, 0.0, 0.0)[:2]
+    )
     return MapJob(problem.tensors, expression, problem.float_arithmetic, Arg.DIFF_SRC)
 
 
-def binary_job(problem: BinaryProblem) -> MapJob:
+def binary_job(problem: BinaryOp) -> MapJob:
     operands = [
         with_optional("mul", Read(arg), Arg.ATTR_SCALES | arg, problem.tensors)
         for arg in (Arg.SRC_0, Arg.SRC_1)
     ]
     operands += [IsSet(Arg.SRC_2)] * (Arg.SRC_2 in problem.tensors)
     expression = with_post_ops(apply(forward_function(problem.algorithm), *operands), problem.attr)
-    exact = exact_arithmetic(src.data_type for src in problem.srcs[:2])
+    exact = exact_arithmetic(src.data_type for src in (problem.src0, problem.src1))
     return MapJob(
         problem.tensors, expression, exact if problem.is_exact else problem.float_arithmetic
     )
 
 
-def prelu_forward_job(problem: PreluForwardProblem) -> MapJob:
+def prelu_forward_job(problem: PreluForwardOp) -> MapJob:
     expression = apply("prelu", Read(Arg.SRC), Read(Arg.WEIGHTS))
     return MapJob(problem.tensors, expression, problem.float_arithmetic)
 
 
-def prelu_backward_job(problem: PreluBackwardProblem) -> ReduceJob:
+def prelu_backward_job(problem: PreluBackwardOp) -> ReduceJob:
     arithmetic = problem.float_arithmetic
     return ReduceJob(
         problem.tensors,
@@ -143,14 +145,14 @@ def prelu_backward_job(problem: PreluBackwardProblem) -> ReduceJob:
     )
 
 
-def reduction_job(problem: ReductionProblem) -> ReduceJob:
+def reduction_job(problem: ReductionOp) -> ReduceJob:
     name = forward_function(problem.algorithm)
     function = name if name in ("max", "min", "mul") else "add"
     term: Expression = Read(Arg.SRC)
     result: Expression = Reduced()
     if problem.algorithm is Algorithm.reduction_mean:
         result = apply("div", result, float(problem.length))
-    elif is_norm(problem.algorithm):
+    elif problem.is_norm:
         term = _power(term if problem.p == 2 else eltwise("abs", term), problem.p)
         result = apply("max" if name.endswith("max") else "add", result, problem.eps)
         result = result if "power_p" in name else _power(result, 1 / problem.p)
@@ -182,7 +184,7 @@ def _power(x: Expression, exponent: float) -> Expression:
     return eltwise(function, x, 1.0, exponent)
 
 
-def _integer_types(problem: ReductionProblem, function: str) -> tuple[DataType, DataType]:
+def _integer_types(problem: ReductionOp, function: str) -> tuple[DataType, DataType]:
     """The narrowest partial and total types that stay exact."""
     size = ITEM_SIZES[problem.src.data_type]
     if function in ("max", "min") and size <= 4:

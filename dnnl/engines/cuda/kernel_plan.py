@@ -4,23 +4,19 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, cast
 
 import attrs
 
-from dnnl.core.backend import Backend
 from dnnl.core.enums import Arg
-from dnnl.core.implementation import Launch, Plan, Program, Views, require
-from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace
-from dnnl.engines.cuda.device import Device
+from dnnl.core.errors import require
+from dnnl.engines.cuda.driver.device import CudaDevice, cuda_device
 from dnnl.engines.cuda.indexer import round_up
 from dnnl.engines.cuda.source import Block, entry_point, kernel_source
 from dnnl.engines.cuda.structs import Image, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, DeviceFacts
-from dnnl.engines.generic.children import in_turn
-
-if TYPE_CHECKING:
-    from dnnl.engines.cuda.backend import CudaBackend
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, DeviceProperties
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
+from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
 COUNTERS = -1  # stands for the workspace's zeroed memory in a Pointer
 _MAX_VARIANTS = 64  # alignments remembered for a primitive; others are planned each time
@@ -52,7 +48,7 @@ class Kernel:
 class _Prepared:
     """A kernel as it is for one device."""
 
-    def __init__(self, kernel: Kernel, facts: DeviceFacts) -> None:
+    def __init__(self, kernel: Kernel, facts: DeviceProperties) -> None:
         self.kernel = kernel
         self.index_bits = 32 if kernel.reach < facts.index_limit else 64
 
@@ -72,7 +68,7 @@ class _Prepared:
             f" ({kernel.note}, {self.index_bits}-bit indices{shared})"
         )
 
-    def load(self, device: Device) -> Callable[[Views, Mapping[int, int]], Launch]:
+    def load(self, device: CudaDevice) -> Callable[[Views, Mapping[int, int]], Launch]:
         """The result takes the arguments, and the addresses of the plan's own memory."""
         kernel, image = self.kernel, self.image
         loaded = device.load(self.source(), entry_point(kernel.family))
@@ -90,7 +86,7 @@ class _Prepared:
 class _Sequence:
     """Kernels that run in turn, and so can share their scratch and their counters."""
 
-    def __init__(self, kernels: Sequence[Kernel], facts: DeviceFacts) -> None:
+    def __init__(self, kernels: Sequence[Kernel], facts: DeviceProperties) -> None:
         self.kernels = [_Prepared(kernel, facts) for kernel in kernels]
         self.scratch_size = max((kernel.scratch_size for kernel in kernels), default=0)
         self._counters_size = max((kernel.counters_size for kernel in kernels), default=0)
@@ -100,7 +96,7 @@ class _Sequence:
             self._offsets[arg] = round_up(self.scratch_size, SCRATCH_ALIGNMENT)
             self.scratch_size = self._offsets[arg] + size
 
-    def load(self, device: Device, promised: int) -> Program:
+    def load(self, device: CudaDevice, promised: int) -> Program:
         """`promised` is the scratch that the descriptor asked for, before it knew the alignment."""
         loaded = [each.load(device) for each in self.kernels]
 
@@ -124,7 +120,7 @@ class KernelPlan(Plan):
     """
 
     def __init__(
-        self, kernels_for: Callable[[Placement], Sequence[Kernel]], facts: DeviceFacts
+        self, kernels_for: Callable[[Placement], Sequence[Kernel]], facts: DeviceProperties
     ) -> None:
         self._kernels_for, self._facts = kernels_for, facts
         self._aligned = _Sequence(kernels_for(ALIGNED), facts)
@@ -145,8 +141,12 @@ class KernelPlan(Plan):
     def sources(self) -> list[str]:
         return [each.source() for each in self._aligned.kernels]
 
-    def build(self, backend: Backend) -> Program:
-        device = cast("CudaBackend", backend).device
+    def on(self, engine: Engine) -> "KernelPlan":
+        self._device = cuda_device(engine)
+        return self
+
+    def build(self, children: Sequence[Program]) -> Program:
+        device = self._device
         variants: dict[tuple[tuple[int, int], ...], Program] = {
             (): self._aligned.load(device, self.scratch_size)
         }

@@ -8,7 +8,7 @@ import attrs
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.layout import Dims
-from dnnl.core.problem import Problem
+from dnnl.core.op import Op
 from dnnl.engines.cuda.expressions import (
     Expression,
     Read,
@@ -20,8 +20,8 @@ from dnnl.engines.cuda.expressions import (
     with_optional,
 )
 from dnnl.engines.cuda.jobs import Tensors
-from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem, NormProblem
-from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
+from dnnl.primitives.layer_normalization import NormBackwardOp, NormForwardOp, NormOp
+from dnnl.primitives.softmax import SoftmaxBackwardOp, SoftmaxForwardOp
 
 # Keys that no argument has.
 _FIRST_VALUE = 512
@@ -83,7 +83,7 @@ class RowJob:
 class _Program:
     """Collects the steps of a job. Each method gives the expression that reads the new value."""
 
-    def __init__(self, problem: Problem, axis: int, source: int) -> None:
+    def __init__(self, problem: Op, axis: int, source: int) -> None:
         self._problem, self._axis, self._source = problem, axis, source
         self._steps: list[Step] = []
 
@@ -124,7 +124,7 @@ def _exp(x: Expression, result_type: DataType) -> Expression:
     return eltwise("quick_exp" if ITEM_SIZES[result_type] < 4 else "exp", x)
 
 
-def softmax_forward_job(problem: SoftmaxForwardProblem) -> RowJob:
+def softmax_forward_job(problem: SoftmaxForwardOp) -> RowJob:
     program, x = _Program(problem, problem.axis, Arg.SRC), Read(Arg.SRC)
     below_top = apply("sub", x, program.fold("max", x))
     weight = _exp(below_top, problem.dst.data_type)
@@ -135,7 +135,7 @@ def softmax_forward_job(problem: SoftmaxForwardProblem) -> RowJob:
     return program.job(apply("mul", weight, share))
 
 
-def softmax_backward_job(problem: SoftmaxBackwardProblem) -> RowJob:
+def softmax_backward_job(problem: SoftmaxBackwardOp) -> RowJob:
     program = _Program(problem, problem.axis, Arg.DIFF_DST)
     y, dy = Read(Arg.DST), Read(Arg.DIFF_DST)
     if problem.is_log:
@@ -144,19 +144,19 @@ def softmax_backward_job(problem: SoftmaxBackwardProblem) -> RowJob:
     return program.job(apply("mul", y, apply("sub", dy, program.fold("add", apply("mul", dy, y)))))
 
 
-def _inverse_deviation(program: _Program, problem: NormProblem, variance: Expression) -> Read:
+def _inverse_deviation(program: _Program, problem: NormOp, variance: Expression) -> Read:
     # Backward's long-lived blocks wait for this on every row, and exact rounding costs them 8%.
-    function = "quick_rsqrt" if isinstance(problem, NormBackwardProblem) else "rsqrt"
+    function = "quick_rsqrt" if isinstance(problem, NormBackwardOp) else "rsqrt"
     return program.let(eltwise(function, apply("add", variance, problem.epsilon)))
 
 
-def _given_statistics(program: _Program, problem: NormProblem) -> tuple[Expression, Read]:
+def _given_statistics(program: _Program, problem: NormOp) -> tuple[Expression, Read]:
     """The centred source, and the factor that normalizes it."""
     centred = with_optional("sub", Read(Arg.SRC), Arg.MEAN, problem.tensors)
     return centred, _inverse_deviation(program, problem, Read(Arg.VARIANCE))
 
 
-def _own_statistics(program: _Program, problem: NormProblem) -> tuple[Expression, Read]:
+def _own_statistics(program: _Program, problem: NormOp) -> tuple[Expression, Read]:
     """Likewise. The variance is taken about the mean, so a large mean cannot cancel its digits."""
     centred: Expression = Read(Arg.SRC)
     if problem.is_centred:
@@ -172,7 +172,7 @@ def _own_statistics(program: _Program, problem: NormProblem) -> tuple[Expression
     return centred, _inverse_deviation(program, problem, variance)
 
 
-def norm_forward_job(problem: NormForwardProblem) -> RowJob:
+def norm_forward_job(problem: NormForwardOp) -> RowJob:
     program = _Program(problem, problem.axis, Arg.SRC)
     statistics = _given_statistics if problem.has_global_stats else _own_statistics
     y = with_optional(
@@ -181,7 +181,7 @@ def norm_forward_job(problem: NormForwardProblem) -> RowJob:
     return program.job(with_optional("add", y, Arg.SHIFT, problem.tensors))
 
 
-def norm_backward_job(problem: NormBackwardProblem) -> RowJob:
+def norm_backward_job(problem: NormBackwardOp) -> RowJob:
     program, dy = _Program(problem, problem.axis, Arg.DIFF_DST), Read(Arg.DIFF_DST)
     centred, factor = _given_statistics(program, problem)
     normalized = apply("mul", centred, factor)

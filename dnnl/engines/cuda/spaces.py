@@ -10,7 +10,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.core.implementation import require
+from dnnl.core.errors import require
 from dnnl.core.layout import Dims, Level
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.engines.cuda.expressions import Leaves, Read, ReadSum

@@ -90,7 +90,7 @@ class Tuning:
 
 
 @attrs.frozen
-class DeviceFacts:
+class DeviceProperties:
     name: str
     architecture: int  # 90 for sm_90
     multiprocessors: int

@@ -4,38 +4,32 @@ Where two inputs share a block of dst, the parts go to an unblocked copy in the 
 more reorder takes that to dst.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import attrs
 
-from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.backend import Backend
+from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.core.engine import Engine
 from dnnl.core.enums import Arg
-from dnnl.core.implementation import Implementation, Launch, Plan, Program, Views
-from dnnl.core.memory_desc import MemoryDesc, describe, layout_of, unblocked_like
-from dnnl.core.primitive import program_of
-from dnnl.core.workspace import Workspace
-from dnnl.engines.generic.children import in_turn
-from dnnl.primitives.concat import ConcatProblem, cuts_blocks
-from dnnl.primitives.reorder import Reorder
+from dnnl.core.memory_desc import describe, layout_of, unblocked_like
+from dnnl.primitives.concat import ConcatOp
+from dnnl.primitives.reorder import ReorderOp
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
+from dnnl.runtime.workspace import Workspace
+
+_SCALED = PrimitiveAttr(scales_masks={Arg.SRC: 0})
 
 
-def concat_by_reorders(name: str, engine: Engine) -> Implementation:
-    return Implementation(name, partial(_Parts, engine))
+class ConcatByReorders(Plan):
+    children: Sequence[ReorderOp]
 
-
-class _Parts(Plan):
-    def __init__(self, engine: Engine, problem: ConcatProblem) -> None:
+    def __init__(self, problem: ConcatOp, engine: Engine) -> None:
         self._problem, self._joined = problem, problem.dst
-        if problem.pieces and cuts_blocks(problem.srcs, problem.axis, problem.dst):
+        if problem.pieces and problem.cuts_blocks(problem.dst):
             self._joined = unblocked_like(problem.dst, problem.dst.dims, problem.dst.data_type)
             self.scratch_size = self._joined.size
-
-        def reorder(src: MemoryDesc, dst: MemoryDesc, is_scaled: bool) -> Reorder.PrimitiveDesc:
-            attr = PrimitiveAttr(scales_masks={Arg.SRC: 0}) if is_scaled else None
-            return Reorder.PrimitiveDesc(engine, src, engine, dst, attr=attr)
 
         children, self._displacements = [], []
         for arg, piece in problem.pieces.items():
@@ -45,25 +39,26 @@ class _Parts(Plan):
             part = layout_of(self._joined).part(src.dims, offsets)
             moved = attrs.evolve(part, offset=part.offset - part.span.start)
             dst = describe(moved, problem.dst.data_type)
-            children.append(reorder(src, dst, arg in problem.attr.scales_masks))
+            attr = _SCALED if arg in problem.attr.scales_masks else DEFAULT_ATTR
+            children.append(ReorderOp.on(engine, src, dst, attr))
             self._displacements.append(part.span.start * ITEM_SIZES[dst.data_type])
         if self.scratch_size:
-            children.append(reorder(self._joined, problem.dst, False))
+            children.append(ReorderOp.on(engine, self._joined, problem.dst))
         self.children = tuple(children)
 
     def describe(self) -> str:
         way = " by way of the scratchpad, as an input cuts a block" * bool(self.scratch_size)
         return f"a reorder for each of {len(self._displacements)} inputs{way}"
 
-    def build(self, backend: Backend) -> Program:
-        return partial(self._bind, [program_of(Reorder(child)) for child in self.children])
+    def build(self, children: Sequence[Program]) -> Program:
+        return partial(self._bind, children)
 
-    def _bind(self, programs: list[Program], views: Views, workspace: Workspace) -> Launch:
+    def _bind(self, programs: Sequence[Program], views: Views, workspace: Workspace) -> Launch:
         joined = views[Arg.SCRATCHPAD if self.scratch_size else Arg.DST]._replace(desc=self._joined)
         calls: list[Views] = []
         parts = zip(self._problem.pieces, self._displacements, self.children, strict=False)
         for arg, displacement, child in parts:
-            part = joined._replace(desc=child.dst_desc(), address=joined.address + displacement)
+            part = joined._replace(desc=child.dst, address=joined.address + displacement)
             scale = views.get(Arg.ATTR_SCALES | arg)
             scales = {Arg.ATTR_SCALES | Arg.SRC: scale} if scale else {}
             calls.append({Arg.SRC: views[arg], Arg.DST: part, **scales})

@@ -2,18 +2,20 @@
 
 from dnnl.core.enums import Arg
 from dnnl.engines.reference.post_ops import scaled
-from dnnl.engines.reference.tensor import Tensors, boxes, whole
-from dnnl.primitives.concat import ConcatProblem
+from dnnl.engines.reference.routines import routines
+from dnnl.engines.reference.tensor import Tensors, chunks, whole
+from dnnl.primitives.concat import ConcatOp
 
 
-def concat(problem: ConcatProblem, tensors: Tensors) -> None:
+@routines.of(ConcatOp)
+def concat(problem: ConcatOp, tensors: Tensors) -> None:
     dst, axis = tensors[Arg.DST], problem.axis
     for arg, piece in problem.pieces.items():
         src = tensors[arg]
-        for box in boxes(whole(src.dims)):
+        for chunk in chunks(whole(src.dims)):
             if arg in problem.attr.scales_masks:
-                values = scaled(src.read_float(box), arg, tensors, box)
+                values = scaled(src.read_float(chunk), arg, tensors, chunk)
             else:
-                values = src.read_for(dst, box)
-            indices = piece[box[axis].start : box[axis].stop]
-            dst.write((*box[:axis], indices, *box[axis + 1 :]), values)
+                values = src.read_for(dst, chunk)
+            indices = piece[chunk[axis].start : chunk[axis].stop]
+            dst.write((*chunk[:axis], indices, *chunk[axis + 1 :]), values)

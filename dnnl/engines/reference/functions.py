@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dnnl.core.host import Array
+from dnnl.core.data_type import Array
 
 _INT64 = np.iinfo(np.int64)
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
@@ -50,27 +50,27 @@ def _power(x: Array, exponent: float) -> Array:
     return np.asarray(np.float_power(x, np.full_like(x, exponent)))
 
 
-ELTWISE: dict[str, Callable[[Array, float, float], Array]] = {
-    "relu": lambda x, alpha, _: prelu(x, alpha) if alpha else np.maximum(x, 0.0),
-    "tanh": lambda x, *_: np.tanh(x),
-    "elu": lambda x, alpha, _: np.where(x > 0, x, alpha * np.expm1(x)),
-    "square": lambda x, *_: x * x,
-    "abs": lambda x, *_: np.abs(x),
-    "sqrt": lambda x, *_: np.sqrt(x),
+ELTWISE: dict[str, Callable[..., Array]] = {
+    "relu": lambda x, alpha: prelu(x, alpha) if alpha else np.maximum(x, 0.0),
+    "tanh": lambda x: np.tanh(x),
+    "elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
+    "square": lambda x: x * x,
+    "abs": lambda x: np.abs(x),
+    "sqrt": lambda x: np.sqrt(x),
     "linear": lambda x, alpha, beta: alpha * x + beta,
-    "soft_relu": lambda x, alpha, _: np.logaddexp(0, alpha * x) / alpha,
+    "soft_relu": lambda x, alpha: np.logaddexp(0, alpha * x) / alpha,
     "hardsigmoid": _hardsigmoid,
-    "logistic": lambda x, *_: _logistic(x),
-    "exp": lambda x, *_: np.exp(x),
-    "gelu_tanh": lambda x, *_: _gated(x, _logistic(_gelu_logit(x))),
-    "swish": lambda x, alpha, _: _gated(x, _logistic(alpha * x)),
-    "log": lambda x, *_: np.log(x),
+    "logistic": lambda x: _logistic(x),
+    "exp": lambda x: np.exp(x),
+    "gelu_tanh": lambda x: _gated(x, _logistic(_gelu_logit(x))),
+    "swish": lambda x, alpha: _gated(x, _logistic(alpha * x)),
+    "log": lambda x: np.log(x),
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "clip_v2": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "pow": lambda x, alpha, beta: alpha * _power(x, beta),
-    "gelu_erf": lambda x, *_: _gated(x, _normal_cdf(x)),
-    "round": lambda x, *_: np.rint(x),
-    "mish": lambda x, *_: _gated(x, np.tanh(np.logaddexp(0, x))),
+    "gelu_erf": lambda x: _gated(x, _normal_cdf(x)),
+    "round": lambda x: np.rint(x),
+    "mish": lambda x: _gated(x, np.tanh(np.logaddexp(0, x))),
     "hardswish": lambda x, alpha, beta: _gated(x, _hardsigmoid(x, alpha, beta)),
 }
 
@@ -79,7 +79,7 @@ def _logistic_slope(x: Array) -> Array:
     return _logistic(x) * _logistic(-x)
 
 
-def _relu_gradient(dy: Array, x: Array, alpha: float, _: float) -> Array:
+def _relu_gradient(dy: Array, x: Array, alpha: float) -> Array:
     return np.where(x > 0, dy, dy * alpha if alpha else 0.0)
 
 
@@ -115,36 +115,36 @@ def _mish_slope(x: Array) -> Array:
     return np.asarray(np.tanh(softplus) + _gated(x, _logistic(x) / np.cosh(softplus) ** 2))
 
 
-# diff_src from diff_dst, src (for the use_dst forms: dst), alpha and beta. Where a function is
-# constant, it is 0 whatever diff_dst holds.
-GRADIENTS: dict[str, Callable[[Array, Array, float, float], Array]] = {
+# diff_src from diff_dst, src (for the use_dst forms: dst), and those of alpha and beta that
+# it uses. Where a function is constant, it is 0 whatever diff_dst holds.
+GRADIENTS: dict[str, Callable[..., Array]] = {
     "relu": _relu_gradient,
-    "tanh": lambda dy, x, *_: dy / np.cosh(x) ** 2,
-    "elu": lambda dy, x, alpha, _: np.where(x > 0, dy, dy * (alpha * np.exp(x))),
-    "square": lambda dy, x, *_: dy * (2 * x),
-    "abs": lambda dy, x, *_: np.where(x == 0, 0.0, dy * np.sign(x)),
-    "sqrt": lambda dy, x, *_: dy / (2 * np.sqrt(x)),
-    "linear": lambda dy, x, alpha, _: dy * alpha,
-    "soft_relu": lambda dy, x, alpha, _: dy * _logistic(alpha * x),
+    "tanh": lambda dy, x: dy / np.cosh(x) ** 2,
+    "elu": lambda dy, x, alpha: np.where(x > 0, dy, dy * (alpha * np.exp(x))),
+    "square": lambda dy, x: dy * (2 * x),
+    "abs": lambda dy, x: np.where(x == 0, 0.0, dy * np.sign(x)),
+    "sqrt": lambda dy, x: dy / (2 * np.sqrt(x)),
+    "linear": lambda dy, x, alpha: dy * alpha,
+    "soft_relu": lambda dy, x, alpha: dy * _logistic(alpha * x),
     "hardsigmoid": _hardsigmoid_gradient,
-    "logistic": lambda dy, x, *_: dy * _logistic_slope(x),
-    "exp": lambda dy, x, *_: dy * np.exp(x),
-    "gelu_tanh": lambda dy, x, *_: dy * _gelu_tanh_slope(x),
-    "swish": lambda dy, x, alpha, _: dy * _swish_slope(alpha * x),
-    "log": lambda dy, x, *_: dy / x,
+    "logistic": lambda dy, x: dy * _logistic_slope(x),
+    "exp": lambda dy, x: dy * np.exp(x),
+    "gelu_tanh": lambda dy, x: dy * _gelu_tanh_slope(x),
+    "swish": lambda dy, x, alpha: dy * _swish_slope(alpha * x),
+    "log": lambda dy, x: dy / x,
     "clip": lambda dy, x, alpha, beta: np.where((alpha < x) & (x <= beta), dy, 0.0),
     "clip_v2": _clip_v2_gradient,
     "pow": lambda dy, x, alpha, beta: np.where(beta, dy * (alpha * beta * _power(x, beta - 1)), 0),
-    "gelu_erf": lambda dy, x, *_: dy * _gelu_erf_slope(x),
-    "round": lambda dy, *_: np.zeros_like(dy),
-    "mish": lambda dy, x, *_: dy * _mish_slope(x),
+    "gelu_erf": lambda dy, x: dy * _gelu_erf_slope(x),
+    "round": lambda dy, _: np.zeros_like(dy),
+    "mish": lambda dy, x: dy * _mish_slope(x),
     "hardswish": _hardswish_gradient,
     "relu_use_dst_for_bwd": _relu_gradient,
-    "tanh_use_dst_for_bwd": lambda dy, y, *_: dy * ((1 - y) * (1 + y)),
-    "elu_use_dst_for_bwd": lambda dy, y, alpha, _: np.where(y > 0, dy, dy * (y + alpha)),
-    "sqrt_use_dst_for_bwd": lambda dy, y, *_: dy / (2 * y),
-    "logistic_use_dst_for_bwd": lambda dy, y, *_: dy * (y * (1 - y)),
-    "exp_use_dst_for_bwd": lambda dy, y, *_: dy * y,
+    "tanh_use_dst_for_bwd": lambda dy, y: dy * ((1 - y) * (1 + y)),
+    "elu_use_dst_for_bwd": lambda dy, y, alpha: np.where(y > 0, dy, dy * (y + alpha)),
+    "sqrt_use_dst_for_bwd": lambda dy, y: dy / (2 * y),
+    "logistic_use_dst_for_bwd": lambda dy, y: dy * (y * (1 - y)),
+    "exp_use_dst_for_bwd": lambda dy, y: dy * y,
     "clip_v2_use_dst_for_bwd": _clip_v2_gradient,
 }
 

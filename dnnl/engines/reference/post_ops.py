@@ -4,40 +4,40 @@ import numpy as np
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg, forward_function
-from dnnl.core.host import Array
 from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
-from dnnl.engines.reference.tensor import Box, Tensors
+from dnnl.engines.reference.tensor import Chunk, Tensors
 
 
-def scaled(x: Array, arg: int, tensors: Tensors, box: Box) -> Array:
+def scaled(x: Array, arg: int, tensors: Tensors, chunk: Chunk) -> Array:
     """`x` times the scales of the source `arg`, if it has any."""
     scales = tensors.get(Arg.ATTR_SCALES | arg)
-    return x * scales.read(box) if scales else x
+    return x * scales.read(chunk) if scales else x
 
 
-def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array:
+def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
     """`x` times src's scales, through the post-ops, over dst's scales."""
-    x = apply_post_ops(attr, scaled(x, Arg.SRC, tensors, box), tensors, box)
+    x = apply_post_ops(attr, scaled(x, Arg.SRC, tensors, chunk), tensors, chunk)
     scales = tensors.get(Arg.ATTR_SCALES | Arg.DST)
-    return np.divide(x, scales.read(box)) if scales else x
+    return np.divide(x, scales.read(chunk)) if scales else x
 
 
 def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
     return ELTWISE[forward_function(function.algorithm)](x, *post_ops.parameters_of(function))
 
 
-def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, box: Box) -> Array:
+def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
     for index, post_op in enumerate(attr.post_ops):
         x = x.astype(np.float64)
         match post_op:
             case post_ops.Sum(scale, zero_point):
-                x = x + scale * (tensors[Arg.DST].read_float(box) - zero_point)
+                x = x + scale * (tensors[Arg.DST].read_float(chunk) - zero_point)
             case post_ops.Eltwise():
                 x = apply_eltwise(post_op, x)
             case post_ops.Binary(algorithm, _):
-                other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(box)
+                other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(chunk)
                 x = BINARY[forward_function(algorithm)](x, other).astype(np.float64)
             case post_ops.Prelu():
-                x = prelu(x, tensors[Arg.post_op(index) | Arg.WEIGHTS].read_float(box))
+                x = prelu(x, tensors[Arg.post_op(index) | Arg.WEIGHTS].read_float(chunk))
     return x

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType
-from dnnl.core.host import Array
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, Array, DataType
 
 
 def widen(values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Reads and writes a tensor a box at a time, so that its size does not matter."""
+"""Reads and writes a tensor a chunk at a time, so that its size does not matter."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -6,26 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.backend import View
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES
-from dnnl.core.host import Array, logical_array, raw_array
+from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
 from dnnl.engines.reference.rounding import narrow, widen
+from dnnl.runtime.view import View
 
-Box = tuple[range, ...]  # a range of logical indices for each dim
-Place = tuple[slice, ...]  # a part of an array over a box
+Chunk = tuple[range, ...]  # a range of logical indices for each dim
+Part = tuple[slice, ...]  # a part of an array over a chunk
 
-BOX_ELEMENTS = 1 << 18  # a few f64 copies of a box stay in the processor's cache
+CHUNK_ELEMENTS = 1 << 18  # a few f64 copies of a chunk stay in the processor's cache
 
 
-def whole(dims: tuple[int, ...]) -> Box:
+def whole(dims: tuple[int, ...]) -> Chunk:
     return tuple(map(range, dims))
 
 
-def boxes(region: Box) -> Iterator[Box]:
-    """Cuts a region into boxes of at most BOX_ELEMENTS."""
+def chunks(region: Chunk) -> Iterator[Chunk]:
+    """Cuts a region into chunks of at most CHUNK_ELEMENTS."""
     if not all(region):
         return iter(())
-    cuts, room = [], BOX_ELEMENTS
+    cuts, room = [], CHUNK_ELEMENTS
     for indices in reversed(region):
         step = min(len(indices), room)
         cuts.append([indices[start : start + step] for start in range(0, len(indices), step)])
@@ -33,34 +32,34 @@ def boxes(region: Box) -> Iterator[Box]:
     return itertools.product(*reversed(cuts))
 
 
-def sources(box: Box, dims: tuple[int, ...], axes: tuple[int, ...]) -> Iterator[tuple[Box, Place]]:
-    """The boxes of a tensor of `dims` that reduce along `axes` into `box`.
+def sources(
+    chunk: Chunk, dims: tuple[int, ...], axes: tuple[int, ...]
+) -> Iterator[tuple[Chunk, Part]]:
+    """The chunks of a tensor of `dims` that reduce along `axes` into `chunk`.
 
-    Each comes with the part of an array over `box` that it contributes to.
+    Each comes with the part of an array over `chunk` that it contributes to.
     """
-    region = tuple(range(dims[axis]) if axis in axes else own for axis, own in enumerate(box))
-    for source in boxes(region):
-        place = (
+    region = tuple(range(dims[axis]) if axis in axes else own for axis, own in enumerate(chunk))
+    for source in chunks(region):
+        at = (
             slice(None) if axis in axes else slice(cut.start - own.start, cut.stop - own.start)
-            for axis, (cut, own) in enumerate(zip(source, box, strict=True))
+            for axis, (cut, own) in enumerate(zip(source, chunk, strict=True))
         )
-        yield source, tuple(place)
+        yield source, tuple(at)
 
 
-def folded(
+def reduced(
     combine: np.ufunc,
     start: float,
-    terms: Callable[[Box, Place], Array],
-    box: Box,
+    terms: Callable[[Chunk, Part], Array],
+    chunk: Chunk,
     dims: tuple[int, ...],
     axes: tuple[int, ...],
 ) -> Array:
-    """An array over `box` that combines the terms of each of its `sources`."""
-    total = np.full([len(indices) for indices in box], start)
-    for part, place in sources(box, dims, axes):
-        total[place] = combine(
-            total[place], combine.reduce(terms(part, place), axes, keepdims=True)
-        )
+    """An array over `chunk` that combines the terms of each of its `sources`."""
+    total = np.full([len(indices) for indices in chunk], start)
+    for part, at in sources(chunk, dims, axes):
+        total[at] = combine(total[at], combine.reduce(terms(part, at), axes, keepdims=True))
     return total
 
 
@@ -73,43 +72,43 @@ class Tensor:
         self.desc = desc = view.desc
         self.dims = desc.dims
         if desc.inner_blks:
-            storage = raw_array(view, (desc.size // ITEM_SIZES[desc.data_type],), (1,), 0)
+            storage = view.raw_array((desc.size // ITEM_SIZES[desc.data_type],), (1,), 0)
         else:
-            storage = logical_array(view)
+            storage = view.logical_array()
         self._storage = storage.view(NUMPY_TYPES[desc.data_type])
 
-    def stored(self, box: Box) -> Array:
+    def stored(self, chunk: Chunk) -> Array:
         """The values in their own type. Dims of 1 broadcast."""
-        own = tuple(range(1) if n == 1 else r for n, r in zip(self.dims, box, strict=True))
+        own = tuple(range(1) if n == 1 else r for n, r in zip(self.dims, chunk, strict=True))
         values: Array = self._storage[self._index(own)]
         return values
 
-    def read(self, box: Box) -> Array:
+    def read(self, chunk: Chunk) -> Array:
         """The exact values, as int64 or float64."""
-        return widen(self.stored(box))
+        return widen(self.stored(chunk))
 
-    def read_for(self, dst: "Tensor", box: Box) -> Array:
+    def read_for(self, dst: "Tensor", chunk: Chunk) -> Array:
         """The values to copy to `dst`. In their own type, even a NaN keeps its bits."""
-        return self.stored(box) if self.desc.data_type == dst.desc.data_type else self.read(box)
+        return self.stored(chunk) if self.desc.data_type == dst.desc.data_type else self.read(chunk)
 
-    def read_float(self, box: Box) -> Array:
-        return self.stored(box).astype(np.float64)
+    def read_float(self, chunk: Chunk) -> Array:
+        return self.stored(chunk).astype(np.float64)
 
-    def write(self, box: Box, values: Array) -> None:
-        self._storage[self._index(box)] = narrow(values, self.desc.data_type)
+    def write(self, chunk: Chunk, values: Array) -> None:
+        self._storage[self._index(chunk)] = narrow(values, self.desc.data_type)
 
     def zero_padding(self) -> None:
         padded = whole(self.desc.padded_dims)
         for dim, extent in enumerate(self.dims):
-            for box in boxes((*padded[:dim], padded[dim][extent:], *padded[dim + 1 :])):
-                self._storage[self._index(box)] = 0
+            for chunk in chunks((*padded[:dim], padded[dim][extent:], *padded[dim + 1 :])):
+                self._storage[self._index(chunk)] = 0
 
-    def _index(self, box: Box) -> Any:
+    def _index(self, chunk: Chunk) -> Any:
         desc = self.desc
         if not desc.inner_blks:
-            return tuple(slice(indices.start, indices.stop) for indices in box)
+            return tuple(slice(indices.start, indices.stop) for indices in chunk)
         # Each block takes the lowest digit that is left of its dim's index.
-        indices = list(np.ix_(*(np.arange(r.start, r.stop) for r in box)))
+        indices = list(np.ix_(*(np.arange(r.start, r.stop) for r in chunk)))
         offsets = [np.zeros_like(index) for index in indices]
         stride = 1
         for dim, size in zip(reversed(desc.inner_idxs), reversed(desc.inner_blks), strict=True):

@@ -8,12 +8,12 @@ import cupy
 from dnnl import Algorithm, Arg
 from dnnl.core.data_type import NUMPY_TYPES
 from dnnl.post_ops import Eltwise
-from dnnl.primitives.binary import BinaryProblem
-from dnnl.primitives.concat import ConcatProblem
-from dnnl.primitives.eltwise import EltwiseForwardProblem
-from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
-from dnnl.primitives.reduction import ReductionProblem
-from dnnl.primitives.sum import SumProblem
+from dnnl.primitives.binary import BinaryOp
+from dnnl.primitives.concat import ConcatOp
+from dnnl.primitives.eltwise import EltwiseForwardOp
+from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
+from dnnl.primitives.reduction import ReductionOp
+from dnnl.primitives.sum import SumOp
 from tools.benchmark import formulas
 from tools.benchmark.formulas import Function, inverse, memory_order, reduced_axes, reorder_view
 from tools.benchmark.peers.peer import NoCounterpart, Peer
@@ -43,14 +43,14 @@ def with_cupy(workload: Workload) -> Peer:
 
 
 def _single_call(workload: Workload) -> Function:
-    problem = workload.pd._request.problem
+    problem = workload.pd._problem
     if problem.attr.post_ops or problem.attr.scales_masks:
         raise NoCounterpart
-    if isinstance(problem, EltwiseForwardProblem) and problem.function == Eltwise("gelu_erf"):
+    if isinstance(problem, EltwiseForwardOp) and problem.function == Eltwise("gelu_erf"):
         return lambda x: [_GELU(x)]
-    if isinstance(problem, BinaryProblem) and problem.algorithm is Algorithm.binary_add:
+    if isinstance(problem, BinaryOp) and problem.algorithm is Algorithm.binary_add:
         return lambda x, y: [x + y]
-    if not isinstance(problem, ConcatProblem):
+    if not isinstance(problem, ConcatOp):
         raise NoCounterpart
     # CuPy's results are row-major, so its user keeps the axes in the order of memory.
     order = memory_order(*workload.tensors(0, [Arg.DST]))
@@ -59,12 +59,12 @@ def _single_call(workload: Workload) -> Function:
 
 
 def _composed(workload: Workload) -> Function:
-    problem = workload.pd._request.problem
+    problem = workload.pd._problem
     dtype = NUMPY_TYPES[workload.descs[workload.problem.outputs[-1]].data_type]
     wide = cupy.float32 if dtype.kind not in "iu" else dtype
-    if isinstance(problem, PreluForwardProblem):
+    if isinstance(problem, PreluForwardOp):
         return lambda x, w: [_PRELU(x, w, cupy.empty_like(x))]
-    if isinstance(problem, PreluBackwardProblem):
+    if isinstance(problem, PreluBackwardOp):
         axes = reduced_axes(workload)
 
         def backward(x: Any, w: Any, dy: Any) -> list[Any]:
@@ -72,7 +72,7 @@ def _composed(workload: Workload) -> Function:
             return [dx, dw.sum(axes, wide, keepdims=True).astype(dtype, copy=False)]
 
         return backward
-    if isinstance(problem, SumProblem):
+    if isinstance(problem, SumOp):
 
         def total(first: Any, second: Any, *rest: Any) -> list[Any]:
             result = _ADD_SCALED(first, problem.scales[0], second, problem.scales[1])
@@ -81,7 +81,7 @@ def _composed(workload: Workload) -> Function:
             return [result]
 
         return total
-    if isinstance(problem, ReductionProblem):
+    if isinstance(problem, ReductionOp):
         name, axes = problem.algorithm.removeprefix("reduction_"), reduced_axes(workload)
         if name == "norm_lp_sum":
             return lambda x: [cupy.linalg.norm(x, problem.p, axes[0], keepdims=True)]

@@ -6,14 +6,14 @@ import torch
 from torch.nn import functional
 
 from dnnl import Arg
-from dnnl.primitives.binary import BinaryProblem
-from dnnl.primitives.concat import ConcatProblem
-from dnnl.primitives.eltwise import EltwiseForwardProblem
-from dnnl.primitives.layer_normalization import NormBackwardProblem, NormForwardProblem
-from dnnl.primitives.prelu import PreluBackwardProblem, PreluForwardProblem
-from dnnl.primitives.reduction import ReductionProblem
-from dnnl.primitives.softmax import SoftmaxBackwardProblem, SoftmaxForwardProblem
-from dnnl.primitives.sum import SumProblem
+from dnnl.primitives.binary import BinaryOp
+from dnnl.primitives.concat import ConcatOp
+from dnnl.primitives.eltwise import EltwiseForwardOp
+from dnnl.primitives.layer_normalization import NormBackwardOp, NormForwardOp
+from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
+from dnnl.primitives.reduction import ReductionOp
+from dnnl.primitives.softmax import SoftmaxBackwardOp, SoftmaxForwardOp
+from dnnl.primitives.sum import SumOp
 from tools.benchmark import formulas, functions
 from tools.benchmark.formulas import Function, formula, torch_reduction
 from tools.benchmark.peers.peer import NoCounterpart, Peer
@@ -23,12 +23,12 @@ from tools.benchmark.workload import Tensors, Workload, torch_type
 def eager(workload: Workload) -> Peer:
     if workload.problem.driver in formulas.DRIVERS:
         return Peer(_composed(workload))
-    problem = workload.pd._request.problem
+    problem = workload.pd._problem
     if problem.attr.post_ops or problem.attr.scales_masks:
         raise NoCounterpart
-    if isinstance(problem, NormForwardProblem):
+    if isinstance(problem, NormForwardOp):
         return _normalization(problem)
-    if isinstance(problem, NormBackwardProblem):
+    if isinstance(problem, NormBackwardOp):
         return _normalization_backward(problem)
     return Peer(_single_call(problem))
 
@@ -43,18 +43,18 @@ def compiled(workload: Workload) -> Peer:
 
 
 def _single_call(problem: Any) -> Function:
-    if isinstance(problem, EltwiseForwardProblem):
+    if isinstance(problem, EltwiseForwardOp):
         activation = functions.eltwise(problem.function)
         return lambda x: [activation(x)]
-    if isinstance(problem, BinaryProblem):
+    if isinstance(problem, BinaryOp):
         combine = functions.binary(problem.algorithm)
         return lambda *xs: [combine(*xs)]
-    if not isinstance(problem, ConcatProblem | SoftmaxForwardProblem | SoftmaxBackwardProblem):
+    if not isinstance(problem, ConcatOp | SoftmaxForwardOp | SoftmaxBackwardOp):
         raise NoCounterpart
     axis = problem.axis
-    if isinstance(problem, ConcatProblem):
+    if isinstance(problem, ConcatOp):
         return lambda *xs: [torch.cat(xs, axis)]
-    if isinstance(problem, SoftmaxForwardProblem):
+    if isinstance(problem, SoftmaxForwardOp):
         forward = torch.log_softmax if problem.is_log else torch.softmax
         return lambda x: [forward(x, axis)]
     aten = torch.ops.aten  # what autograd runs
@@ -68,7 +68,7 @@ def _parameters(inputs: Tensors) -> list[torch.Tensor | None]:
     return [inputs[arg].to(dtype) if arg in inputs else None for arg in (Arg.SCALE, Arg.SHIFT)]
 
 
-def _normalization(problem: NormForwardProblem) -> Peer:
+def _normalization(problem: NormForwardOp) -> Peer:
     shape, epsilon = problem.src.dims[-1:], problem.epsilon
     if Arg.VARIANCE in problem.tensors or (Arg.SHIFT in problem.tensors and not problem.is_centred):
         raise NoCounterpart
@@ -83,7 +83,7 @@ def _normalization(problem: NormForwardProblem) -> Peer:
     return Peer(function, lambda inputs: [inputs[Arg.SRC], *_parameters(inputs)])
 
 
-def _normalization_backward(problem: NormBackwardProblem) -> Peer:
+def _normalization_backward(problem: NormBackwardOp) -> Peer:
     if problem.has_global_stats or not problem.is_centred:
         raise NoCounterpart
     shape = problem.src.dims[-1:]
@@ -104,19 +104,19 @@ def _normalization_backward(problem: NormBackwardProblem) -> Peer:
 
 def _composed(workload: Workload) -> Function:
     problem, dtype = (
-        workload.pd._request.problem,
+        workload.pd._problem,
         torch_type(workload.descs[workload.problem.outputs[-1]]),
     )
-    if isinstance(problem, PreluForwardProblem):
+    if isinstance(problem, PreluForwardOp):
         return lambda x, w: [torch.ops.aten._prelu_kernel(x, w)]  # what F.prelu runs
-    if isinstance(problem, PreluBackwardProblem):
+    if isinstance(problem, PreluBackwardOp):
 
         def backward(x: Any, w: Any, dy: Any) -> list[torch.Tensor]:
             dx, dw = torch.ops.aten._prelu_kernel_backward(dy, x, w)
             return [dx, dw.sum_to_size(w.shape)]
 
         return backward
-    if isinstance(problem, SumProblem):
+    if isinstance(problem, SumOp):
 
         def total(first: Any, second: Any, *rest: Any) -> list[torch.Tensor]:
             scaled = first if problem.scales[0] == 1 else first * problem.scales[0]
@@ -126,7 +126,7 @@ def _composed(workload: Workload) -> Function:
             return [result]
 
         return total
-    if isinstance(problem, ReductionProblem):
+    if isinstance(problem, ReductionOp):
         reduce = torch_reduction(workload)
         return lambda x: [reduce(x) if x.dtype == dtype else reduce(x, dtype=dtype)]
     return formula(workload, dtype)

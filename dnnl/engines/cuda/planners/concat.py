@@ -5,7 +5,7 @@ from math import gcd, prod
 import attrs
 
 from dnnl.core.enums import Arg, arg_name
-from dnnl.core.implementation import Declined, require
+from dnnl.core.errors import Declined, require
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
 from dnnl.engines.cuda.expressions import Reduced
 from dnnl.engines.cuda.indexer import ceil_power_of_two
@@ -14,8 +14,8 @@ from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.vector_map import map_kernel
 from dnnl.engines.cuda.spaces import Operand, lower
 from dnnl.engines.cuda.structs import Divisor, Index, Member, Pointer, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, DeviceFacts
-from dnnl.primitives.concat import ConcatProblem, cuts_blocks
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, DeviceProperties
+from dnnl.primitives.concat import ConcatOp
 
 _MAX_INPUTS = 1024  # with a pointer and two sizes each, they stay within a kernel's parameters
 
@@ -27,7 +27,7 @@ def _require_like(arg: int, desc: MemoryDesc, dst: MemoryDesc) -> None:
         raise Declined(f"{arg_name(arg)} is not dense in the order of dst, {layout_of(dst).tag}")
 
 
-def plan_single_pass_concat(problem: ConcatProblem, facts: DeviceFacts) -> KernelPlan:
+def plan_single_pass_concat(problem: ConcatOp, facts: DeviceProperties) -> KernelPlan:
     dst, srcs = problem.dst, {arg: problem.tensors[arg] for arg in problem.pieces}
     require(not problem.attr.scales_masks, "it takes no scales")
     require(len(srcs) <= _MAX_INPUTS, f"{len(srcs)} inputs are more than {_MAX_INPUTS}")
@@ -44,7 +44,7 @@ def plan_single_pass_concat(problem: ConcatProblem, facts: DeviceFacts) -> Kerne
     rows = prod(dst.dims[dim] // block_sizes[dim] for dim in outer)
     row_length = space.count // rows
     step = row_length // dst.dims[problem.axis]
-    require(not cuts_blocks(problem.srcs, problem.axis, dst), "an input cuts a block")
+    require(not problem.cuts_blocks(dst), "an input cuts a block")
     job = MapJob(space.tensors, Reduced(), types.pop())
 
     def kernels_for(placement: Placement) -> list[Kernel]:

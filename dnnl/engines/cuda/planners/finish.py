@@ -11,7 +11,7 @@ from dnnl.engines.cuda.kernel_plan import COUNTERS, Kernel, Placement
 from dnnl.engines.cuda.planners.vector_map import padding_kernels
 from dnnl.engines.cuda.spaces import Packing, Space
 from dnnl.engines.cuda.structs import Divisor, Index, Pointer, Struct
-from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceProperties, Tuning
 
 _TICKET_SIZE = 4
 _CELL_SIZE = 8
@@ -46,7 +46,7 @@ class Merge(NamedTuple):
 UNSPLIT = Merge(Struct("Unsplit"))
 
 
-def choose_splits(job: ReduceJob, outputs: OutputTiles, steps: int, facts: DeviceFacts) -> int:
+def choose_splits(job: ReduceJob, outputs: OutputTiles, steps: int, facts: DeviceProperties) -> int:
     """Into how many parts to cut the `steps` of a thread."""
     tuning, tiles = facts.tuning, outputs.tiles
     wave = facts.multiprocessors * tuning.sweep_blocks_per_multiprocessor

@@ -4,7 +4,7 @@ from math import gcd, prod
 
 import attrs
 
-from dnnl.core.implementation import require
+from dnnl.core.errors import require
 from dnnl.engines.cuda.expressions import Leaves, to_struct
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.jobs import MapJob, ReduceJob
@@ -24,12 +24,12 @@ from dnnl.engines.cuda.planners.vector_map import map_kernel
 from dnnl.engines.cuda.planners.window import of_role, volume, with_strides
 from dnnl.engines.cuda.spaces import AxisSpace, Packing
 from dnnl.engines.cuda.structs import Struct
-from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceFacts
+from dnnl.engines.cuda.tuning import THREADS, WARP, DeviceProperties
 
 _FEW_PARTS = 8  # with no more tiles along an axis, a nearly empty last one would show
 
 
-def _lower_short(job: ReduceJob, facts: DeviceFacts) -> tuple[AxisSpace, int]:
+def _lower_short(job: ReduceJob, facts: DeviceProperties) -> tuple[AxisSpace, int]:
     """The space, and how many elements go into a result."""
     space = lower_reduction(job)
     length, limit = space.count // space.kept().count, facts.tuning.max_short_length
@@ -43,7 +43,7 @@ def _epilogue(job: ReduceJob) -> MapJob:
     return MapJob(job.tensors, job.epilogue, job.epilogue_type, job.output)
 
 
-def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+def plan_reduce_packs(job: ReduceJob, facts: DeviceProperties) -> KernelPlan:
     (space, length), tuning = _lower_short(job, facts), facts.tuning
     require(not space.extents, "a kept dim is padded")
     kept, groups = space.kept(), with_strides(space.groups())
@@ -93,7 +93,7 @@ def plan_reduce_packs(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
     return KernelPlan(kernels_for, facts)
 
 
-def plan_reduce_tiles(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+def plan_reduce_tiles(job: ReduceJob, facts: DeviceProperties) -> KernelPlan:
     space, length = _lower_short(job, facts)
     source = space.operand(job.lead, ALIGNED)
     inner, is_reduced = next(iter(space.groups()), (1, False))
@@ -108,7 +108,7 @@ def plan_reduce_tiles(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
 
 
 def _tiles_kernels(
-    job: ReduceJob, space: AxisSpace, length: int, placement: Placement, facts: DeviceFacts
+    job: ReduceJob, space: AxisSpace, length: int, placement: Placement, facts: DeviceProperties
 ) -> list[Kernel]:
     size = space.operand(job.lead, placement).size
     ascends = all(axis.strides[job.output] >= 0 for axis in space.axes)

@@ -6,7 +6,7 @@ from math import prod
 import attrs
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.core.implementation import require
+from dnnl.core.errors import require
 from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.expressions import Read, ReadSum, function_name, inputs_of, to_struct
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, ceil_power_of_two, log2
@@ -34,7 +34,14 @@ from dnnl.engines.cuda.planners.window import (
 from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, SECTOR_BYTES, THREADS, WARP, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import (
+    ACCESS_BYTES,
+    SECTOR_BYTES,
+    THREADS,
+    WARP,
+    DeviceProperties,
+    Tuning,
+)
 
 MergePlanner = Callable[[ReduceJob, OutputTiles, int, Tuning], Merge]
 
@@ -57,17 +64,17 @@ def _held(job: ReduceJob, space: Space) -> list[int]:
     return [] if is_padded or not space.count else list(job.kept_inputs)
 
 
-def plan_ordered(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+def plan_ordered(job: ReduceJob, facts: DeviceProperties) -> KernelPlan:
     return _plan(job, facts, ordered_merge)
 
 
-def plan_atomic(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+def plan_atomic(job: ReduceJob, facts: DeviceProperties) -> KernelPlan:
     require(not job.deterministic, "deterministic=True rules out the varying order of atomics")
     require(job.function != "mul", "there is no atomic multiplication")
     return _plan(job, facts, atomic_merge)
 
 
-def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPlan:
+def _plan(job: ReduceJob, facts: DeviceProperties, merger: MergePlanner) -> KernelPlan:
     space, tuning = lower_reduction(job), facts.tuning
     groups = with_strides(space.groups())
     item_size, widest = space.operand(job.lead, ALIGNED).size, widest_pack(job, space, tuning)
@@ -86,7 +93,7 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
             if window := best_window(groups, packing, item_size, facts):
                 # Each element of a pack then has its own partial, so wide packs need registers.
                 if packing.size * ITEM_SIZES[job.partial_type] == _MAX_PARTIALS_BYTES:
-                    sweep = attrs.evolve(sweep, facts=_with_one_block_fewer(facts))
+                    sweep = attrs.evolve(sweep, properties=_with_one_block_fewer(facts))
                 return sweep.columns(window)
             if along_rows:
                 return sweep.rows(groups)
@@ -95,7 +102,7 @@ def _plan(job: ReduceJob, facts: DeviceFacts, merger: MergePlanner) -> KernelPla
     return KernelPlan(lambda placement: with_zero_padding(job, kernel_for(placement)), facts)
 
 
-def _with_one_block_fewer(facts: DeviceFacts) -> DeviceFacts:
+def _with_one_block_fewer(facts: DeviceProperties) -> DeviceProperties:
     blocks = facts.tuning.sweep_blocks_per_multiprocessor - 1
     tuning = attrs.evolve(facts.tuning, sweep_blocks_per_multiprocessor=blocks)
     return attrs.evolve(facts, tuning=tuning)
@@ -112,7 +119,7 @@ def _suits_rows(
     return length >= tuning.min_steps_per_split * packing.size
 
 
-def plan_plain_reduce(job: ReduceJob, facts: DeviceFacts) -> KernelPlan:
+def plan_plain_reduce(job: ReduceJob, facts: DeviceProperties) -> KernelPlan:
     """Rows of single elements, found through their logical coordinates."""
     dims, kept_dims = job.dims, job.tensors[job.output].dims
     order = layout_of(job.tensors[job.lead]).tag.order[::-1]
@@ -140,7 +147,7 @@ class _Sweep:
     unroll: int
     placement: Placement
     merger: MergePlanner
-    facts: DeviceFacts
+    properties: DeviceProperties
 
     def rows(self, groups: Sequence[Group]) -> Kernel:
         pack, length = self.packing.size, groups[0].extent
@@ -150,7 +157,7 @@ class _Sweep:
         items = chunks_per_row * volume(rows)
 
         # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
-        count, tuning = self.kept.count, self.facts.tuning
+        count, tuning = self.kept.count, self.properties.tuning
         least = tuning.min_storing_group if self.job.side else tuning.min_group
         group = max(items // max(self.unroll, tuning.chunks_per_thread), min(items, least))
         group = min(ceil_power_of_two(group), THREADS)
@@ -220,10 +227,10 @@ class _Sweep:
         note: str,
     ) -> Kernel:
         job, space, packing, placement = self.job, self.space, self.packing, self.placement
-        tuning, steps = self.facts.tuning, ceil_div(items, items_per_step)
+        tuning, steps = self.properties.tuning, ceil_div(items, items_per_step)
         unroll = min(self.unroll, ceil_power_of_two(steps))
         splits = min(
-            choose_splits(job, outputs, steps, self.facts), ceil_div(max(steps, 1), unroll)
+            choose_splits(job, outputs, steps, self.properties), ceil_div(max(steps, 1), unroll)
         )
         merge = self.merger(job, outputs, splits, tuning) if splits > 1 else UNSPLIT
 

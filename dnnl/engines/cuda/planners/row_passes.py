@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import attrs
 
-from dnnl.core.implementation import Declined
+from dnnl.core.errors import Declined
 from dnnl.core.memory_desc import unblocked_like
 from dnnl.engines.cuda.expressions import Reduced, inputs_of
 from dnnl.engines.cuda.jobs import MapJob, ReduceJob, Tensors
@@ -15,13 +15,15 @@ from dnnl.engines.cuda.planners.reduce_sweep import plan_ordered, plan_plain_red
 from dnnl.engines.cuda.planners.tiled_map import plan_tiled_map
 from dnnl.engines.cuda.planners.vector_map import plan_plain_map, plan_vector_map
 from dnnl.engines.cuda.row_jobs import RowJob, Step
-from dnnl.engines.cuda.tuning import DeviceFacts
+from dnnl.engines.cuda.tuning import DeviceProperties
 
 Job = TypeVar("Job")
 
 
 def _first_plan(
-    planners: Sequence[Callable[[Job, DeviceFacts], KernelPlan]], job: Job, facts: DeviceFacts
+    planners: Sequence[Callable[[Job, DeviceProperties], KernelPlan]],
+    job: Job,
+    facts: DeviceProperties,
 ) -> KernelPlan:
     for planner in planners[:-1]:
         with suppress(Declined):
@@ -29,7 +31,7 @@ def _first_plan(
     return planners[-1](job, facts)
 
 
-def _plan_step(job: RowJob, tensors: Tensors, step: Step, facts: DeviceFacts) -> KernelPlan:
+def _plan_step(job: RowJob, tensors: Tensors, step: Step, facts: DeviceProperties) -> KernelPlan:
     """Stores the step's value in the tensor of its key."""
     lead, used = job.source, [step.key, *inputs_of(step.value)]
     if step.term is None:
@@ -42,7 +44,7 @@ def _plan_step(job: RowJob, tensors: Tensors, step: Step, facts: DeviceFacts) ->
     return _first_plan((plan_ordered, plan_plain_reduce), fold, facts)
 
 
-def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceFacts) -> KernelPlan:
+def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceProperties) -> KernelPlan:
     """The steps that the column sums and `last` need, then those."""
     steps = [*(Step(arg, Reduced(), "add", term) for arg, term in job.column_sums.items()), *last]
     for step in reversed(job.steps):
@@ -62,6 +64,6 @@ def plan_passes(job: RowJob, last: Sequence[Step], facts: DeviceFacts) -> Kernel
     return KernelPlan(kernels_for, facts)
 
 
-def plan_rows_in_passes(job: RowJob, facts: DeviceFacts) -> KernelPlan:
+def plan_rows_in_passes(job: RowJob, facts: DeviceProperties) -> KernelPlan:
     # The output comes last, as it may overwrite an input.
     return plan_passes(job, [Step(job.output, job.expression)], facts)

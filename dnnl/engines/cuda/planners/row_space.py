@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple
 
-from dnnl.core.implementation import require
+from dnnl.core.errors import require
 from dnnl.engines.cuda.indexer import Indexer
 from dnnl.engines.cuda.row_jobs import RowJob
 from dnnl.engines.cuda.spaces import AxisSpace, Operand, lower

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from dnnl.core.implementation import Declined, require
+from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.indexer import ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.kernel_plan import Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.planners.row_passes import plan_passes, plan_rows_in_passes
@@ -22,12 +22,12 @@ from dnnl.engines.cuda.tuning import (
     SECTOR_BYTES,
     THREADS,
     WARP,
-    DeviceFacts,
+    DeviceProperties,
     Tuning,
 )
 
 
-def plan_rows_on_chip(job: RowJob, facts: DeviceFacts) -> KernelPlan:
+def plan_rows_on_chip(job: RowJob, facts: DeviceProperties) -> KernelPlan:
     space = RowSpace(job)
 
     def kernels_for(placement: Placement) -> list[Kernel]:
@@ -42,7 +42,7 @@ def plan_rows_on_chip(job: RowJob, facts: DeviceFacts) -> KernelPlan:
     return KernelPlan(kernels_for, facts)
 
 
-def _kernels(operands: Operands, facts: DeviceFacts) -> Iterator[Kernel]:
+def _kernels(operands: Operands, facts: DeviceProperties) -> Iterator[Kernel]:
     job = operands.job
     for arg in operands.streamed:
         require_shared_run(operands.space.whole, arg, facts.tuning)
@@ -89,7 +89,7 @@ def _smallest_crew(operands: Operands, packing: RowPacking, gathers: bool, tunin
     return min(tuning.min_crew, operands.space.packs_in_row(packing))
 
 
-def _program(operands: Operands, gathers: bool, facts: DeviceFacts) -> RowProgram:
+def _program(operands: Operands, gathers: bool, facts: DeviceProperties) -> RowProgram:
     space, tuning = operands.space, facts.tuning
     packing = operands.packing(tuning, allow_edges=True)
     packs, least = space.packs_in_row(packing), _smallest_crew(operands, packing, gathers, tuning)
@@ -112,7 +112,7 @@ def _program(operands: Operands, gathers: bool, facts: DeviceFacts) -> RowProgra
     return RowProgram(operands, packing, ceil_div(packs, crew), crew, lanes, block)
 
 
-def _kernel(operands: Operands, facts: DeviceFacts) -> Kernel:
+def _kernel(operands: Operands, facts: DeviceProperties) -> Kernel:
     job, space, tuning = operands.job, operands.space, facts.tuning
     gathers = _gathers(operands, tuning)
     program = _program(operands, gathers, facts)

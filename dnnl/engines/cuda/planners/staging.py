@@ -10,7 +10,7 @@ from dnnl.engines.cuda.expressions import Read, ReadSum
 from dnnl.engines.cuda.indexer import Indexer, ceil_div, round_up
 from dnnl.engines.cuda.spaces import AxisSpace, Operand, Packing
 from dnnl.engines.cuda.structs import NOTHING, Divisor, Index, Member, Struct
-from dnnl.engines.cuda.tuning import LINE_BYTES, WARP, DeviceFacts
+from dnnl.engines.cuda.tuning import LINE_BYTES, WARP, DeviceProperties
 
 _BANK_BYTES = 4
 _PIECE_BITS = 0x70  # which 16 bytes of a line
@@ -63,7 +63,7 @@ class Tiling(NamedTuple):
         return order[:length], order[length:]
 
 
-def tile_volume(space: AxisSpace, most: int, facts: DeviceFacts) -> int:
+def tile_volume(space: AxisSpace, most: int, facts: DeviceProperties) -> int:
     """A small problem takes small tiles, to reach every multiprocessor."""
     share = space.count // (2 * facts.multiprocessors)
     return min(most, max(share, facts.tuning.min_tile_elements))

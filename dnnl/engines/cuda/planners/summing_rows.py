@@ -19,13 +19,13 @@ from dnnl.engines.cuda.row_jobs import FIRST_PARTIALS, RowJob
 from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import Operand
 from dnnl.engines.cuda.structs import NOTHING, Index, Pointer, Struct
-from dnnl.engines.cuda.tuning import REGISTERS, SECTOR_BYTES, THREADS, DeviceFacts
+from dnnl.engines.cuda.tuning import REGISTERS, SECTOR_BYTES, THREADS, DeviceProperties
 
 # Its blocks all run at once, and multiprocessors come in pairs: larger clusters would leave gaps.
 _MAX_CLUSTER = 2
 
 
-def summing_kernels(operands: Operands, facts: DeviceFacts) -> list[Kernel]:
+def summing_kernels(operands: Operands, facts: DeviceProperties) -> list[Kernel]:
     """None, unless a row is contiguous and its sums fit a crew's registers."""
     job, space, tuning = operands.job, operands.space, facts.tuning
     if space.side_by_side:
@@ -47,7 +47,7 @@ def summing_kernels(operands: Operands, facts: DeviceFacts) -> list[Kernel]:
     return [_summing_kernel(program, groups, facts), _totals_kernel(operands, groups)]
 
 
-def _summing_kernel(program: RowProgram, groups: int, facts: DeviceFacts) -> Kernel:
+def _summing_kernel(program: RowProgram, groups: int, facts: DeviceProperties) -> Kernel:
     operands, block, packing = program.operands, program.block, program.packing
     job, space, stride = operands.job, operands.space, groups * program.rows_at_once
     sums = (

@@ -12,7 +12,7 @@ from dnnl.engines.cuda.planners.staging import Reading, Staging, Tiling, alignme
 from dnnl.engines.cuda.planners.vector_map import item_sizes, streamed
 from dnnl.engines.cuda.spaces import AxisSpace, Operand, Packing, lower
 from dnnl.engines.cuda.structs import NOTHING, Divisor, Struct
-from dnnl.engines.cuda.tuning import SECTOR_BYTES, WARP, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import SECTOR_BYTES, WARP, DeviceProperties, Tuning
 
 
 class Folded(NamedTuple):
@@ -22,7 +22,7 @@ class Folded(NamedTuple):
     node: Callable[[Leaves, int], Struct]  # takes the staged leaves, and the rows of a tile
 
 
-def plan_tiled_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
+def plan_tiled_map(job: MapJob, facts: DeviceProperties) -> KernelPlan:
     space = lower(job.tensors, job.output)
     return KernelPlan(lambda placement: [tiled_kernel(job, space, placement, facts)], facts)
 
@@ -31,7 +31,7 @@ def tiled_kernel(
     job: MapJob,
     space: AxisSpace,
     placement: Placement,
-    facts: DeviceFacts,
+    facts: DeviceProperties,
     folded: Folded | None = None,
 ) -> Kernel:
     tuning, output = facts.tuning, space.operand(job.output, placement)

@@ -7,7 +7,7 @@ import attrs
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import arg_name
-from dnnl.core.implementation import Declined
+from dnnl.core.errors import Declined
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.engines.cuda.expressions import inputs_of, to_struct
 from dnnl.engines.cuda.indexer import ceil_div, floor_power_of_two
@@ -16,7 +16,7 @@ from dnnl.engines.cuda.kernel_plan import ALIGNED, Kernel, KernelPlan, Placement
 from dnnl.engines.cuda.source import Block
 from dnnl.engines.cuda.spaces import AxisSpace, DigitSpace, Packing, Space, lower
 from dnnl.engines.cuda.structs import NOTHING, Index, Struct
-from dnnl.engines.cuda.tuning import ACCESS_BYTES, MAX_UNROLL, THREADS, DeviceFacts, Tuning
+from dnnl.engines.cuda.tuning import ACCESS_BYTES, MAX_UNROLL, THREADS, DeviceProperties, Tuning
 
 
 def streamed(space: AxisSpace, args: Iterable[int], tuning: Tuning) -> list[int]:
@@ -37,7 +37,7 @@ def unroll_for(
     return min(floor_power_of_two(budget // per_pack), MAX_UNROLL)
 
 
-def plan_vector_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
+def plan_vector_map(job: MapJob, facts: DeviceProperties) -> KernelPlan:
     space, tuning = lower(job.tensors, job.output), facts.tuning
     reads = inputs_of(job.expression)
     inputs = streamed(space, reads, tuning)
@@ -68,7 +68,7 @@ def require_shared_run(space: AxisSpace, arg: int, tuning: Tuning) -> None:
         run *= space.axes[own].extent
 
 
-def plan_plain_map(job: MapJob, facts: DeviceFacts) -> KernelPlan:
+def plan_plain_map(job: MapJob, facts: DeviceProperties) -> KernelPlan:
     output = job.tensors[job.output]
     box = [range(extent) for extent in output.padded_dims]
     space = DigitSpace(job.tensors, box, _inner_first(output), job.output)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dnnl.engines.cuda.indexer import ceil_div, round_up
 from dnnl.engines.cuda.planners.finish import OutputTiles
 from dnnl.engines.cuda.spaces import Packing
-from dnnl.engines.cuda.tuning import LINE_BYTES, SECTOR_BYTES, THREADS, DeviceFacts
+from dnnl.engines.cuda.tuning import LINE_BYTES, SECTOR_BYTES, THREADS, DeviceProperties
 
 
 class Group(NamedTuple):
@@ -88,7 +88,7 @@ class Window(NamedTuple):
 
 
 def best_window(
-    groups: Sequence[Group], packing: Packing, item_size: int, facts: DeviceFacts
+    groups: Sequence[Group], packing: Packing, item_size: int, facts: DeviceProperties
 ) -> Window | None:
     """`item_size` is the bytes of an element of the source."""
     count = prod(group.extent for group in groups)

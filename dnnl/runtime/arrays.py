@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core import dlpack
-from dnnl.core.backend import Backend, View
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
-from dnnl.core.engine import Engine, backend_of, engine_at
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.core.values import shown
+from dnnl.runtime import dlpack
+from dnnl.runtime.device import Device
+from dnnl.runtime.engine import Engine, device_of, engine_at
+from dnnl.runtime.view import View
 
 _LEGACY_DEFAULT_STREAM = 1  # how DLPack spells stream 0
 
@@ -49,7 +50,7 @@ def _of_numpy(array: Any, as_bytes: bool) -> View:
 def _of_cupy(array: Any, as_bytes: bool) -> View:
     engine = engine_at("gpu", array.data.device_id)
     desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
-    producer = _cupy_stream(backend_of(engine))
+    producer = _cupy_stream(device_of(engine))
     return _view(desc, engine, array.data.ptr, array, True, producer)
 
 
@@ -74,7 +75,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     if device.type == "cpu":
         return _view(desc, engine_at("cpu"), tensor.data_ptr(), owner, True)
     engine = engine_at("gpu", device.index)
-    producer = _torch_stream(backend_of(engine), torch)
+    producer = _torch_stream(device_of(engine), engine.index, torch)
     return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
 
 
@@ -85,7 +86,7 @@ def _of_dlpack(array: Any, as_bytes: bool) -> View:
         engine, stream = engine_at("cpu"), None
     elif device_type in (dlpack.CUDA, dlpack.CUDA_MANAGED):
         engine = engine_at("gpu", index)
-        stream = backend_of(engine).current_stream() or _LEGACY_DEFAULT_STREAM
+        stream = device_of(engine).current_stream() or _LEGACY_DEFAULT_STREAM
 
         def await_producer(stream: int) -> None:
             _export(array, stream or _LEGACY_DEFAULT_STREAM)  # the producer orders the stream
@@ -115,29 +116,29 @@ def _export(array: Any, stream: int | None) -> Any:
 class LibraryStream:
     """Makes a stream wait for a library's current one. It refers to no array."""
 
-    __slots__ = ("_backend", "_current")
+    __slots__ = ("_current", "_device")
 
-    def __init__(self, backend: Backend, current: Callable[[], int]) -> None:
-        self._backend, self._current = backend, current
+    def __init__(self, device: Device, current: Callable[[], int]) -> None:
+        self._device, self._current = device, current
 
     def __call__(self, stream: int) -> None:
         if (producing := self._current()) != stream:
-            self._backend.order(producing, stream)
+            self._device.order(producing, stream)
 
 
 @cache
-def _cupy_stream(backend: Backend) -> LibraryStream:
-    return LibraryStream(backend, backend.current_stream)
+def _cupy_stream(device: Device) -> LibraryStream:
+    return LibraryStream(device, device.current_stream)
 
 
 @cache
-def _torch_stream(backend: Backend, torch: Any) -> LibraryStream:
+def _torch_stream(device: Device, index: int, torch: Any) -> LibraryStream:
     def public(index: int) -> int:
         return int(torch.cuda.current_stream(index).cuda_stream)
 
     # The private function, which Triton also uses, is many times faster.
     current = getattr(torch._C, "_cuda_getCurrentRawStream", public)
-    return LibraryStream(backend, partial(current, backend.engine.index))
+    return LibraryStream(device, partial(current, index))
 
 
 @lru_cache(maxsize=1024)

@@ -6,19 +6,19 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from dnnl.core.memory import Memory
+from dnnl.runtime.memory import Memory
 
 
-def call_signature(args: Any) -> Hashable | None:
+def call_key(args: Any) -> Hashable | None:
     """Equal for arguments that are the same memory, described the same way. None if unknown."""
     try:
-        return *args, *[_signer(type(each))(each) for each in args.values()]  # type: ignore[arg-type]
+        return *args, *[_key_function(type(each))(each) for each in args.values()]  # type: ignore[arg-type]
     except (AttributeError, LookupError, RuntimeError, TypeError):  # the checks will say why
         return None
 
 
 @cache
-def _signer(kind: type) -> Callable[[Any], Hashable]:
+def _key_function(kind: type) -> Callable[[Any], Hashable]:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if issubclass(kind, Memory):
         return attrgetter("_serial")

@@ -12,10 +12,10 @@ from pathlib import Path
 from types import CodeType
 from typing import TextIO
 
-from dnnl.core.engine import opened_backends
 from dnnl.core.errors import mismatch
 from dnnl.core.values import shown
 from dnnl.core.version import VERSION
+from dnnl.runtime.engine import opened
 
 _PROFILE = {"profile_create", "profile_exec"}
 _EVERYTHING = _PROFILE | {"error", "warn", "check", "dispatch"}
@@ -71,7 +71,7 @@ class _Log:
     def print(self, message: str) -> None:
         header = [
             f"info,dnnl for Python v{VERSION}",
-            *(f"info,{backend.describe()}" for backend in opened_backends()),
+            *(f"info,{device.describe(engine.index)}" for engine, device in opened()),
             f"primitive,info,template:{'timestamp,' * self._timestamps}{_TEMPLATE}",
         ]
         with _lock:

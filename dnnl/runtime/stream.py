@@ -5,10 +5,10 @@ from typing import Any
 
 import attrs
 
-from dnnl.core.backend import Backend
-from dnnl.core.engine import Engine, backend_of
 from dnnl.core.errors import mismatch
 from dnnl.core.values import as_instance, as_int_between, shown
+from dnnl.runtime.device import Device
+from dnnl.runtime.engine import Engine, device_of
 
 
 @attrs.frozen(init=False, repr=False)
@@ -22,19 +22,19 @@ class Stream:
     engine: Engine
     _pointer: int | None
     _owner: object = attrs.field(eq=False)
-    _backend: Backend = attrs.field(eq=False)
+    _device: Device = attrs.field(eq=False)
     _current: Callable[[], int] = attrs.field(eq=False)  # the handle that work queued now goes to
 
     def __init__(self, engine: Engine, handle: Any = None) -> None:
         as_instance("engine", engine, Engine)
         pointer = None if handle is None else _as_pointer(engine, handle)
-        backend = backend_of(engine)
-        current = backend.current_stream if pointer is None else pointer.__index__
-        self.__attrs_init__(engine, pointer, handle, backend, current)
+        device = device_of(engine)
+        current = device.current_stream if pointer is None else pointer.__index__
+        self.__attrs_init__(engine, pointer, handle, device, current)
 
     def wait(self) -> None:
         """Blocks until the work queued so far is done."""
-        self._backend.synchronize(self._current())
+        self._device.synchronize(self._current())
 
     def __repr__(self) -> str:
         handle = "" if self._pointer is None else f", {self._pointer:#x}"

@@ -4,15 +4,12 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import attrs
 
 from dnnl.core.values import as_int_between
-
-if TYPE_CHECKING:
-    from dnnl.core.dispatch import Choice
-    from dnnl.core.implementation import Program
+from dnnl.runtime.implementation import Program
 
 T = TypeVar("T")
 _DEFAULT_CAPACITY = 1024
@@ -62,8 +59,8 @@ def _initial_capacity() -> int:
     return _DEFAULT_CAPACITY
 
 
-choices: "LruCache[Choice]" = LruCache(_initial_capacity())
-programs: "LruCache[Program]" = LruCache(_initial_capacity())
+choices: LruCache[Any] = LruCache(_initial_capacity())  # dispatch's
+programs: LruCache[Program] = LruCache(_initial_capacity())
 on_resize: list[Callable[[], None]] = []  # for caches that share the capacity
 _compilations = 0
 _compilations_lock = threading.Lock()

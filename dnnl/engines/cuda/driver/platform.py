@@ -1,25 +1,17 @@
 """Finds the machine's GPUs. CuPy is imported only when someone asks for one."""
 
-import ctypes
-import sys
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-from dnnl.core.backend import Backend, Platform
-from dnnl.core.engine import Engine
 from dnnl.core.errors import DeviceError
+from dnnl.engines.cuda.driver.libcuda import driver_library
+from dnnl.runtime.device import Device, Platform
 
 _INSTALL = (
     "install dnnl's CUDA extra, with `pip install '.[cuda13]'` in its source folder"
     " (`cuda12` for drivers before 580)"
 )
 _OLDEST_CUPY = 14
-
-
-@cache
-def driver_library() -> ctypes.CDLL:
-    """For the few calls that CuPy has no binding for."""
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
 class CudaPlatform(Platform):
@@ -37,11 +29,10 @@ class CudaPlatform(Platform):
         no_device = 100  # also what CUDA_VISIBLE_DEVICES="" gives, which deserves no warning
         return bool(driver.cuInit(0) != no_device)
 
-    def open(self, engine: Engine) -> Backend:
-        from dnnl.engines.cuda.backend import CudaBackend
-        from dnnl.engines.cuda.cupy_device import CupyDevice
+    def open(self, index: int) -> Device:
+        from dnnl.engines.cuda.driver.cupy_device import CupyDevice
 
-        return CudaBackend(engine, CupyDevice(engine.index))
+        return CupyDevice(index)
 
     @cached_property
     def _found(self) -> int | str:

@@ -4,7 +4,7 @@ import threading
 
 import attrs
 
-from dnnl.core.backend import Allocation, Backend
+from dnnl.runtime.device import Allocation, Device
 
 SCRATCH_ALIGNMENT = 256
 _MIN_KEPT_SIZE = 4096
@@ -25,16 +25,16 @@ class _StreamMemory:
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.streams: dict[tuple[Backend, int], _StreamMemory] = {}
+        self.streams: dict[tuple[Device, int], _StreamMemory] = {}
 
 
 _thread = _PerThread()
 
 
-def is_current(version: object, backend: Backend, stream: int) -> bool:
+def is_current(version: object, device: Device, stream: int) -> bool:
     """Whether the addresses that a workspace of this version gave out still serve `stream`."""
-    memory = _thread.streams.get((backend, stream))
-    return memory is not None and memory.version is version and not backend.is_capturing(stream)
+    memory = _thread.streams.get((device, stream))
+    return memory is not None and memory.version is version and not device.is_capturing(stream)
 
 
 class Workspace:
@@ -44,10 +44,10 @@ class Workspace:
     stream. Otherwise, unless it `owns_memory`, its addresses hold while `version` is current.
     """
 
-    __slots__ = ("_backend", "_held", "_private", "_shared", "_stream", "owns_memory", "version")
+    __slots__ = ("_device", "_held", "_private", "_shared", "_stream", "owns_memory", "version")
 
-    def __init__(self, backend: Backend, stream: int, *, private: bool) -> None:
-        self._backend, self._stream, self._private = backend, stream, private
+    def __init__(self, device: Device, stream: int, *, private: bool) -> None:
+        self._device, self._stream, self._private = device, stream, private
         self._held: list[Allocation] = []
         self._shared: set[bool] = set()
         self.owns_memory = False
@@ -62,7 +62,7 @@ class Workspace:
         return self._take(size, zeroed=True, may_share=True)
 
     def _take(self, size: int, zeroed: bool, may_share: bool) -> int:
-        capturing = self._backend.is_capturing(self._stream)
+        capturing = self._device.is_capturing(self._stream)
         if capturing and not self._held:
             _captured.append(self)
         if may_share and not (capturing or self._private or zeroed in self._shared):
@@ -70,14 +70,14 @@ class Workspace:
             allocation = self._stream_memory(size, zeroed)
         else:
             self.owns_memory = True
-            allocation = self._backend.allocate(size, self._stream, zeroed=zeroed)
+            allocation = self._device.allocate(size, self._stream, zeroed=zeroed)
             if zeroed and self._private and not capturing:
-                self._backend.synchronize(self._stream)  # the first launch may be on another
+                self._device.synchronize(self._stream)  # the first launch may be on another
         self._held.append(allocation)
         return allocation.address
 
     def _stream_memory(self, size: int, zeroed: bool) -> Allocation:
-        streams, key = _thread.streams, (self._backend, self._stream)
+        streams, key = _thread.streams, (self._device, self._stream)
         memory = streams.pop(key, _StreamMemory())
         streams[key] = memory  # as the most recently used
         if len(streams) > _STREAMS_PER_THREAD:
@@ -86,7 +86,7 @@ class Workspace:
             size = max(1 << (size - 1).bit_length(), _MIN_KEPT_SIZE)
             memory.by_zeroed[zeroed] = (
                 size,
-                self._backend.allocate(size, self._stream, zeroed=zeroed),
+                self._device.allocate(size, self._stream, zeroed=zeroed),
             )
             memory.version = object()
         self.version = memory.version

@@ -5,9 +5,9 @@ CuPy's own compile path always flushes subnormals to zero, so we call its NVRTC 
 
 from cupy.cuda import nvrtc
 
-from dnnl.core.cache import count_compilation
 from dnnl.core.errors import DeviceError
-from dnnl.engines.cuda.disk_cache import DiskCache, content_key
+from dnnl.engines.cuda.driver.disk_cache import DiskCache, content_key
+from dnnl.runtime.cache import count_compilation
 
 # Each with the first version that has it.
 _OPTIONS = {

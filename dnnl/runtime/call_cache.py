@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from dnnl.core import cache, dispatch, verbose
-from dnnl.core.primitive_desc import PrimitiveDesc
+from dnnl.runtime import cache, dispatch, verbose
+from dnnl.runtime.primitive_desc import PrimitiveDesc
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _announced: WeakKeyDictionary[object, set[PrimitiveDesc]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-class Shortcuts(Generic[T]):
+class CallCache(Generic[T]):
     """A plain dict to read, no larger than the primitive cache. The oldest entry goes first."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Shortcuts(Generic[T]):
 def announce(pd: PrimitiveDesc) -> object:
     """Prints the verdicts, once for each verbose setting that wants them. Returns the setting."""
     setting = verbose_settings[-1]
-    if setting.wants("dispatch", pd._kind):
+    if setting.wants("dispatch", pd._op.kind):
         with _lock:
             seen = _announced.setdefault(setting, set())
             is_new = pd not in seen

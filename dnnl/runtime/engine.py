@@ -1,20 +1,18 @@
-"""Engines, and the registry through which they find the code that runs them."""
+"""Engines, and the registry through which they find their devices."""
 
 import threading
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from dnnl.core.enums import EngineKind, as_member
 from dnnl.core.errors import DeviceError, InvalidArgumentsError
 from dnnl.core.values import as_int, as_int_between
+from dnnl.runtime.device import Device, Platform
 
-if TYPE_CHECKING:
-    from dnnl.core.backend import Backend, Platform
-
-_platforms: dict[str, "Platform"] = {}
-_backends: dict[tuple[str, int], "Backend"] = {}
+_platforms: dict[str, Platform] = {}
+_opened: dict[tuple[str, int], tuple["Engine", Device]] = {}
 _warned: set[str] = set()
 _lock = threading.RLock()
 
@@ -34,7 +32,7 @@ class Engine:
         kind = _default_kind() if kind is None else as_member("kind", kind, EngineKind).name
         as_int_between(f"{kind} engine index", index, 0, _platforms[kind].count() - 1)
         self.__attrs_init__(kind, index)
-        backend_of(self)
+        device_of(self)
 
     @staticmethod
     def count(kind: str) -> int:
@@ -64,30 +62,41 @@ def _default_kind() -> str:
     return "gpu"
 
 
-def register(kind: str, platform: "Platform") -> "Platform | None":
+class OfflineEngine(Engine):
+    """A GPU that is only planned for. It is in no registry, and equals no other engine."""
+
+    device: Device
+
+    def __init__(self, device: Device) -> None:
+        self.__attrs_init__("gpu", 0)
+        object.__setattr__(self, "device", device)
+
+
+def register(kind: str, platform: Platform) -> Platform | None:
     """Makes `platform` serve engines of `kind`, and returns the one that did until now."""
     with _lock:
-        for key in [key for key in _backends if key[0] == kind]:
-            del _backends[key]
+        for key in [key for key in _opened if key[0] == kind]:
+            del _opened[key]
         previous = _platforms.get(kind)
         _platforms[kind] = platform
         return previous
 
 
-def backend_of(engine: Engine) -> "Backend":
-    key = engine.kind, engine.index
-    if (backend := _backends.get(key)) is None:
+def device_of(engine: Engine) -> Device:
+    if type(engine) is OfflineEngine:
+        return engine.device
+    if (key := (engine.kind, engine.index)) not in _opened:
         with _lock:
-            backend = _backends.get(key) or _platforms[engine.kind].open(engine)
-            _backends[key] = backend
-    return backend
+            if key not in _opened:
+                _opened[key] = engine, _platforms[engine.kind].open(engine.index)
+    return _opened[key][1]
 
 
-def opened_backends() -> list["Backend"]:
-    return list(_backends.values())
+def opened() -> list[tuple[Engine, Device]]:
+    return list(_opened.values())
 
 
 def engine_at(kind: str, index: int = 0) -> Engine:
     """`Engine(kind, index)`, without the checks once that engine is open."""
-    backend = _backends.get((kind, index))
-    return backend.engine if backend else Engine(kind, index)
+    found = _opened.get((kind, index))
+    return found[0] if found else Engine(kind, index)

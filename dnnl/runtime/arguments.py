@@ -3,21 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dnnl.core.backend import View
 from dnnl.core.data_type import DataType
-from dnnl.core.engine import Engine
 from dnnl.core.enums import Arg, arg_name, as_arg
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.layout import dims_text
-from dnnl.core.memory import Memory, view_of
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.overlap import overlap
-from dnnl.core.problem import Problem
+from dnnl.core.op import Op
 from dnnl.core.values import shown
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.memory import Memory, view_of
+from dnnl.runtime.view import View
+
+
+def own_engines(problem: Op) -> tuple[Engine, ...]:
+    """Those that the problem names for its tensors, as a reorder does."""
+    named = (getattr(problem, each.engine) for each in problem.tensor_fields if each.engine)
+    return tuple(dict.fromkeys(named))
+
+
+def engines_of(problem: Op, arg: int, engine: Engine) -> tuple[Engine, ...]:
+    """Where an argument may lie, when the primitive runs on `engine`."""
+    if (field := problem.own_fields.get(arg)) or arg == Arg.SCRATCHPAD:
+        return (getattr(problem, field.engine) if field and field.engine else engine,)
+    return own_engines(problem) or (engine,)
 
 
 def checked_views(
-    args: Mapping[Any, Any], expected: Mapping[int, MemoryDesc], problem: Problem, engine: Engine
+    args: Mapping[Any, Any], expected: Mapping[int, MemoryDesc], problem: Op, engine: Engine
 ) -> dict[int, View]:
     if not isinstance(args, Mapping):
         raise mismatch("args", "a mapping from Arg to Memory or array", shown(args))
@@ -31,7 +43,7 @@ def checked_views(
             raise InvalidArgumentsError(
                 f"{arg_name(arg)} is not an argument of this {problem.kind}, which takes {takes}"
             )
-        views[arg] = _checked_view(arg, tensor, expected[arg], problem.engines(arg, engine))
+        views[arg] = _checked_view(arg, tensor, expected[arg], engines_of(problem, arg, engine))
     if len(views) < len(expected):
         for arg, desc in expected.items():
             if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):
@@ -67,7 +79,7 @@ def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine
     raise mismatch(arg_name(arg), f"the layout of {desc}", f"{given}; {remedy}")
 
 
-def _check_output(arg: int, views: Mapping[int, View], problem: Problem) -> None:
+def _check_output(arg: int, views: Mapping[int, View], problem: Op) -> None:
     output, written = views[arg], {*problem.outputs, Arg.SCRATCHPAD}
     if not output.writable:
         raise mismatch(arg_name(arg), "writable memory", "a read-only array")
@@ -78,7 +90,7 @@ def _check_output(arg: int, views: Mapping[int, View], problem: Problem) -> None
         allowed = is_over_input and problem.may_overwrite(arg, other)
         if allowed and view.address == output.address and view.desc == output.desc:
             continue
-        if overlap(output, view):
+        if output.overlaps(view):
             rule = "have the same address and descriptor" if allowed else "be separate memory"
             raise InvalidArgumentsError(
                 f"{arg_name(arg)} overlaps {arg_name(other)}: they must {rule}"

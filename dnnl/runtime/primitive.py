@@ -9,25 +9,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dnnl.core import cache, dispatch, primitive_desc, verbose
-from dnnl.core.arguments import checked_views
-from dnnl.core.arrays import LibraryStream
-from dnnl.core.backend import View
 from dnnl.core.data_type import DataType
-from dnnl.core.engine import backend_of
 from dnnl.core.enums import Arg
 from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, mismatch
-from dnnl.core.implementation import Launch, Program, Views
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.signatures import call_signature
-from dnnl.core.stream import Stream
-from dnnl.core.untraced import untraced
 from dnnl.core.values import as_instance, shown
-from dnnl.core.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
+from dnnl.runtime import cache, dispatch, primitive_desc, verbose
+from dnnl.runtime.arguments import checked_views, own_engines
+from dnnl.runtime.arrays import LibraryStream
+from dnnl.runtime.call_keys import call_key
+from dnnl.runtime.engine import device_of
+from dnnl.runtime.implementation import Launch, Program, Views
+from dnnl.runtime.stream import Stream
+from dnnl.runtime.untraced import untraced
+from dnnl.runtime.view import View
+from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
 
 _MAX_RECENT_CALLS = 256  # of a primitive; allocators hand out the same addresses again and again
 # The launch, what it must wait for, and the version of the workspace that it uses.
 _RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object]
+_CLASSES: dict[type, type["Primitive"]] = {}  # by op
 
 
 @lru_cache(maxsize=_MAX_RECENT_CALLS)
@@ -40,17 +41,21 @@ class Primitive:
 
     PrimitiveDesc: ClassVar[type[primitive_desc.PrimitiveDesc]]
 
+    def __init_subclass__(cls) -> None:
+        if "PrimitiveDesc" in vars(cls):
+            _CLASSES.setdefault(cls.PrimitiveDesc._op, cls)
+
     def __init__(self, pd: primitive_desc.PrimitiveDesc) -> None:
         if not isinstance(pd, self.PrimitiveDesc):
             raise mismatch("pd", f"a dnnl.{self.PrimitiveDesc.__qualname__}", shown(pd))
         start = time.perf_counter()
         self._pd = pd
-        self._engine, self._problem, *_ = pd._request
-        self._backend = backend_of(self._engine)
+        self._engine, self._problem = pd._engine, pd._problem
+        self._device = device_of(self._engine)
         self._recent: dict[Hashable, _RecentCall] = {}
-        key = self._backend, self._problem, pd.impl_info_str()
+        key = self._device, self._problem, pd.impl_info_str()
         self._program, cached = cache.programs.get(key, self._build)
-        if verbose.wants("profile_create", pd._kind):
+        if verbose.wants("profile_create", pd._op.kind):
             operation = "create_nested" if dispatch.is_nested() else "create"
             self._log(f"{operation}:{'cache_hit' if cached else 'cache_miss'}", start)
 
@@ -59,12 +64,12 @@ class Primitive:
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             untraced(self.execute, np)(stream, args)
             return
-        signature = call_signature(args)
-        recent = self._recent.get(signature)
-        if recent and type(stream) is Stream and stream._backend is self._backend:
+        key = call_key(args)
+        recent = self._recent.get(key)
+        if recent and type(stream) is Stream and stream._device is self._device:
             launch, producers, version = recent
             pointer = stream._current()
-            if version is None or is_current(version, self._backend, pointer):
+            if version is None or is_current(version, self._device, pointer):
                 for await_producer in producers:
                     await_producer(pointer)
                 if verbose.logs[-1].topics:
@@ -74,8 +79,8 @@ class Primitive:
                 return
         launch, views, workspace = self._prepare(stream, args, private=False)
         self._caller(launch, stream)()
-        if signature is not None:
-            self._remember(signature, launch, views, workspace)
+        if key is not None:
+            self._remember(key, launch, views, workspace)
 
     def bind(self, stream: Stream, args: Mapping[Any, Any]) -> Callable[[], None]:
         """Checks `args` once, and returns a callable that only launches.
@@ -91,9 +96,10 @@ class Primitive:
     def _build(self) -> Program:
         try:
             with dispatch.nesting():
-                return self._pd._plan.build(self._backend)
+                children = [primitive_of(child)._program for child in self._pd.children()]
+            return self._pd._plan.build(children)
         except (DeviceError, OutOfMemoryError) as error:
-            verbose.log_error("error", "error", self._pd._kind, error)
+            verbose.log_error("error", "error", self._pd._op.kind, error)
             raise
 
     def _prepare(
@@ -103,13 +109,13 @@ class Primitive:
             self._check_stream(stream)
             views = checked_views(args, self._pd._arguments, self._problem, self._engine)
         except InvalidArgumentsError as error:
-            verbose.log_error("check", "exec:check", self._pd._kind, error)
+            verbose.log_error("check", "exec:check", self._pd._op.kind, error)
             raise
         pointer = self._own(stream)._current()
         for view in views.values():
             if view.await_producer:
                 view.await_producer(pointer)
-        workspace = Workspace(self._backend, pointer, private=private)
+        workspace = Workspace(self._device, pointer, private=private)
         # The launch may be remembered, so it must not keep the arguments alive.
         borrowed = {
             arg: View(view.desc, view.engine, view.address, None, view.writable)
@@ -121,21 +127,19 @@ class Primitive:
             workspace,
         )
 
-    def _remember(
-        self, signature: Hashable, launch: Launch, views: Views, workspace: Workspace
-    ) -> None:
+    def _remember(self, key: Hashable, launch: Launch, views: Views, workspace: Workspace) -> None:
         producers = {view.await_producer for view in views.values() if view.await_producer}
         if not workspace.owns_memory and all(isinstance(p, LibraryStream) for p in producers):
             if len(self._recent) >= _MAX_RECENT_CALLS:
                 self._recent.clear()
-            self._recent[signature] = launch, tuple(producers), workspace.version
+            self._recent[key] = launch, tuple(producers), workspace.version
 
     def _own(self, stream: Stream) -> Stream:
         """A reorder between engines may be given the other engine's stream."""
         return stream if stream.engine == self._engine else Stream(self._engine)
 
     def _check_stream(self, stream: Stream) -> None:
-        engines = self._problem.stream_engines(self._engine)
+        engines = own_engines(self._problem) or (self._engine,)
         if as_instance("stream", stream, Stream).engine not in engines:
             raise mismatch("stream", f"one on {self._engine}", f"one on {stream.engine}")
 
@@ -173,10 +177,10 @@ class Primitive:
         self._run_observed(launch, current())
 
     def _run_observed(self, launch: Launch, pointer: int) -> None:
-        kind = self._pd._kind
+        kind = self._pd._op.kind
         try:
             with (
-                self._backend.named_range(self._fields())
+                self._device.named_range(self._fields())
                 if verbose.wants("nvtx", kind)
                 else nullcontext()
             ):
@@ -190,13 +194,13 @@ class Primitive:
 
     def _run_timed(self, launch: Launch, pointer: int) -> None:
         # Waiting would end a graph capture, so then the time is the host's alone.
-        wait = not self._backend.is_capturing(pointer)
+        wait = not self._device.is_capturing(pointer)
         if wait:
-            self._backend.synchronize(pointer)
+            self._device.synchronize(pointer)
         start = time.perf_counter()
         launch(pointer)
         if wait:
-            self._backend.synchronize(pointer)
+            self._device.synchronize(pointer)
         self._log("exec", start)
 
     def _log(self, operation: str, start: float) -> None:
@@ -213,6 +217,5 @@ class Primitive:
         return type(self), (self._pd,)
 
 
-def program_of(primitive: Primitive) -> Program:
-    """For a parent, which runs its children unchecked and unlogged."""
-    return primitive._program
+def primitive_of(pd: primitive_desc.PrimitiveDesc) -> Primitive:
+    return _CLASSES[pd._op](pd)

@@ -1,71 +1,76 @@
 """Primitive descriptors: a checked request, and the implementation chosen for it."""
 
+import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import attrs
 
-from dnnl.core import dispatch, verbose
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import DataType
-from dnnl.core.engine import Engine, backend_of
 from dnnl.core.enums import MAX_INPUTS, Arg, ScratchpadMode, as_arg
-from dnnl.core.errors import InvalidArgumentsError, UnimplementedError
-from dnnl.core.implementation import Plan
+from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.problem import Problem
-from dnnl.core.values import as_instance, as_int
+from dnnl.core.op import Op
+from dnnl.core.values import as_instance, as_int, shown
 from dnnl.core.verbose_fields import problem_fields
-from dnnl.core.workspace import SCRATCH_ALIGNMENT
+from dnnl.runtime import dispatch, verbose
+from dnnl.runtime.arguments import engines_of, own_engines
+from dnnl.runtime.backend import backends
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Plan
+from dnnl.runtime.workspace import SCRATCH_ALIGNMENT
 
 # None where there is no such argument. The caller knows which there are, so, as in typeshed, Any
 # stands for None and a type checker demands no test for it.
 Queried: TypeAlias = MemoryDesc | Any
 
-
-class Request(NamedTuple):
-    """What a primitive's checks make of its constructor's arguments."""
-
-    engine: Engine
-    problem: Problem
-    positional: tuple[Any, ...]  # the arguments, normalised, for repr and pickle
-    chosen_layouts: frozenset[int] = frozenset()  # the arguments that were `any`
-    keywords: tuple[tuple[str, Any], ...] = ()  # like `positional`, besides attr and impl
+_CLASSES: dict[type[Op], type["PrimitiveDesc"]] = {}
 
 
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class PrimitiveDesc:
     """A validated request and its implementation. Making one compiles and allocates nothing."""
 
-    _kind: ClassVar[str]
+    _op: ClassVar[type[Op]]
+    _hint: ClassVar[type]  # the class of a backward descriptor's `hint_fwd_pd`
 
-    _request: Request
-    _attr: PrimitiveAttr
+    _engine: Engine
+    _problem: Op
+    _attr: PrimitiveAttr  # as given: the problem's has no `any`
     _pinned: str | None
     _choice: dispatch.Choice
 
-    def _create(
-        self,
-        check: Callable[[PrimitiveAttr], Request],
-        attr: PrimitiveAttr | None,
-        impl: str | None,
-    ) -> None:
+    def __init_subclass__(cls) -> None:
+        if "_op" in vars(cls):
+            _CLASSES[cls._op] = cls
+
+    def _create(self, given: Mapping[str, Any]) -> None:
+        """`given` holds the constructor's parameters by name, as its `locals()` do."""
+        attr, hint = given["attr"], given.get("hint_fwd_pd")
         try:
             attr = DEFAULT_ATTR if attr is None else as_instance("attr", attr, PrimitiveAttr)
-            request = check(attr)
-            choice = dispatch.choose(backend_of(request.engine), request.problem, impl)
+            engine = as_instance("engine", given["engine"], Engine) if "engine" in given else None
+            if hint is not None and not isinstance(hint, self._hint):
+                expected = f"a dnnl.{self._hint.__qualname__} or None"
+                raise mismatch("hint_fwd_pd", expected, shown(hint))
+            problem = self._op(attr, **given)
+            self._dispatch(engine or _working_engine(problem), problem, attr, given["impl"])
         except InvalidArgumentsError as error:
-            verbose.log_error("check", "create:check", self._kind, error)
+            verbose.log_error("check", "create:check", self._op.kind, error)
             raise
-        self.__attrs_init__(request, attr, impl, choice)
-        if verbose.wants("dispatch", self._kind) and not dispatch.is_nested():
+
+    def _dispatch(self, engine: Engine, problem: Op, attr: PrimitiveAttr, impl: str | None) -> None:
+        choice = dispatch.choose(engine, problem, impl)
+        self.__attrs_init__(engine, problem, attr, impl, choice)
+        if verbose.wants("dispatch", problem.kind) and not dispatch.is_nested():
             self._log_verdicts()
         if choice[-1].plan is None:
             reasons = {verdict.name: verdict.reason for verdict in choice}
             lines = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
-            message = f"no {self._kind} implementation on {request.engine} accepts this:{lines}"
+            message = f"no {problem.kind} implementation on {engine} accepts this:{lines}"
             raise UnimplementedError(message, reasons)
 
     def arg_desc(self, arg: int | str) -> Queried:
@@ -109,16 +114,14 @@ class PrimitiveDesc:
 
     def children(self) -> list["PrimitiveDesc"]:
         """The descriptors of the primitives that the implementation is made of."""
-        return list(self._plan.children)
+        with dispatch.nesting():
+            return [descriptor_of(child, self._engine) for child in self._plan.children]
 
     def implementations(self) -> list[Self]:
         """A descriptor for each implementation that accepts the problem, best first."""
+        accepting = (verdict.name for verdict in self._all_verdicts() if verdict.plan)
         with dispatch.nesting():
-            return [
-                self._constructor(verdict.name)(*self._request.positional)
-                for verdict in self._all_verdicts()
-                if verdict.plan
-            ]
+            return [self._constructor(name)(*self._call[0]) for name in accepting]
 
     def explain(self) -> str:
         """Every implementation's verdict and reason, and what the chosen one will launch."""
@@ -132,7 +135,7 @@ class PrimitiveDesc:
             )
         if self._plan.scratch_size:
             lines.append(f"  scratchpad: {self._plan.scratch_size} bytes")
-        for number, child in enumerate(self._plan.children):
+        for number, child in enumerate(self.children()):
             lines.append(textwrap.indent(f"child {number}: {child.explain()}", "  "))
         return "\n".join(lines)
 
@@ -144,7 +147,7 @@ class PrimitiveDesc:
 
     @cached_property
     def _arguments(self) -> Mapping[int, MemoryDesc]:
-        arguments = self._request.problem.arguments
+        arguments = self._problem.arguments
         if self._attr.scratchpad_mode is ScratchpadMode.library:
             return arguments
         # With room to align it ourselves, a user's scratchpad may start at any address.
@@ -153,29 +156,40 @@ class PrimitiveDesc:
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
-        return self._request.engine, self._request.problem, self.impl_info_str()
+        return self._engine, self._problem, self.impl_info_str()
 
     def _all_verdicts(self) -> list[dispatch.Verdict]:
-        engine, problem, *_ = self._request
-        return [dispatch.ask(each, problem) for each in backend_of(engine).implementations(problem)]
+        listed = backends[self._engine.kind].implementations(self._op)
+        return [dispatch.ask(each, self._problem, self._engine) for each in listed]
 
     def _fields(self, implementation: str) -> str:
-        engine, problem, _, chosen_layouts, _ = self._request
-        return problem_fields(problem, engine, implementation, chosen_layouts)
+        problem = self._problem
+        kinds = (engines_of(problem, arg, self._engine)[0].kind for arg in problem.own_tensors)
+        engine = "2".join(dict.fromkeys(kinds))  # "cpu2gpu" for a reorder between them
+        return f"{engine},{problem.kind},{implementation},{problem_fields(problem)}"
 
     def _log_verdicts(self) -> None:
         for name, plan, reason, origin in self._choice:
             if plan:
                 reason, origin = f"chosen: {plan.describe()}", verbose.place(plan.describe.__code__)
-            verbose.log(
-                "create:dispatch", self._kind, self._fields(name), verbose.field(reason), origin
-            )
-            for child in plan.children if plan else ():
+            fields = self._fields(name), verbose.field(reason), origin
+            verbose.log("create:dispatch", self._op.kind, *fields)
+            for child in self.children() if plan else ():
                 child._log_verdicts()
+
+    @cached_property
+    def _call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The constructor's arguments, normalised, but for the hint, attr, impl and defaults."""
+        given = {"engine": self._engine, **self._problem.given}
+        parameters = inspect.signature(_CLASSES[self._op]).parameters.values()
+        known = [(each, given[each.name]) for each in parameters if each.name in given]
+        positional = tuple(value for each, value in known if each.kind is not each.KEYWORD_ONLY)
+        keywords = known[len(positional) :]
+        return positional, {each.name: value for each, value in keywords if value != each.default}
 
     def _constructor(self, impl: str | None) -> Callable[..., Self]:
         constructor: Callable[..., Self] = type(self)
-        return partial(constructor, **dict(self._request.keywords), attr=self._attr, impl=impl)
+        return partial(constructor, **self._call[1], attr=self._attr, impl=impl)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, PrimitiveDesc):
@@ -186,10 +200,24 @@ class PrimitiveDesc:
         return hash(self._identity)
 
     def __repr__(self) -> str:
-        parts = [repr(value) for value in self._request.positional]
-        parts += [f"{name}={value!r}" for name, value in self._request.keywords]
+        positional, keywords = self._call
+        parts = [*map(repr, positional), *(f"{name}={it!r}" for name, it in keywords.items())]
         parts += [f"attr={self._attr!r}"] if self._attr != DEFAULT_ATTR else []
         return f"{type(self).__qualname__}({', '.join(parts)}, impl={self.impl_info_str()!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._constructor(self._pinned), self._request.positional
+        return self._constructor(self._pinned), self._call[0]
+
+
+def _working_engine(problem: Op) -> Engine:
+    """Of a problem that names an engine for each tensor: the last that is a GPU, if any is."""
+    engines = own_engines(problem)
+    return next((each for each in reversed(engines) if each.kind != "cpu"), engines[0])
+
+
+def descriptor_of(problem: Op, engine: Engine) -> PrimitiveDesc:
+    pd = object.__new__(_CLASSES[type(problem)])
+    pd._dispatch(
+        _working_engine(problem) if own_engines(problem) else engine, problem, problem.attr, None
+    )
+    return pd

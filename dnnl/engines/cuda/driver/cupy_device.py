@@ -12,16 +12,17 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, get_current_stream, nvtx, runtime
 
-from dnnl.core.backend import Allocation, View
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import DeviceError, OutOfMemoryError
-from dnnl.core.implementation import Launch
 from dnnl.core.memory_desc import layout_of
-from dnnl.engines.cuda.compiler import cubin_for
-from dnnl.engines.cuda.device import Device, LoadedKernel
-from dnnl.engines.cuda.disk_cache import content_key
-from dnnl.engines.cuda.platform import driver_library
-from dnnl.engines.cuda.tuning import DeviceFacts
+from dnnl.engines.cuda.driver.compiler import cubin_for
+from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
+from dnnl.engines.cuda.driver.disk_cache import content_key
+from dnnl.engines.cuda.driver.libcuda import driver_library
+from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.runtime.device import Allocation
+from dnnl.runtime.implementation import Launch
+from dnnl.runtime.view import View
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
@@ -57,13 +58,13 @@ def _relaxed_capture() -> Iterator[None]:
         exchange(ctypes.byref(mode))
 
 
-class CupyDevice(Device):
+class CupyDevice(CudaDevice):
     def __init__(self, index: int) -> None:
         self._index = index
         self._kernels: dict[str, LoadedKernel] = {}
         with self._current():
             properties = runtime.getDeviceProperties(index)
-        self.facts = DeviceFacts(
+        self.properties = DeviceProperties(
             properties["name"].decode(),
             properties["major"] * 10 + properties["minor"],
             properties["multiProcessorCount"],
@@ -86,7 +87,7 @@ class CupyDevice(Device):
         # A kernel stays loaded for good, since a CUDA graph may outlive its primitive.
         key = content_key(source)
         if key not in self._kernels:
-            cubin = cubin_for(source, self.facts.architecture)
+            cubin = cubin_for(source, self.properties.architecture)
             # RawModule takes machine code only as a file, and remembers it by its path.
             with tempfile.TemporaryDirectory() as folder, self._current():
                 path = Path(folder, f"{key}.cubin")
@@ -120,7 +121,7 @@ class CupyDevice(Device):
             runtime.memcpyAsync(dst, src, size, runtime.memcpyDefault, stream)
             runtime.streamSynchronize(stream)
 
-    def allocate(self, size: int, stream: int, zeroed: bool) -> Allocation:
+    def allocate(self, size: int, stream: int, *, zeroed: bool = False) -> Allocation:
         with self._current():
             # CuPy's pool reuses a freed block on the stream that was current at its allocation.
             is_current = self.current_stream() == stream

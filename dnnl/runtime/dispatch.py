@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from dnnl.core import cache, verbose
-from dnnl.core.backend import Backend
-from dnnl.core.errors import mismatch
-from dnnl.core.implementation import Declined, Implementation, Plan, require
-from dnnl.core.problem import Problem
+from dnnl.core.errors import Declined, mismatch, require
+from dnnl.core.op import Op
 from dnnl.core.values import shown
+from dnnl.runtime import cache, verbose
+from dnnl.runtime.backend import backends
+from dnnl.runtime.engine import Engine, device_of
+from dnnl.runtime.implementation import Implementation, Plan
 
 _nested = ContextVar("nested", default=False)
 
@@ -42,31 +43,36 @@ class Verdict(NamedTuple):
 Choice = tuple[Verdict, ...]
 
 
-def ask(implementation: Implementation, problem: Problem) -> Verdict:
+def ask(implementation: Implementation, problem: Op, engine: Engine) -> Verdict:
     try:
         unsupported = problem.unsupported_attribute()
         require(unsupported is None, str(unsupported))
-        with nesting():
-            return Verdict(implementation.name, implementation.plan(problem))
+        plan = implementation.plan(problem, engine)
+        for number, child in enumerate(plan.children):
+            last = choose(engine, child, None)[-1]
+            require(last.plan, f"no implementation takes child {number}: {last.reason}")
+        return Verdict(implementation.name, plan)
     except Declined as declined:
         return Verdict(implementation.name, None, str(declined), verbose.origin(declined))
 
 
-def choose(backend: Backend, problem: Problem, pinned: str | None) -> Choice:
+def choose(engine: Engine, problem: Op, pinned: str | None) -> Choice:
     if not isinstance(pinned, str | None):
         raise mismatch("impl", "an implementation's name", shown(pinned))
-    return cache.choices.get((backend, problem, pinned), lambda: _walk(backend, problem, pinned))[0]
+    key = device_of(engine), problem, pinned
+    choice: Choice = cache.choices.get(key, lambda: _walk(engine, problem, pinned))[0]
+    return choice
 
 
-def _walk(backend: Backend, problem: Problem, pinned: str | None) -> Choice:
-    listed = backend.implementations(problem)
+def _walk(engine: Engine, problem: Op, pinned: str | None) -> Choice:
+    listed = backends[engine.kind].implementations(type(problem))
     candidates = [each for each in listed if pinned in (None, each.name)]
     if not candidates:
         names = ", ".join(each.name for each in listed)
-        raise mismatch("impl", f"one of {names} on {backend.engine}", shown(pinned))
+        raise mismatch("impl", f"one of {names} on {engine}", shown(pinned))
     verdicts = []
     for implementation in candidates:
-        verdicts.append(ask(implementation, problem))
+        verdicts.append(ask(implementation, problem, engine))
         if verdicts[-1].plan:
             break
     return tuple(verdicts)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core import dlpack
-from dnnl.core.arrays import view_of_array
-from dnnl.core.backend import View
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES
-from dnnl.core.engine import Engine, backend_of
+from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
 from dnnl.core.errors import InvalidArgumentsError, OutOfMemoryError, mismatch
-from dnnl.core.host import Array
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of
-from dnnl.core.overlap import is_misaligned, overlap, overlaps_itself
-from dnnl.core.untraced import untraced
+from dnnl.core.overlap import overlaps_itself
 from dnnl.core.values import as_instance, shown
+from dnnl.runtime import dlpack
+from dnnl.runtime.arrays import view_of_array
+from dnnl.runtime.backend import backends
+from dnnl.runtime.engine import Engine, device_of
+from dnnl.runtime.untraced import untraced
+from dnnl.runtime.view import View
 
 _serials = itertools.count()  # unlike an id, a serial number never comes back
 
@@ -66,7 +66,7 @@ class Memory:
             raise mismatch("copy_from", "writable memory", "a read-only array")
         if overlaps_itself(dst.desc):
             raise InvalidArgumentsError(f"copy_from: the elements of {dst.desc} overlap")
-        if overlap(dst, src):
+        if dst.overlaps(src):
             spare = allocate(MemoryDesc(src.desc.dims, src.desc.data_type), src.engine)
             _copy_and_wait(spare, src)
             src = spare
@@ -86,11 +86,10 @@ class Memory:
     def __dlpack__(self, **options: Any) -> Any:
         if self.desc.inner_blks:
             raise BufferError(f"DLPack has no blocked layouts; reorder {self.desc} first")
-        backend = backend_of(self.engine)
         if self.engine.kind != "cpu" and options.get("stream") != -1:
             # Work on this memory may be pending on any stream.
-            backend.synchronize(None)
-        capsule = backend.export(self._view).__dlpack__(**options)
+            device_of(self.engine).synchronize(None)
+        capsule = backends[self.engine.kind].export(self._view).__dlpack__(**options)
         dlpack.retype(capsule, self.desc.data_type)
         return capsule
 
@@ -112,9 +111,9 @@ def view_of(tensor: Any, *, as_bytes: bool = False) -> View:
 
 
 def allocate(desc: MemoryDesc, engine: Engine, stream: int | None = None) -> View:
-    backend = backend_of(engine)
-    stream = backend.current_stream() if stream is None else stream
-    return View(desc, engine, *backend.allocate(desc.size, stream))
+    device = device_of(engine)
+    stream = device.current_stream() if stream is None else stream
+    return View(desc, engine, *device.allocate(desc.size, stream))
 
 
 def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
@@ -131,8 +130,8 @@ def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
 
 
 def _aligned(view: View) -> View:
-    if is_misaligned(view):
-        size = ITEM_SIZES[view.desc.data_type]
+    size = ITEM_SIZES[view.desc.data_type]
+    if view.engine.kind != "cpu" and view.address % size:  # the host reads at any address
         raise mismatch("GPU address", f"a multiple of the {size}-byte element", hex(view.address))
     return view
 
@@ -155,8 +154,8 @@ def _readable(array: Any) -> Any:
 
 def _copy_and_wait(dst: View, src: View) -> None:
     for engine in {dst.engine, src.engine}:
-        backend_of(engine).synchronize(None)
-    backend = backend_of(src.engine if dst.engine.kind == "cpu" else dst.engine)
-    stream = backend.current_stream()
-    backend.copy(dst, src, stream)
-    backend.synchronize(stream)
+        device_of(engine).synchronize(None)
+    engine = src.engine if dst.engine.kind == "cpu" else dst.engine
+    stream = device_of(engine).current_stream()
+    backends[engine.kind].copy(dst, src, stream)
+    device_of(engine).synchronize(stream)

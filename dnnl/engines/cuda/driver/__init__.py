@@ -1,0 +1,1 @@
+"""The device, NVRTC and the disk cache. Nothing else in the engine uses CuPy."""

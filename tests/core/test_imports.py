@@ -1,0 +1,64 @@
+"""Which folders may import which. Type-only and lazy imports count like any other."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+import pytest
+
+import dnnl
+
+PACKAGE = Path(dnnl.__file__).parent
+CUDA = "engines.cuda"
+# What each folder uses directly. It may also use what those use.
+USES = {
+    "core": [],
+    "runtime": ["core"],
+    "primitives": ["runtime"],
+    "engines.generic": ["primitives"],
+    "engines.reference": ["engines.generic"],
+    CUDA: ["engines.generic"],
+}
+
+
+def name_of(path):
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {name_of(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports_of(module):
+    """The package's modules that one names in an import. The root is `__init__`."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, module
+            found |= {f"{node.module}.{alias.name}" for alias in node.names}
+    ours = [name.split(".")[1:] for name in found if name.partition(".")[0] == "dnnl"]
+    return {longest(".".join(parts), MODULES) or "__init__" for parts in ours}
+
+
+def longest(name, prefixes):
+    return max(
+        (each for each in prefixes if f"{name}.".startswith(f"{each}.")), key=len, default=""
+    )
+
+
+def allowed(folder):
+    return {folder}.union(*map(allowed, USES[folder]))
+
+
+@pytest.mark.parametrize("folder", USES)
+def test_a_folder_imports_only_what_the_table_allows(folder):
+    modules = [each for each in MODULES if longest(each, USES) == folder]
+    assert modules
+    imports = [(module, other) for module in modules for other in imports_of(module)]
+    assert [pair for pair in imports if longest(pair[1], USES) not in allowed(folder)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {each: imports_of(each) - {each} for each in MODULES if longest(each, USES)}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
