@@ -92,7 +92,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        # Both are built on the names above, and `torch` imports PyTorch.
+        # Neither is needed by every program, and `torch` imports PyTorch.
         if name in ("ops", "torch"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

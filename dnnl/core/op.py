@@ -91,6 +91,11 @@ class Op:
         """The first has the problem's result."""
         return tuple(arg for arg, field in self.own_fields.items() if field.is_output)
 
+    @cached_property
+    def inputs(self) -> tuple[int, ...]:
+        """In the order of their fields, and then those of the attributes."""
+        return tuple(arg for arg in self.tensors if arg not in self.outputs)
+
     def may_overwrite(self, output: int, source: int) -> bool:
         """Whether an output may be this input itself."""
         field = self.own_fields.get(source)

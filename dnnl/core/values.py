@@ -44,13 +44,17 @@ def as_int_between(name: str, value: Any, low: int, high: int) -> int:
 def as_float(name: str, value: Any) -> float:
     if type(value) is float:
         return value
-    is_scalar = isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0
-    if is_scalar and not isinstance(value, str | bytes | complex | np.complexfloating):
+    if type(value) is int or _is_real(value):
         try:
             return float(value)
         except (TypeError, ValueError, OverflowError):
             pass
     raise mismatch(name, "a real number", shown(value))
+
+
+def _is_real(value: object) -> bool:
+    is_scalar = isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0
+    return is_scalar and not isinstance(value, str | bytes | complex | np.complexfloating)
 
 
 def as_bool(name: str, value: Any) -> bool:

@@ -5,25 +5,15 @@ on their GPU, on their library's current stream. Axes, `keepdims` and broadcasti
 `dtype=` sets the result's type, and `out=` is an array to fill and return.
 """
 
-from dnnl.ops.functions import (
-    add_n,
-    binary,
-    concat,
-    eltwise,
-    layer_norm,
-    log_softmax,
-    max,
-    mean,
-    min,
-    norm,
-    prelu,
-    prelu_backward,
-    prod,
-    reorder,
-    rms_norm,
-    softmax,
-    sum,
-)
+from dnnl.ops.functions.binary import binary
+from dnnl.ops.functions.concat import concat
+from dnnl.ops.functions.eltwise import eltwise
+from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
+from dnnl.ops.functions.prelu import prelu, prelu_backward
+from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
+from dnnl.ops.functions.reorder import reorder
+from dnnl.ops.functions.softmax import log_softmax, softmax
+from dnnl.ops.functions.sum import add_n
 
 __all__ = [
     "add_n",

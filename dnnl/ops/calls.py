@@ -1,24 +1,30 @@
-"""Runs an operation on arrays. A repeated call is a lookup, an allocation and an `execute`."""
+"""Runs a primitive on arrays. A repeated call is a lookup, an allocation and an `execute`."""
 
 import numbers
 import re
 from collections.abc import Callable, Hashable, Sequence
 from sys import modules
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl import Arg, Engine, InvalidArgumentsError, Memory, MemoryDesc
-from dnnl.core.enums import arg_name
+from dnnl.core.data_type import as_data_type
+from dnnl.core.enums import Arg, arg_name
+from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.overlap import overlaps_itself
-from dnnl.ops.libraries import Library, Signer, library_of
-from dnnl.ops.requests import Operand, Operation, Plan, Request
-from dnnl.ops.scalars import is_number, number_operand, number_placer
+from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc
+from dnnl.ops.libraries import KeyFunction, Library, library_of
+from dnnl.ops.scalars import describe_number, is_number, number_placer
 from dnnl.runtime.call_cache import CallCache, announce, unannounced, verbose_settings
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.memory import Memory
+from dnnl.runtime.primitive import primitive_of
 from dnnl.runtime.untraced import untraced
 
-_signers: dict[type, Signer] = {}
+_key_functions: dict[type, KeyFunction] = {NoneType: type}
 _ARG_NAME = re.compile(r"(Arg\.post_op\(\d+\) \| )?Arg\.\w+( \+ \d+)?")
+_LEFT_OUT = -1  # in place of the argument of an optional input that is None
 
 
 class _Given(NamedTuple):
@@ -27,67 +33,69 @@ class _Given(NamedTuple):
     array: Any
     library: Library
     engine: Engine
-    operand: Operand
+    desc: ArrayDesc
 
 
-class _Call:
+class _PreparedCall:
     """All that calls share when their arrays differ only in address and contents."""
 
-    def __init__(self, plan: Plan, inputs: Sequence[_Given], out: _Given | None) -> None:
-        library, engine = inputs[0].library, inputs[0].engine
-        self.pd = plan.pd
-        self.announced_to = announce(plan.pd)
-        self.first_input, *self.other_inputs = plan.inputs
+    def __init__(
+        self, binding: Binding, inputs: Sequence[_Given | None], first: _Given, out: _Given | None
+    ) -> None:
+        library, engine = first.library, first.engine
+        self.pd = pd = binding.pd
+        self.announced_to = announce(pd)
+        args = iter(pd._problem.inputs)
+        self.first_input, *self.other_inputs = (next(args) if it else _LEFT_OUT for it in inputs)
+        self.leaves_out = _LEFT_OUT in self.other_inputs
         self.current_stream = library.stream_finder(engine)
         self.results: list[tuple[int, Any]] = []  # with an allocator, or None for `out`
         self.views: list[tuple[int, Callable[[Any], Any]]] = []
         self.finishers: list[tuple[int, Callable[[Any], Any]]] = []
-        for arg, given in zip(plan.inputs, inputs, strict=True):
+        for arg, given in zip(pd._problem.inputs, filter(None, inputs), strict=True):
             if is_number(given.array):
-                how = given.operand.name, self._desc(arg), plan.number_type, library, engine
+                how = given.desc.name, pd.arg_desc(arg), binding.number_type, library, engine
                 self.views.append((arg, number_placer(*how)))
             else:
-                self._view_if_needed(arg, given.operand.desc.dims, given.library, engine)
+                self._view_if_needed(arg, given.desc.md.dims, given.library, engine)
         library = out.library if out else library
-        for index, (arg, shape) in enumerate(plan.results.items()):
-            desc = self._desc(arg).reshape(shape or (1,))
+        for index, arg in enumerate(pd._problem.outputs):
+            shape = binding.other_shape if index else binding.shape
+            desc = pd.arg_desc(arg).reshape(shape or (1,))
             self.results.append((arg, None if out else library.allocator(shape, desc, engine)))
             self._view_if_needed(arg, desc.dims, library, engine)
             if finish := library.finisher(shape, out is not None):
                 self.finishers.append((index, finish))
-        self.primitive = plan.primitive(plan.pd)
-
-    def _desc(self, arg: int) -> MemoryDesc:
-        desc = self.pd.arg_desc(arg)
-        assert desc is not None
-        return desc
+        self.primitive = primitive_of(pd)
 
     def _view_if_needed(self, arg: int, dims: object, library: Library, engine: Engine) -> None:
-        if (desc := self._desc(arg)).dims != dims:
+        if (desc := self.pd.arg_desc(arg)).dims != dims:
             self.views.append((arg, library.viewer(desc, engine)))
 
 
-_calls: CallCache[_Call] = CallCache()
+_calls: CallCache[_PreparedCall] = CallCache()
 _known = _calls.entries
 
 
 def run(
-    operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, *others: Any
+    binder: Binder, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, *others: Any
 ) -> Any:
     if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
-        return untraced(run, np)(operation, options, dtype, out, x, *others)
+        return untraced(run, np)(binder, options, dtype, out, x, *others)
     try:
-        call = _known[_key(operation, options, dtype, out, x, others)]
+        call = _known[_key(binder, options, dtype, out, x, others)]
     except (KeyError, TypeError, RuntimeError, InvalidArgumentsError):
         call = None  # new, or wrong: the slow way explains which
     if call is None:
-        call, arrays = _prepare(operation, options, dtype, out, (x, *others))
+        call, arrays = _prepare(binder, options, dtype, out, (x, *others))
         x, others = arrays[0], arrays[1:]
     if call.announced_to is not verbose_settings[-1]:
         call.announced_to = announce(call.pd)
     args = {call.first_input: x}
     if others:
         args.update(zip(call.other_inputs, others))  # noqa: B905 (a keyword doubles its time)
+        if call.leaves_out:
+            del args[_LEFT_OUT]
     results = []
     for arg, allocate in call.results:
         args[arg] = result = allocate() if out is None else out
@@ -97,71 +105,64 @@ def run(
     try:
         call.primitive.execute(call.current_stream(), args)
     except InvalidArgumentsError as error:
-        raise _in_callers_words(error, operation, call) from None
+        raise _in_callers_words(error, binder, call) from None
     for index, finish in call.finishers:
         results[index] = finish(results[index])
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _in_callers_words(error: Exception, operation: Operation, call: _Call) -> Exception:
+def _in_callers_words(error: Exception, binder: Binder, call: _PreparedCall) -> Exception:
     """The caller gave `x` and `out`, and knows no `Arg.SRC` or `Arg.DST`."""
     inputs = enumerate([call.first_input, *call.other_inputs])
-    names = {arg_name(arg): operation.name(index) for index, arg in inputs}
+    names = {arg_name(arg): binder.name(index) for index, arg in inputs if arg != _LEFT_OUT}
     names[arg_name(Arg.DST)] = "out"
     message = _ARG_NAME.sub(lambda found: names.get(found[0], found[0]), str(error))
     return InvalidArgumentsError(message.replace("descriptor", "layout and type"))
 
 
 def _key(
-    operation: Operation,
-    options: tuple[Any, ...],
-    dtype: Any,
-    out: Any,
-    x: Any,
-    others: Sequence[Any],
+    binder: Binder, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, others: Sequence[Any]
 ) -> Hashable:
-    target = None if out is None else _signers[type(out)](out)
-    key = operation, options, dtype, target, _signers[type(x)](x)
-    return (*key, *[_signers[type(each)](each) for each in others]) if others else key
+    target = None if out is None else _key_functions[type(out)](out)
+    key = binder, options, dtype, target, _key_functions[type(x)](x)
+    return (*key, *[_key_functions[type(each)](each) for each in others]) if others else key
 
 
 def _prepare(
-    operation: Operation, options: tuple[Any, ...], dtype: Any, out: Any, arrays: tuple[Any, ...]
-) -> tuple[_Call, tuple[Any, ...]]:
+    binder: Binder, options: tuple[Any, ...], dtype: Any, out: Any, arrays: tuple[Any, ...]
+) -> tuple[_PreparedCall, tuple[Any, ...]]:
     """The call, and its inputs as arrays."""
-    first, inputs = _examine_inputs(operation, arrays)
+    first, inputs = _examine_inputs(binder, arrays)
     target = None if out is None else _examine_out(out)
-    arrays = tuple(given.array for given in inputs)
-    for given in (*inputs, target or first):
+    arrays = tuple(given and given.array for given in inputs)
+    for given in filter(None, (*inputs, target)):
         _require_together(first, given)
-    try:
-        data_type = None if dtype is None else MemoryDesc((1,), dtype).data_type
-    except InvalidArgumentsError as error:
-        raise InvalidArgumentsError(str(error).replace("data_type", "dtype", 1)) from None
-    operands = [given.operand for given in inputs]
-    destination = target.operand if target else None
-    request = Request(first.engine, operands, destination, data_type, first.library.usual_type)
+    data_type = None if dtype is None else as_data_type("dtype", dtype)
+    descs = [given.desc for given in inputs if given]
+    destination = target.desc if target else None
+    described = CallDesc(first.engine, descs, destination, data_type, first.library.usual_type)
     with unannounced():
-        plan = operation.plan(request, *options)
-    key = _key(operation, options, dtype, out, arrays[0], arrays[1:])
+        binding = binder.bind(described, *options)
+    key = _key(binder, options, dtype, out, arrays[0], arrays[1:])
     if (call := _known.get(key)) is None:  # a list reaches here every time
-        call = _Call(plan, inputs, target)
+        call = _PreparedCall(binding, inputs, first, target)
         _calls.add(key, call)
     return call, arrays
 
 
-def _examine_inputs(operation: Operation, values: tuple[Any, ...]) -> tuple[_Given, list[_Given]]:
+def _examine_inputs(binder: Binder, values: tuple[Any, ...]) -> tuple[_Given, list[_Given | None]]:
     """The first array, which decides where the call runs, and all the inputs."""
-    named = {operation.name(index): value for index, value in enumerate(values)}
-    names = [name for name in named if name not in operation.numbers or not is_number(named[name])]
-    arrays = {name: _examine(name, named[name]) for name in names}
-    first = arrays[names[0]] if names else _examine(operation.name(0), 0)  # numbers alone: NumPy
-    return first, [arrays.get(name) or _examine_number(name, named[name], first) for name in named]
-
-
-def _examine_number(name: str, value: Any, beside: _Given) -> _Given:
-    _signers.setdefault(type(value), type)
-    return _Given(value, beside.library, beside.engine, number_operand(name, value))
+    named = {binder.name(index): value for index, value in enumerate(values)}
+    present = {
+        name: it for name, it in named.items() if not (it is None and name in binder.optional)
+    }
+    scalars = [name for name, it in present.items() if name in binder.numbers and is_number(it)]
+    found = {name: _examine(name, it) for name, it in present.items() if name not in scalars}
+    first = next(iter(found.values()), None) or _examine(binder.name(0), 0)  # numbers alone: NumPy
+    for name in scalars:
+        _key_functions.setdefault(type(named[name]), type)
+        found[name] = first._replace(array=named[name], desc=describe_number(name, named[name]))
+    return first, list(map(found.get, named))
 
 
 def _examine(name: str, array: Any) -> _Given:
@@ -169,26 +170,26 @@ def _examine(name: str, array: Any) -> _Given:
         if isinstance(array, list | tuple | range | numbers.Number | np.generic):
             array = np.asarray(array)
         library = library_of(array)
-        signature = _signers.setdefault(type(array), library.signer())
+        key = _key_functions.setdefault(type(array), library.key_function())
         if library.traces:
-            signature(array)
+            key(array)
         memory = Memory.from_array(array)
-        signature(array)
+        key(array)
     except (ValueError, TypeError, RuntimeError) as error:
         reason = str(error).removeprefix("array: ")
         raise InvalidArgumentsError(f"{name}: {reason}") from error
-    operand = Operand(name, tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
-    return _Given(array, library, memory.engine, operand)
+    desc = ArrayDesc(name, tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
+    return _Given(array, library, memory.engine, desc)
 
 
 def _examine_out(out: Any) -> _Given:
     given = _examine("out", out)
     if given.array is not out:
-        raise InvalidArgumentsError(f"out: expected an array to fill, got a {type(out).__name__}")
-    if given.operand.is_bool:
-        raise InvalidArgumentsError("out: expected an array of numbers, got one of bool")
-    if overlaps_itself(given.operand.desc):
-        raise InvalidArgumentsError("out: expected separate elements, got ones that overlap")
+        raise mismatch("out", "an array to fill", f"a {type(out).__name__}")
+    if given.desc.is_bool:
+        raise mismatch("out", "an array of numbers", "one of bool")
+    if overlaps_itself(given.desc.md):
+        raise mismatch("out", "separate elements", "ones that overlap")
     return given
 
 
@@ -196,7 +197,5 @@ def _require_together(first: _Given, other: _Given) -> None:
     # On a GPU, one library could reuse its array's memory while the other's stream still reads it.
     same_library = first.library is other.library or first.engine.kind == "cpu"
     if first.engine != other.engine or not same_library:
-        raise InvalidArgumentsError(
-            f"{other.operand.name}: expected a {first.library.name} array on {first.engine}, as"
-            f" {first.operand.name} is, got a {other.library.name} array on {other.engine}"
-        )
+        expected = f"a {first.library.name} array on {first.engine}, as {first.desc.name} is"
+        raise mismatch(other.desc.name, expected, f"a {other.library.name} array on {other.engine}")

@@ -13,20 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from dnnl import DataType, Engine, InvalidArgumentsError, Memory, MemoryDesc, Stream
-from dnnl.core.data_type import Array
-from dnnl.ops.requests import Shape
-from dnnl.runtime.engine import device_of
+from dnnl.core.data_type import NUMPY_TYPES, Array, DataType
+from dnnl.core.errors import InvalidArgumentsError
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.ops.binding import Shape
+from dnnl.runtime.engine import Engine, device_of
+from dnnl.runtime.memory import Memory
+from dnnl.runtime.stream import Stream
 
-Signer = Callable[[Any], Hashable]
+KeyFunction = Callable[[Any], Hashable]
 
 
 class Library(ABC):
     name: str
-    traces = False  # whether an array may be a placeholder, which only `signer` can explain
+    traces = False  # whether an array may be a placeholder, which only `key_function` can explain
 
     @abstractmethod
-    def signer(self) -> Signer:
+    def key_function(self) -> KeyFunction:
         """Gives equal values only for arrays of one class, shape, layout, type and device."""
 
     @abstractmethod
@@ -65,7 +68,7 @@ class Library(ABC):
 class _NumPy(Library):
     name = "NumPy"
 
-    def signer(self) -> Signer:
+    def key_function(self) -> KeyFunction:
         return attrgetter("__class__", "shape", "strides", "dtype")
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
@@ -84,7 +87,7 @@ class _CuPy(Library):
     def __init__(self) -> None:
         self._captured: list[Any] = []  # CuPy's pool would reuse them, knowing nothing of graphs
 
-    def signer(self) -> Signer:
+    def key_function(self) -> KeyFunction:
         return attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
@@ -132,11 +135,11 @@ class _CuPy(Library):
 class _PyTorch(Library):
     name = "PyTorch"
 
-    def signer(self) -> Signer:
+    def key_function(self) -> KeyFunction:
         import torch
         from torch.autograd import forward_ad
 
-        def signature(tensor: Any) -> tuple[Any, ...]:
+        def key(tensor: Any) -> tuple[Any, ...]:
             if tensor.requires_grad and torch.is_grad_enabled():
                 message = "dnnl.ops would lose this tensor's gradient; use dnnl.torch, or detach()"
                 raise InvalidArgumentsError(message)
@@ -144,13 +147,13 @@ class _PyTorch(Library):
                 refuse_tangent(tensor)
             return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
 
-        return signature
+        return key
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         import torch
 
         device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
-        dtype = getattr(torch, _numpy_type(desc.data_type).name)
+        dtype = getattr(torch, NUMPY_TYPES[desc.data_type].name)
         strides = desc.strides if shape else ()
         return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
 
@@ -183,17 +186,17 @@ class _Jax(Library):
     name = "JAX"
     traces = True
 
-    def signer(self) -> Signer:
+    def key_function(self) -> KeyFunction:
         import jax
 
-        def signature(array: Any) -> Hashable:
+        def key(array: Any) -> Hashable:
             if isinstance(array, jax.core.Tracer):
                 raise InvalidArgumentsError("dnnl.ops cannot run inside jit, grad or vmap")
             if len(array.devices()) > 1:
                 raise InvalidArgumentsError("expected an array on one device, got a sharded one")
             return array.shape, array.dtype, array.sharding, self.usual_type(DataType.s64)
 
-        return signature
+        return key
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         if self.usual_type(desc.data_type) != desc.data_type:
@@ -270,13 +273,8 @@ def refuse_tangent(tensor: Any) -> None:
         raise InvalidArgumentsError("dnnl has no forward-mode gradients")
 
 
-@cache
-def _numpy_type(data_type: DataType) -> np.dtype[Any]:
-    return Memory(MemoryDesc((0,), data_type), Engine("cpu")).numpy().dtype
-
-
 def _in_axis_order(empty: Callable[..., Any], shape: Shape, desc: MemoryDesc) -> Callable[[], Any]:
-    dtype, strides = _numpy_type(desc.data_type), desc.strides or ()
+    dtype, strides = NUMPY_TYPES[desc.data_type], desc.strides or ()
     if desc == MemoryDesc(desc.dims, desc.data_type):
         return partial(empty, shape, dtype)
     order = sorted(range(len(shape)), key=lambda axis: -strides[axis])

@@ -2,30 +2,30 @@
 
 from collections.abc import Sequence
 
-from dnnl import DataType, MemoryDesc
-from dnnl.core.data_type import INTEGERS, float_arithmetic
-from dnnl.ops.requests import Operand
+from dnnl.core.data_type import INTEGERS, DataType, float_arithmetic
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.ops.binding import ArrayDesc
 
 
-def promoted(operands: Sequence[Operand]) -> DataType:
+def promoted(arrays: Sequence[ArrayDesc]) -> DataType:
     """NumPy's common type, or the next wider one that we have."""
-    numbers = {each.desc.data_type for each in operands if each.is_weak and not each.is_bool}
-    given = {each.desc.data_type for each in operands if not each.is_weak and not each.is_bool}
+    numbers = {each.md.data_type for each in arrays if each.is_weak and not each.is_bool}
+    given = {each.md.data_type for each in arrays if not each.is_weak and not each.is_bool}
     if not given or (given <= INTEGERS and not numbers <= INTEGERS):
         given |= numbers  # which count only if they are of a higher kind
     return _common(given or {DataType.u8})
 
 
-def with_held_numbers(operands: Sequence[Operand], *others: DataType) -> list[Operand]:
-    """`operands`, each Python number in the type of their arithmetic with tensors of `others`.
+def with_held_numbers(arrays: Sequence[ArrayDesc], *others: DataType) -> list[ArrayDesc]:
+    """`arrays`, each Python number in the type of their arithmetic with tensors of `others`.
 
     So 0.1 beside f16 keeps f32's digits, and does not slow the kernel down to f64.
     """
-    common = promoted(operands)
+    common = promoted(arrays)
     held = MemoryDesc(
         (1,), DataType.s64 if common in INTEGERS else float_arithmetic([common, *others])
     )
-    return [each._replace(desc=held) if each.is_weak else each for each in operands]
+    return [each._replace(md=held) if each.is_weak else each for each in arrays]
 
 
 def _common(given: set[DataType]) -> DataType:

@@ -1,15 +1,17 @@
-"""Numbers as operands. One plan serves every value, which each call writes to the device."""
+"""Numbers as operands. One primitive serves every value, which each call writes to the device."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dnnl import DataType, Engine, InvalidArgumentsError, MemoryDesc
-from dnnl.core.data_type import NUMPY_TYPES, as_data_type
+from dnnl.core.data_type import NUMPY_TYPES, DataType, as_data_type
+from dnnl.core.errors import mismatch
+from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.values import shown
+from dnnl.ops.binding import ArrayDesc
 from dnnl.ops.libraries import Library
-from dnnl.ops.requests import Operand
+from dnnl.runtime.engine import Engine
 
 _PYTHON_TYPES = {bool: DataType.u8, int: DataType.s64, float: DataType.f64}
 
@@ -18,10 +20,10 @@ def is_number(value: object) -> bool:
     return type(value) in _PYTHON_TYPES or isinstance(value, np.generic)
 
 
-def number_operand(name: str, value: Any) -> Operand:
+def describe_number(name: str, value: Any) -> ArrayDesc:
     weak_type = _PYTHON_TYPES.get(type(value))
     desc = MemoryDesc((1,), weak_type or as_data_type(name, value.dtype))
-    return Operand(name, (), desc, isinstance(value, bool | np.bool_), weak_type is not None)
+    return ArrayDesc(name, (), desc, isinstance(value, bool | np.bool_), weak_type is not None)
 
 
 def number_placer(
@@ -38,9 +40,7 @@ def number_placer(
                 number = np.array(value if is_integer else float(value), rounded)
         except OverflowError:
             expected = f"a number that {desc.data_type} can hold"
-            raise InvalidArgumentsError(
-                f"{name}: expected {expected}, got {shown(value)}"
-            ) from None
+            raise mismatch(name, expected, shown(value)) from None
         # f8_e4m3 has no infinity, so a large number would compare as NaN.
         return fill(number.astype(stored) if number == number else np.array(value, stored))
 

@@ -8,8 +8,12 @@ except ModuleNotFoundError as error:
     message = "dnnl.torch needs PyTorch; install it, or dnnl's `torch` extra"
     raise ModuleNotFoundError(message, name="torch") from None
 
-from dnnl.torch.functional import add_n, gelu, layer_norm, log_softmax, prelu, rms_norm, softmax
-from dnnl.torch.modules import LayerNorm, PReLU, RMSNorm, convert
+from dnnl.torch.functions.eltwise import gelu
+from dnnl.torch.functions.layer_normalization import LayerNorm, RMSNorm, layer_norm, rms_norm
+from dnnl.torch.functions.prelu import PReLU, prelu
+from dnnl.torch.functions.softmax import log_softmax, softmax
+from dnnl.torch.functions.sum import add_n
+from dnnl.torch.modules import convert
 
 __all__ = [
     "LayerNorm",
@@ -26,4 +30,5 @@ __all__ = [
 ]
 
 # A saved model then names the public path.
-PReLU.__module__ = LayerNorm.__module__ = RMSNorm.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__

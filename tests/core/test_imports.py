@@ -15,6 +15,8 @@ USES = {
     "core": [],
     "runtime": ["core"],
     "primitives": ["runtime"],
+    "ops": ["primitives"],
+    "torch": ["ops"],
     "engines.generic": ["primitives"],
     "engines.reference": ["engines.generic"],
     CUDA: ["engines.generic"],

@@ -32,13 +32,12 @@ def _is_plain(tensors: Sequence[Tensor]) -> bool:
 
 
 class Operator:
-    """Decorates a kernel, whose name the operator takes. Only its first argument may be a list."""
+    """Decorates a kernel `_NAME` to make `dnnl::NAME`. Only its first argument may be a list."""
 
     def __init__(self, kernel: Callable[..., Any]) -> None:
         self._kernel = kernel
-        self._registered = torch.library.custom_op(
-            f"dnnl::{kernel.__name__}", kernel, mutates_args=()
-        )
+        self._name = kernel.__name__.removeprefix("_")
+        self._registered = torch.library.custom_op(f"dnnl::{self._name}", kernel, mutates_args=())
         self._recorded: Callable[..., Any] | None = None
         self.register_fake = self._registered.register_fake
 
@@ -58,7 +57,7 @@ class Operator:
             return None, *(first if isinstance(first, list) else [first]), *others
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        function: Any = type(f"dnnl_{kernel.__name__}", (torch.autograd.Function,), methods)
+        function: Any = type(f"dnnl_{self._name}", (torch.autograd.Function,), methods)
         self._recorded = function.apply
 
     def __call__(self, first: Any, *others: Any) -> Any:

@@ -1,0 +1,81 @@
+"""How a call on arrays becomes a primitive descriptor."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import attrs
+
+from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.data_type import DataType
+from dnnl.core.errors import mismatch
+from dnnl.core.memory_desc import MemoryDesc, dense_like
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.primitive_desc import PrimitiveDesc
+
+Shape = tuple[int, ...]
+
+ATTR = PrimitiveAttr(deterministic=True)
+
+
+class ArrayDesc(NamedTuple):
+    """An array without its data. A 0-d one has shape () and dims (1,)."""
+
+    name: str
+    shape: Shape
+    md: MemoryDesc
+    is_bool: bool  # read as u8, but outranked by s8
+    is_weak: bool = False  # a Python number, which takes on the type of the arrays beside it
+
+    def require_shape(self, shape: Shape) -> None:
+        if self.shape != shape:
+            raise mismatch(self.name, f"shape {shape}", self.shape)
+
+
+class CallDesc(NamedTuple):
+    """The arrays of a call, and what the caller asked of its result."""
+
+    engine: Engine
+    inputs: Sequence[ArrayDesc]
+    out: ArrayDesc | None
+    data_type: DataType | None
+    usual_type: Callable[[DataType], DataType]  # what the library makes of a default type
+
+    def dst(self, shape: Shape, dims: Shape, default: DataType, tag: str | None) -> MemoryDesc:
+        """The descriptor, of `dims`, for a result of `shape`. The two differ only by ones."""
+        if self.out is None:
+            return MemoryDesc(dims, self.data_type or self.usual_type(default), tag)
+        self.out.require_shape(shape)
+        if self.data_type not in (None, given := self.out.md.data_type):
+            raise mismatch("out", f"dtype {self.data_type}", given)
+        return self.out.md.reshape(dims)
+
+    def dst_like(self, x: ArrayDesc) -> MemoryDesc:
+        """The descriptor for a result with the shape, and by default the type and order, of x."""
+        dst = self.dst(x.shape, x.md.dims, x.md.data_type, "any")
+        return dst if self.out else dense_like(x.md, data_type=dst.data_type)
+
+
+class Binding(NamedTuple):
+    """The call's inputs are the descriptor's, in the schema's order. So are its results."""
+
+    pd: PrimitiveDesc
+    shape: Shape  # of the first result
+    other_shape: Shape = ()  # of each further one
+    number_type: DataType | None = None  # what Python numbers are rounded to, if not their descs'
+
+
+@attrs.frozen(eq=False)
+class Binder:
+    """A function from a CallDesc and hashable options to a Binding, with its inputs' names."""
+
+    bind: Callable[..., Binding]
+    names: tuple[str, ...]  # none if it takes any number of inputs
+    numbers: Collection[str] = ()  # the inputs that may be a number, wherever the arrays lie
+    optional: Collection[str] = ()  # the inputs that may be None, and are then left out
+
+    def name(self, index: int) -> str:
+        return self.names[index] if self.names else f"arrays[{index}]"
+
+
+def binder(*names: str, **rules: Collection[str]) -> Callable[[Callable[..., Binding]], Binder]:
+    return lambda bind: Binder(bind, names, **rules)

@@ -1,1 +1,0 @@
-"""Turns NumPy's way of asking (axes, broadcasting, promotion) into primitive descriptors."""

@@ -1,0 +1,230 @@
+"""Layer and RMS normalization, whose operators work on the last dim.
+
+An operator cannot return None, so an empty tensor stands for a result that does not apply.
+"""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dnnl.core.data_type import as_data_type
+from dnnl.core.errors import mismatch
+from dnnl.ops.calls import run
+from dnnl.ops.functions.layer_normalization import bind_norm, bind_norm_backward
+from dnnl.torch import autocast
+from dnnl.torch.checks import (
+    listed,
+    require_device,
+    require_floats,
+    require_shape,
+)
+from dnnl.torch.layouts import row_major, row_major_like
+from dnnl.torch.modules import is_for_dnnl, replacement
+from dnnl.torch.operator import Operator
+
+# torch.fx then records these calls, whose checks need real tensors.
+torch.fx.wrap("layer_norm")
+torch.fx.wrap("rms_norm")
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`torch.nn.functional.layer_norm`, over the last dims, which are `normalized_shape`."""
+    require_floats("input", input)
+    return _normalized("layer_norm", input, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """`torch.nn.functional.rms_norm`. By default `eps` is that of f32, or for f64 that of f64."""
+    require_floats("input", input)
+    eps = torch.finfo(_arithmetic_type(input)).eps if eps is None else eps
+    return _normalized("rms_norm", input, normalized_shape, weight, None, eps)
+
+
+@replacement
+class LayerNorm(torch.nn.LayerNorm):
+    """`torch.nn.LayerNorm`, with the same arguments and state dict, computed by dnnl.
+
+    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        shape, weight, bias = self.normalized_shape, self.weight, self.bias
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
+            if is_for_dnnl(input, self.eps, weight, bias):
+                return layer_norm(input, shape, weight, bias, self.eps)
+        return torch.nn.functional.layer_norm(input, shape, weight, bias, self.eps)
+
+
+@replacement
+class RMSNorm(torch.nn.RMSNorm):
+    """`torch.nn.RMSNorm`, with the same arguments and state dict, computed by dnnl.
+
+    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if is_for_dnnl(x, self.eps, self.weight):
+                return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+def _normalized(
+    operator: str,
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+) -> Tensor:
+    shape = tuple(listed("normalized_shape", normalized_shape))
+    if not shape or tuple(input.shape[-len(shape) :]) != shape:
+        expected = f"the last dims of input, which has shape {tuple(input.shape)}"
+        raise mismatch("normalized_shape", expected, shape)
+    if not isinstance(eps, (numbers.Real, torch.SymFloat)) or not eps >= 0:
+        raise mismatch("eps", "a number that is not negative", repr(eps))
+    for name, parameter in (("weight", weight), ("bias", bias)):
+        if parameter is not None:
+            require_floats(name, parameter)
+            require_device(name, parameter, input)
+            require_shape(name, parameter, shape)
+    if weight is not None and bias is not None and weight.dtype != bias.dtype:
+        common = torch.promote_types(weight.dtype, bias.dtype)
+        weight, bias = weight.to(common), bias.to(common)
+    rows, weight, bias = (_joined(each, len(shape)) for each in (input, weight, bias))
+    dtype = autocast.result_type(operator, input)
+    result, _, _ = _normalize(rows, weight, bias, eps, operator == "rms_norm", dtype)
+    return result if len(shape) == 1 else result.view(input.shape)
+
+
+def _joined(tensor: Tensor | None, dims: int) -> Tensor | None:
+    """`tensor`, with its last dims made one."""
+    return tensor if tensor is None or dims == 1 else tensor.flatten(-dims)
+
+
+@Operator
+def _normalize(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    is_rms: bool,
+    dtype: torch.dtype,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The result, the mean and the variance."""
+    options = "forward_training", is_rms, eps
+    y, *mean, variance = map(
+        row_major, run(bind_norm, options, dtype, None, *_dense(x, weight, bias))
+    )
+    if not x.numel():  # the statistics of empty rows are NaN, which PyTorch's checks trip over
+        for statistic in (*mean, variance):
+            statistic.zero_()
+    return y, mean[0] if mean else variance.new_empty(0), variance
+
+
+@_normalize.register_fake
+def _results(x: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
+    *_, is_rms, dtype = others
+    variance = x.new_empty(x.shape[:-1], dtype=_arithmetic_type(x))
+    return row_major_like(x, dtype), variance.new_empty(0 if is_rms else variance.shape), variance
+
+
+@Operator
+def _normalize_backward(
+    x: Tensor,
+    grad: Tensor,
+    variance: Tensor,
+    mean: Tensor | None,
+    weight: Tensor | None,
+    eps: float,
+    wants_weight: bool,
+    bias_type: torch.dtype | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients for x, for the weight if it is wanted, and for a bias of `bias_type`."""
+    prop_kind = "backward" if wants_weight or bias_type else "backward_data"
+    options = prop_kind, eps, bias_type and as_data_type("bias", bias_type)
+    found = run(bind_norm_backward, options, None, None, *_dense(x, grad, mean, variance, weight))
+    grad_x, *others = map(row_major, found if isinstance(found, tuple) else [found])
+    grad_weight = others[0] if wants_weight else x.new_empty(0)
+    return grad_x, grad_weight, others[-1] if bias_type else x.new_empty(0)
+
+
+@_normalize_backward.register_fake
+def _backward_results(x: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
+    *_, weight, _, wants_weight, bias_type = others
+    grad_weight = (
+        weight.new_empty(weight.shape) if weight is not None and wants_weight else x.new_empty(0)
+    )
+    grad_bias = x.new_empty(x.shape[-1] if bias_type else 0, dtype=bias_type)
+    return row_major_like(x, x.dtype), grad_weight, grad_bias
+
+
+def _arithmetic_type(x: Tensor) -> torch.dtype:
+    return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def _dense(*tensors: Tensor | None) -> list[Tensor | None]:
+    return [tensor if tensor is None else tensor.contiguous() for tensor in tensors]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
+    x, weight, bias, ctx.eps, is_rms, _ = inputs
+    _, mean, variance = output
+    ctx.wants_weight = weight is not None and weight.requires_grad
+    ctx.bias_type = bias.dtype if bias is not None and bias.requires_grad else None
+    ctx.save_for_backward(x, variance, None if is_rms else mean, weight)
+    ctx.mark_non_differentiable(mean, variance)
+    ctx.set_materialize_grads(False)  # which would launch a kernel for each statistic
+
+
+def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> Any:
+    if grad is None:
+        return (None,) * 6
+    x, variance, mean, weight = ctx.saved_tensors
+    if torch.is_grad_enabled():
+        found = _differentiable_gradients(x, grad, weight, ctx.eps, is_rms=mean is None)
+    else:
+        wanted = ctx.wants_weight, ctx.bias_type
+        found = _normalize_backward(x, grad, variance, mean, weight, ctx.eps, *wanted)
+    grad_weight, grad_bias = (
+        found[1] if ctx.wants_weight else None,
+        found[2] if ctx.bias_type else None,
+    )
+    return found[0], grad_weight, grad_bias, None, None, None
+
+
+def _differentiable_gradients(
+    x: Tensor, grad: Tensor, weight: Tensor | None, eps: float, is_rms: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For a second derivative. The statistics are found again, as they depend on x."""
+
+    def centred(rows: Tensor) -> Tensor:
+        return rows if is_rms else rows - rows.mean(-1, keepdim=True)
+
+    x, grad = centred(x.to(_arithmetic_type(x))), grad.to(_arithmetic_type(x))
+    reciprocal = (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+    normalized, scaled = x * reciprocal, grad if weight is None else grad * weight
+    along = normalized * (scaled * normalized).mean(-1, keepdim=True)
+    width = x.shape[-1:]
+    return (
+        (centred(scaled) - along) * reciprocal,
+        (grad * normalized).sum_to_size(width),
+        grad.sum_to_size(width),
+    )
+
+
+_normalize.register_autograd(_gradients, _save)

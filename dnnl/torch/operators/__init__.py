@@ -1,1 +1,0 @@
-"""The operators `torch.ops.dnnl.*`: their kernels, result layouts and derivatives."""
