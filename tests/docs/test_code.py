@@ -1,11 +1,14 @@
 """Every example and every Python block of the manual runs."""
 
-import os
-import subprocess
-import sys
+import contextlib
+import multiprocessing
+import runpy
 from importlib.util import find_spec
+from multiprocessing import forkserver
 
 import pytest
+
+import dnnl
 
 from ..conftest import HAS_GPU
 from .needs import needs_gpu, optional_packages
@@ -13,21 +16,10 @@ from .pages import PAGES, ROOT, name_of, python_of
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 SCRIPTS = {page: script for page in PAGES if (script := python_of(page.read_text("utf-8")))}
-SPOILT_DEMO = """
-import runpy, sys, dnnl
-true_values = dnnl.Memory.numpy
-dnnl.Memory.numpy = lambda memory: true_values(memory) * float(sys.argv[2])
-runpy.run_path(sys.argv[1], run_name="__main__")
-"""
 
-
-def python(*arguments, cwd):
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    variables = os.environ | {"PYTHONPATH": path}
-    command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=600
-    )
+# Importing dnnl takes longer than most scripts, so each is forked from a process that has done it.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["dnnl"])
 
 
 def check_runs(path, folder):
@@ -36,8 +28,14 @@ def check_runs(path, folder):
         pytest.skip(f"needs {', '.join(absent)}")
     if needs_gpu(script) and not HAS_GPU:
         pytest.skip("needs a real GPU")
-    result = python(path, cwd=folder)
-    assert result.returncode == 0, result.stdout + result.stderr
+    process = PROCESSES.Process(target=runpy.run_path, args=(str(path), None, "__main__"))
+    with contextlib.chdir(ROOT):  # so that the server imports this checkout
+        forkserver.ensure_running()
+    with contextlib.chdir(folder):
+        process.start()
+    process.join(timeout=600)
+    process.kill()
+    assert process.exitcode == 0
 
 
 def marked(example):
@@ -52,16 +50,16 @@ def test_the_example_runs(example, tmp_path):
 
 @pytest.mark.parametrize("page", SCRIPTS, ids=name_of)
 def test_the_pages_code_runs(page, tmp_path):
-    script = tmp_path / f"{page.stem}_md.py"  # torch.py would hide PyTorch
-    script.write_text(SCRIPTS[page], "utf-8")
+    (script := tmp_path / f"{page.stem}_md.py").write_text(SCRIPTS[page], "utf-8")
     check_runs(script, tmp_path)
 
 
-@pytest.mark.parametrize("factor", ["1.0001", "nan"])
-def test_the_demo_fails_on_a_mismatch(factor, tmp_path):
-    result = python("-c", SPOILT_DEMO, ROOT / "examples" / "demo.py", factor, cwd=tmp_path)
-    assert result.returncode == 1
-    assert "MISMATCH: dst" in result.stderr
+@pytest.mark.parametrize("factor", [1.0001, float("nan")])
+def test_the_demo_fails_on_a_mismatch(factor, monkeypatch):
+    true_values = dnnl.Memory.numpy
+    monkeypatch.setattr(dnnl.Memory, "numpy", lambda memory: true_values(memory) * factor)
+    with pytest.raises(SystemExit, match="MISMATCH: dst"):
+        runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
 
 
 def test_blocks_keep_their_order_and_line_numbers():
