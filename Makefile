@@ -1,7 +1,7 @@
 # Each target sets up .venv when it has to. Options, as in `make test ARGS="-k sum"`:
 #   CUDA=cuda12     the CUDA extra to install; cuda13 at first, then the last one chosen
 #   PYTHON=python3  use this interpreter as it is, with no set-up
-#   ARGS=...        more arguments for pytest or the benchmark
+#   ARGS=...        more arguments for pytest, the benchmark or `make docs`
 #   WORKERS=2       how many processes run tests; one for each core by default
 
 VENV := .venv
@@ -22,7 +22,7 @@ SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py --exact-allocations
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test lint packaging pretrained sweep huge sanitize benchmark
+.PHONY: help setup demo test lint docs packaging pretrained sweep huge sanitize benchmark
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,9 @@ lint: setup ## check style, formatting and types
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
+
+docs: setup ## regenerate the tables of the manual
+	$(PYTHON) -m tools.docs $(ARGS)
 
 packaging: setup ## install the project in clean environments and use it there
 	$(PYTEST) -m packaging tests/packaging

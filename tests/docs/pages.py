@@ -1,10 +1,9 @@
 """The manual's pages, and the code and links in them."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tools.docs import PAGES as PAGES
+from tools.docs import ROOT
 
 _FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 

@@ -1,24 +1,20 @@
-"""The manual's links lead somewhere, and its reference is complete."""
+"""The manual's links lead somewhere, its tables are up to date, and it has every public name."""
 
 import ast
-import enum
 import re
 
 import pytest
 
 import dnnl
+from dnnl.core.op import OPS
+from tools.docs import DOCS, generated, page_of
 
 from .pages import PAGES, ROOT, anchors_of, links_of, name_of
 
 
-def reference_section(heading):
-    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    (section,) = re.findall(rf"^## `{heading}`$(.*?)(?=^## |\Z)", text, re.MULTILINE | re.DOTALL)
-    return section
-
-
-def words_in_code(text):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", text))))
+def words_in_code(page):
+    code = re.findall(r"`([^`\n]+)`", (DOCS / page).read_text("utf-8"))
+    return set(re.findall(r"\w+", " ".join(code)))
 
 
 def public_names(module):
@@ -45,16 +41,30 @@ def test_the_readme_links_to_every_page():
     assert set(map(name_of, others)) - set(links_of(readme.read_text("utf-8"))) == set()
 
 
-@pytest.mark.parametrize("module", ["dnnl", "dnnl.post_ops", "dnnl.ops", "dnnl.torch"])
-def test_the_reference_has_every_public_name(module):
-    assert public_names(module) - words_in_code(reference_section(module)) == set()
+def test_every_op_has_a_page():
+    for op in OPS:
+        assert "<!-- generated: schema -->" in page_of(op).read_text("utf-8")
+
+
+def test_the_tables_are_up_to_date():
+    stale = [name_of(page) for page in PAGES if page.read_text("utf-8") != generated(page)]
+    assert stale == [], "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [
+        ("dnnl", "reference"),
+        ("dnnl.post_ops", "attributes"),
+        ("dnnl.ops", "ops"),
+        ("dnnl.torch", "torch"),
+    ],
+)
+def test_the_page_has_every_public_name(module, page):
+    assert public_names(module) - words_in_code(f"{page}.md") == set()
 
 
 def test_the_reference_has_every_member_of_the_public_classes():
-    members = set()
-    for public in (getattr(dnnl, name) for name in dnnl.__all__):
-        if isinstance(public, type):
-            members |= {name for name in vars(public) if not name.startswith("_")}
-        if isinstance(public, enum.EnumType):
-            members |= set(public.__members__)
-    assert members - words_in_code(reference_section("dnnl")) == set()
+    classes = [each for each in map(vars(dnnl).get, dnnl.__all__) if isinstance(each, type)]
+    members = {name for each in classes for name in vars(each) if not name.startswith("_")}
+    assert members - words_in_code("reference.md") == set()

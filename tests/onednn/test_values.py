@@ -1,7 +1,7 @@
 """The reference engine's results against oneDNN's.
 
 Only f32 and the integers go through oneDNN's arithmetic here, as it has bf16 and f16 on some
-CPUs alone. Inputs stay clear of what docs/differences.md lists.
+CPUs alone. Inputs stay clear of the manual's differences from oneDNN.
 """
 
 import itertools

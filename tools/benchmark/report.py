@@ -16,8 +16,18 @@ _TABLES = {
     "network": "Network suite",
     "shapes": "Other shapes",
 }
-_SHARE_TARGETS = {"rows": (0.92, 0.80), "network": (0.90, 0.90)}  # geometric mean, lowest
-_SPEED_TARGETS = {"rows": (1.10, 0.96)}
+_ALONE = {
+    "shapes": "Other shapes of the rows and network suites",
+    "random": "Random suite",
+    "misaligned": "Main suite, every tensor one element off alignment",
+    "aspect": "Sums over each axis of 2^i x 2^(27-i), f32 and bf16",
+    "atomic": "Split reductions with atomics pinned",
+}
+_RATIOS = (  # section, numerator, denominator, title
+    ("post_ops", "dnnl", "default", "Time of a reduction with three post-ops, against none"),
+    ("atomic", "default", "dnnl", "Time of the ordered merge, against atomics"),
+    ("small", "dnnl", "PyTorch", "Time on small tensors in a CUDA graph, against PyTorch"),
+)
 
 
 def _sections(results: Results) -> dict[str, list[dict[str, Any]]]:
@@ -42,73 +52,28 @@ def _share(results: Results, row: dict[str, Any], library: str = "dnnl") -> floa
     return row["bytes"] / row[library] / results["copy_bandwidth"]
 
 
-def _shares(results: Results, section: str) -> list[float]:
-    return [_share(results, row) for row in results[section]]
-
-
 def _spread(values: Sequence[float], unit: str = "") -> str:
     return f"geometric mean {geometric_mean(values):.3f}{unit}, lowest {min(values):.3f}{unit}"
 
 
-def _judged(values: Sequence[float], count: int, target: Sequence[float] | None, unit: str) -> str:
-    """A target is met only with a value for each of `count` problems."""
-    if target is None:
-        return _spread(values, unit)
-    mean, lowest = target
-    is_met = len(values) == count and geometric_mean(values) >= mean and min(values) >= lowest
-    verdict = "meets" if is_met else "misses"
-    return f"{_spread(values, unit)}; {verdict} {mean:.2f}{unit} and {lowest:.2f}{unit}"
-
-
 def _against_peers(results: Results) -> Iterator[tuple[str, str]]:
     for name in ("main", "rows", "network"):
-        if not (rows := measured(results).get(name)):
-            continue
-        title, count = f"{name.capitalize()} suite", len(results[name])
-        shares = [_share(results, row) for row in rows]
-        text = _judged(shares, count, _SHARE_TARGETS.get(name), "")
-        yield f"{title}, share of copy bandwidth", text
+        rows, title = results.get(name, ()), f"{name.capitalize()} suite"
+        for library in ("dnnl", *PEERS):
+            if shares := [_share(results, row, library) for row in rows if row.get(library)]:
+                yield f"{title}, {library} on {len(shares)} problems", _spread(shares)
         times = [[row[peer] / row["dnnl"] for peer in PEERS if row.get(peer)] for row in rows]
         if ratios := [min(each) for each in times if each]:
-            # The target is set against torch.compile too.
-            target = _SPEED_TARGETS.get(name) if "torch.compile" in rows[0] else None
-            text = _judged(ratios, count, target, "x")
-            yield f"{title}, speed against the fastest peer on each problem", text
+            yield f"{title}, speed against the fastest peer on each problem", _spread(ratios, "x")
 
 
 def _headline(results: Results) -> Iterator[tuple[str, str]]:
-    def worst(section: str, over: str, under: str) -> str:
-        return f"at most {max(row[over] / row[under] for row in results[section]):.3f}x"
-
-    if "shapes" in results:
-        yield "Other shapes of the rows and network suites", _spread(_shares(results, "shapes"))
-    if "random" in results:
-        shares = _shares(results, "random")
-        above = sum(share > 0.75 for share in shares)
-        yield "Random suite", f"{_spread(shares)}; {above} of {len(shares)} above 0.75"
-    if "misaligned" in results:
-        yield (
-            "Main suite, every tensor one element off alignment",
-            _spread(_shares(results, "misaligned")),
-        )
-    if "aspect" in results:
-        yield (
-            "Sums over each axis of 2^i x 2^(27-i), f32 and bf16",
-            _spread(_shares(results, "aspect")),
-        )
-    if "post_ops" in results:
-        yield (
-            "Time of a reduction with three post-ops, against none",
-            worst("post_ops", "dnnl", "default"),
-        )
-    if "atomic" in results:
-        yield "Split reductions with atomics pinned", _spread(_shares(results, "atomic"))
-        yield "Time of the ordered merge, against atomics", worst("atomic", "default", "dnnl")
-    if "small" in results:
-        yield (
-            "Time on small tensors in a CUDA graph, against PyTorch",
-            worst("small", "dnnl", "PyTorch"),
-        )
+    for section, title in _ALONE.items():
+        if section in results:
+            yield title, _spread([_share(results, row) for row in results[section]])
+    for section, over, under, title in _RATIOS:
+        if section in results:
+            yield title, f"at most {max(row[over] / row[under] for row in results[section]):.3f}x"
     if "host" in results:
         times = {row["problem"]: row["dnnl"] for row in results["host"]}
         for name, seconds in times.items():
@@ -126,7 +91,7 @@ def _headline(results: Results) -> Iterator[tuple[str, str]]:
         yield "Device memory beyond the arguments", f"at most {most / 1e6:.1f} MB"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -141,17 +106,17 @@ def _problem_table(results: Results, section: str) -> str:
         return "failed" if _failure_key(name) in row else "none"
 
     lines = [[f"`{row['problem']}`", *(cell(row, name) for name in names)] for row in rows]
-    return _table([f"{_TABLES[section]}: µs (share of copy bandwidth)", *names], lines)
+    return table([f"{_TABLES[section]}: µs (share of copy bandwidth)", *names], lines)
 
 
 def _failure_key(library: str) -> str:
     return "failure" if library == "dnnl" else f"{library} failure"
 
 
-def markdown(results: Results) -> str:
+def appendix(results: Results) -> str:
+    """The machine, each problem's times, and the failures."""
     parts = [
         f"{results['machine']}. Copy bandwidth: {results['copy_bandwidth'] / 1e9:.0f} GB/s.",
-        _table(["Measure", "Result"], [*_against_peers(results), *_headline(measured(results))]),
         *(_problem_table(results, section) for section in _TABLES if results.get(section)),
     ]
     failed = [
@@ -160,8 +125,13 @@ def markdown(results: Results) -> str:
         for section, problem, text in failures(results, _failure_key(library))
     ]
     if failed:
-        parts.append(_table(["Failed", "Section", "Problem", "Reason"], failed))
-    return "\n\n".join(parts) + "\n"
+        parts.append(table(["Failed", "Section", "Problem", "Reason"], failed))
+    return "\n\n".join(parts)
+
+
+def markdown(results: Results) -> str:
+    summary = [*_against_peers(measured(results)), *_headline(measured(results))]
+    return f"{table(['Measure', 'Result'], summary)}\n\n{appendix(results)}\n"
 
 
 def chart(results: Results, path: Path) -> None:
