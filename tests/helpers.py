@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 import dnnl
 from dnnl import Arg, MemoryDesc
+from dnnl.runtime.primitive import primitive_of
 
 DTYPES = {
     "f64": np.float64,
@@ -79,25 +80,23 @@ class Buffer:
         return flat[own]
 
 
-def primitive_of(pd):
-    return getattr(dnnl, type(pd).__qualname__.partition(".")[0])(pd)
-
-
-def run(engine, pd, inputs, in_place=None):
-    """The outputs of `pd`: dst, or diff_src and diff_weights.
+def results(engine, pd, inputs, in_place=None):
+    """A dict of the outputs of `pd`.
 
     `inputs` maps arguments to values; `in_place` maps outputs to the inputs that they overwrite.
     """
-    buffers = {arg: Buffer(pd.arg_desc(arg), engine, values) for arg, values in inputs.items()}
+    buffers = {arg: Buffer(md, engine, inputs.get(arg)) for arg, md in pd._arguments.items()}
+    assert set(pd._problem.inputs) <= set(inputs)
     buffers |= {output: buffers[arg] for output, arg in (in_place or {}).items()}
-    outputs = [arg for arg in (Arg.DST, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS) if pd.arg_desc(arg)]
-    for arg in [*outputs, Arg.SCRATCHPAD]:
-        if pd.arg_desc(arg) and arg not in buffers:
-            buffers[arg] = Buffer(pd.arg_desc(arg), engine)
     args = {arg: buffer.memory for arg, buffer in buffers.items()}
     primitive_of(pd).execute(dnnl.Stream(engine), args)
-    results = [buffers[arg].result() for arg in outputs]
-    return results[0] if len(results) == 1 else results
+    return {arg: buffers[arg].result() for arg in pd._problem.outputs}
+
+
+def run(engine, pd, inputs, in_place=None):
+    """The output, or a list of several."""
+    first, *others = results(engine, pd, inputs, in_place).values()
+    return [first, *others] if others else first
 
 
 def desc(values, spec="f32"):
@@ -142,10 +141,10 @@ def prelu(engine, x, weights, src="f32", wei="f32", dst=None):
     return run(engine, pd, {Arg.SRC: x, Arg.WEIGHTS: weights})
 
 
-def prelu_backward(engine, x, weights, dy, src="f32", wei="f32", in_place=None):
+def prelu_backward(engine, x, weights, dy, src="f32", wei="f32"):
     data, slopes = desc(x, src), desc(weights, wei)
     pd = dnnl.PreluBackward.PrimitiveDesc(engine, data, slopes, data, slopes, data)
-    return run(engine, pd, {Arg.SRC: x, Arg.WEIGHTS: weights, Arg.DIFF_DST: dy}, in_place)
+    return run(engine, pd, {Arg.SRC: x, Arg.WEIGHTS: weights, Arg.DIFF_DST: dy})
 
 
 def reduce(

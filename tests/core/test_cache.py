@@ -4,8 +4,8 @@ import pytest
 
 import dnnl
 from dnnl import MemoryDesc
+from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import reorder_pd, sum_pd
-from tests.helpers import primitive_of
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

@@ -9,6 +9,7 @@ import pytest
 
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, Memory, MemoryDesc, PrimitiveAttr, Stream
+from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     MD,
     ROW,
@@ -19,7 +20,7 @@ from tests.core.examples import (
     sum_args,
     sum_pd,
 )
-from tests.helpers import DIRT, Buffer, assert_same, primitive_of, run, sum_inputs
+from tests.helpers import DIRT, Buffer, assert_same, run, sum_inputs
 
 USER = PrimitiveAttr(scratchpad_mode="user")
 CHAIN = "ref:sum_many_inputs"

@@ -12,6 +12,7 @@ from dnnl.core.errors import Declined
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from dnnl.runtime.backend import backends
 from dnnl.runtime.implementation import Implementation
+from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     CONDITION,
     EVERY_KIND,
@@ -33,7 +34,7 @@ from tests.core.examples import (
     softmax_pd,
     sum_pd,
 )
-from tests.helpers import emptied_cache, logged, primitive_of
+from tests.helpers import emptied_cache, logged
 
 QUERIES = ["src", "dst", "weights", "diff_src", "diff_dst", "diff_weights", "mean", "variance"]
 GRADIENTS = {"diff_src": MD, "diff_dst": MD}

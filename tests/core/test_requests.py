@@ -10,6 +10,7 @@ import dnnl
 from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
 from dnnl import NormalizationFlags as Flags
 from dnnl.post_ops import Binary
+from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     ANY,
     CONDITION,
@@ -25,7 +26,7 @@ from tests.core.examples import (
     softmax_backward_pd,
     softmax_pd,
 )
-from tests.helpers import DTYPES, primitive_of
+from tests.helpers import DTYPES
 
 SQUARE, FLAT = MemoryDesc((2, 2), "f32"), MemoryDesc((3,), "f32")
 REPEATING = MemoryDesc((2, 3), "f32", strides=(0, 1))

@@ -10,6 +10,7 @@ import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr, Stream
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from dnnl.runtime import verbose
+from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     EVERY_KIND,
     MD,
@@ -29,7 +30,7 @@ from tests.core.examples import (
     sum_args,
     sum_pd,
 )
-from tests.helpers import logged, primitive_of
+from tests.helpers import logged
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 KINDS = {

@@ -144,12 +144,6 @@ class PrimitiveDesc(Handle):
         call("primitive_execute", primitive, stream, len(pairs), (_ExecArg * len(pairs))(*pairs))
         call("stream_wait", stream)
 
-    def run(self, inputs):
-        """As `tests.helpers.run`."""
-        outputs = [arg for arg in (Arg.DST, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS) if self.arg_desc(arg)]
-        results = list(self.results(inputs, outputs).values())
-        return results[0] if len(results) == 1 else results
-
     def results(self, inputs, outputs):
         args = {arg: Memory(self._input_desc(arg, x), x) for arg, x in inputs.items()}
         args = {arg: Memory(self.arg_desc(arg)) for arg in outputs} | args

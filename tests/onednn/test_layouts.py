@@ -55,23 +55,14 @@ def test_every_tag_in_the_header_has_the_same_strides_blocks_and_size():
 
 
 def test_every_distinct_tag_lays_out_the_same_bytes():
-    for tag in sorted(set(library.format_tags().values())):
-        dims = (5, 7, 3, 2, 2, 2, 1, 1, 1, 1, 2, 2)[: rank_of(tag)]
+    small, several_blocks = (5, 7, 3, 2, 2, 2, 1, 1, 1, 1, 2, 2), (35, 37, 2, 3)
+    for tag in sorted({*library.format_tags().values(), *TAGS}):
+        dims = several_blocks if tag in TAGS else small[: rank_of(tag)]
         values = np.arange(prod(dims)).reshape(dims) % 251 + 1
         mine = Buffer(dnnl.MemoryDesc(dims, "u8", tag), ours.CPU)
         mine.memory.copy_from(values)
         theirs = oracle.Memory(oracle.MemoryDesc(dims, "u8", tag), values)
         assert mine.flat().tobytes() == theirs.buffer.tobytes(), tag
-
-
-@pytest.mark.parametrize("tag", TAGS)
-def test_tensors_of_several_blocks_lay_out_the_same_bytes(tag):
-    dims = (35, 37, 2, 3)
-    values = np.arange(1, prod(dims) + 1).reshape(dims)
-    mine = Buffer(dnnl.MemoryDesc(dims, "f32", tag), ours.CPU)
-    mine.memory.copy_from(values)
-    theirs = oracle.Memory(oracle.MemoryDesc(dims, "f32", tag), values)
-    assert mine.flat().tobytes() == theirs.buffer.tobytes()
 
 
 def test_argument_numbers_and_enum_names_are_onednns():

@@ -7,10 +7,9 @@ import dnnl
 from dnnl import Arg, PrimitiveAttr
 from dnnl.post_ops import Binary, Eltwise, Sum
 from tests.helpers import assert_same, broadcasts, sum_inputs, whole_numbers
-from tests.onednn import oracle, ours
 from tests.onednn.test_values import DIMS, TAGS, both, values_for
 from tests.primitives import formulas
-from tests.primitives.calls import assert_close, results
+from tests.primitives.calls import assert_close
 
 # The kinks of every function fall on eighths.
 PARAMETERS = pytest.mark.parametrize(("alpha", "beta"), [(0.25, 0.5), (2, 3), (0, 0), (0.5, 1)])
@@ -44,9 +43,7 @@ def test_eltwise_backward(algorithm, alpha, beta):
         md = side.MemoryDesc(x.shape, "f32")
         return side.eltwise_backward(algorithm, md, md, md, alpha, beta)
 
-    mine = results(ours.CPU, describe(ours), inputs)
-    theirs = describe(oracle).last().results(inputs, mine)
-    assert_close(mine[Arg.DIFF_SRC], theirs[Arg.DIFF_SRC], 4, size=x.max())
+    assert_close(*both(describe, inputs, arg=Arg.DIFF_SRC), 4, size=x.max())
 
 
 @pytest.mark.parametrize("data_type", ["s32", "s8", "u8"])

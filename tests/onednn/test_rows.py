@@ -9,9 +9,10 @@ import pytest
 import dnnl
 from dnnl import Arg, PrimitiveAttr
 from dnnl.post_ops import Binary, Eltwise
+from tests.helpers import results
 from tests.onednn import oracle, ours
 from tests.onednn.test_values import DIMS, TAGS, values_for
-from tests.primitives.calls import EVERY_FLAG_SET, assert_close, results
+from tests.primitives.calls import EVERY_FLAG_SET, assert_close
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", ["accurate", "log"])
 SCALES = {Arg.ATTR_SCALES | Arg.SRC: [0.25], Arg.ATTR_SCALES | Arg.DST: [0.125]}

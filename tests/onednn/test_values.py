@@ -12,7 +12,7 @@ import pytest
 import dnnl
 from dnnl import Arg
 from dnnl.post_ops import Binary, Eltwise, Sum
-from tests.helpers import assert_same, broadcasts, run, sum_inputs, whole_numbers
+from tests.helpers import assert_same, broadcasts, results, sum_inputs, whole_numbers
 from tests.onednn import oracle, ours
 from tests.primitives import formulas
 
@@ -22,12 +22,10 @@ TYPES = ["f32", "s32", "s8", "u8"]
 EPSILON = 2.0**-23
 
 
-def both(describe, inputs, reference=True):
+def both(describe, inputs, reference=True, arg=Arg.DST):
     """Our result and oneDNN's for the descriptor that `describe(side)` makes."""
-    theirs = describe(oracle)
-    return run(ours.CPU, describe(ours), inputs), (theirs.last() if reference else theirs).run(
-        inputs
-    )
+    mine, theirs = results(ours.CPU, describe(ours), inputs), describe(oracle)
+    return mine[arg], (theirs.last() if reference else theirs).results(inputs, mine)[arg]
 
 
 def reordered(src, dst, inputs, attr=None, dims=DIMS):
@@ -134,9 +132,9 @@ def test_prelu_backward(kept, tag):
         data, weights = side.MemoryDesc(DIMS, "f32", tag), side.MemoryDesc(kept, "f32", "any")
         return side.prelu_backward(data, weights, data, weights, data)
 
-    gradients = both(describe, prelu_inputs(kept) | {Arg.DIFF_DST: values_for("f32", seed=2)})
-    for mine, theirs in zip(*gradients, strict=True):
-        assert_same(mine, theirs)
+    inputs = prelu_inputs(kept) | {Arg.DIFF_DST: values_for("f32", seed=2)}
+    for arg in (Arg.DIFF_SRC, Arg.DIFF_WEIGHTS):
+        assert_same(*both(describe, inputs, arg=arg))
 
 
 @pytest.mark.parametrize("data_type", ["s32", "s8", "u8"])
@@ -167,8 +165,8 @@ def test_product(src, dst):
 @pytest.mark.parametrize("form", ["lp_max", "lp_sum", "lp_power_p_max", "lp_power_p_sum"])
 @pytest.mark.parametrize(("p", "eps"), [(1, 0), (1, 300), (2, 0.5), (2.5, 3e4), (7, 0)])
 def test_norm(form, p, eps):
-    results = reduced(f"norm_{form}", (1, 19, 1, 1), {Arg.SRC: values_for("f32")}, p=p, eps=eps)
-    np.testing.assert_allclose(*results, rtol=24 * EPSILON)  # oneDNN adds 24 terms in f32
+    pair = reduced(f"norm_{form}", (1, 19, 1, 1), {Arg.SRC: values_for("f32")}, p=p, eps=eps)
+    np.testing.assert_allclose(*pair, rtol=24 * EPSILON)  # oneDNN adds 24 terms in f32
 
 
 def with_post_ops(post_ops, values, more=None):
@@ -183,9 +181,9 @@ def test_eltwise_post_op(algorithm):
         any(name in algorithm for name in ("sqrt", "log", "pow")) and "logis" not in algorithm
     )
     values = np.arange(1 if positive else -48, 49) / 8
-    results = with_post_ops([Eltwise(algorithm, 0.375, 1.25)], values)
+    pair = with_post_ops([Eltwise(algorithm, 0.375, 1.25)], values)
     # oneDNN's f32 formulas cancel, as in 1 + erf(x), so their error scales with the input.
-    np.testing.assert_allclose(*results, rtol=4 * EPSILON, atol=values.max() * EPSILON)
+    np.testing.assert_allclose(*pair, rtol=4 * EPSILON, atol=values.max() * EPSILON)
 
 
 @pytest.mark.parametrize("dims", [(1, 1, 1), (6, 1, 1), (1, 7, 1), (6, 7, 1)])

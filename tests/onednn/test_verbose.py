@@ -5,18 +5,9 @@ import pytest
 
 from dnnl import Arg, MemoryDesc
 from dnnl.post_ops import Binary, Eltwise, Sum
-from tests.helpers import logged, sum_inputs
+from tests.helpers import logged, results, sum_inputs
 from tests.onednn import library, oracle, ours
 from tests.onednn.test_refusals import INFERENCE, TRAINING, request
-from tests.primitives.calls import results
-
-ARGUMENTS = [
-    *(arg for arg in Arg if arg != Arg.SCRATCHPAD),
-    *sum_inputs(range(3)),
-    *(Arg.ATTR_SCALES | arg for arg in (Arg.SRC_1, *sum_inputs(range(3)))),
-    *(kind | arg for kind in (Arg.ATTR_SCALES, Arg.ATTR_ZERO_POINTS) for arg in (Arg.SRC, Arg.DST)),
-    *(Arg.post_op(index) | Arg.SRC_1 for index in range(3)),
-]
 
 
 def binary(algorithm, *dims):
@@ -113,7 +104,7 @@ def comparable(fields):
 )
 def test_exec_line(make, capfd):
     pd = make(ours)
-    inputs = {arg: np.ones(md.dims) for arg in ARGUMENTS if (md := pd.arg_desc(arg))}
+    inputs = {arg: np.ones(md.dims) for arg, md in pd._problem.arguments.items()}
     with logged("profile_exec") as events:
         results(ours.CPU, pd, inputs)
     library.call("set_verbose", 1)

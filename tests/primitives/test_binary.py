@@ -6,21 +6,12 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
-from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
-from tests.helpers import INTEGERS, assert_same, broadcasts, desc, whole_numbers
+from dnnl import Arg, MemoryDesc, PrimitiveAttr
+from tests.helpers import INTEGERS, assert_same, broadcasts, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import binary
 from tests.primitives.exact import INTEGER_RANGES, rounded
-from tests.primitives.layouts import (
-    DIMS,
-    EMPTY,
-    LAYOUT_PAIRS,
-    LAYOUTS,
-    REPEATED,
-    TWELVE_DIMS,
-    TWELVE_TAGS,
-)
+from tests.primitives.layouts import DIMS
 
 COMPARISONS = ["ge", "gt", "le", "lt", "eq", "ne"]
 
@@ -49,46 +40,10 @@ def test_both_sources_broadcast_along_one_dim(real_engine):
     assert_same(result, [[4, 6]] * 3)
 
 
-@pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
-def test_layouts(real_engine, first, second):
-    a, b = whole_numbers(DIMS), whole_numbers(DIMS, seed=1)
-    one, other = LAYOUTS[first], LAYOUTS[second]
-    # Equal padding would compare as 1.
-    assert_same(binary(real_engine, "ge", [a, b], [one, other], other), 1 * (a >= b))
-    assert_same(
-        binary(real_engine, "sub", [a, b[:1, :, :1]], [one, "s8:any"], one), a - b[:1, :, :1]
-    )
-
-
-def test_a_source_that_repeats_its_values(real_engine):
-    a, b = np.broadcast_to(whole_numbers((1, 10, 2, 1)), DIMS), whole_numbers(DIMS, seed=1)
-    assert_same(binary(real_engine, "sub", [a, b], [REPEATED, "f32:any"], "f32:any"), a - b)
-
-
-@pytest.mark.parametrize("dims", [(1,), (7,), *EMPTY])
-def test_rank_one_and_empty_tensors(real_engine, dims):
-    a, one = whole_numbers(dims), np.ones([1] * len(dims))
-    assert_same(binary(real_engine, "add", [a, one]), a + 1)
-    assert_same(binary(real_engine, "sub", [one, a]), 1 - a)
-
-
-def test_twelve_dims(real_engine):
-    a, b = whole_numbers(TWELVE_DIMS)[:1], whole_numbers(TWELVE_DIMS, seed=1)[..., :1, :]
-    specs = [f"f32:{tag}" for tag in TWELVE_TAGS]
-    assert_same(binary(real_engine, "sub", [a, b], specs, specs[1]), a - b)
-
-
-@pytest.mark.usefixtures("boxes")
-@pytest.mark.parametrize("md", LAYOUTS.values(), ids=LAYOUTS)
-def test_in_place(real_engine, md):
-    a, b = whole_numbers(DIMS), whole_numbers((1, 10, 1, 5), seed=1)
-    assert_same(binary(real_engine, "sub", [a, b], [md, "f32"], md, in_place=Arg.SRC_0), a - b)
-
-
 @pytest.mark.parametrize("algorithm", ["max", "min", *COMPARISONS])
-def test_nan_on_either_side(real_engine, algorithm):
+def test_nan_on_either_side(engine, algorithm):
     expected = algorithm == "ne" if algorithm in COMPARISONS else nan
-    assert_same(binary(real_engine, algorithm, [[nan, 1, nan], [1, nan, nan]]), [expected] * 3)
+    assert_same(binary(engine, algorithm, [[nan, 1, nan], [1, nan, nan]]), [expected] * 3)
 
 
 def test_infinities_and_signed_zeros(real_engine):
@@ -144,16 +99,12 @@ def test_each_source_of_select_broadcasts(real_engine):
 
 
 @pytest.mark.parametrize("algorithm", ["sub", "max", "gt"])
-def test_scales_and_all_four_post_ops(real_engine, algorithm):
-    a, b, old = (whole_numbers((4, 3), seed=seed) for seed in range(3))
-    row = np.array([[1, -2, 3]])
-    chain = [Sum(2, 1), Binary("mul", desc(row)), Prelu(0), Eltwise("linear", 1, 5)]
-    attr = PrimitiveAttr(post_ops=chain, scales_masks={Arg.SRC_0: 0, Arg.SRC_1: 0})
-    more = {Arg.ATTR_SCALES | Arg.SRC_0: [0.5], Arg.ATTR_SCALES | Arg.SRC_1: [-3], Arg.DST: old}
-    more |= {Arg.post_op(1) | Arg.SRC_1: row, Arg.post_op(2) | Arg.WEIGHTS: [0.25]}
-    x = (stored(algorithm, a / 2, -3 * b, "f32") + 2 * (old - 1)) * row
+def test_scales_come_before_the_function(real_engine, algorithm):
+    a, b = whole_numbers((2, 4, 3))
+    attr = PrimitiveAttr(scales_masks={Arg.SRC_0: 0, Arg.SRC_1: 0})
+    more = {Arg.ATTR_SCALES | Arg.SRC_0: [0.5], Arg.ATTR_SCALES | Arg.SRC_1: [-3]}
     result = binary(real_engine, algorithm, [a, b], "s8", attr=attr, more=more)
-    assert_same(result, formulas.prelu(x, 0.25) + 5)
+    assert_same(result, stored(algorithm, a / 2, -3 * b, "f32"))
 
 
 def test_any_follows_src0_even_where_that_broadcasts(cpu):
@@ -162,8 +113,3 @@ def test_any_follows_src0_even_where_that_broadcasts(cpu):
         src0 = MemoryDesc((1, 10, 1, 1), "f32", tag)
         pd = dnnl.Binary.PrimitiveDesc(cpu, "add", src0, free(DIMS), free(DIMS))
         assert pd.src_desc(1) == pd.dst_desc() == MemoryDesc(DIMS, "s8", tag)
-
-
-def test_select_is_no_post_op():
-    with pytest.raises(InvalidArgumentsError, match="select, which takes three"):
-        Binary("select", MemoryDesc((2,), "f32"))

@@ -9,7 +9,7 @@ from tests.helpers import DTYPES, assert_same, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import concat
 from tests.primitives.exact import rounded
-from tests.primitives.layouts import DIMS, EMPTY, LAYOUTS, REPEATED, TWELVE_DIMS, TWELVE_TAGS
+from tests.primitives.layouts import DIMS, LAYOUTS
 
 
 def check(engine, arrays, axis, *specs, expected=None, **options):
@@ -23,28 +23,13 @@ def check(engine, arrays, axis, *specs, expected=None, **options):
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 def test_an_input_in_each_layout(real_engine, axis):
     arrays = [whole_numbers(DIMS, seed=seed) for seed in range(len(LAYOUTS))]
-    arrays.append(np.broadcast_to(whole_numbers((1, 10, 2, 1)), DIMS))
-    check(real_engine, arrays, axis, [*LAYOUTS.values(), REPEATED])
+    check(real_engine, arrays, axis, list(LAYOUTS.values()))
 
 
 @pytest.mark.parametrize("dst", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize(("axis", "cuts"), [(0, [1]), (1, [8]), (1, [3, 3, 4, 9]), (3, [0, 2, 5])])
 def test_pieces_that_share_blocks_or_are_empty(real_engine, dst, axis, cuts):
     check(real_engine, np.split(whole_numbers(DIMS), cuts, axis), axis, "f32", dst)
-
-
-@pytest.mark.parametrize("dims", [(1,), (7,), *EMPTY])
-@pytest.mark.parametrize("count", [1, 3])
-def test_rank_one_and_empty_tensors(real_engine, dims, count):
-    for axis in range(len(dims)):
-        check(real_engine, [whole_numbers(dims, seed=seed) for seed in range(count)], axis)
-
-
-@pytest.mark.parametrize("axis", [0, 2, 4, 11])
-def test_twelve_dims(real_engine, axis):
-    specs = [f"f32:{tag}" for tag in TWELVE_TAGS]
-    arrays = [whole_numbers(TWELVE_DIMS, seed=seed) for seed in range(2)]
-    check(real_engine, arrays, axis, specs, specs[1])
 
 
 @pytest.mark.parametrize("data_type", DTYPES)

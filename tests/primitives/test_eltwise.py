@@ -4,23 +4,11 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from dnnl import Arg, MemoryDesc, PrimitiveAttr
-from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
-from tests.helpers import DTYPES, assert_same, desc, whole_numbers
+from dnnl.post_ops import Eltwise
+from tests.helpers import DTYPES, assert_same
 from tests.primitives import formulas
 from tests.primitives.calls import assert_close, eltwise, eltwise_backward
 from tests.primitives.exact import rounded
-from tests.primitives.layouts import (
-    DIMS,
-    EMPTY,
-    LAYOUT_PAIRS,
-    LAYOUTS,
-    REPEATED,
-    TWELVE_DIMS,
-    TWELVE_TAGS,
-)
-
-LINEAR, SQUARE = Eltwise("linear", 2, 1), Eltwise("square")  # linear makes padding 1 if it can
 
 
 def named(function):
@@ -132,48 +120,3 @@ def test_the_result_is_rounded_once_and_saturates(real_engine, dst):
 def test_s32_does_not_pass_through_f32(real_engine):
     x = [2**24 + 1, 1 - 2**31, -(2**31)]
     assert_same(eltwise(real_engine, Eltwise("abs"), x, "s32"), [2**24 + 1, *[2**31 - 1] * 2])
-
-
-def check_both_directions(engine, x, first, second):
-    dy = whole_numbers(np.shape(x), seed=1)
-    assert_same(eltwise(engine, LINEAR, x, first, second), 2 * x + 1)
-    assert_same(eltwise_backward(engine, SQUARE, x, dy, first, second), 2 * x * dy)
-
-
-@pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
-def test_layouts(real_engine, first, second):
-    check_both_directions(real_engine, whole_numbers(DIMS), LAYOUTS[first], LAYOUTS[second])
-
-
-def test_a_source_that_repeats_its_values(real_engine):
-    x = np.broadcast_to(whole_numbers((1, 10, 2, 1)), DIMS)
-    check_both_directions(real_engine, x, REPEATED, "f32:any")
-
-
-@pytest.mark.parametrize("dims", [(1,), (7,), *EMPTY])
-def test_rank_one_and_empty_tensors(real_engine, dims):
-    check_both_directions(real_engine, whole_numbers(dims), "f32", "f32")
-
-
-def test_twelve_dims(real_engine):
-    specs = (f"f32:{tag}" for tag in TWELVE_TAGS)
-    check_both_directions(real_engine, whole_numbers(TWELVE_DIMS), *specs)
-
-
-@pytest.mark.usefixtures("boxes")
-@pytest.mark.parametrize("md", LAYOUTS.values(), ids=LAYOUTS)
-def test_in_place(real_engine, md):
-    x, dy = whole_numbers(DIMS), whole_numbers(DIMS, seed=1)
-    attr = PrimitiveAttr(post_ops=[Sum(4)])  # which then reads src
-    assert_same(eltwise(real_engine, LINEAR, x, md, attr=attr, in_place=Arg.SRC), 6 * x + 1)
-    assert_same(eltwise_backward(real_engine, SQUARE, x, dy, md, in_place=Arg.DIFF_DST), 2 * x * dy)
-
-
-def test_all_four_post_ops(real_engine):
-    x, old, row = whole_numbers((4, 3)), whole_numbers((4, 3), seed=1), np.array([[1, 50, 9]])
-    attr = PrimitiveAttr(post_ops=[Sum(2), Binary("sub", desc(row)), Prelu(1), LINEAR])
-    slopes = np.arange(4)[:, None]
-    more = {Arg.post_op(1) | Arg.SRC_1: row, Arg.post_op(2) | Arg.WEIGHTS: slopes.ravel()}
-    dst = MemoryDesc((4, 3), "s32", "ba")
-    result = eltwise(real_engine, SQUARE, x, "s8", dst, attr=attr, more={Arg.DST: old, **more})
-    assert_same(result, 2 * formulas.prelu(x * x + 2 * old - row, slopes) + 1)

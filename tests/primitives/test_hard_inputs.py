@@ -10,6 +10,7 @@ import pytest
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, Memory, MemoryDesc, Stream
 from dnnl.post_ops import Eltwise
+from dnnl.runtime import arrays
 from tests.helpers import (
     Buffer,
     add,
@@ -21,6 +22,7 @@ from tests.helpers import (
     run,
     sum_inputs,
 )
+from tests.primitives.calls import eltwise, layer_norm
 
 DISPATCHED_AND_CHAINED = pytest.mark.parametrize("impl", [None, "ref:sum_many_inputs"])
 
@@ -91,10 +93,6 @@ def test_nan_does_not_depend_on_its_position(engine):
         assert np.isnan(reduce(engine, "max", rows)).all(), length
 
 
-def test_nothing_to_reduce(engine):
-    assert_same(reduce(engine, "sum", [[1, -2, 3]], (1, 3)), [[1, -2, 3]])
-
-
 def test_one_primitive_runs_on_an_aligned_buffer_and_on_a_slice(engine):
     md, one, longer = (MemoryDesc((length,), "bf16") for length in (1024, 1, 1025))
     primitive = dnnl.PreluForward(dnnl.PreluForward.PrimitiveDesc(engine, "forward", md, one, md))
@@ -125,6 +123,11 @@ def test_the_cache_key_is_complete(engine, order):
         (lambda: reduce(engine, "norm_lp_power_p_sum", [-1, -2], p=1), [3]),
         (lambda: reduce(engine, "norm_lp_power_p_sum", [-1, -2], p=2), [5]),
         (lambda: reduce(engine, "norm_lp_power_p_sum", [-1, -2], p=2, eps=1), [6]),
+        (lambda: eltwise(engine, Eltwise("linear", 2, 1), [-4]), [-7]),
+        (lambda: eltwise(engine, Eltwise("linear", 3, 1), [-4]), [-11]),
+        (lambda: eltwise(engine, Eltwise("linear", 3, 2), [-4]), [-10]),
+        (lambda: layer_norm(engine, [1, 7], eps=0)[Arg.DST].round(3), [-1, 1]),
+        (lambda: layer_norm(engine, [1, 7], eps=7)[Arg.DST].round(3), [-0.75, 0.75]),
         (lambda: add(engine, [[-1], [-2]], scales=[1, 2]), [-5]),
         (lambda: add(engine, [[-1], [-2]], scales=[2, 1]), [-4]),
     ]
@@ -134,7 +137,7 @@ def test_the_cache_key_is_complete(engine, order):
 
 
 def test_the_cache_does_not_grow_with_the_shapes(engine):
-    ones = Buffer(MemoryDesc((1400, 64), "f32"), engine, 1).memory
+    ones = Buffer(MemoryDesc((400, 64), "f32"), engine, 1).memory
 
     def sum_rows(counts):
         for count in counts:
@@ -145,30 +148,18 @@ def test_the_cache_does_not_grow_with_the_shapes(engine):
             assert (args[Arg.DST].numpy() == 64).all()
 
     def objects():
+        arrays._desc.cache_clear()  # which has a bound of its own
         gc.collect()
         return len(gc.get_objects())
 
     with emptied_cache(16):
         compilations = dnnl.cache_info().compilations
-        sum_rows(range(1, 1101))  # which also fills the cache of arrays' descriptors
+        sum_rows(range(1, 101))
         before = objects()
-        sum_rows(range(1101, 1401))
+        sum_rows(range(101, 401))
         assert objects() - before < 300  # less than one for each new shape
         assert dnnl.cache_info().size == 16
         assert dnnl.cache_info().compilations - compilations <= 8
-
-
-def test_an_error_explains_itself(engine):
-    md, square = MemoryDesc((2, 3), "f32"), MemoryDesc((2, 2), "f32")
-    with pytest.raises(InvalidArgumentsError, match=r"dst_desc: expected .*2x3, got 3x2"):
-        dnnl.Reorder.PrimitiveDesc(engine, md, engine, MemoryDesc((3, 2), "f32"))
-    primitive = dnnl.PreluForward(dnnl.PreluForward.PrimitiveDesc(engine, "forward", md, md, md))
-    args = {Arg.SRC: Memory(md, engine), Arg.DST: Memory(md, engine)}
-    with pytest.raises(InvalidArgumentsError, match=r"WEIGHTS is missing: expected .*\(2, 3\)"):
-        primitive.execute(Stream(engine), args)
-    args |= {Arg.WEIGHTS: Memory(md, engine), Arg.DST: Memory(square, engine)}
-    with pytest.raises(InvalidArgumentsError, match="DST: expected dims 2x3, got 2x2"):
-        primitive.execute(Stream(engine), args)
 
 
 def test_the_reference_engine_needs_little_memory_beyond_its_tensors(cpu):

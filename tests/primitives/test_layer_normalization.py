@@ -3,19 +3,15 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import dnnl
-from dnnl import Arg, MemoryDesc, PrimitiveAttr
+from dnnl import Arg, MemoryDesc
 from dnnl import NormalizationFlags as Flags
 from dnnl.engines.reference.tensor import CHUNK_ELEMENTS
-from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
-from tests.helpers import assert_same, desc, seeded, whole_numbers
+from tests.helpers import assert_same, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import EVERY_FLAG_SET, assert_close, layer_norm, layer_norm_backward
-from tests.primitives.layouts import DIMS, LAYOUT_PAIRS, LAYOUTS, REPEATED, TWELVE_DIMS, TWELVE_TAGS
-from tests.strategies import descs, shapes
+from tests.primitives.layouts import DIMS
 
 AFFINE = Flags.USE_SCALE | Flags.USE_SHIFT
 EPS = 0.125
@@ -48,19 +44,14 @@ def vectors(flags, scale, shift):
     return [scale] * (Flags.USE_SCALE in flags) + [shift] * (Flags.USE_SHIFT in flags)
 
 
-def check_both_directions(engine, x, flags, first="f32", second="f32", in_place=False, **options):
+def check_both_directions(engine, x, flags, src="f32", **options):
     exact, is_given = worked_out(x, flags), Flags.USE_GLOBAL_STATS in flags
     statistics = [Arg.MEAN] * (Flags.RMS_NORM not in flags) + [Arg.VARIANCE]
     more = {a: exact[a] for a in vectors(flags, Arg.SCALE, Arg.SHIFT) + statistics * is_given}
-    common = {"eps": EPS, **options}
-    forward = layer_norm(
-        engine, x, flags, first, second, more=more, in_place=in_place and Arg.SRC, **common
-    )
+    forward = layer_norm(engine, x, flags, src, "f32", more=more, eps=EPS, **options)
     assert list(forward) == [Arg.DST, *statistics * (not is_given)]
     inputs = {arg: exact[arg] for arg in (Arg.SRC, Arg.DIFF_DST, Arg.SCALE, *statistics)}
-    backward = layer_norm_backward(
-        engine, inputs, flags, first, second, in_place=in_place and Arg.DIFF_DST, **common
-    )
+    backward = layer_norm_backward(engine, inputs, flags, src, "f32", eps=EPS, **options)
     assert list(backward) == [Arg.DIFF_SRC, *vectors(flags, Arg.DIFF_SCALE, Arg.DIFF_SHIFT)]
     for arg, result in (forward | backward).items():
         assert_close(result, exact[arg], STEPS, size=max(np.abs(exact[arg]).max(), 1))
@@ -70,11 +61,6 @@ def check_both_directions(engine, x, flags, first="f32", second="f32", in_place=
 @pytest.mark.parametrize("flags", EVERY_FLAG_SET, ids=repr)
 def test_every_combination_of_flags(real_engine, flags):
     check_both_directions(real_engine, whole_numbers((3, 3, 9), -4, 8), flags)
-
-
-@pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
-def test_layouts(real_engine, first, second):
-    check_both_directions(real_engine, whole_numbers(DIMS), AFFINE, LAYOUTS[first], LAYOUTS[second])
 
 
 @pytest.mark.parametrize("flags", [AFFINE, Flags.USE_GLOBAL_STATS], ids=repr)
@@ -90,42 +76,9 @@ def test_statistics_of_any_layout(real_engine, flags, stat):
     check_both_directions(real_engine, whole_numbers(DIMS), flags, stat_desc=stat)
 
 
-@seeded(25)
-@given(st.data(), shapes.filter(all), st.sampled_from(EVERY_FLAG_SET))
-def test_drawn_layouts(data, dims, flags):
-    first, second = (data.draw(descs(dims, st.just("f32"))) for _ in range(2))
-    stat = data.draw(st.none() | descs(dims[:-1] or (1,), st.just("f32")))
-    x = whole_numbers(dims, -2, 2) / 2
-    check_both_directions(dnnl.Engine("cpu"), x, flags, first, second, stat_desc=stat)
-
-
 @pytest.mark.parametrize("dims", [(2, 1, 9), (1, 1, 9), (2, 1, 1)])
 def test_statistics_with_a_padded_dim_of_one(real_engine, dims):
     check_both_directions(real_engine, whole_numbers(dims) / 8, AFFINE, "f32:aBc8b")
-
-
-@pytest.mark.usefixtures("boxes")
-@pytest.mark.parametrize("tag", ["abc", "cba", "aBC2b4c"])
-def test_in_place(real_engine, tag):
-    specs = [f"f32:{tag}"] * 2
-    check_both_directions(real_engine, whole_numbers((2, 3, 9)), AFFINE, *specs, in_place=True)
-
-
-def test_a_source_that_repeats_its_values(real_engine):
-    x = np.broadcast_to(whole_numbers((1, 10, 2, 1)), DIMS)
-    check_both_directions(real_engine, x, AFFINE | Flags.RMS_NORM, REPEATED, "f32:any")
-
-
-@pytest.mark.parametrize("dims", [(1,), (7,), (5, 1), (1, 5)])
-@pytest.mark.parametrize("flags", [AFFINE, Flags.USE_GLOBAL_STATS | Flags.RMS_NORM], ids=repr)
-def test_rank_one_and_rows_of_one(real_engine, dims, flags):
-    check_both_directions(real_engine, whole_numbers(dims, -2, 2) / 2, flags)
-
-
-def test_twelve_dims(real_engine):
-    specs = [f"f32:{tag}" for tag in TWELVE_TAGS]
-    for first, second in (specs, specs[::-1]):
-        check_both_directions(real_engine, whole_numbers(TWELVE_DIMS), AFFINE, first, second)
 
 
 def test_an_empty_batch_has_gradients_of_zero(real_engine):
@@ -213,20 +166,6 @@ def test_backward_data_leaves_out_the_gradients_of_the_vectors(real_engine):
     assert_close(gradients[Arg.DIFF_SRC], exact[Arg.DIFF_SRC], STEPS, size=4)
 
 
-def test_the_shift_then_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine):
-    x, old, column = whole_numbers((3, 9)), whole_numbers((3, 9), seed=4), np.c_[[1, -2, 3]]
-    exact = worked_out(x, AFFINE)
-    chain = [Prelu(0), Binary("mul", desc(column)), Sum(0.5), Eltwise("linear", 2, 3)]
-    attr = PrimitiveAttr(post_ops=chain, scales_masks={Arg.SRC: 0, Arg.DST: 0})
-    more = {Arg.SCALE: exact[Arg.SCALE], Arg.SHIFT: exact[Arg.SHIFT], Arg.DST: old}
-    more |= {Arg.post_op(0) | Arg.WEIGHTS: [0.5], Arg.post_op(1) | Arg.SRC_1: column}
-    more |= {Arg.ATTR_SCALES | Arg.SRC: [0.25], Arg.ATTR_SCALES | Arg.DST: [8]}
-    result = layer_norm(real_engine, x, AFFINE, "s8", "f32", eps=EPS, attr=attr, more=more)
-    expected = (2 * (formulas.prelu(exact[Arg.DST] / 4, 0.5) * column + old / 2) + 3) / 8
-    assert_close(result[Arg.DST], expected, STEPS, size=1)
-    assert_close(result[Arg.VARIANCE], exact[Arg.VARIANCE], STEPS)  # which no scale touches
-
-
 @pytest.mark.parametrize(
     ("src", "stat"),
     [
@@ -252,3 +191,12 @@ def test_inference_has_statistics_only_if_they_are_given(cpu):
     make = partial(dnnl.LayerNormalizationForward.PrimitiveDesc, cpu, "forward_inference", md, md)
     assert make(EPS, Flags.NONE).mean_desc() is make(EPS, Flags.NONE).variance_desc() is None
     assert make(EPS, Flags.USE_GLOBAL_STATS).mean_desc() == MemoryDesc((2,), "f32")
+
+
+@pytest.mark.gpu
+def test_the_gradients_of_the_vectors_do_not_drift(gpu):
+    x, dy = np.random.default_rng(0).standard_normal((2, 5000, 96), np.float32)
+    inputs = {Arg.SRC: x, Arg.DIFF_DST: dy, Arg.SCALE: x[0]}
+    inputs |= {Arg.MEAN: x.mean(1), Arg.VARIANCE: x.var(1)}
+    runs = (layer_norm_backward(gpu, inputs, "use_scale|use_shift") for _ in range(20))
+    assert len({b"".join(each.tobytes() for each in run.values()) for run in runs}) == 1

@@ -17,17 +17,6 @@ def after(engine, values, post_ops, more=None, dst="f64"):
     return reduce(engine, "max", values, np.shape(values), "f64", dst, post_ops=post_ops, more=more)
 
 
-@pytest.mark.parametrize("algorithm", formulas.ELTWISE_NAMES)
-@pytest.mark.parametrize(("alpha", "beta"), [(0.3, 0.6), (1.5, 3.0)])
-def test_eltwise(cpu, algorithm, alpha, beta):
-    values = np.arange(-40, 41) / 8
-    formula = formulas.ELTWISE[algorithm.removesuffix("_use_dst_for_bwd")]
-    expected = [formula(x, alpha, beta) for x in values.tolist()]
-    result = after(cpu, values, [Eltwise(algorithm, alpha, beta)])
-    # The textbook formulas cancel, as in 1 + erf(x), so their error scales with the input.
-    np.testing.assert_allclose(result, expected, rtol=4 * 2.0**-52, atol=5 * 2.0**-52)
-
-
 LIMITS = {  # at -inf, -1000, 1000 and inf
     Eltwise("abs"): [inf, 1000, 1000, inf],
     Eltwise("clip", -1, 2): [-1, -1, 2, 2],
@@ -83,13 +72,6 @@ def test_binary_with_every_broadcast(cpu, algorithm):
         other = whole_numbers(dims, 1, 3, seed=1)
         result = after(cpu, values, [Binary(algorithm, desc(other, "s8:nhwc"))], {OPERAND: other})
         assert_same(result, formulas.elementwise(formulas.BINARY[algorithm], values, other))
-
-
-@pytest.mark.parametrize("algorithm", ["max", "min", "ge", "gt", "le", "lt", "eq", "ne"])
-def test_binary_with_a_nan_on_either_side(engine, algorithm):
-    post_op = Binary(algorithm, MemoryDesc((3,), "f64"))
-    expected = nan if algorithm in ("max", "min") else algorithm == "ne"
-    assert_same(after(engine, [nan, 1, nan], [post_op], {OPERAND: [1, nan, nan]}), [expected] * 3)
 
 
 @pytest.mark.usefixtures("boxes")

@@ -9,7 +9,7 @@ from dnnl import Arg, InvalidArgumentsError, MemoryDesc
 from tests.helpers import DTYPES, assert_same, broadcasts, prelu, prelu_backward, run, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.exact import rounded
-from tests.primitives.layouts import DIMS, LAYOUTS, TWELVE_DIMS, TWELVE_TAGS
+from tests.primitives.layouts import DIMS, LAYOUTS
 
 
 def operands(dims, kept):
@@ -29,17 +29,6 @@ def test_every_broadcast(cpu, kept):
     assert_both_passes(cpu, *operands(DIMS, kept), "f32:nhwc", "f32:nChw8c")
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout(cpu, layout):
-    assert_both_passes(cpu, *operands(DIMS, (1, 10, 1, 1)), LAYOUTS[layout])
-    assert_both_passes(cpu, *operands(DIMS, DIMS), "f32", LAYOUTS[layout])
-
-
-def test_twelve_dims(engine):
-    kept = (2, 1, 1, 2, 1, 1, 1, 2, 1, 1, 3, 1)
-    assert_both_passes(engine, *operands(TWELVE_DIMS, kept), *(f"f32:{t}" for t in TWELVE_TAGS))
-
-
 @pytest.mark.parametrize(("src", "wei"), list(itertools.product(DTYPES, repeat=2)))
 def test_every_pair_of_types(cpu, src, wei):
     def stored(values, data_type):
@@ -49,18 +38,6 @@ def test_every_pair_of_types(cpu, src, wei):
     assert_same(prelu(cpu, x, weights, src, wei), stored(formulas.prelu(x, weights), src))
     expected = map(stored, formulas.prelu_backward(x, weights, dy), (src, wei))
     for pair in zip(prelu_backward(cpu, x, weights, dy, src, wei), expected, strict=True):
-        assert_same(*pair)
-
-
-def test_every_tensor_may_have_its_own_type_and_layout(cpu):
-    x, weights, dy = operands(DIMS, (3, 10, 1, 1))
-    assert_same(prelu(cpu, x, weights, "s8", "f16:nhwc", "f64:nChw8c"), formulas.prelu(x, weights))
-    specs = [("s8", "cdba"), ("f16", "nChw8c"), ("f64", "nhwc"), ("f32", "bacd"), ("bf16", "nchw")]
-    shapes = DIMS, weights.shape, DIMS, weights.shape, DIMS
-    descs = [MemoryDesc(dims, *spec) for dims, spec in zip(shapes, specs, strict=True)]
-    inputs = {Arg.SRC: x, Arg.WEIGHTS: weights, Arg.DIFF_DST: dy}
-    gradients = run(cpu, dnnl.PreluBackward.PrimitiveDesc(cpu, *descs), inputs)
-    for pair in zip(gradients, formulas.prelu_backward(x, weights, dy), strict=True):
         assert_same(*pair)
 
 
@@ -108,9 +85,11 @@ def test_forward_in_place(engine, overwritten):
         (DIMS, {Arg.DIFF_SRC: Arg.SRC, Arg.DIFF_WEIGHTS: Arg.DIFF_DST}),
     ],
 )
-def test_backward_in_place(engine, kept, in_place):
-    arrays = operands(DIMS, kept)
-    gradients = prelu_backward(engine, *arrays, in_place=in_place)
+def test_both_gradients_in_place(engine, kept, in_place):
+    arrays, descs = operands(DIMS, kept), [MemoryDesc(dims, "f32") for dims in (DIMS, kept)]
+    pd = dnnl.PreluBackward.PrimitiveDesc(engine, *descs, *descs, descs[0])
+    inputs = dict(zip([Arg.SRC, Arg.WEIGHTS, Arg.DIFF_DST], arrays, strict=True))
+    gradients = run(engine, pd, inputs, in_place)
     for pair in zip(gradients, formulas.prelu_backward(*arrays), strict=True):
         assert_same(*pair)
 
@@ -143,8 +122,3 @@ def test_backward_names_the_descriptor_of_the_wrong_dims(cpu, wrong):
     descs = {f"{name}_desc": MemoryDesc(shape, "f32") for name, shape in dims.items()}
     with pytest.raises(InvalidArgumentsError, match=f"^{wrong}_desc: expected .*x4, got 2x2"):
         dnnl.PreluBackward.PrimitiveDesc(cpu, **descs)
-
-
-def test_forward_refuses_a_backward_direction(cpu):
-    with pytest.raises(InvalidArgumentsError, match="prop_kind: expected forward"):
-        dnnl.PreluForward.PrimitiveDesc(cpu, "backward", *[LAYOUTS["nchw"]] * 3)

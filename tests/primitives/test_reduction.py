@@ -10,7 +10,7 @@ from dnnl import Algorithm, InvalidArgumentsError, MemoryDesc
 from tests.helpers import DTYPES, assert_same, broadcasts, reduce, whole_numbers
 from tests.primitives.exact import rounded
 from tests.primitives.formulas import REDUCTIONS, grouped
-from tests.primitives.layouts import DIMS, LAYOUTS, TWELVE_DIMS, TWELVE_TAGS
+from tests.primitives.layouts import DIMS, LAYOUTS
 
 ALGORITHMS = [name.removeprefix("reduction_") for name in Algorithm if name.startswith("reduction")]
 NORMS = [name for name in ALGORITHMS if name.startswith("norm")]
@@ -53,12 +53,6 @@ def test_a_tensor_of_several_full_sized_boxes(cpu, kept):
     assert_same(reduce(cpu, "sum", values, kept), values.sum(axes, keepdims=True))
 
 
-def test_twelve_dims(engine):
-    values, kept = whole_numbers(TWELVE_DIMS), (2, 1, 1, 2, 1, 1, 1, 2, 1, 1, 3, 1)
-    result = reduce(engine, "sum", values, kept, *(f"f32:{tag}" for tag in TWELVE_TAGS))
-    assert_same(result, grouped(sum, values, kept))
-
-
 @pytest.mark.parametrize(
     ("algorithm", "p", "eps", "expected"),
     [
@@ -86,10 +80,6 @@ def test_a_norm_propagates_nan_past_eps(engine, algorithm):
 
 def test_only_norms_read_p_and_eps(cpu):
     assert reduce(cpu, "sum", [3, -4], p=nan, eps=100).tolist() == [-1]
-
-
-def test_no_outputs(engine):
-    assert reduce(engine, "sum", np.zeros((0, 3))).shape == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from dnnl.post_ops import Sum
 from tests.helpers import DTYPES, FLOATS, Buffer, assert_same, broadcasts, reorder, whole_numbers
 from tests.primitives.exact import rounded, telling_values
 from tests.primitives.formulas import elementwise
-from tests.primitives.layouts import DIMS, LAYOUTS, TWELVE_DIMS, TWELVE_TAGS
+from tests.primitives.layouts import DIMS, LAYOUTS
 
 
 @cache
@@ -47,16 +47,6 @@ def test_blocks_are_where_the_tag_says(cpu):
     dst = Buffer(MemoryDesc((3, 3), "s8", "BA2a2b"), cpu)
     dst.memory.copy_from([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
     assert dst.flat().tolist() == [1, 2, 4, 5, 7, 8, 0, 0, 3, 0, 6, 0, 9, 0, 0, 0]
-
-
-def test_a_broadcast_source(engine):
-    values = np.broadcast_to([1, 2, 3], (4, 3))
-    assert_same(reorder(engine, values, MemoryDesc((4, 3), "f32", strides=(0, 1))), values)
-
-
-def test_twelve_dims(engine):
-    values = whole_numbers(TWELVE_DIMS)
-    assert_same(reorder(engine, values, *(f"f32:{tag}" for tag in TWELVE_TAGS)), values)
 
 
 @pytest.mark.parametrize("dims", [(0, 3), (3, 0)])

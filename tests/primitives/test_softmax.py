@@ -4,77 +4,27 @@ from math import inf, log, nan
 import numpy as np
 import pytest
 
+import dnnl
 from dnnl import Arg, PrimitiveAttr
 from dnnl.engines.reference.tensor import CHUNK_ELEMENTS
-from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
-from tests.helpers import assert_same, desc, whole_numbers
+from tests.helpers import assert_same, emptied_cache, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import assert_close, softmax, softmax_backward
-from tests.primitives.layouts import (
-    DIMS,
-    EMPTY,
-    LAYOUT_PAIRS,
-    LAYOUTS,
-    REPEATED,
-    TWELVE_DIMS,
-    TWELVE_TAGS,
-)
+from tests.primitives.layouts import DIMS
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", formulas.SOFTMAX)
 STEPS = 16  # for an exponential of at most 4, a sum of ten and a quotient
 
 
-def check_both_directions(engine, algorithm, x, axis, first="f32", second="f32", in_place=False):
+@ALGORITHMS
+@pytest.mark.parametrize("axis", [0, 1, -2, 3])
+def test_both_directions_along_every_axis(real_engine, algorithm, axis):
+    x = whole_numbers(DIMS, seed=axis % 4) / 4
     exact = formulas.along(formulas.SOFTMAX[algorithm], axis, x)
-    result = softmax(engine, algorithm, x, axis, first, second, in_place=in_place and Arg.SRC)
-    assert_close(result, exact, STEPS, size=algorithm == "log")
+    assert_close(softmax(real_engine, algorithm, x, axis), exact, STEPS, size=algorithm == "log")
     y, dy = np.float32(exact), whole_numbers(x.shape, seed=1) / 8
-    overwritten = in_place and Arg.DIFF_DST
-    result = softmax_backward(engine, algorithm, y, dy, axis, first, second, in_place=overwritten)
     exact = formulas.along(partial(formulas.softmax_backward, algorithm), axis, y, dy)
-    assert_close(result, exact, STEPS, size=1)
-
-
-@ALGORITHMS
-@pytest.mark.parametrize(("first", "second"), LAYOUT_PAIRS)
-def test_every_axis_and_layout(real_engine, algorithm, first, second):
-    for axis in (0, 1, -2, 3):
-        x = whole_numbers(DIMS, seed=axis % 4) / 4
-        check_both_directions(real_engine, algorithm, x, axis, LAYOUTS[first], LAYOUTS[second])
-
-
-@ALGORITHMS
-@pytest.mark.usefixtures("boxes")
-@pytest.mark.parametrize(("layout", "axis"), [("nhwc", 1), ("nChw8c", 1), ("flipped", 3)])
-def test_in_place(real_engine, algorithm, layout, axis):
-    x, md = whole_numbers(DIMS) / 4, LAYOUTS[layout]
-    check_both_directions(real_engine, algorithm, x, axis, md, md, in_place=True)
-
-
-@pytest.mark.parametrize("axis", [1, 3])
-def test_a_source_that_repeats_its_values(real_engine, axis):
-    x = np.broadcast_to(whole_numbers((1, 10, 2, 1)) / 4, DIMS)
-    check_both_directions(real_engine, "accurate", x, axis, REPEATED, "f32:any")
-
-
-@ALGORITHMS
-@pytest.mark.parametrize("dims", [(1,), (7,), (5, 1)])
-def test_rank_one_and_rows_of_one(real_engine, algorithm, dims):
-    check_both_directions(real_engine, algorithm, whole_numbers(dims) / 4, -1)
-
-
-@pytest.mark.parametrize("dims", EMPTY)
-def test_empty_tensors(real_engine, dims):
-    x = np.ones(dims)
-    for axis in range(len(dims)):
-        assert_same(softmax(real_engine, "accurate", x, axis), x)
-        assert_same(softmax_backward(real_engine, "log", x, x, axis), x)
-
-
-@pytest.mark.parametrize("axis", [0, 1, 2, 11])
-def test_twelve_dims(real_engine, axis):
-    specs = (f"f32:{tag}" for tag in TWELVE_TAGS)
-    check_both_directions(real_engine, "log", whole_numbers(TWELVE_DIMS) / 4, axis, *specs)
+    assert_close(softmax_backward(real_engine, algorithm, y, dy, axis), exact, STEPS, size=1)
 
 
 def test_masked_entries_give_zero(engine):
@@ -140,21 +90,18 @@ def test_rows_longer_than_a_box(real_engine, axis):
     assert_close(np.moveaxis(result, axis, 1), np.exp(x) / total, 2 * STEPS)
 
 
-@ALGORITHMS
-def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, algorithm):
-    x, old, row = whole_numbers((4, 3), -2, 2), whole_numbers((4, 3)), np.array([[1, -2, 3]])
-    chain = [Eltwise("linear", 2, 3), Sum(0.5), Binary("mul", desc(row)), Prelu(0)]
-    attr = PrimitiveAttr(post_ops=chain, scales_masks={Arg.SRC: 0, Arg.DST: 0})
-    more = {Arg.ATTR_SCALES | Arg.SRC: [0.25], Arg.ATTR_SCALES | Arg.DST: [8], Arg.DST: old}
-    more |= {Arg.post_op(2) | Arg.SRC_1: row, Arg.post_op(3) | Arg.WEIGHTS: [0.5]}
-    y = formulas.along(formulas.SOFTMAX[algorithm], 1, x) / 4
-    expected = formulas.prelu((2 * y + 3 + old / 2) * row, 0.5) / 8
-    result = softmax(real_engine, algorithm, x, 1, "s8", "f32", attr=attr, more=more)
-    assert_close(result, expected, STEPS, size=1)
-
-
 def test_a_quantized_result_rounds_and_saturates(real_engine):
     attr, more = PrimitiveAttr(scales_masks={Arg.DST: 0}), {Arg.ATTR_SCALES | Arg.DST: [2.0**-8]}
     x = [[0, 0, 0], [100, 0, 0]]
     result = softmax(real_engine, "accurate", x, 1, "s8", "u8", attr=attr, more=more)
     assert_same(result, [[85, 85, 85], [255, 0, 0]])
+
+
+@pytest.mark.gpu
+def test_new_batch_sizes_compile_a_handful_of_kernels(gpu):
+    compilations = dnnl.cache_info().compilations
+    with emptied_cache(16):
+        for count in range(1, 301):
+            assert (softmax(gpu, "accurate", np.ones((count, 64))) == 1 / 64).all()
+        assert dnnl.cache_info().size == 16
+    assert dnnl.cache_info().compilations - compilations <= 8

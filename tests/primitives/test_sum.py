@@ -9,7 +9,7 @@ from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
 from tests.helpers import DTYPES, add, assert_same, run, sum_inputs, whole_numbers
 from tests.primitives.exact import rounded
 from tests.primitives.formulas import elementwise
-from tests.primitives.layouts import DIMS, LAYOUTS, TWELVE_DIMS, TWELVE_TAGS
+from tests.primitives.layouts import DIMS, LAYOUTS
 
 CHAIN = "ref:sum_many_inputs"
 MD = MemoryDesc((4, 5), "f32")
@@ -46,11 +46,6 @@ def test_each_input_has_its_own_layout(cpu, count, dst):
     arrays, scales = whole_numbers((count, *DIMS)), distinct_scales(count)
     result = add(cpu, arrays, cycled(LAYOUTS.values(), count), LAYOUTS[dst], scales=scales)
     assert_same(result, np.tensordot(scales, arrays, 1))
-
-
-def test_twelve_dims(engine):
-    arrays = whole_numbers((2, *TWELVE_DIMS))
-    assert_same(add(engine, arrays, [f"f32:{tag}" for tag in TWELVE_TAGS]), arrays[0] + arrays[1])
 
 
 @pytest.mark.parametrize(("count", "impl"), [(2, None), (9, None), (9, CHAIN)])

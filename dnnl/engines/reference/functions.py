@@ -124,7 +124,7 @@ GRADIENTS: dict[str, Callable[..., Array]] = {
     "square": lambda dy, x: dy * (2 * x),
     "abs": lambda dy, x: np.where(x == 0, 0.0, dy * np.sign(x)),
     "sqrt": lambda dy, x: dy / (2 * np.sqrt(x)),
-    "linear": lambda dy, x, alpha: dy * alpha,
+    "linear": lambda dy, x, alpha, beta: dy * alpha,
     "soft_relu": lambda dy, x, alpha: dy * _logistic(alpha * x),
     "hardsigmoid": _hardsigmoid_gradient,
     "logistic": lambda dy, x: dy * _logistic_slope(x),

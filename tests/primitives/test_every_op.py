@@ -1,0 +1,213 @@
+"""What holds for every op: layouts, addresses and aliasing change no result.
+
+Each primitive's own file checks its values in row-major. Here those are the expected ones.
+"""
+
+import inspect
+from itertools import cycle, pairwise, permutations, product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dnnl
+from dnnl import Arg, Memory, MemoryDesc, PrimitiveAttr
+from dnnl.core.op import ALL_POST_OPS, OPS
+from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
+from dnnl.runtime.primitive import primitive_of
+from dnnl.runtime.primitive_desc import _CLASSES
+from tests import strategies
+from tests.helpers import Buffer, assert_same, results, seeded, whole_numbers
+from tests.primitives import formulas
+from tests.primitives.calls import assert_close
+from tests.primitives.layouts import DIMS, LAY_OUT
+
+CPU = dnnl.Engine("cpu")
+PLAIN = LAY_OUT["nchw"]
+EVERY_OP = pytest.mark.parametrize("op", OPS, ids=lambda op: op.__name__)
+# Values to try for the parameters that are no tensors. Linear and `ge` make padding 1 if they can.
+CHOICES = {
+    "forward": ["forward"],
+    "backward": ["backward"],
+    "eltwise": ["linear", "square"],
+    "binary": ["sub", "ge", "select"],
+    "reduction": ["sum", "max"],
+    "softmax": ["accurate", "log"],
+    "alpha": [2],
+    "beta": [1],
+    "scales": [[2, -1]],
+    "epsilon": [0.125],
+    "flags": ["use_scale|use_shift", "use_global_stats|rms_norm"],
+}
+# Those whose results on these values are rounded, and by how many steps they may differ.
+STEPS = {"softmax": 16, "layer_normalization": 16}
+
+
+def variants(op, rank=4):
+    known = CHOICES | {"axis": range(-1, -1 - rank, -1)}
+    choices = {it.name: known[key] for it in op.params if (key := it.family or it.name) in known}
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def describe(op, engine, variant, dims, *layouts, **options):
+    """A descriptor whose tensors take `layouts` in turn. Those that may broadcast do."""
+    parameters = inspect.signature(_CLASSES[op]).parameters
+    given = {name: engine for name in parameters if name.endswith("engine")} | variant
+    narrow = [extent if (len(dims) - dim) % 2 else 1 for dim, extent in enumerate(dims)]
+    fields = [each for each in op.tensor_fields if each.parameter]
+    for field in fields:
+        is_narrow = field.dims and (field.dims.may_broadcast or field.dims.model == "weights")
+        md = PLAIN(narrow if is_narrow and field.name != "src0" else dims)
+        is_absent = field.default or (field.is_optional and variant["algorithm"] != "select")
+        given[field.parameter] = None if is_absent else [md, md] if field.is_variadic else md
+    problem, layouts = _CLASSES[op](**given)._problem, cycle(layouts)
+    for field in fields:
+        if mds := [next(layouts)(md.dims) for md in field.descs(problem)]:
+            given[field.parameter] = mds if field.is_variadic else mds[0]
+    return _CLASSES[op](**given, **options)
+
+
+def values_for(pd):
+    values = {arg: whole_numbers(pd.arg_desc(arg).dims, seed=arg) / 4 for arg in pd._problem.inputs}
+    return {arg: abs(it) if arg == Arg.VARIANCE else it for arg, it in values.items()}
+
+
+def assert_right(pd, result, expected):
+    problem, expected = pd._problem, np.reshape(expected, result.shape)
+    if problem.kind not in STEPS or not np.isfinite(expected).all():
+        return assert_same(result, expected)
+    is_relative = problem.kind == "softmax" and Arg.SRC in problem.inputs and not problem.is_log
+    size = 0 if is_relative else np.abs(expected).max(initial=1)
+    return assert_close(result, expected, STEPS[problem.kind], size=size)
+
+
+def check(op, engine, variant, dims, *layouts, inputs=None, in_place=None):
+    """Against the reference engine in row-major, and at a low rank with a leading dim of 1."""
+    pd = describe(op, engine, variant, dims, *layouts)
+    inputs = inputs or values_for(pd)
+    plain = describe(op, CPU, variant, dims if len(dims) >= 4 else (1, *dims), PLAIN)
+    reshaped = {arg: it.reshape(plain.arg_desc(arg).dims) for arg, it in inputs.items()}
+    expected = results(CPU, plain, reshaped)
+    for arg, result in results(engine, pd, inputs, in_place).items():
+        assert_right(pd, result, expected[arg])
+
+
+@EVERY_OP
+def test_the_public_signature_has_the_schemas_parameters(op):
+    parameters = dict(inspect.signature(_CLASSES[op]).parameters)
+    has_engines = any(field.engine for field in op.tensor_fields)
+    common = {"attr", "impl"} | (set() if has_engines else {"engine"})
+    if hasattr(_CLASSES[op], "_hint"):
+        common.add("hint_fwd_pd")
+    fields = {it.parameter: it for it in (*op.params, *op.tensor_fields) if it.parameter}
+    assert set(parameters) == set(fields) | common
+    for name, field in fields.items():
+        annotation = str(parameters[name].annotation)
+        if field in op.tensor_fields:
+            assert "MemoryDesc" in annotation
+            assert ("Iterable" in annotation) == field.is_variadic
+            assert ("None" in annotation) == bool(field.default or field.is_optional)
+        else:
+            names = field.type.__name__.replace("tuple", "Iterable"), "Any"
+            assert any(each in annotation for each in names)
+
+
+@EVERY_OP
+@pytest.mark.parametrize(("first", "second"), [("nchw", "nchw"), *pairwise([*LAY_OUT, "nchw"])])
+def test_layouts(real_engine, op, first, second):
+    for variant in variants(op):
+        check(op, real_engine, variant, DIMS, LAY_OUT[first], LAY_OUT[second])
+
+
+@EVERY_OP
+@seeded(10)
+@given(st.data(), strategies.shapes)
+def test_drawn_layouts(op, data, dims):
+    def drawn(dims):
+        return data.draw(strategies.descs(dims, st.just("f32")))
+
+    check(op, CPU, data.draw(st.sampled_from(variants(op, len(dims)))), dims, drawn)
+
+
+@EVERY_OP
+@pytest.mark.parametrize("dims", [(1,), (7,), (5, 1), (1, 5), (0,), (0, 3), (3, 0), (2, 0, 4)])
+def test_low_ranks_and_empty_tensors(real_engine, op, dims):
+    for variant in variants(op, len(dims)):
+        check(op, real_engine, variant, dims, PLAIN)
+
+
+@EVERY_OP
+def test_twelve_dims(engine, op):
+    def tagged(tag):
+        return lambda dims: MemoryDesc(dims, "f32", tag if len(dims) == 12 else None)
+
+    layouts = tagged("lkjihgfedcba"), tagged("abCdefghijKl2c4k")
+    for variant in variants(op)[: None if engine == CPU else 1]:
+        check(op, engine, variant, (2, 1, 3, 2, 1, 2, 1, 2, 1, 2, 3, 2), *layouts)
+
+
+@EVERY_OP
+def test_an_input_that_repeats_its_values(real_engine, op):
+    for variant in variants(op):
+        inputs = values_for(describe(op, CPU, variant, DIMS, PLAIN))
+        arg = next(iter(inputs))
+        inputs[arg] = np.broadcast_to(inputs[arg][:1, :, :, :1], DIMS)
+        layouts = [PLAIN] * 9
+        fields = [each for each in op.tensor_fields if each.parameter]
+        place = next(index for index, each in enumerate(fields) if not each.is_output)
+        layouts[place] = lambda dims: MemoryDesc(dims, "f32", strides=(0, 1, 10, 0))
+        check(op, real_engine, variant, DIMS, *layouts, inputs=inputs)
+
+
+@pytest.mark.usefixtures("boxes")
+@pytest.mark.parametrize("op", [op for op in OPS if any(it.in_place for it in op.tensor_fields)])
+@pytest.mark.parametrize("layout", ["nhwc", "nChw8c", "gapped", "flipped", "blocked part"])
+def test_in_place(real_engine, op, layout):
+    for variant in variants(op):
+        problem = describe(op, CPU, variant, DIMS, LAY_OUT[layout])._problem
+        pairs = [
+            {output: source}
+            for output, source in permutations(problem.own_tensors, 2)
+            if problem.may_overwrite(output, source)
+            and problem.own_tensors[output] == problem.own_tensors[source]
+        ]
+        assert pairs
+        for in_place in pairs:
+            check(op, real_engine, variant, DIMS, LAY_OUT[layout], in_place=in_place)
+
+
+@EVERY_OP
+def test_one_primitive_runs_on_aligned_buffers_and_on_slices(real_engine, op):
+    pd = describe(op, real_engine, variants(op)[0], (2, 512), PLAIN)
+    primitive, inputs = primitive_of(pd), values_for(pd)
+    expected = results(CPU, describe(op, CPU, variants(op)[0], (2, 512), PLAIN), inputs)
+    for sliced in [None, *pd._arguments]:
+        buffers, args = {}, {}
+        for arg, md in pd._arguments.items():
+            count = np.prod(md.dims)
+            part = MemoryDesc((count + 1,), "f32").submemory_desc([count], [int(arg == sliced)])
+            buffers[arg] = Buffer(part, real_engine, np.ravel(inputs.get(arg, 7)))
+            args[arg] = Memory(md, real_engine, buffers[arg].memory)
+        primitive.execute(dnnl.Stream(real_engine), args)
+        for arg, values in expected.items():
+            assert_right(pd, buffers[arg].result(), values)
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op._takes_post_ops == ALL_POST_OPS])
+def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
+    for variant in variants(op, 1):
+        plain = describe(op, CPU, variant, (4, 3), PLAIN)
+        inputs, dims = values_for(plain), plain.dst_desc().dims
+        expected = results(CPU, plain, inputs)
+        scales = {Arg.SRC: 0.25, Arg.DST: 8} if op.dst.scales != "none" else {}
+        old, row = whole_numbers(dims), np.array([[1, -2, 3]])
+        chain = [Eltwise("linear", 2, 3), Sum(0.5, 1), Binary("mul", PLAIN((1, 3))), Prelu(0)]
+        attr = PrimitiveAttr(post_ops=chain, scales_masks=dict.fromkeys(scales, 0))
+        inputs |= {Arg.ATTR_SCALES | arg: [scale] for arg, scale in scales.items()}
+        inputs |= {Arg.DST: old, Arg.post_op(2) | Arg.SRC_1: row, Arg.post_op(3) | Arg.WEIGHTS: 0.5}
+        y = 2 * expected[Arg.DST].astype("f8") * scales.get(Arg.SRC, 1) + 3 + (old - 1) / 2
+        expected[Arg.DST] = formulas.prelu(y * row, 0.5) / scales.get(Arg.DST, 1)
+        pd = describe(op, real_engine, variant, (4, 3), PLAIN, attr=attr)
+        for arg, result in results(real_engine, pd, inputs).items():
+            assert_right(pd, result, expected[arg])
