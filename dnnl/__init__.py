@@ -104,6 +104,6 @@ _register("gpu", _CudaPlatform())
 
 # Pickles and tracebacks then name the public path, which stays when private files move.
 for _public in map(globals().get, __all__):
-    if isinstance(_public, type):
+    if callable(_public):
         _public.__module__ = __name__
         getattr(_public, "PrimitiveDesc", _public).__module__ = __name__

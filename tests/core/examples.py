@@ -25,16 +25,17 @@ def chain_pd(engine, **options):
     return sum_pd(engine, 16, **options)
 
 
-def prelu_pd(engine, **options):
-    return dnnl.PreluForward.PrimitiveDesc(engine, "forward_inference", MD, ROW, ANY, **options)
+def prelu_pd(engine, prop_kind="forward_inference", **options):
+    return dnnl.PreluForward.PrimitiveDesc(engine, prop_kind, MD, ROW, ANY, **options)
 
 
-def prelu_backward_pd(engine, **options):
-    return dnnl.PreluBackward.PrimitiveDesc(engine, MD, ROW, ANY, ROW, MD, **options)
+def prelu_backward_pd(engine, weights=ROW, diff_src=ANY, diff_weights=ROW, diff_dst=MD, **options):
+    descs = MD, weights, diff_src, diff_weights, diff_dst
+    return dnnl.PreluBackward.PrimitiveDesc(engine, *descs, **options)
 
 
-def reduction_pd(engine, **options):
-    return dnnl.Reduction.PrimitiveDesc(engine, "norm_lp_sum", MD, ROW, 3, 0.5, **options)
+def reduction_pd(engine, dst=ROW, p=3, **options):
+    return dnnl.Reduction.PrimitiveDesc(engine, "norm_lp_sum", MD, dst, p, 0.5, **options)
 
 
 def eltwise_pd(engine, algorithm="linear", dst=ANY, alpha=2, beta=0.5, **options):

@@ -111,6 +111,7 @@ def test_alpha_and_beta_are_required_where_used_and_ignored_elsewhere(algorithm)
         (Eltwise, ("relu_use_dst_for_bwd", -1), "alpha >= 0"),
         (Eltwise, ("relu", "0.5"), "alpha: expected a real number"),
         (Binary, ("add", (1, 3)), "src1_desc"),
+        (Binary, ("select", MD), "select, which takes three"),
         (Binary, ("relu", MD), "algorithm"),
         (Sum, (1j,), "scale"),
         (Sum, (10**400,), "scale"),

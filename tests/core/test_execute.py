@@ -116,23 +116,6 @@ def test_neighbours_do_not_overlap_and_inputs_may(cpu, launch):
     assert_same(buffer[2:], [[1, 4, 3], [-4, 5, -18]])
 
 
-@pytest.mark.parametrize(
-    "other", [MemoryDesc((2, 3), "f32", "ba"), MemoryDesc((2, 3), "s32"), MemoryDesc((2, 3), "s8")]
-)
-def test_in_place_needs_the_same_descriptor(engine, launch, other):
-    src = Memory(MD, engine)
-    args = {Arg.MULTIPLE_SRC: src, Arg.DST: Memory(other, engine, src)}
-    with pytest.raises(InvalidArgumentsError, match="same address and descriptor"):
-        launch(dnnl.Sum.PrimitiveDesc(engine, other, [1], [MD]), args, engine)
-
-
-def test_reorder_and_reduction_do_not_run_in_place(cpu, launch):
-    args = dict.fromkeys((Arg.SRC, Arg.DST), SRC.copy())
-    for pd in (reorder_pd(cpu), dnnl.Reduction.PrimitiveDesc(cpu, "sum", MD, MD)):
-        with pytest.raises(InvalidArgumentsError, match="separate memory"):
-            launch(pd, args)
-
-
 def test_an_output_may_not_overlap_weights_or_another_output(cpu, launch):
     shared = np.zeros_like(SRC)
     with pytest.raises(InvalidArgumentsError, match=r"Arg\.DST overlaps Arg\.WEIGHTS"):

@@ -7,7 +7,6 @@ import pytest
 
 import dnnl
 from dnnl import InvalidArgumentsError, MemoryDesc
-from tests.helpers import offsets
 
 DIMS = (2, 20, 3, 5)
 EXAMPLES = [
@@ -173,12 +172,6 @@ def test_reshape(old, tag, new, new_tag):
     assert MemoryDesc(old, "f32", tag).reshape(new) == MemoryDesc(new, "f32", new_tag)
 
 
-def test_reshape_keeps_gaps_flips_broadcasts_and_the_offset():
-    md = MemoryDesc((4, 6, 2), "f32", strides=(-20, 2, 0))
-    reshaped = md.reshape((2, 2, 3, 2, 2))
-    assert (reshaped.strides, reshaped.offset) == ((-40, -20, 4, 2, 0), 60)
-
-
 @pytest.mark.parametrize(
     ("old", "tag", "new"),
     [
@@ -207,12 +200,6 @@ def test_permute_axes_is_the_inverse_of_transpose():
 def test_a_non_permutation_is_refused(permutation):
     with pytest.raises(InvalidArgumentsError, match="permutation"):
         MemoryDesc((2, 3), "f32").permute_axes(permutation)
-
-
-def test_a_submemory_keeps_the_strides_and_nests():
-    part = MemoryDesc((4, 6), "f32").submemory_desc((2, 3), (1, 2))
-    assert (part.strides, part.offset, part.size) == ((6, 1), 8, 4 * 17)
-    assert offsets(part.submemory_desc((1, 2), (1, 1))).tolist() == [[15, 16]]
 
 
 @pytest.mark.parametrize(

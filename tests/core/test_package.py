@@ -1,6 +1,8 @@
 """What importing the package does, and what its modules import."""
 
+import inspect
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -25,9 +27,17 @@ def output_of(script, **variables):
     )
 
 
-def test_the_reference_engine_is_silent_and_imports_neither_cupy_nor_pytorch():
-    script = CREATE + "import sys; print({'cupy', 'torch', 'jax'} & set(sys.modules))"
-    assert output_of(script) == "set()\n"
+def test_the_reference_engine_is_silent_and_needs_no_other_library():
+    script = """
+import sys
+print(dnnl.ops.sum([1, 2]), {"cupy", "jax", "torch"} & set(sys.modules))
+sys.modules["torch"] = None
+try:
+    dnnl.torch
+except ImportError as error:
+    print(error)
+"""
+    assert output_of(CREATE + script).startswith("3 set()\ndnnl.torch needs PyTorch")
 
 
 @pytest.mark.parametrize("prefix", ["ONEDNN", "DNNL"])
@@ -41,7 +51,11 @@ def test_environment_variables(prefix):
     assert capacity == "7"
 
 
-def test_every_public_name_is_documented():
-    public = [getattr(dnnl, name) for name in dnnl.__all__]
-    public += [getattr(dnnl.post_ops, name) for name in dnnl.post_ops.__all__]
-    assert [each for each in public if not each.__doc__] == []
+@pytest.mark.parametrize("package", ["dnnl", "dnnl.ops", "dnnl.post_ops", "dnnl.torch"])
+def test_public_names_are_documented_and_pickle_by_their_public_paths(package):
+    module = pytest.importorskip(package)
+    for name in module.__all__:
+        public = getattr(module, name)
+        assert public.__doc__
+        if not inspect.ismodule(public):
+            assert pickle.dumps(public, 0).startswith(f"c{package}\n{name}\n".encode())

@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-from functools import partial
 
 import pytest
 
@@ -36,9 +35,7 @@ from tests.core.examples import (
 )
 from tests.helpers import emptied_cache, logged
 
-QUERIES = ["src", "dst", "weights", "diff_src", "diff_dst", "diff_weights", "mean", "variance"]
-GRADIENTS = {"diff_src": MD, "diff_dst": MD}
-STATISTICS = dict.fromkeys(["mean", "variance"], MemoryDesc((2,), "f32"))
+QUERIES = ["dst", "weights", "diff_src", "diff_dst", "diff_weights", "mean", "variance"]
 
 
 @pytest.fixture
@@ -60,45 +57,22 @@ def longer_list(cpu, monkeypatch):
         yield
 
 
-@pytest.mark.parametrize(
-    ("make", "expected"),
-    [
-        (reorder_pd, {"src": MD, "dst": MD}),
-        (sum_pd, {"src": MD, "dst": MD}),
-        (prelu_pd, {"src": MD, "weights": ROW, "dst": MD}),
-        (
-            prelu_backward_pd,
-            {"src": MD, "weights": ROW, "diff_src": MD, "diff_dst": MD, "diff_weights": ROW},
-        ),
-        (reduction_pd, {"src": MD, "dst": ROW}),
-        (eltwise_pd, {"src": MD, "dst": MD}),
-        (eltwise_backward_pd, {"src": MD, **GRADIENTS}),
-        (partial(eltwise_backward_pd, algorithm="exp_use_dst_for_bwd"), {"dst": MD, **GRADIENTS}),
-        (binary_pd, {"src": MD, "dst": MD}),
-        (concat_pd, {"src": MD, "dst": MemoryDesc((3, 3), "f32")}),
-        (softmax_pd, {"src": MD, "dst": MD}),
-        (softmax_backward_pd, {"dst": MD, **GRADIENTS}),
-        (norm_pd, {"src": MD, "dst": MD, **STATISTICS}),
-        (norm_backward_pd, {"src": MD, **GRADIENTS, **STATISTICS}),
-    ],
-)
-def test_a_query_gives_none_where_there_is_no_such_argument(engine, make, expected):
-    pd = make(engine)
-    for name in [*QUERIES, "scratchpad"]:
-        assert getattr(pd, f"{name}_desc")() == expected.get(name)
-    assert pd.arg_desc(Arg.WEIGHTS) == pd.arg_desc("weights") == expected.get("weights")
-    assert pd.arg_desc(12345) is pd.src_desc(2) is pd.src_desc(-1) is pd.src_desc(16) is None
+@pytest.mark.parametrize("make", EVERY_KIND)
+def test_a_query_gives_its_arguments_descriptor_or_none(cpu, make):
+    pd = make(cpu)
+    for name in QUERIES:
+        expected = pd._problem.arguments.get(Arg[name.upper()])
+        assert getattr(pd, f"{name}_desc")() == pd.arg_desc(name) == expected
+    assert pd.src_desc() == (pd.arg_desc(Arg.SRC) or pd.arg_desc(Arg.MULTIPLE_SRC))
+    assert pd.arg_desc(12345) is pd.src_desc(-1) is pd.src_desc(16) is pd.scratchpad_desc() is None
 
 
-def test_each_input_of_a_sum_has_its_descriptor(cpu):
+def test_each_of_several_inputs_has_its_descriptor(cpu):
     srcs = [MemoryDesc((2, 3), name) for name in ("f32", "s8", "bf16", "u8")]
     pd = dnnl.Sum.PrimitiveDesc(cpu, None, [1] * 4, srcs)
     assert [pd.src_desc(i) for i in range(5)] == [*srcs, None]
     assert [pd.arg_desc(Arg.MULTIPLE_SRC + i) for i in range(5)] == [*srcs, None]
     assert pd.arg_desc(Arg.SRC) is None
-
-
-def test_each_source_of_a_select_has_its_descriptor(cpu):
     assert [select_pd(cpu).src_desc(i) for i in range(4)] == [MD, ROW, CONDITION, None]
 
 

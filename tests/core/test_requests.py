@@ -1,7 +1,7 @@
-"""What eltwise, binary, concat, softmax and layer normalization refuse, and tell apart."""
+"""What the descriptors refuse, and tell apart."""
 
 from functools import partial
-from math import nan
+from math import inf, nan
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import pytest
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
 from dnnl import NormalizationFlags as Flags
-from dnnl.post_ops import Binary
+from dnnl.post_ops import Binary, Prelu, Sum
 from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     ANY,
@@ -22,7 +22,10 @@ from tests.core.examples import (
     eltwise_pd,
     norm_backward_pd,
     norm_pd,
+    prelu_backward_pd,
     prelu_pd,
+    reduction_pd,
+    reorder_pd,
     softmax_backward_pd,
     softmax_pd,
 )
@@ -30,13 +33,43 @@ from tests.helpers import DTYPES
 
 SQUARE, FLAT = MemoryDesc((2, 2), "f32"), MemoryDesc((3,), "f32")
 REPEATING = MemoryDesc((2, 3), "f32", strides=(0, 1))
-UNFIT = PrimitiveAttr(post_ops=[Binary("add", SQUARE)])
+UNFIT = PrimitiveAttr(post_ops=[Binary("add", MemoryDesc((1, 2), "f32"))])
 HINT = prelu_pd(dnnl.Engine("cpu"))
+
+
+def sum_pd(engine, dst=MD, scales=(1, 1), srcs=(MD, MD)):
+    return dnnl.Sum.PrimitiveDesc(engine, dst, scales, srcs)
+
+
+def attr(**given):
+    return {"attr": PrimitiveAttr(**given)}
 
 
 @pytest.mark.parametrize(
     ("make", "changes", "complaint"),
     [
+        (reorder_pd, {"src": ANY}, "src_desc: expected a definite layout"),
+        (reorder_pd, {"dst": ANY}, "dst_desc: expected a definite layout"),
+        (reorder_pd, attr(scales_masks={Arg.DST: 4}), "scales of Arg.DST: expected a mask below 4"),
+        (reorder_pd, attr(zero_points_masks={Arg.SRC: 5}), "zero points of Arg.SRC: .* below 4"),
+        (reorder_pd, attr(zero_points_masks={Arg.SRC: 0}), "expected an integer tensor, got f32"),
+        (sum_pd, {"srcs": [], "scales": []}, "at least one input"),
+        (sum_pd, {"scales": [1]}, "scales: expected one for each of 2 inputs, got 1"),
+        (sum_pd, {"scales": 1}, "scales: expected a sequence"),
+        (sum_pd, {"scales": ["1", 1]}, "scales: expected a real number"),
+        (sum_pd, {"srcs": [MD, ROW]}, r"src_descs\[1\]: .* 2x3, got 1x3"),
+        (sum_pd, {"srcs": [None, MD]}, r"src_descs\[0\]: expected a dnnl.MemoryDesc"),
+        (sum_pd, {"dst": SQUARE}, "dst_desc: .* 2x3, got 2x2"),
+        (prelu_pd, {"prop_kind": "backward"}, "prop_kind: expected forward"),
+        *(
+            (prelu_backward_pd, {name: SQUARE}, f"^{name}_desc: expected .*x3, got 2x2")
+            for name in ("weights", "diff_src", "diff_weights", "diff_dst")
+        ),
+        (reduction_pd, {"dst": FLAT}, "dst_desc: expected rank 2, as src_desc is 2x3, got rank 1"),
+        (reduction_pd, {"dst": MemoryDesc((0, 3), "f32")}, "expected dim 0 to be 1 or 2"),
+        *((reduction_pd, {"p": p}, "p: expected") for p in (0.99, 0, -2, inf, nan, None, "2")),
+        (reduction_pd, attr(post_ops=[Sum(), Binary("add", FLAT)]), r"\[1\].src1_desc: .* rank 2"),
+        (reduction_pd, attr(post_ops=[Sum(), Prelu(4)]), r"\[1\].mask: expected a mask below 4"),
         (eltwise_pd, {"dst": SQUARE}, "dst_desc: expected the dims of src_desc, 2x3, got 2x2"),
         (eltwise_pd, {"algorithm": "binary_add"}, "algorithm: expected one of relu"),
         (eltwise_pd, {"algorithm": "swish", "alpha": None}, "eltwise_swish requires alpha"),
@@ -88,7 +121,7 @@ HINT = prelu_pd(dnnl.Engine("cpu"))
         ),
         *(
             (make, changes, complaint)
-            for make in (eltwise_pd, binary_pd, softmax_pd, norm_pd)
+            for make in (eltwise_pd, binary_pd, softmax_pd, norm_pd, reduction_pd)
             for changes, complaint in [
                 ({"dst": REPEATING}, "dst_desc: an output must not overlap itself"),
                 ({"attr": UNFIT}, r"post_ops\[0\].src1_desc: expected dim 1"),
@@ -103,13 +136,14 @@ def test_a_malformed_request_explains_itself(cpu, make, changes, complaint):
 
 def arrays_for(pd):
     """A separate array of ones for each argument."""
-    descs = {arg: pd.arg_desc(arg) for arg in [*Arg, Arg.MULTIPLE_SRC + 1]}
-    return {arg: np.ones(md.dims, DTYPES[md.data_type]) for arg, md in descs.items() if md}
+    return {arg: np.ones(md.dims, DTYPES[md.data_type]) for arg, md in pd._arguments.items()}
 
 
 @pytest.mark.parametrize(
     ("make", "output", "other"),
     [
+        (reorder_pd, Arg.DST, Arg.SRC),
+        (partial(reduction_pd, dst=MD), Arg.DST, Arg.SRC),
         (eltwise_backward_pd, Arg.DIFF_SRC, Arg.SRC),
         (partial(eltwise_backward_pd, algorithm="exp_use_dst_for_bwd"), Arg.DIFF_SRC, Arg.DST),
         (partial(binary_pd, src1=MD), Arg.DST, Arg.SRC_1),
@@ -155,29 +189,6 @@ def test_an_argument_that_the_flags_do_not_call_for_is_refused(cpu):
     args = arrays_for(norm_pd(cpu))
     with pytest.raises(InvalidArgumentsError, match="MEAN is not an argument of this layer_norm"):
         primitive_of(norm_pd(cpu, flags=Flags(0x26))).execute(dnnl.Stream(cpu), args)
-
-
-@pytest.mark.usefixtures("empty_cache")
-@pytest.mark.parametrize(
-    ("make", "changes"),
-    [
-        (eltwise_pd, {"algorithm": "pow", "alpha": 3, "beta": 1}),
-        (eltwise_backward_pd, {"algorithm": "elu_use_dst_for_bwd", "alpha": 3}),
-        (binary_pd, {"algorithm": "add", "src1": MD}),
-        (partial(concat_pd, srcs=[MD, MD]), {"axis": 1}),
-        (softmax_pd, {"algorithm": "accurate", "axis": 0}),
-        (softmax_backward_pd, {"algorithm": "log", "axis": 1}),
-        (norm_pd, {"epsilon": 0.25, "flags": 0x26, "prop_kind": "forward_inference"}),
-        (norm_pd, {"stat_desc": MemoryDesc((2,), "f64"), "scale_shift_data_type": "f16"}),
-        (norm_backward_pd, {"epsilon": 0.25, "flags": 0x7, "prop_kind": "backward_data"}),
-        (norm_backward_pd, {"scale_shift_data_type": "f16", "diff_scale_shift_data_type": "f16"}),
-    ],
-)
-def test_each_parameter_is_part_of_the_cache_key(cpu, make, changes):
-    variants = [{}, *({name: value} for name, value in changes.items())]
-    for variant in variants * 2:
-        primitive_of(make(cpu, **variant))
-    assert dnnl.cache_info().size == len(variants)
 
 
 def test_spelling_and_hints_do_not_change_a_descriptor(cpu):

@@ -2,43 +2,29 @@ import io
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr, Stream
+from dnnl.core.op import OPS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from dnnl.runtime import verbose
-from dnnl.runtime.primitive import primitive_of
 from tests.core.examples import (
     EVERY_KIND,
     MD,
     ROW,
     chain_pd,
-    concat_pd,
-    eltwise_backward_pd,
-    eltwise_pd,
-    norm_backward_pd,
-    norm_pd,
-    prelu_backward_pd,
     prelu_pd,
     reduction_pd,
     reorder_pd,
-    select_pd,
-    softmax_backward_pd,
     sum_args,
     sum_pd,
 )
 from tests.helpers import logged
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
-KINDS = {
-    *("reorder", "sum", "prelu", "reduction", "eltwise"),
-    *("binary", "concat", "softmax", "layer_normalization"),
-}
-VECTOR = "f32::blocked:a::f0"
-CHOSEN = "f32:a:blocked:ab::f0"
+KINDS = {op.kind for op in OPS}
 PLAIN = "f32::blocked:ab::f0"
 CREATE, EXEC = {"create:cache_miss"}, {"exec"}
 CHECK, DISPATCH = {"create:check", "exec:check"}, {"create:dispatch"}
@@ -115,62 +101,14 @@ def test_a_malformed_filter_is_reported(capsys):
         assert "common,error,filter ( is not applied" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    ("make", "fields"),
-    [
-        (reorder_pd, f"reorder,ref:any,undef,src:{PLAIN} dst:{PLAIN},,,2x3"),
-        (sum_pd, f"sum,ref:any,undef,src:{PLAIN} src:{PLAIN} dst:{PLAIN},,,2x3"),
-        (prelu_pd, f"prelu,ref:any,forward_inference,data:{PLAIN} wei:{PLAIN},,,2x3:1x3"),
-        (
-            prelu_backward_pd,
-            f"prelu,ref:any,backward,data:{PLAIN} wei:{PLAIN} diff:{CHOSEN}"
-            f" diff_wei:{PLAIN},,,2x3:1x3",
-        ),
-        (
-            reduction_pd,
-            f"reduction,ref:any,undef,src:{PLAIN} dst:{PLAIN},,"
-            "alg:reduction_norm_lp_sum p:3 eps:0.5,2x3:1x3",
-        ),
-        (
-            eltwise_pd,
-            f"eltwise,ref:any,forward_inference,data:{PLAIN},,"
-            "alg:eltwise_linear alpha:2 beta:0.5,2x3",
-        ),
-        (
-            eltwise_backward_pd,
-            f"eltwise,ref:any,backward_data,data:{PLAIN} diff:{CHOSEN},,"
-            "alg:eltwise_elu alpha:2 beta:0,2x3",
-        ),
-        (
-            select_pd,
-            f"binary,ref:any,undef,src:{PLAIN} src:{PLAIN} src:u8::blocked:ab::f0 dst:{CHOSEN},,"
-            "alg:binary_select,2x3:1x3:2x1",
-        ),
-        (concat_pd, f"concat,ref:any,undef,src:{PLAIN} src:{PLAIN} dst:{CHOSEN},,axis:0,2x3:1x3"),
-        (
-            softmax_backward_pd,
-            f"softmax,ref:any,backward_data,src:{CHOSEN} dst:{PLAIN} diff_dst:{PLAIN},,"
-            "alg:softmax_accurate axis:0,2x3",
-        ),
-        (
-            partial(norm_pd, prop_kind="forward_inference", flags="rms_norm|use_scale"),
-            f"layer_normalization,ref:any,forward_inference,src:{PLAIN} dst:{CHOSEN}"
-            f" stats:undef::undef::: scale:{VECTOR},,flags:CM,2x3",
-        ),
-        (
-            norm_backward_pd,
-            f"layer_normalization,ref:any,backward,src:{PLAIN} dst:{PLAIN} stats:{VECTOR}"
-            f" scale:{VECTOR} shift:{VECTOR} diff_src:{CHOSEN} diff_scale:{VECTOR}"
-            f" diff_shift:{VECTOR},,flags:CH,2x3",
-        ),
-    ],
-)
-def test_create_lines(cpu, make, fields):
+def test_create_lines(cpu):
+    """tests/onednn and tests/compatibility check the fields of every kind."""
     with logged("profile_create") as events:
-        primitive_of(make(cpu))
-        primitive_of(make(cpu))
+        dnnl.PreluForward(prelu_pd(cpu))
+        dnnl.PreluForward(prelu_pd(cpu))
+    fields = f"cpu,prelu,ref:any,forward_inference,data:{PLAIN} wei:{PLAIN},,,2x3:1x3"
     lines = [",".join(event[:-1]) for event in events]
-    assert lines == [f"create:cache_miss,cpu,{fields}", f"create:cache_hit,cpu,{fields}"]
+    assert lines == [f"create:cache_miss,{fields}", f"create:cache_hit,{fields}"]
     assert all(float(event[-1]) >= 0 for event in events)
 
 

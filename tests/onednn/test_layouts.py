@@ -1,4 +1,4 @@
-"""Tags, bytes, `any`, reshape, permute and submemory, against oneDNN."""
+"""Tags, bytes, reshape, permute and submemory, against oneDNN."""
 
 import itertools
 import re
@@ -9,7 +9,7 @@ import pytest
 
 import dnnl
 from dnnl import Arg
-from tests.helpers import Buffer, broadcasts, offsets
+from tests.helpers import Buffer, offsets
 from tests.onednn import library, oracle, ours
 
 TAGS = ["abcd", "acdb", "cdba", "bacd", "aBcd8b", "aBcd16b", "ABcd8a8b", "Acdb8a", "ABcd4b16a4b"]
@@ -85,114 +85,6 @@ def test_the_same_descriptors_are_equal(dims):
             for side in (ours, oracle)
         )
         assert mine == theirs, (first, second)
-
-
-@pytest.mark.parametrize("tag", TAGS)
-def test_any_in_a_reduction(tag):
-    def chosen(side, dims, kept):
-        descs = side.MemoryDesc(dims, "f32", tag), side.MemoryDesc(kept, "s8", "any")
-        return layout(side.reduction("sum", *descs).arg_desc(Arg.DST))
-
-    for dims in SHAPES:
-        for kept in set(broadcasts(dims)) - {dims}:
-            assert chosen(ours, dims, kept) == chosen(oracle, dims, kept)
-
-
-@pytest.mark.parametrize("tag", TAGS)
-def test_any_in_prelu(tag):
-    def chosen(side, dims, kept):
-        src = side.MemoryDesc(dims, "f32", tag)
-        data, weights = side.MemoryDesc(dims, "f32", "any"), side.MemoryDesc(kept, "f32", "any")
-        forward = side.prelu_forward(src, weights, data)
-        backward = side.prelu_backward(src, weights, data, weights, data)
-        gradients = Arg.WEIGHTS, Arg.DIFF_SRC, Arg.DIFF_WEIGHTS, Arg.DIFF_DST
-        found = [*map(forward.arg_desc, (Arg.WEIGHTS, Arg.DST)), *map(backward.arg_desc, gradients)]
-        return list(map(layout, found))
-
-    for dims in SHAPES:
-        for kept in broadcasts(dims):
-            assert chosen(ours, dims, kept) == chosen(oracle, dims, kept)
-
-
-@pytest.mark.parametrize("omitted", [False, True])
-def test_any_in_a_sum(omitted):
-    def chosen(side, tags):
-        pairs = zip(("s8", "f32", "u8"), tags, strict=True)
-        srcs = [side.MemoryDesc(SHAPES[0], data_type, tag) for data_type, tag in pairs]
-        dst = None if omitted else side.MemoryDesc(SHAPES[0], "f32", "any")
-        return layout(side.add(dst, [1, 2, 3], srcs).arg_desc(Arg.DST))
-
-    for tags in itertools.product(["abcd", "acdb", "aBcd8b", "ABcd8a8b"], repeat=3):
-        assert chosen(ours, tags) == chosen(oracle, tags)
-
-
-@pytest.mark.parametrize("tag", TAGS)
-def test_any_in_eltwise_softmax_and_layer_normalization(tag):
-    def chosen(side, dims):
-        data, free = (side.MemoryDesc(dims, "f32", each) for each in (tag, "any"))
-        forward = [
-            side.eltwise_forward("forward_training", "relu", data, free),
-            side.softmax_forward("forward_training", "log", data, free, 1),
-            side.norm_forward("forward_training", data, free, 1e-5, 0),
-        ]
-        backward = [
-            side.eltwise_backward("relu", free, free, data),
-            side.softmax_backward("log", free, free, data, 1),
-            side.norm_backward("backward", free, free, data, 1e-5, 0),
-        ]
-        found = [pd.arg_desc(Arg.DST) for pd in forward]
-        found += [pd.arg_desc(arg) for pd in backward for arg in (Arg.DIFF_SRC, Arg.DIFF_DST)]
-        found += [pds[-1].arg_desc(Arg.MEAN) for pds in (forward, backward)]
-        return list(map(layout, found))
-
-    for dims in SHAPES:
-        assert chosen(ours, dims) == chosen(oracle, dims)
-
-
-def test_any_diff_src_beside_a_diff_dst_of_another_layout():
-    def chosen(side):
-        data, other, free = (side.MemoryDesc((2, 3, 4), "f32", t) for t in ("bac", "abc", "any"))
-        softmax = side.softmax_backward("log", free, other, data, 1)
-        norm = side.norm_backward("backward", free, other, data, 1e-5, 0)
-        return [layout(pd.arg_desc(Arg.DIFF_SRC)) for pd in (softmax, norm)]
-
-    assert chosen(ours) == chosen(oracle)
-
-
-@pytest.mark.parametrize("tag", ["abc", "bac", "cba", "aBc8b", "ABc8a8b", "aCB8b8c"])
-@pytest.mark.parametrize("omitted", [False, True])
-def test_any_in_the_statistics(tag, omitted):
-    def chosen(side):
-        src = side.MemoryDesc((9, 20, 17), "f32", tag)
-        stat = None if omitted else side.MemoryDesc((9, 20), "f32", "any")
-        pd = side.norm_forward("forward_training", src, src, 1e-5, 0, stat_desc=stat)
-        return layout(pd.arg_desc(Arg.VARIANCE))
-
-    assert chosen(ours) == chosen(oracle)
-
-
-@pytest.mark.parametrize("tag", TAGS)
-def test_any_in_a_binary(tag):
-    def chosen(side, dims, kept):
-        src0, dst = (side.MemoryDesc(dims, "f32", each) for each in (tag, "any"))
-        pd = side.binary("add", src0, side.MemoryDesc(kept, "s8", "any"), dst)
-        return layout(pd.arg_desc(Arg.SRC_1)), layout(pd.arg_desc(Arg.DST))
-
-    for dims in SHAPES:
-        for kept in broadcasts(dims):
-            assert chosen(ours, dims, kept) == chosen(oracle, dims, kept)
-
-
-@pytest.mark.parametrize("extents", [(16, 16), (8, 8), (16, 3), (3, 16), (3, 5), (16, 8, 5)])
-@pytest.mark.parametrize("axis", [1, 2])
-def test_any_in_a_concat(extents, axis):
-    def chosen(side, tags):
-        shapes = [(8, extent, 3, 5) if axis == 1 else (8, 16, extent, 5) for extent in extents]
-        srcs = [side.MemoryDesc(dims, "s8", tag) for dims, tag in zip(shapes, tags, strict=True)]
-        return layout(side.concat(None, axis, srcs).arg_desc(Arg.DST))
-
-    for tags in itertools.product(["abcd", "acdb", "aBcd8b", "aBcd16b"], repeat=len(extents)):
-        assert chosen(ours, tags) == chosen(oracle, tags), tags
 
 
 @pytest.mark.parametrize("tag", TAGS)

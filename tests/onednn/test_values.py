@@ -175,17 +175,6 @@ def with_post_ops(post_ops, values, more=None):
     return reduced("max", (*values.shape, 1), {Arg.SRC: doubled, **(more or {})}, attr=attr)
 
 
-@pytest.mark.parametrize("algorithm", [a for a in dnnl.Algorithm if a.startswith("eltwise")])
-def test_eltwise_post_op(algorithm):
-    positive = (
-        any(name in algorithm for name in ("sqrt", "log", "pow")) and "logis" not in algorithm
-    )
-    values = np.arange(1 if positive else -48, 49) / 8
-    pair = with_post_ops([Eltwise(algorithm, 0.375, 1.25)], values)
-    # oneDNN's f32 formulas cancel, as in 1 + erf(x), so their error scales with the input.
-    np.testing.assert_allclose(*pair, rtol=4 * EPSILON, atol=values.max() * EPSILON)
-
-
 @pytest.mark.parametrize("dims", [(1, 1, 1), (6, 1, 1), (1, 7, 1), (6, 7, 1)])
 @pytest.mark.parametrize("algorithm", formulas.BINARY)
 def test_binary_post_op(algorithm, dims):

@@ -1,10 +1,7 @@
-"""The cache of calls, their verbose lines, and how the package loads."""
+"""The cache of calls, and their verbose lines."""
 
 import gc
 import io
-import pickle
-import subprocess
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,25 +78,3 @@ def test_each_problem_prints_its_verdicts_once_a_block_cached_or_not(capacity, s
         kinds = [line.split(",")[4] for line in lines if "create:dispatch" in line]
         assert kinds == ["reduction", "reduction", "prelu"]
         assert sum(",exec," in line and "attr-deterministic" in line for line in lines) == 5
-
-
-def test_functions_pickle_by_their_public_names():
-    for name in ops.__all__:
-        function = getattr(ops, name)
-        assert function.__doc__
-        assert pickle.dumps(function, 0).startswith(f"cdnnl.ops\n{name}\n".encode())
-
-
-def test_ops_needs_no_other_library_and_dnnl_torch_says_what_it_needs():
-    script = """
-import sys, dnnl
-print(dnnl.ops.sum([1, 2]), {"cupy", "jax", "torch"} & set(sys.modules))
-sys.modules["torch"] = None
-try:
-    dnnl.torch
-except ImportError as error:
-    print(error)
-"""
-    first, second = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert first == "3 set()"
-    assert second.startswith("dnnl.torch needs PyTorch")

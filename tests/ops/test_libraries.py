@@ -5,34 +5,9 @@ import pytest
 
 from dnnl import InvalidArgumentsError, ops
 
-from .libraries import BF16, EVERY, STRIDED, assert_same, give, permuted, ramp, take
+from .libraries import BF16, EVERY, STRIDED, assert_same, give, permuted, ramp
 
 SLOPES = np.array([0.5, -2, 0.25], "f")
-
-
-@pytest.mark.parametrize("library", EVERY)
-def test_every_function_returns_the_kind_it_was_given(library):
-    host, slopes = ramp(2, 3, 4), SLOPES[:, None]
-    x, weights = give(library, host), give(library, SLOPES)
-    for _ in range(2):  # planned, then cached
-        diff_src, diff_weights = ops.prelu_backward(x, weights, x)
-        for result, expected in [
-            (ops.sum(x, (0, -1)), host.sum((0, -1))),
-            (ops.sum(x), host.sum()),
-            (ops.mean(x, 2, keepdims=True), host.mean(2, keepdims=True)),
-            (ops.max(x, 1), host.max(1)),
-            (ops.min(x, 1), host.min(1)),
-            (ops.prod(x, 2), host.prod(2)),
-            (ops.norm(x, 1, 2), abs(host).sum(2)),
-            (ops.add_n([x, x], [2, 0.5]), 2.5 * host),
-            (ops.prelu(x, weights), np.where(host > 0, host, host * slopes)),
-            (diff_src, np.where(host > 0, host, host * slopes)),
-            (diff_weights, (np.minimum(host, 0) ** 2).sum((0, 2))),
-            (ops.reorder(x, dtype="bf16"), host.astype(BF16)),
-        ]:
-            assert type(result) is type(x)
-            assert result.device == x.device
-            assert_same(result, expected)
 
 
 @pytest.mark.parametrize("library", STRIDED)
@@ -61,26 +36,10 @@ def test_flipped_arrays(library):
     assert_same(ops.max(x, 0), host.max(0)[::-1])
 
 
-@pytest.mark.parametrize("library", STRIDED)
-def test_results_keep_the_axis_order_of_x_but_reorder_is_row_major(library):
-    def is_row_major(array):
-        return array.is_contiguous() if hasattr(array, "permute") else array.flags.c_contiguous
-
-    x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
-    weights, row_major = give(library, SLOPES), ops.reorder(x)
-    assert is_row_major(row_major)
-    assert_same(row_major, take(x))
-    diff_src, _ = ops.prelu_backward(x, weights, row_major)
-    for result in (ops.prelu(x, weights), ops.add_n([x, row_major]), diff_src):
-        assert is_row_major(permuted(result, (0, 2, 3, 1)))
-    assert is_row_major(permuted(ops.sum(x, 2), (0, 2, 1)))
-
-
 @pytest.mark.parametrize("library", EVERY)
-def test_scalars_and_empty_arrays(library):
+def test_reductions_of_scalars_and_empty_arrays(library):
     scalar, empty = give(library, np.float32(-3)), give(library, np.zeros((0, 3), "f"))
     assert_same(ops.sum(scalar, keepdims=True), np.float32(-3))
-    assert_same(ops.prelu(scalar, give(library, SLOPES[:1])), np.float32(-1.5))
     assert_same(ops.max(empty, 0), np.full(3, -np.inf, "f"))
     assert_same(ops.sum(empty, 1), np.zeros(0, "f"))
     diff_src, diff_weights = ops.prelu_backward(empty, give(library, SLOPES), empty)

@@ -1,6 +1,4 @@
-"""Axes, broadcasting and promotion are NumPy's, and bad input says what is wrong."""
-
-import itertools
+"""Axes, broadcasting and promotion are NumPy's."""
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from dnnl import InvalidArgumentsError, ops
+from dnnl import ops
 
 from .libraries import BF16, assert_same, ramp
 
@@ -61,13 +59,6 @@ def test_lists_numbers_and_numpy_integers_serve():
     assert_same(ops.norm([3, 4]), np.float32(5))
 
 
-def test_add_n_promotes_as_numpy_does():
-    for pair in itertools.product(["f8", "f4", "f2", "i8", "i4", "i1", "u1", "?"], repeat=2):
-        common = np.result_type(*pair)
-        expected = np.full(2, 2, {"int16": "i4", "bool": "u1"}.get(common.name, common))
-        assert_same(ops.add_n(np.ones(2, dtype) for dtype in pair), expected)
-
-
 @pytest.mark.parametrize(
     ("first", "second", "common"),
     [
@@ -86,53 +77,3 @@ def test_dtype_and_out_set_the_type_and_the_result_is_rounded_once():
     assert_same(ops.sum(x[:2], dtype=np.float32), np.float32(2049))
     assert_same(ops.sum(x[:2], out=np.empty((), "f8")), 2049.0)
     assert_same(ops.add_n(x), np.float16(2050))
-
-
-def test_prelu_and_add_n_run_in_place():
-    x, y = np.array([[-4.0, 2]]), np.ones((1, 2))
-    assert ops.prelu(x, [0.5, 9], out=x) is x
-    assert ops.add_n([y, x], [10, 1], out=x) is x
-    assert x.tolist() == [[8, 12]]
-
-
-X = ramp(2, 3)
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        (lambda: ops.sum(X, (1, -1)), r"axis: expected each axis once, got \(1, -1\)"),
-        (lambda: ops.sum(X, 2), r"axis: expected -2 to 1, as x has shape \(2, 3\), got 2"),
-        (lambda: ops.sum(X, 1.0), "axis: expected an integer, got 1.0"),
-        (lambda: ops.sum(X, (True,)), "axis: expected an integer, got True"),
-        (lambda: ops.sum(X, keepdims=[]), "keepdims: expected True or False"),
-        (lambda: ops.sum(X, dtype=[]), "dtype: expected one of"),
-        (lambda: ops.sum("12"), "x: expected a NumPy, CuPy, PyTorch or JAX array, got str"),
-        (lambda: ops.sum([[1], [2, 3]]), "x: .*inhomogeneous"),
-        (lambda: ops.sum(np.ma.array(X)), "x: .*masked"),
-        (lambda: ops.sum(X, 0, out=np.zeros((1, 3))), r"out: expected shape \(3,\), got \(1, 3\)"),
-        (lambda: ops.sum(X, 0, out=[0, 0, 0]), "out: expected an array to fill, got a list"),
-        (lambda: ops.sum(X, 0, out=np.zeros(3, bool)), "out: expected an array of numbers"),
-        (lambda: ops.sum(X, 0, out=np.zeros(3), dtype="f32"), "out: expected dtype f32, got f64"),
-        (lambda: ops.sum(X, 0, out=X[0]), "^out overlaps x: "),
-        (lambda: ops.add_n([X + 1, X[::-1]], out=X), r"^out overlaps arrays\[1\]: "),
-        (lambda: ops.reorder(X, out=np.broadcast_to(X + 1, X.shape)), "^out: expected writable"),
-        (lambda: ops.reorder(X, out=np.broadcast_to(0.0, X.shape)), "^out: expected separate"),
-        (lambda: ops.norm(X, np.inf), "p: expected a finite number of at least 1"),
-        (lambda: ops.norm(X, "fro"), "p: expected a real number"),
-        (lambda: ops.add_n([]), "arrays: expected at least one"),
-        (lambda: ops.add_n(3), "arrays: expected a sequence"),
-        (lambda: ops.add_n(itertools.repeat(X)), "at most 3072"),
-        (lambda: ops.add_n([X, X[0]]), r"arrays\[1\]: expected shape \(2, 3\), got \(3,\)"),
-        (lambda: ops.add_n([X, X], []), "scales: expected one for each of 2 inputs, got 0"),
-        (lambda: ops.prelu(X, [1, 2]), r"weights: .* \(2, 3\) along axis 1, got \(2,\)"),
-        (lambda: ops.prelu(X, [1], axis=2), "axis: expected -2 to 1"),
-        (lambda: ops.prelu(X, X[None]), r"weights: .* \(2, 3\), got \(1, 2, 3\)"),
-        (lambda: ops.prelu_backward(X, 1, X.T), r"diff_dst: expected shape \(2, 3\)"),
-    ],
-)
-def test_bad_input_is_explained_and_changes_nothing(call, message):
-    ops.sum(X, 1), ops.sum(X), ops.add_n([X, X])  # their cached forms must not hide the fault
-    with pytest.raises(InvalidArgumentsError, match=message):
-        call()
-    assert_same(X, ramp(2, 3))

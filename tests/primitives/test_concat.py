@@ -69,20 +69,6 @@ def test_the_last_of_the_most_inputs_takes_a_scale(cpu):
     assert pd.src_desc(3071) == pd.arg_desc(Arg.ATTR_SCALES | last) == md
 
 
-@pytest.mark.parametrize(
-    ("pieces", "chosen"),
-    [
-        ([(3, "nhwc"), (5, "nchw")], "nhwc"),
-        ([(1, "nhwc"), (1, "nhwc")], "nhwc"),
-        ([(0, "nChw8c"), (5, "nhwc")], "nhwc"),
-        ([(8, "nhwc"), (5, "nChw8c")], "nChw8c"),
-        ([(5, "nChw8c"), (8, "nhwc")], "nhwc"),
-        ([(5, "nChw8c"), (8, "nChw8c")], "nchw"),
-    ],
-)
-def test_the_layout_of_an_open_dst(cpu, pieces, chosen):
-    srcs = [MemoryDesc((2, channels, 3, 4), "f16", tag) for channels, tag in pieces]
-    dims = (2, sum(channels for channels, _ in pieces), 3, 4)
-    for dst, data_type in ((None, "f16"), (MemoryDesc(dims, "s8", "any"), "s8")):
-        pd = dnnl.Concat.PrimitiveDesc(cpu, dst, 1, iter(srcs))
-        assert pd.dst_desc() == MemoryDesc(dims, data_type, chosen)
+def test_an_empty_input_has_no_say_in_the_layout_of_dst(cpu):
+    srcs = [MemoryDesc((2, 0, 3, 4), "f16", "nChw8c"), MemoryDesc((2, 5, 3, 4), "f16", "nhwc")]
+    assert dnnl.Concat.PrimitiveDesc(cpu, None, 1, iter(srcs)).dst_desc() == srcs[1]

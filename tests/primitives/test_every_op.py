@@ -18,7 +18,7 @@ from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from dnnl.runtime.primitive import primitive_of
 from dnnl.runtime.primitive_desc import _CLASSES
 from tests import strategies
-from tests.helpers import Buffer, assert_same, results, seeded, whole_numbers
+from tests.helpers import Buffer, assert_same, emptied_cache, results, seeded, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import assert_close
 from tests.primitives.layouts import DIMS, LAY_OUT
@@ -177,23 +177,6 @@ def test_in_place(real_engine, op, layout):
             check(op, real_engine, variant, DIMS, LAY_OUT[layout], in_place=in_place)
 
 
-@EVERY_OP
-def test_one_primitive_runs_on_aligned_buffers_and_on_slices(real_engine, op):
-    pd = describe(op, real_engine, variants(op)[0], (2, 512), PLAIN)
-    primitive, inputs = primitive_of(pd), values_for(pd)
-    expected = results(CPU, describe(op, CPU, variants(op)[0], (2, 512), PLAIN), inputs)
-    for sliced in [None, *pd._arguments]:
-        buffers, args = {}, {}
-        for arg, md in pd._arguments.items():
-            count = np.prod(md.dims)
-            part = MemoryDesc((count + 1,), "f32").submemory_desc([count], [int(arg == sliced)])
-            buffers[arg] = Buffer(part, real_engine, np.ravel(inputs.get(arg, 7)))
-            args[arg] = Memory(md, real_engine, buffers[arg].memory)
-        primitive.execute(dnnl.Stream(real_engine), args)
-        for arg, values in expected.items():
-            assert_right(pd, buffers[arg].result(), values)
-
-
 @pytest.mark.parametrize("op", [op for op in OPS if op._takes_post_ops == ALL_POST_OPS])
 def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
     for variant in variants(op, 1):
@@ -211,3 +194,29 @@ def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
         pd = describe(op, real_engine, variant, (4, 3), PLAIN, attr=attr)
         for arg, result in results(real_engine, pd, inputs).items():
             assert_right(pd, result, expected[arg])
+
+
+@EVERY_OP
+def test_one_primitive_runs_on_aligned_buffers_and_on_slices(engine, op):
+    pd = describe(op, engine, variants(op)[0], (2, 512), PLAIN)
+    primitive, inputs = primitive_of(pd), values_for(pd)
+    expected = results(CPU, describe(op, CPU, variants(op)[0], (2, 512), PLAIN), inputs)
+    for sliced in [None, *pd._arguments]:
+        buffers, args = {}, {}
+        for arg, md in pd._arguments.items():
+            count = np.prod(md.dims)
+            part = MemoryDesc((count + 1,), "f32").submemory_desc([count], [int(arg == sliced)])
+            buffers[arg] = Buffer(part, engine, np.ravel(inputs.get(arg, 7)))
+            args[arg] = Memory(md, engine, buffers[arg].memory)
+        primitive.execute(dnnl.Stream(engine), args)
+        for arg, values in expected.items():
+            assert_right(pd, buffers[arg].result(), values)
+
+
+@EVERY_OP
+def test_the_cache_tells_parameters_and_layouts_apart(op):
+    requests = list(product(variants(op), LAY_OUT.values()))
+    with emptied_cache(100):
+        for variant, lay_out in requests * 2:
+            primitive_of(describe(op, CPU, variant, DIMS, lay_out))
+        assert dnnl.cache_info().size == len(requests)

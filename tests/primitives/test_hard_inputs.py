@@ -69,11 +69,6 @@ def test_dst_is_also_an_input(engine, count, total):
             assert_same(result, np.full((5, 8), total))
 
 
-def test_prelu_is_a_select_and_not_arithmetic(engine):
-    result = prelu(engine, [inf, -inf, 5e30, -2.5], [0.25, 0.5, 0.25, 0.25])
-    assert_same(result, np.float32([inf, -inf, 5e30, -0.625]))
-
-
 def test_the_broadcast_axis_is_not_guessed(engine):
     x, slopes = -np.arange(1, 19).reshape(1, 3, 2, 3), np.array([0.5, 1.5, 2.5])
     assert_same(prelu(engine, x, slopes.reshape(1, 1, 1, 3))[0, 0, 0], [-0.5, -3, -7.5])
@@ -91,21 +86,6 @@ def test_nan_does_not_depend_on_its_position(engine):
     for length in range(2, 131):
         rows = np.where(np.eye(length), nan, np.arange(length))
         assert np.isnan(reduce(engine, "max", rows)).all(), length
-
-
-def test_one_primitive_runs_on_an_aligned_buffer_and_on_a_slice(engine):
-    md, one, longer = (MemoryDesc((length,), "bf16") for length in (1024, 1, 1025))
-    primitive = dnnl.PreluForward(dnnl.PreluForward.PrimitiveDesc(engine, "forward", md, one, md))
-
-    def starting_at(start, buffer):
-        part = Memory(longer.submemory_desc(md.dims, (start,)), engine, buffer.memory)
-        return Memory(md, engine, part)
-
-    for src_start, dst_start in [(0, 0), (1, 0), (0, 1), (1, 1)]:
-        src, dst = Buffer(longer, engine, -2), Buffer(longer, engine, 7)
-        args = {Arg.SRC: starting_at(src_start, src), Arg.DST: starting_at(dst_start, dst)}
-        primitive.execute(Stream(engine), args | {Arg.WEIGHTS: Buffer(one, engine, 0.25).memory})
-        assert_same(dst.flat(), np.roll([-0.5] * 1024 + [7], dst_start))
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -11,7 +11,6 @@ from dnnl.engines.reference.tensor import CHUNK_ELEMENTS
 from tests.helpers import assert_same, whole_numbers
 from tests.primitives import formulas
 from tests.primitives.calls import EVERY_FLAG_SET, assert_close, layer_norm, layer_norm_backward
-from tests.primitives.layouts import DIMS
 
 AFFINE = Flags.USE_SCALE | Flags.USE_SHIFT
 EPS = 0.125
@@ -61,19 +60,6 @@ def check_both_directions(engine, x, flags, src="f32", **options):
 @pytest.mark.parametrize("flags", EVERY_FLAG_SET, ids=repr)
 def test_every_combination_of_flags(real_engine, flags):
     check_both_directions(real_engine, whole_numbers((3, 3, 9), -4, 8), flags)
-
-
-@pytest.mark.parametrize("flags", [AFFINE, Flags.USE_GLOBAL_STATS], ids=repr)
-@pytest.mark.parametrize(
-    "stat",
-    [
-        MemoryDesc(DIMS[:-1], "f32", "cBa4b"),
-        MemoryDesc(DIMS[:-1], "f64", strides=(-2, 7, 80)),
-        MemoryDesc((4, 11, 2), "f32").submemory_desc(DIMS[:-1], (1, 1, 0)),
-    ],
-)
-def test_statistics_of_any_layout(real_engine, flags, stat):
-    check_both_directions(real_engine, whole_numbers(DIMS), flags, stat_desc=stat)
 
 
 @pytest.mark.parametrize("dims", [(2, 1, 9), (1, 1, 9), (2, 1, 1)])

@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from dnnl import Arg, InvalidArgumentsError, MemoryDesc
+from dnnl import Arg, MemoryDesc
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.helpers import DTYPES, assert_same, broadcasts, desc, mask_of, reduce, whole_numbers
 from tests.primitives import formulas
@@ -108,16 +108,3 @@ def test_thirty_two_post_ops(cpu):
     chain = [Binary("add", MemoryDesc((1,), "s8"))] * 32
     more = {Arg.post_op(index) | Arg.SRC_1: [index] for index in range(32)}
     assert after(cpu, [4], chain, more).tolist() == [500]
-
-
-@pytest.mark.parametrize(
-    ("post_op", "complaint"),
-    [
-        (Binary("add", MemoryDesc((2,), "f32")), r"post_ops\[1\].src1_desc: expected rank 2"),
-        (Binary("add", MemoryDesc((2, 3), "f32")), r"post_ops\[1\].src1_desc: expected dim 1"),
-        (Prelu(4), r"post_ops\[1\].mask: expected a mask below 4"),
-    ],
-)
-def test_a_post_op_must_fit_dst(cpu, post_op, complaint):
-    with pytest.raises(InvalidArgumentsError, match=complaint):
-        reduce(cpu, "sum", np.ones((2, 3)), post_ops=[Sum(), post_op])

@@ -45,6 +45,8 @@ def test_forward_selects(engine):
     result = prelu(engine, [1, 1, nan, -inf, -0.0, 0.0], [inf, nan, 2, 0, 2, 2])
     assert_same(result, [1, 1, nan, nan, 0, 0])
     assert np.signbit(result[4:]).tolist() == [True, False]
+    result = prelu(engine, [inf, -inf, 5e30, -2.5], [0.25, 0.5, 0.25, 0.25])
+    assert_same(result, np.float32([inf, -inf, 5e30, -0.625]))
 
 
 def test_backward_selects_and_takes_the_slope_at_zero(engine):
@@ -113,12 +115,3 @@ def test_gradients_follow_diff_dst_and_the_weights_whatever_the_hint(cpu):
     assert dnnl.PreluBackward.PrimitiveDesc(cpu, *descs, hint) == pd
     with pytest.raises(InvalidArgumentsError, match="hint_fwd_pd"):
         dnnl.PreluBackward.PrimitiveDesc(cpu, *descs, dnnl.PrimitiveAttr())
-
-
-@pytest.mark.parametrize("wrong", ["weights", "diff_src", "diff_weights", "diff_dst"])
-def test_backward_names_the_descriptor_of_the_wrong_dims(cpu, wrong):
-    dims = {"src": (2, 4), "weights": (1, 4), "diff_src": (2, 4), "diff_weights": (1, 4)}
-    dims |= {"diff_dst": (2, 4), wrong: (2, 2)}
-    descs = {f"{name}_desc": MemoryDesc(shape, "f32") for name, shape in dims.items()}
-    with pytest.raises(InvalidArgumentsError, match=f"^{wrong}_desc: expected .*x4, got 2x2"):
-        dnnl.PreluBackward.PrimitiveDesc(cpu, **descs)

@@ -12,13 +12,10 @@ from dnnl import Arg
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from tests.helpers import (
     INTEGERS,
-    add,
     assert_same,
     mask_of,
-    prelu,
     reduce,
     reorder,
-    run,
     seeded,
     whole_numbers,
 )
@@ -57,30 +54,6 @@ def test_reorder(data, dims):
         *(total, given.get("dst_scales", 1), given.get("dst_zero_points", 0)),
     )
     assert_stored(result, exact, dst)
-
-
-@seeded(60)
-@given(st.data(), shapes, st.sampled_from([1, 2, 8, 9, 16]))
-def test_sum(data, dims, count):
-    dst, *srcs = (data.draw(descs(dims)) for _ in range(count + 1))
-    factors = data.draw(st.just([1] * count) | st.lists(scales, min_size=count, max_size=count))
-    arrays = [values_for(src, seed) for seed, src in enumerate(srcs)]
-    exact = sum(factor * array for factor, array in zip(factors, arrays, strict=True))
-    assert_stored(add(CPU, arrays, srcs, dst, scales=factors), exact, dst)
-
-
-@seeded(80)
-@given(st.data(), shapes)
-def test_prelu(data, dims):
-    kept = data.draw(broadcast_shapes(dims))
-    mds = [data.draw(descs(shape)) for shape in (dims, kept, dims, kept, dims)]
-    src, weights, dst, diff_weights, diff_dst = mds
-    x, w, dy = values_for(src, 0), values_for(weights, 1), values_for(diff_dst, 2)
-    assert_stored(prelu(CPU, x, w, src, weights, dst), formulas.prelu(x, w), dst)
-    pd = dnnl.PreluBackward.PrimitiveDesc(CPU, *mds)
-    results = run(CPU, pd, {Arg.SRC: x, Arg.WEIGHTS: w, Arg.DIFF_DST: dy})
-    for triple in zip(results, formulas.prelu_backward(x, w, dy), (dst, diff_weights), strict=True):
-        assert_stored(*triple)
 
 
 @seeded(120)

@@ -5,8 +5,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-import dnnl
-from dnnl import Algorithm, InvalidArgumentsError, MemoryDesc
+from dnnl import Algorithm
 from tests.helpers import DTYPES, assert_same, broadcasts, reduce, whole_numbers
 from tests.primitives.exact import rounded
 from tests.primitives.formulas import REDUCTIONS, grouped
@@ -80,28 +79,3 @@ def test_a_norm_propagates_nan_past_eps(engine, algorithm):
 
 def test_only_norms_read_p_and_eps(cpu):
     assert reduce(cpu, "sum", [3, -4], p=nan, eps=100).tolist() == [-1]
-
-
-@pytest.mark.parametrize(
-    ("tag", "kept", "padded"),
-    [("acdb", (3, 10, 1, 5), (3, 10, 1, 5)), ("aBcd8b", (3, 1, 2, 1), (3, 8, 2, 1))],
-)
-def test_any_keeps_the_order_and_blocks_of_src(cpu, tag, kept, padded):
-    descs = MemoryDesc(DIMS, "f32", tag), MemoryDesc(kept, "s8", "any")
-    dst = dnnl.Reduction.PrimitiveDesc(cpu, "sum", *descs).dst_desc()
-    assert (dst, dst.padded_dims) == (MemoryDesc(kept, "s8", tag), padded)
-
-
-@pytest.mark.parametrize(
-    ("kept", "p", "complaint"),
-    [
-        ((2,), 2, "dst_desc: expected rank 2, as src_desc is 2x4, got rank 1"),
-        ((2, 2), 2, "dst_desc: expected dim 1 to be 1 or 4"),
-        ((0, 4), 2, "dst_desc: expected dim 0 to be 1 or 2"),
-        *(((2, 1), p, "p: expected") for p in (0.99, 0, -2, inf, nan, None, "2")),
-    ],
-)
-def test_malformed_requests(cpu, kept, p, complaint):
-    descs = MemoryDesc((2, 4), "f32"), MemoryDesc(kept, "f32")
-    with pytest.raises(InvalidArgumentsError, match=complaint):
-        dnnl.Reduction.PrimitiveDesc(cpu, "norm_lp_sum", *descs, p)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
+from dnnl import Arg, MemoryDesc, PrimitiveAttr
 from dnnl.post_ops import Sum
 from tests.helpers import DTYPES, FLOATS, Buffer, assert_same, broadcasts, reorder, whole_numbers
 from tests.primitives.exact import rounded, telling_values
@@ -102,19 +102,3 @@ def test_between_engines_on_either_stream(cpu, gpu, direction, given):
     dnnl.Reorder(pd).execute(stream, args)
     stream.wait()
     assert_same(dst.result(), x * scales + before)
-
-
-@pytest.mark.parametrize(
-    ("src", "dst", "masks", "complaint"),
-    [
-        ("f32:any", "f32", {}, "src_desc: expected a definite layout"),
-        ("f32", "f32:any", {}, "dst_desc: expected a definite layout"),
-        ("f32", "s8", {"scales_masks": {Arg.DST: 4}}, "scales of Arg.DST: expected a mask below 4"),
-        ("s8", "s8", {"zero_points_masks": {Arg.SRC: 5}}, "zero points of Arg.SRC: .* below 4"),
-        ("f32", "s8", {"zero_points_masks": {Arg.SRC: 0}}, "expected an integer tensor, got f32"),
-    ],
-)
-def test_malformed_requests(cpu, src, dst, masks, complaint):
-    src, dst = (MemoryDesc((2, 3), *spec.split(":")) for spec in (src, dst))
-    with pytest.raises(InvalidArgumentsError, match=complaint):
-        dnnl.Reorder.PrimitiveDesc(cpu, src, cpu, dst, attr=PrimitiveAttr(**masks))

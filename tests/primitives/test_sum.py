@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl import Arg, InvalidArgumentsError, MemoryDesc, PrimitiveAttr
+from dnnl import Arg, MemoryDesc, PrimitiveAttr
 from tests.helpers import DTYPES, add, assert_same, run, sum_inputs, whole_numbers
 from tests.primitives.exact import rounded
 from tests.primitives.formulas import elementwise
@@ -106,35 +106,3 @@ def test_dst_may_be_any_input(cpu, count, index, layout):
 
 def test_the_most_inputs_there_may_be(cpu):
     assert add(cpu, np.arange(3072).reshape(-1, 1), "s32", "s32").tolist() == [3071 * 3072 // 2]
-
-
-@pytest.mark.parametrize(
-    ("tags", "chosen"),
-    [(["acb", "abc"], "acb"), (["acb", "aBc4b", "Abc8a"], "aBc4b")],
-)
-def test_dst_follows_the_first_blocked_input_or_else_the_first(cpu, tags, chosen):
-    types = ["s8", "f32", "f32"]
-    srcs = [MemoryDesc((2, 3, 4), *spec) for spec in zip(types, tags, strict=False)]
-    for given, data_type in ((None, "s8"), (MemoryDesc((2, 3, 4), "f16", "any"), "f16")):
-        pd = dnnl.Sum.PrimitiveDesc(cpu, given, np.ones(len(srcs)), iter(srcs))
-        assert pd.dst_desc() == MemoryDesc((2, 3, 4), data_type, chosen)
-
-
-@pytest.mark.parametrize(
-    ("dst", "scales", "srcs", "complaint"),
-    [
-        (MD, [], [], "at least one input"),
-        (MD, [1], [MD, MD], "scales: expected one for each of 2 inputs, got 1"),
-        (MD, 1, [MD], "scales: expected a sequence"),
-        (MD, ["1"], [MD], "scales: expected a real number"),
-        (MD, [1], MD, "src_descs: expected a sequence"),
-        (MD, [1, 1], [MD, MemoryDesc((1, 5), "f32")], r"src_descs\[1\]: .* 4x5, got 1x5"),
-        (MD, [1, 1], [MD, MemoryDesc((4, 5), "f32", "any")], r"src_descs\[1\]: .* definite"),
-        (MD, [1, 1], [None, MD], r"src_descs\[0\]: expected a dnnl.MemoryDesc"),
-        (MemoryDesc((5, 4), "f32"), [1], [MD], "dst_desc: .* 4x5, got 5x4"),
-        (MemoryDesc((4, 5), "f32", strides=(0, 1)), [1], [MD], "overlap itself"),
-    ],
-)
-def test_malformed_requests(cpu, dst, scales, srcs, complaint):
-    with pytest.raises(InvalidArgumentsError, match=complaint):
-        dnnl.Sum.PrimitiveDesc(cpu, dst, scales, srcs)

@@ -1,9 +1,8 @@
-import io
 from contextlib import contextmanager
 
 import pytest
 
-import dnnl
+from tests.helpers import logged
 
 torch = pytest.importorskip("torch")
 
@@ -50,6 +49,6 @@ def assert_close(actual, expected, coarsest=None):
 def executed():
     """A list that, after the block, has the kind of each primitive that ran."""
     kinds = []
-    with dnnl.verbose("profile_exec", log := io.StringIO()):
+    with logged("profile_exec") as events:
         yield kinds
-    kinds += [line.split(",")[5] for line in log.getvalue().splitlines() if ",exec," in line]
+    kinds += [event[2] for event in events]

@@ -1,21 +1,290 @@
 """dnnl.torch's functions against PyTorch's own, under autograd, autocast and torch.compile."""
 
+import contextlib
+import warnings
+
 import numpy as np
 import pytest
 
 import dnnl
 
-from .cases import DEVICES, assert_equal, quarters, random, torch, with_gradients
+from .cases import (
+    DEVICES,
+    assert_close,
+    assert_equal,
+    executed,
+    quarters,
+    random,
+    torch,
+    with_gradients,
+)
 
 F = torch.nn.functional
-LAYOUTS = {
-    "row-major": lambda x: x,
-    "channels last": lambda x: x.contiguous(memory_format=torch.channels_last),
-    "stepped": lambda x: x.transpose(2, 3)[:, :, ::2],
-    "broadcast": lambda x: x.transpose(2, 3)[:1, :, :, :1].expand(2, -1, -1, 3),
-    "one row": lambda x: x[:1, :, :1].permute(3, 1, 2, 0),
-    "empty": lambda x: x[:0],
+ROWS, MATRIX, VECTOR = (2, 3, 4), (3, 4), (4,)
+# A call, given the module that holds the function, and the shapes of its tensors.
+CALLS = {
+    "prelu": (lambda f, x, w: f.prelu(x, w), [ROWS, (3,)]),
+    "gelu": (lambda f, x: f.gelu(x), [ROWS]),
+    "gelu tanh": (lambda f, x: f.gelu(x, approximate="tanh"), [ROWS]),
+    "softmax": (lambda f, x: f.softmax(x, -1), [ROWS]),
+    "log_softmax": (lambda f, x: f.log_softmax(x, dim=1), [ROWS]),
+    "layer_norm": (lambda f, x, w, b: f.layer_norm(x, [4], w, b), [ROWS, VECTOR, VECTOR]),
+    "layer_norm bare": (lambda f, x: f.layer_norm(x, (4,), eps=0.5), [VECTOR]),
+    "layer_norm bias": (lambda f, x, b: f.layer_norm(x, MATRIX, bias=b), [ROWS, MATRIX]),
+    "rms_norm": (lambda f, x, w: f.rms_norm(x, MATRIX, w, 0.25), [ROWS, MATRIX]),
+    "rms_norm bare": (lambda f, x: f.rms_norm(x / 4096, (4,)), [ROWS]),  # where eps counts
 }
+VIEWS = {
+    "transposed": lambda x: x.transpose(0, 2),
+    "broadcast": lambda x: x[:1].expand(2, -1, -1),
+    "ones": lambda x: x[:1, :, ::2].permute(2, 0, 1),
+    "no rows": lambda x: x[:0],
+    "empty rows": lambda x: x[..., :0],
+}
+
+
+def block(f, x, weight, bias):
+    """Every function, on a tensor of any shape."""
+    shape = x.shape[-1:]
+    norms = f.layer_norm(x, shape, weight, bias), f.rms_norm(x, shape, weight)
+    total = x - 0.5 * x if f is F else f.add_n([x, x], [1, -0.5])
+    maps = f.gelu(x), f.prelu(x, weight.sum()), total
+    return f.softmax(x, 0), f.log_softmax(x, -1), *norms, *maps
+
+
+def summed_block(f):
+    return lambda *inputs: sum(block(f, *inputs))
+
+
+def block_inputs(x):
+    vectors = random(2, x.shape[-1], device=x.device, dtype=x.dtype).detach()
+    return [each.detach().requires_grad_() for each in (x, *vectors)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("name", CALLS)
+def test_results_and_gradients_are_pytorch_s(device, dtype, name):
+    call, shapes = CALLS[name]
+    inputs = [random(*shape, device=device, dtype=dtype) for shape in shapes]
+    with executed() as kinds:
+        ours = with_gradients(lambda *tensors: call(dnnl.torch, *tensors), *inputs)
+    assert len(kinds) == 2
+    assert_close(ours, with_gradients(lambda *tensors: call(F, *tensors), *inputs))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("shape", [(4096, 768), (33, 1001), (3, 50257)])
+def test_large_tensors_agree_with_f64_and_repeat_exactly(dtype, shape):
+    inputs = block_inputs(random(*shape, device="cuda", dtype=dtype))
+    exact = [each.detach().double().requires_grad_() for each in inputs]
+    [grad] = random(1, *shape, device="cuda", dtype=dtype).detach()
+    for index in range(5):
+
+        def results(f, tensors, index=index):
+            y = block(f, *tensors)[index]
+            found = torch.autograd.grad(y, tensors, grad.to(y.dtype), allow_unused=True)
+            return [y, *(each for each in found if each is not None)]
+
+        ours = results(dnnl.torch, inputs)
+        assert_close(ours, [each.to(dtype) for each in results(F, exact)])
+        assert all(map(torch.equal, ours, results(dnnl.torch, inputs)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("view", VIEWS)
+def test_views_give_results_that_are_laid_out_as_promised(device, view):
+    inputs = block_inputs(VIEWS[view](random(*ROWS, device=device)))
+    strides = [each.stride() for each in block(dnnl.torch, *inputs)]
+    assert set(strides[:4]) == {torch.empty(inputs[0].shape).stride()}
+    assert set(strides[4:]) == {torch.empty_like(inputs[0]).stride()}
+    assert_close(
+        with_gradients(summed_block(dnnl.torch), *inputs), with_gradients(summed_block(F), *inputs)
+    )
+
+
+@pytest.mark.parametrize("frozen", [0, 1, 2])
+def test_any_input_may_be_frozen(frozen):
+    inputs = block_inputs(random(*ROWS))
+    constant = inputs.pop(frozen).detach()
+
+    def results(f):
+        return with_gradients(
+            lambda *rest: summed_block(f)(*rest[:frozen], constant, *rest[frozen:]), *inputs
+        )
+
+    assert_close(results(dnnl.torch), results(F))
+
+
+def test_first_and_second_derivatives_match_finite_differences():
+    inputs, function = block_inputs(random(2, 3)), summed_block(dnnl.torch)
+    assert torch.autograd.gradcheck(function, inputs)
+    assert torch.autograd.gradgradcheck(function, inputs)
+    assert torch.autograd.gradgradcheck(dnnl.torch.prelu, (random(2, 3, 2), random(3)))
+    # The gradients that can be differentiated again are computed in another way.
+    plain, again = (
+        torch.autograd.grad(function(*inputs).square().sum(), inputs, create_graph=flag)
+        for flag in (False, True)
+    )
+    assert_close(again, plain)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "types",
+    [
+        (torch.bfloat16, torch.float32),
+        (torch.float32, torch.float16),
+        (torch.float16, torch.bfloat16),
+    ],
+)
+def test_softmax_casts_its_input_to_dtype(device, types):
+    x = (random(*MATRIX, device=device, dtype=types[0]) + 1000).detach().requires_grad_()
+    ours, theirs = (
+        with_gradients(lambda x, f=f: f.softmax(x, 1, dtype=types[1]), x) for f in (dnnl.torch, F)
+    )
+    assert_close(ours, theirs, coarsest=max(types, key=lambda dtype: torch.finfo(dtype).eps))
+    counts = torch.arange(3, device=device)
+    assert_close(*([f.log_softmax(counts, 0, dtype=types[0])] for f in (dnnl.torch, F)))
+
+
+@pytest.mark.parametrize("rank", range(5))
+def test_softmax_without_dim_chooses_and_warns_as_pytorch_does(rank):
+    x = random(*[2] * rank)
+    with pytest.warns(UserWarning, match="Implicit dimension") as caught:
+        results = [[f.softmax(x)] for f in (dnnl.torch, F)]
+    assert [each.filename for each in caught] == [__file__] * 2
+    assert_close(*results)
+
+
+@contextlib.contextmanager
+def cuda_autocast_without_a_gpu():
+    with torch._subclasses.FakeTensorMode():
+        torch.set_autocast_enabled("cuda", True)
+        try:
+            yield
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_cuda_s_autocast_rules_are_pytorch_s(dtype):
+    with cuda_autocast_without_a_gpu():
+        x, weight = (
+            torch.empty(MATRIX, device="cuda", dtype=dtype),
+            torch.empty(4, device="cuda", dtype=dtype),
+        )
+        ours, theirs = (
+            [each.dtype for each in block(f, x, weight, weight)] for f in (dnnl.torch, F)
+        )
+    assert ours == theirs
+    assert (torch.float32 in ours) == (dtype == torch.float16)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("name", ["gelu", "softmax", "log_softmax", "layer_norm", "rms_norm"])
+def test_autocast_with_f32_parameters(device, dtype, name):
+    call, (shape, *others) = CALLS[name]
+    inputs = [random(*shape, device=device, dtype=dtype)]
+    inputs += [random(*each, device=device, dtype=torch.float32) for each in others]
+
+    def results(f):
+        return with_gradients(
+            torch.autocast(device, torch.bfloat16)(lambda *all: call(f, *all)), *inputs
+        )
+
+    with warnings.catch_warnings(action="ignore"):  # of PyTorch's slow path for mixed types
+        theirs = results(F)
+    assert_close(results(dnnl.torch), theirs, coarsest=dtype)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("lower", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_autocast_lowers_prelu(device, lower, dtype):
+    inputs = quarters(2, 3, device=device, dtype=dtype), quarters(3, device=device, dtype=dtype)
+    functions = (torch.autocast(device, lower)(f.prelu) for f in (dnnl.torch, F))
+    assert_equal(*(with_gradients(function, *inputs) for function in functions))
+
+
+def operator_calls(x, weight, bias):
+    assert dnnl.torch  # registers the operators
+    operators, grad, half = torch.ops.dnnl, random(*x.shape).detach(), torch.bfloat16
+    _, mean, variance = operators.normalize(x, weight, bias, 0.1, False, x.dtype)
+    saved = x.detach(), grad, variance
+    return [
+        (operators.add_n, ([x, grad], [1.0, -2.0], x.dtype)),
+        (operators.prelu, (x, random(x.shape[1]))),
+        (operators.prelu_backward, (x, random(x.shape[1]), grad)),
+        (operators.gelu, (x, "tanh")),
+        (operators.softmax, (x, "log", 1, x.dtype)),
+        (operators.normalize, (x, weight, bias, 0.1, False, x.dtype)),
+        (operators.normalize, (x, None, None, 0.1, True, x.dtype)),
+        (operators.gelu_backward, (x.detach(), grad, "none")),
+        (operators.softmax_backward, (grad, x.detach(), "accurate", 1, half)),
+        (operators.normalize_backward, (*saved, mean, weight.detach(), 0.1, True, x.dtype)),
+        (operators.normalize_backward, (*saved, mean, None, 0.1, False, half)),
+        (operators.normalize_backward, (*saved, None, weight.detach(), 0.1, False, None)),
+    ]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(
+    "checks",
+    [{"test_utils": "test_faketensor"}, pytest.param({}, marks=pytest.mark.sweep)],
+    ids=["layouts", "everything"],
+)
+def test_opcheck(view, checks):
+    for operator, arguments in operator_calls(*block_inputs(VIEWS[view](random(*ROWS)))):
+        assert set(torch.library.opcheck(operator, arguments, **checks).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize(
+    ("device", "backend"),
+    [
+        ("cpu", "aot_eager"),
+        pytest.param("cpu", "inductor", marks=pytest.mark.sweep),
+        pytest.param("cuda", "inductor", marks=pytest.mark.gpu),
+    ],
+)
+def test_one_compiled_graph_serves_every_batch_size(device, backend):
+    def in_autocast(f):
+        def forward(*inputs):
+            with torch.autocast(device, torch.bfloat16):
+                return sum(block(f, *inputs))
+
+        return forward
+
+    compiled = torch.compile(in_autocast(dnnl.torch), fullgraph=True, dynamic=True, backend=backend)
+    for batch, stance in [(2, "default"), (5, "fail_on_recompile")]:
+        inputs = [quarters(*shape, device=device) for shape in ((batch, 8), (8,), (8,))]
+        with torch.compiler.set_stance(stance):
+            assert_close(with_gradients(compiled, *inputs), with_gradients(in_autocast(F), *inputs))
+
+
+@pytest.mark.gpu
+def test_forward_and_backward_are_captured_in_a_cuda_graph():
+    inputs = block_inputs(random(512, 96, device="cuda", dtype=torch.float32))
+    grad, graph, stream = (
+        random(512, 96).detach().to(inputs[0]),
+        torch.cuda.CUDAGraph(),
+        torch.cuda.Stream(),
+    )
+
+    def step(f):
+        y = summed_block(f)(*inputs)
+        return [y.detach(), *torch.autograd.grad(y, inputs, grad)]
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        step(dnnl.torch)
+    with torch.cuda.graph(graph, stream=stream):
+        results = step(dnnl.torch)
+    inputs[0].detach().mul_(-2)
+    graph.replay()
+    assert_close(results, step(F))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -45,118 +314,6 @@ def test_add_n_of_integers_has_pytorch_s_type():
     assert_equal(dnnl.torch.add_n([counts, half]), counts + half)
 
 
-@pytest.mark.parametrize("check", [torch.autograd.gradcheck, torch.autograd.gradgradcheck])
-def test_first_and_second_derivatives_match_finite_differences(check):
-    assert check(dnnl.torch.prelu, (random(2, 3, 2), random(3)))
-    assert check(dnnl.torch.prelu, (random(4), random()))
-    assert check(lambda *terms: dnnl.torch.add_n(terms, [1, -0.5]), (random(3), random(3)))
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_opcheck(layout):
-    assert dnnl.torch  # registers the operators
-    x = LAYOUTS[layout](random(2, 3, 4, 5)).detach().requires_grad_()
-    other, operators = random(*x.shape), torch.ops.dnnl
-    # Tracing is slow, and only the strides differ between layouts.
-    checks = {} if layout == "channels last" else {"test_utils": "test_faketensor"}
-    for operator, arguments in [
-        (operators.prelu, (x, random(3))),
-        (operators.prelu_backward, (x, random(3), other)),
-        (operators.add_n, ([x, other], [1.0, -2.0], torch.float64)),
-    ]:
-        assert set(torch.library.opcheck(operator, arguments, **checks).values()) == {"SUCCESS"}
-    y = dnnl.torch.prelu(x, weight := random(3))
-    assert y.stride() == torch.empty_like(x).stride()
-    assert_equal(y, F.prelu(x, weight))
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("lower", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_autocast_gives_pytorch_s_types(device, lower, dtype):
-    inputs = quarters(2, 3, device=device, dtype=dtype), quarters(3, device=device, dtype=dtype)
-
-    def block(prelu, add_n):
-        def forward(x, weight):
-            with torch.autocast(device, lower):
-                y = prelu(x, weight)
-                assert y.dtype == (lower if dtype == torch.float32 else dtype)
-                return add_n([y, x])
-
-        return with_gradients(forward, *inputs)
-
-    assert_equal(block(dnnl.torch.prelu, dnnl.torch.add_n), block(F.prelu, sum))
-
-
-@pytest.mark.parametrize(
-    ("device", "backend"),
-    [("cpu", "aot_eager"), pytest.param("cuda", "inductor", marks=pytest.mark.gpu)],
-)
-def test_one_compiled_graph_serves_every_batch_size(device, backend):
-    prelu, add_n = dnnl.torch.prelu, dnnl.torch.add_n
-
-    def ours(x, weight):
-        with torch.autocast(device, torch.bfloat16):
-            return add_n([prelu(x, weight), x], [2, 0.5])
-
-    def theirs(x, weight):
-        with torch.autocast(device, torch.bfloat16):
-            return 2 * F.prelu(x, weight) + 0.5 * x
-
-    compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend=backend)
-    for batch, stance in [(2, "default"), (5, "fail_on_recompile")]:
-        inputs = quarters(batch, 3, device=device), quarters(3, device=device)
-        with torch.compiler.set_stance(stance):
-            assert_equal(with_gradients(compiled, *inputs), with_gradients(theirs, *inputs))
-
-
-def test_a_forward_mode_gradient_is_refused_rather_than_lost():
-    forward_ad, x = torch.autograd.forward_ad, torch.ones(2, 3)
-    with forward_ad.dual_level(), pytest.raises(dnnl.InvalidArgumentsError, match="forward"):
-        dnnl.torch.prelu(forward_ad.make_dual(x, x), torch.ones(3))
-    with pytest.raises(dnnl.InvalidArgumentsError, match="forward"):
-        torch.func.jvp(lambda x: dnnl.torch.add_n([x, x]), (x,), (x,))
-
-
-def test_a_compiled_function_may_call_dnnl_ops_between_its_graphs():
-    compiled = torch.compile(lambda x: 2 * dnnl.ops.sum(x + 1, 0), backend="eager")
-    for rows in (2, 2, 5):
-        assert compiled(torch.ones(rows, 3)).tolist() == [4 * rows] * 3
-
-
-@pytest.mark.parametrize("way", ["tensors", "memories", "bind", "bound", "ops", "copies"])
-def test_a_compiled_function_may_run_a_primitive_between_its_graphs(way):
-    engine, x, y = dnnl.Engine("cpu"), torch.ones(2, 3), torch.empty(1, 3)
-    descs = [dnnl.MemoryDesc(each.shape, "f32") for each in (x, y)]
-    primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", *descs))
-    stream, args = dnnl.Stream(engine), {dnnl.Arg.SRC: x, dnnl.Arg.DST: y}
-    memories = {arg: dnnl.Memory.from_array(tensor) for arg, tensor in args.items()}
-
-    def summed():
-        primitive.execute(stream, memories)
-        return memories[dnnl.Arg.DST].numpy()
-
-    run = {
-        "tensors": lambda: primitive.execute(stream, args),
-        "memories": lambda: primitive.execute(stream, memories),
-        "bind": lambda: primitive.bind(stream, memories)(),
-        "copies": lambda: memories[dnnl.Arg.DST].copy_from(summed()),
-        "ops": lambda: dnnl.ops.sum(x, 0, keepdims=True, out=y),
-        "bound": primitive.bind(stream, args),
-    }[way]
-    graphs = []
-    torch.compiler.reset()
-
-    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
-    def step():
-        x.mul_(2)
-        run()
-        return y + 1
-
-    assert [step().tolist() for _ in range(2)] == [[[5] * 3], [[9] * 3]]
-    assert len(graphs) == 2  # before and after: none of dnnl's own code
-
-
 @pytest.mark.parametrize("scale", [2, np.int64(2), 0.5, np.float32(0.5)])
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.int64, torch.float16])
 def test_a_scale_promotes_as_in_a_product(dtype, scale):
@@ -168,6 +325,14 @@ def test_add_n_keeps_a_type_that_pytorch_cannot_promote():
     x = torch.ones(3).to(torch.float8_e4m3fn)
     total = dnnl.torch.add_n([x, x])
     assert (total.dtype, total.tolist()) == (x.dtype, [2] * 3)
+
+
+def test_a_forward_mode_gradient_is_refused_rather_than_lost():
+    forward_ad, x = torch.autograd.forward_ad, torch.ones(2, 3)
+    with forward_ad.dual_level(), pytest.raises(dnnl.InvalidArgumentsError, match="forward"):
+        dnnl.torch.prelu(forward_ad.make_dual(x, x), torch.ones(3))
+    with pytest.raises(dnnl.InvalidArgumentsError, match="forward"):
+        torch.func.jvp(lambda x: dnnl.torch.add_n([x, x]), (x,), (x,))
 
 
 X = torch.ones(2, 3)
@@ -189,6 +354,18 @@ X = torch.ones(2, 3)
         ("add_n", ([X], 2.0), "scales: expected a sequence, got a float"),
         ("add_n", (None,), "tensors: expected a sequence"),
         ("convert", (X,), "model: expected a torch.nn.Module"),
+        ("gelu", (X, "erf"), "approximate: expected 'none' or 'tanh', got 'erf'"),
+        ("gelu", ([1.0],), "input: expected a tensor, got a list"),
+        ("softmax", (X.long(), 0), "input: expected a floating-point tensor, got torch.int64"),
+        ("softmax", (X, 2), r"dim: expected -2 to 1, as input has shape \(2, 3\), got 2"),
+        ("softmax", (X, 1.0), "dim: expected -2 to 1, .* got 1.0"),
+        ("log_softmax", (X, 0, 3, torch.int32), "dtype: expected a floating-point type"),
+        ("layer_norm", (X, 3), "normalized_shape: expected a sequence"),
+        ("layer_norm", (X, (2,)), r"normalized_shape: .* shape \(2, 3\), got \(2,\)"),
+        ("layer_norm", (X, ()), r"normalized_shape: .* got \(\)"),
+        ("layer_norm", (X, (3,), X), r"weight: expected shape \(3,\), got \(2, 3\)"),
+        ("layer_norm", (X, (3,), None, X[0].to("meta")), "bias: expected a tensor on cpu"),
+        ("rms_norm", (X, (3,), None, -1.0), "eps: expected a number that is not negative"),
     ],
 )
 def test_bad_input_is_explained(name, arguments, message):

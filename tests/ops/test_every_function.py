@@ -1,0 +1,138 @@
+"""What holds for every function, against NumPy."""
+
+import numpy as np
+import pytest
+
+from dnnl import ops
+
+from .libraries import BF16, EVERY, STRIDED, assert_same, give, permuted, ramp, take
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x.astype("f8"))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def rms_norm(x, eps=1e-5):
+    return x / np.sqrt((x.astype("f8") ** 2).mean(-1, keepdims=True) + eps)
+
+
+def layer_norm(x, eps=1e-5):
+    return rms_norm(x - x.mean(-1, np.float64, keepdims=True), eps)
+
+
+def assert_close(result, expected, dtype="f"):
+    """To within a few roundings of the largest value."""
+    result = take(result)
+    assert (result.shape, result.dtype) == (expected.shape, dtype)
+    assert abs(result - expected).max() <= 8 * np.finfo(dtype).eps * abs(expected).max()
+
+
+# Of one array, with a result of its shape.
+MAPS = {
+    "add_n": lambda x, **how: ops.add_n([x, x], [2, 0.5], **how),
+    "binary": lambda x, **how: ops.binary(1, x, "sub", **how),
+    "eltwise": lambda x, **how: ops.eltwise(x, "abs", **how),
+    "prelu": lambda x, **how: ops.prelu(x, x, axis=-1, **how),
+    **{name: getattr(ops, name) for name in ("softmax", "log_softmax", "layer_norm", "rms_norm")},
+}
+
+
+@pytest.mark.parametrize("library", EVERY)
+@pytest.mark.parametrize("number", [2, -4], ids=["first", "cached"])
+def test_every_library_gets_its_own_kind(library, number):
+    host, row = ramp(2, 3, 4), ramp(4) / 2
+    x, vector, mask = (give(library, each) for each in (host, row, host > 0))
+    diff_src, diff_weights = ops.prelu_backward(x, vector, x, axis=2)
+    exact = [
+        (ops.sum(x, (0, -1)), host.sum((0, -1))),
+        (ops.sum(x), host.sum()),
+        (ops.mean(x, 2, keepdims=True), host.mean(2, keepdims=True)),
+        (ops.max(x, 1), host.max(1)),
+        (ops.min(x, 1), host.min(1)),
+        (ops.prod(x, 2), host.prod(2)),
+        (ops.norm(x, 1, 2), abs(host).sum(2)),
+        (ops.add_n([x, x], [2, 0.5]), 2.5 * host),
+        (ops.prelu(x, vector, axis=-1), np.where(host > 0, host, host * row)),
+        (diff_src, np.where(host > 0, host, host * row)),
+        (diff_weights, (np.minimum(host, 0) ** 2).sum((0, 1))),
+        (ops.reorder(x, dtype="bf16"), host.astype(BF16)),
+        (ops.eltwise(x, "linear", 0.5, number), host / 2 + number),
+        (ops.binary(vector, x, "sub"), row - host),
+        (ops.binary(x, number, "div"), host / number),
+        (ops.binary(number / 4, x, "lt"), (number / 4 < host).astype("u1")),
+        (ops.binary(x, np.float32(number), "max"), np.maximum(host, number)),
+        (ops.binary(x, -np.inf, "select", condition=mask), np.where(host > 0, host, -np.inf)),
+        (ops.concat([x, x[:, :0], x[:, 1:]], -2), np.hstack([host, host[:, 1:]])),
+    ]
+    rounded = [
+        (ops.softmax(x), softmax(host)),
+        (ops.log_softmax(x, 1), np.log(softmax(host, 1))),
+        (ops.layer_norm(x), layer_norm(host)),
+        (ops.layer_norm(x, vector, vector * 3, eps=0.5), (layer_norm(host, 0.5) + 3) * row),
+        (ops.layer_norm(x, shift=vector), layer_norm(host) + row),
+        (ops.layer_norm(x, number, vector), layer_norm(host) * number + row),
+        (ops.rms_norm(x, vector), rms_norm(host) * row),
+    ]
+    for check, pairs in ((assert_same, exact), (assert_close, rounded)):
+        for result, expected in pairs:
+            assert (type(result), result.device) == (type(x), x.device)
+            check(result, expected)
+
+
+@pytest.mark.parametrize("library", EVERY)
+@pytest.mark.parametrize("function", MAPS.values(), ids=MAPS)
+def test_scalars_and_empty_arrays(library, function):
+    assert_same(function(give(library, np.float32(-2))), function(np.float32([-2]))[0])
+    for empty in (np.zeros((0, 3), "f"), np.zeros((3, 0), "f")):
+        assert_same(function(give(library, empty)), empty)
+
+
+@pytest.mark.parametrize("library", STRIDED)
+@pytest.mark.parametrize("function", MAPS.values(), ids=MAPS)
+def test_a_result_keeps_the_axis_order_of_x_or_overwrites_it(library, function):
+    x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
+    result = take(function(x))
+    assert result.transpose(0, 2, 3, 1).flags.c_contiguous
+    assert function(x, out=x) is x
+    assert_same(x, result)
+
+
+@pytest.mark.parametrize("library", STRIDED)
+def test_the_first_whole_array_decides_the_axis_order_but_reorder_is_row_major(library):
+    x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
+    bias, row_major = give(library, ramp(3, 1, 1)), ops.reorder(x)
+    assert take(row_major).flags.c_contiguous
+    assert_same(row_major, take(x))
+    for result in [
+        ops.add_n([x, row_major]),
+        ops.binary(x, row_major, "add"),
+        ops.binary(bias, x, "add"),
+        ops.concat([x, row_major], 1),
+        ops.prelu_backward(x, bias, row_major)[0],
+        ops.sum(x, 2, keepdims=True),
+    ]:
+        assert take(permuted(result, (0, 2, 3, 1))).flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [
+        (ramp(8)[::2], ramp(4)[::-1]),
+        (ramp(4, dtype="f2"), [1, 2, 3, 4]),
+        (ramp(3, 1), ramp(3, 4)),
+        (0.1, 3),
+    ],
+    ids=["strided", "two types", "broadcast", "numbers"],
+)
+def test_scale_and_shift_are_anything_that_broadcasts(scale, shift):
+    x = ramp(4, 3, dtype="f8").T
+    assert_close(ops.layer_norm(x, scale, shift), layer_norm(x) * scale + shift, "f8")
+    assert_close(ops.rms_norm(x, scale), rms_norm(x) * scale, "f8")
+
+
+def test_integers_keep_their_type_unless_told():
+    x = np.array([0, 9, 0], "i4")
+    assert_same(ops.softmax(x), np.array([0, 1, 0], "i4"))
+    assert_close(ops.softmax(x, dtype="f32"), softmax(x))
+    assert_close(ops.layer_norm(x, out=np.empty(3)), layer_norm(x), "f8")
