@@ -5,12 +5,13 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-import dnnl
-from dnnl.cli.drivers.problem import Problem
-from dnnl.cli.errors import UsageError, expected
-from dnnl.cli.parser import runnable_script
-from dnnl.cli.syntax import settings
+from dnnl.cli.parser import example, runnable_script
+from dnnl.core.errors import Error
 from dnnl.engines.cuda import diagnostics
+from dnnl.runtime.engine import Engine
+from dnnl.testing.case import Case
+from dnnl.testing.errors import UsageError, expected
+from dnnl.testing.options import ENGINE
 
 _KNOWN = ", ".join(f"sm_{number}" for number in diagnostics.KNOWN_ARCHITECTURES)
 _USAGE = f"""\
@@ -18,7 +19,7 @@ usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTION
 
 Prints every implementation's verdict, and the registers and spills of the chosen one's kernels.
 Nothing runs. Problems are written as for `dnnl benchdnn`.
-  dnnl explain --arch=sm_90 --reduction --alg=mean --stag=axb 8x64x7x7:8x64x1x1
+  dnnl explain --arch=sm_90 {example()}
 
   --arch=sm_NN  plan and compile for that GPU, without having one:
                 {_KNOWN}, or any with its multiprocessors
@@ -36,15 +37,15 @@ def explain(args: Sequence[str]) -> int:
     script = runnable_script("explain", [arg for arg in args if arg not in (*targets, "--source")])
     offline = _offline_gpu(*next(iter(targets.values()))) if targets else None
 
-    def engine_for(problem: Problem) -> dnnl.Engine:
-        return offline if offline and problem[settings.ENGINE][0] != "cpu" else problem.engine()
+    def engine_for(case: Case) -> Engine:
+        return offline if offline and case[ENGINE][0] != "cpu" else case.engine()
 
     engines = {engine_for(group.first).kind for group in script.groups}
     if "cpu" in engines and targets:
         raise UsageError("--arch describes a GPU, and --engine=cpu has none")
     if "cpu" in engines and wants_source:
         raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
-    if "cpu" in engines and not all(each.first[settings.ENGINE][0] for each in script.groups):
+    if "cpu" in engines and not all(each.first[ENGINE][0] for each in script.groups):
         print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
     failures = [_explain(each, engine_for(each), wants_source) for each in script].count(False)
     return int(failures > 0)
@@ -56,7 +57,7 @@ def _target(arg: str) -> tuple[int, int | None]:
     return int(found[1]), int(found[2]) if found[2] else None
 
 
-def _offline_gpu(architecture: int, multiprocessors: int | None) -> dnnl.Engine:
+def _offline_gpu(architecture: int, multiprocessors: int | None) -> Engine:
     if not multiprocessors and architecture not in diagnostics.KNOWN_ARCHITECTURES:
         raise UsageError(
             f"--arch: choose one of {_KNOWN}, or give the number of multiprocessors,"
@@ -65,17 +66,17 @@ def _offline_gpu(architecture: int, multiprocessors: int | None) -> dnnl.Engine:
     return diagnostics.offline_gpu(architecture, multiprocessors)
 
 
-def _explain(problem: Problem, engine: dnnl.Engine, wants_source: bool) -> bool:
+def _explain(case: Case, engine: Engine, wants_source: bool) -> bool:
     """Returns whether some implementation takes the problem."""
 
     def say(text: str) -> None:
         print(textwrap.indent(text, "// " * wants_source), flush=True)
 
     device = diagnostics.describe_gpu(engine) if engine.kind == "gpu" else "the reference engine"
-    say(f"{problem}\non {device}")
+    say(f"{case}\non {device}")
     try:
-        pd = problem.primitive_desc(engine)
-    except dnnl.Error as error:
+        pd = case.primitive_desc(engine)
+    except Error as error:
         say(f"{error}\n")
         return False
     say(pd.explain())

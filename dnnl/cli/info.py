@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 
-import dnnl
-from dnnl.cli.errors import expected
+from dnnl.core.errors import Error
+from dnnl.core.version import VERSION
 from dnnl.engines.cuda import diagnostics
+from dnnl.runtime.cache import cache_info
+from dnnl.runtime.engine import Engine
+from dnnl.testing.errors import expected
 
 _USAGE = """\
 usage: dnnl info
@@ -38,20 +41,20 @@ def info(args: Sequence[str]) -> int:
 
 
 def _versions() -> Rows:
-    yield "dnnl", dnnl.__version__
+    yield "dnnl", VERSION
     yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
     installed = ((each.metadata["Name"] or "", each) for each in metadata.distributions())
     yield from sorted({(name, it.version) for name, it in installed if _PACKAGES.fullmatch(name)})
 
 
 def _engines() -> Rows:
-    count = dnnl.Engine.count("gpu")
+    count = Engine.count("gpu")
     yield "default engine", "gpu:0" if count else "cpu:0"
     yield "cpu:0", "the NumPy reference engine"
     for index in range(max(count, 1)):  # asking for the first of none raises the reason
         try:
-            description = diagnostics.describe_gpu(dnnl.Engine("gpu", index))
-        except dnnl.Error as error:
+            description = diagnostics.describe_gpu(Engine("gpu", index))
+        except Error as error:
             description = str(error)
         yield f"gpu:{index}" if count else "gpu", description
     if cupy := sys.modules.get("cupy"):
@@ -63,7 +66,7 @@ def _engines() -> Rows:
 
 
 def _caches() -> Rows:
-    yield "primitive cache", f"capacity {dnnl.cache_info().capacity}"
+    yield "primitive cache", f"capacity {cache_info().capacity}"
     try:
         folder = diagnostics.cache_folder()
         sizes = [path.stat().st_size for path in folder.glob("*.kernel")]

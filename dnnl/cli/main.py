@@ -4,12 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-import dnnl
 from dnnl.cli.benchdnn.command import benchdnn
-from dnnl.cli.errors import expected
 from dnnl.cli.explain import explain
 from dnnl.cli.info import info
 from dnnl.cli.report.command import report
+from dnnl.core.errors import Error
+from dnnl.core.version import VERSION
+from dnnl.testing.errors import expected
 
 _COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "info": info,
@@ -32,12 +33,12 @@ def main(args: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
     try:
         if command in ("-h", "--help", "--version"):
-            print(dnnl.__version__ if command == "--version" else _USAGE)
+            print(VERSION if command == "--version" else _USAGE)
             return 0
         if command not in _COMMANDS:
             raise expected(f"a command ({', '.join(_COMMANDS)})", command)
         return _COMMANDS[command](rest)
-    except dnnl.Error as error:
+    except Error as error:
         print(f"dnnl: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

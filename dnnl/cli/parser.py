@@ -10,31 +10,31 @@ from typing import Any
 
 import attrs
 
-from dnnl.cli.drivers import DRIVERS
-from dnnl.cli.drivers.problem import Problem
-from dnnl.cli.errors import UsageError, expected, quoted
-from dnnl.cli.syntax import options, settings
-from dnnl.cli.syntax.options import Dims, Option
-from dnnl.cli.syntax.words import Word, words
+from dnnl.cli import settings
+from dnnl.cli.words import Word, words
+from dnnl.testing.case import Case, all_drivers
+from dnnl.testing.errors import UsageError, expected, quoted
+from dnnl.testing.options import ENGINE, IMPL, MODE, SKIP_IMPL, Option
 
+DRIVERS = all_drivers()
 _LASTING: tuple[Option[Any], ...] = (
-    settings.MODE,
-    settings.ENGINE,
+    MODE,
+    ENGINE,
     settings.JOBS,
     settings.START,
     settings.MAX_MS,
     settings.FIX_TIMES,
     *settings.WITHOUT_EFFECT,
 )
-_FILTERS: tuple[Option[Any], ...] = (settings.IMPL, settings.SKIP_IMPL, settings.MATCH)
+_FILTERS: tuple[Option[Any], ...] = (IMPL, SKIP_IMPL, settings.MATCH)
 _DRIVER_FLAGS = ", ".join(f"--{name}" for name in DRIVERS)
 
 
 @attrs.frozen
-class Group:
+class CaseGroup:
     """One problem as it is written: the cross product of the lists then in force."""
 
-    first: Problem  # with the settings, and none of the lists
+    first: Case  # with the settings, and none of the lists
     lists: Mapping[str, tuple[str, ...]]
 
     @property
@@ -42,22 +42,22 @@ class Group:
         """How many problems there are, before `--match`."""
         return math.prod(map(len, self.lists.values()))
 
-    def __iter__(self) -> Iterator[Problem]:
+    def __iter__(self) -> Iterator[Case]:
         pattern = self.first[settings.MATCH]
         for items in itertools.product(*self.lists.values()):
             texts = {**self.first.texts, **dict(zip(self.lists, items, strict=True))}
-            problem = attrs.evolve(self.first, texts=texts)
-            if not pattern.pattern or pattern.search(str(problem)):
-                yield problem
+            case = attrs.evolve(self.first, texts=texts)
+            if not pattern.pattern or pattern.search(str(case)):
+                yield case
 
 
 class Script:
     """The arguments and their batch files, read and checked in full. Iterating gives problems."""
 
     def __init__(self, args: Iterable[str]) -> None:
-        self.groups: list[Group] = []
+        self.groups: list[CaseGroup] = []
         self.unused: list[str] = []  # the command line's options after the last problem
-        self._driver: type[Problem] | None = None
+        self._driver: type[Case] | None = None
         self._settings: dict[str, str] = {}
         self._lists: dict[str, tuple[str, ...]] = {}
         self._lasting_filters: dict[str, str] = {}
@@ -67,7 +67,7 @@ class Script:
             except UsageError as error:
                 raise word.error(error) from None
 
-    def __iter__(self) -> Iterator[Problem]:
+    def __iter__(self) -> Iterator[Case]:
         return itertools.chain.from_iterable(self.groups)
 
     def final(self, option: Option[int]) -> int:
@@ -105,9 +105,9 @@ class Script:
             self._settings[option.name] = self._lasting_filters.get(option.name, "")
 
     def _option(self, name: str, flag: str) -> Option[Any]:
-        own = self._driver.all_options() if self._driver else ()
+        own = self._driver.options.values() if self._driver else ()
         known = {option.name: option for option in (*own, *_LASTING, *_FILTERS)}
-        known |= {f"global-{each.name}": each for each in (settings.IMPL, settings.SKIP_IMPL)}
+        known |= {f"global-{each.name}": each for each in (IMPL, SKIP_IMPL)}
         if name in known:
             return known[name]
         if name == "batch":
@@ -136,12 +136,7 @@ class Script:
     def _add_problem(self, text: str) -> None:
         if self._driver is None:
             raise expected(f"a driver ({_DRIVER_FLAGS}) before the first problem", text)
-        sizes, _, name = text.partition("_n")
-        shapes = _shapes(sizes, self._driver)
-        # A name is printed in a command, so it keeps nothing that a shell would expand.
-        name = re.sub(r"[^\w:.,+*&/=@%-]", "_", name.strip('"'), flags=re.ASCII)
-        first = self._driver(shapes, name, dict(self._settings))
-        self.groups.append(Group(first, self._lists))
+        self.groups.append(CaseGroup(self._driver.parse(text, dict(self._settings)), self._lists))
         self.unused.clear()
 
 
@@ -155,9 +150,7 @@ def runnable_script(command: str, args: Iterable[str]) -> Script:
     return script
 
 
-def _shapes(text: str, driver: type[Problem]) -> tuple[Dims, ...]:
-    names = driver.shape_names
-    if text.count(":") + 1 not in (driver.shape_counts or [len(names)]):
-        raise expected(f"an option, or a problem of the form {':'.join(names)}", text)
-    shapes = options.several(options.dims)(text)
-    return tuple(shape + (1,) * (len(shapes[0]) - len(shape)) for shape in shapes)
+def example() -> str:
+    """The shortest that a driver has, for a command's help."""
+    lines = (f"--{name} {each}" for name, driver in DRIVERS.items() for each in driver.examples)
+    return min((line for line in lines if "," in line), key=len)

@@ -215,6 +215,10 @@ def _working_engine(problem: Op) -> Engine:
     return next((each for each in reversed(engines) if each.kind != "cpu"), engines[0])
 
 
+def descriptor_class(op: type[Op]) -> Callable[..., PrimitiveDesc]:
+    return _CLASSES[op]
+
+
 def descriptor_of(problem: Op, engine: Engine) -> PrimitiveDesc:
     pd = object.__new__(_CLASSES[type(problem)])
     pd._dispatch(

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import dnnl
-from dnnl.cli.drivers.sum import Sum
+from dnnl.cli.benchdnn import run
 from dnnl.cli.main import main
-from tests.cli.test_compare import PROBLEMS
+from dnnl.cli.parser import example
 
 
 def test_statuses_summary_and_exit_code(benchdnn):
@@ -95,32 +95,31 @@ def test_progress_shows_only_on_a_terminal(benchdnn, monkeypatch):
 def test_empty_tensors_run(benchdnn, engine):
     outcome = benchdnn(
         f"--engine={engine} --reduction --alg=mean,max 0x3:1x3 --prelu --dir=BWD_DW 0x3:1x3"
-        " --reorder --dtag=aBx4b 0x3 --sum 3x0"
+        " --reorder --dtag=aBx4b 0x3 --sum 3x0 --lnorm --dir=FWD_D,BWD_DW --flags=C 3x0 0x3"
     )
-    assert outcome.verdicts == ["PASSED" if engine.kind == "gpu" else "EXECUTED"] * 5
+    assert outcome.verdicts == ["PASSED" if engine.kind == "gpu" else "EXECUTED"] * 9
 
 
 def test_the_gpu_passes_and_each_repro_line_runs(benchdnn, gpu):
-    crossing = "--reorder --cross-engine=cpu2gpu,gpu2cpu --attr-post-ops=sum --dtag=axb 2x3x4"
-    outcome = benchdnn(f"--engine=gpu {' '.join(PROBLEMS[::3])} {crossing}")
-    assert outcome.verdicts == ["PASSED"] * 7
+    outcome = benchdnn(f"--engine=gpu {example()}")
+    assert set(outcome.verdicts) == {"PASSED"}
     again = benchdnn(" ".join(outcome.repros))
     assert (again.code, again.repros) == (0, outcome.repros)
 
 
 def test_a_wrong_result_fails_with_its_place(benchdnn, gpu, monkeypatch):
-    def with_wrong_scale(self, pd):
+    def with_wrong_scale(pd):
         srcs = [pd.src_desc(0), pd.src_desc(1)]
         return dnnl.Sum(dnnl.Sum.PrimitiveDesc(gpu, None, [1, 1.5], srcs))
 
-    monkeypatch.setattr(Sum, "primitive", with_wrong_scale)
+    monkeypatch.setattr(run, "primitive_of", with_wrong_scale)
     outcome = benchdnn("--engine=gpu --sum 2x3")
     assert (outcome.code, outcome.verdicts) == (1, ["FAILED (errors:6 total:6)"])
     assert outcome.lines[-3].startswith("[DST][1:2] expected: ")
 
 
 def test_a_crash_fails_one_problem_only(benchdnn, monkeypatch):
-    monkeypatch.setattr(Sum, "primitive", lambda self, pd: 1 / 0)
+    monkeypatch.setattr(dnnl.Sum, "bind", lambda *_: 1 / 0)
     outcome = benchdnn("--engine=cpu --sum 2 --reorder 2")
     assert outcome.verdicts == ["FAILED (ZeroDivisionError: division by zero)", "EXECUTED"]
 

@@ -10,9 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dnnl
-from dnnl.cli.drivers import DRIVERS
-from dnnl.cli.errors import UsageError
-from dnnl.cli.parser import Script
+from dnnl.cli.parser import DRIVERS, Script
+from dnnl.testing.errors import UsageError
 
 
 @pytest.fixture(autouse=True)
@@ -154,7 +153,7 @@ def test_a_repro_line_means_the_same_in_a_shell_and_in_a_file():
     assert listed("--batch=list") == listed(str(problem)) == [str(problem)]
 
 
-_NAMES = sorted({option.name for driver in DRIVERS.values() for option in driver.all_options()})
+_NAMES = sorted({name for driver in DRIVERS.values() for name in driver.options})
 _VALUES = "f32 s8 s4 abx aBx4b any src common per_oc sum add relu clip prelu true inf 1e99 _n"
 _PIECES = st.sampled_from([*"0127x:,+-.\\#*_ \n", *_VALUES.split(), "9" * 19])
 _TEXT = st.lists(_PIECES | st.text(max_size=2), max_size=5).map("".join)
@@ -170,7 +169,7 @@ _WORDS = st.builds("--{}={}".format, st.sampled_from([*_NAMES, "batch", "match",
 )
 @given(st.sampled_from(list(DRIVERS)), st.lists(_WORDS | _TEXT, max_size=2))
 def test_any_text_gives_problems_or_our_own_error(driver, words):
-    shapes = ":".join(["2x3"] * len(DRIVERS[driver].shape_names))
+    shapes = ":".join(["2x3"] * len(DRIVERS[driver].usage.split()[-1].split(":")))
     write("list", " ".join([*words, "\n", shapes]))
     try:
         script = Script([f"--{driver}", "--batch=list"])

@@ -6,12 +6,11 @@ import subprocess
 import sys
 import tracemalloc
 
-import numpy as np
 import pytest
 
 import dnnl
 from dnnl import Arg
-from dnnl.cli.report import ledger
+from dnnl.cli.report import counter
 from tests.onednn import library, oracle
 
 PREFIX = "onednn_verbose,v1,primitive,"
@@ -133,7 +132,7 @@ def test_a_narrow_terminal_leaves_commands_whole(report, monkeypatch):
 
 
 def test_memory_is_flat_when_every_problem_is_new(report, monkeypatch, command, tmp_path):
-    monkeypatch.setattr(ledger, "_MAX_BYTES", 50_000)
+    monkeypatch.setattr(counter, "_MAX_BYTES", 50_000)
     report(LOG)  # for its imports
     path = tmp_path / "long.log"
     lines = (f"{PREFIX}exec,{COPY}{n}x2,{100 if n == 7 else 1}\n" for n in range(10_000))
@@ -176,33 +175,28 @@ def test_a_usage_error(command, arguments, message):
 
 
 def run_onednn():
-    md, ones = oracle.MemoryDesc, np.ones((2, 3))
+    md = oracle.MemoryDesc
     plain, row = md((2, 3), "f32"), md((1, 3), "f32")
     chain = [dnnl.post_ops.Sum(0.5), dnnl.post_ops.Binary("add", dnnl.MemoryDesc((1, 3), "f32"))]
     attr = dnnl.PrimitiveAttr(post_ops=chain)
-    operands = {Arg.SRC: ones, Arg.post_op(1) | Arg.SRC_1: ones[:1]}
-    oracle.reduction("norm_lp_sum", plain, md((1, 3), "f32", "any"), attr=attr).run(operands)
-    oracle.reorder(md((2, 3), "f32", strides=(8, 2)), md((2, 3), "s8", "ba")).run({Arg.SRC: ones})
-    terms = {Arg.MULTIPLE_SRC: ones, Arg.MULTIPLE_SRC + 1: ones}
-    oracle.add(None, [1, 2], [md((2, 3), "s8")] * 2).run(terms)
-    slopes = {Arg.SRC: ones, Arg.WEIGHTS: ones[:1]}
-    oracle.prelu_forward(plain, row, plain).run(slopes)
-    oracle.prelu_backward(plain, row, plain, row, plain).run(slopes | {Arg.DIFF_DST: ones})
-    source, gradient = {Arg.SRC: ones}, {Arg.DIFF_DST: ones}
-    oracle.eltwise_forward("forward_training", "gelu_erf", plain, plain).run(source)
-    oracle.eltwise_backward("elu", plain, plain, plain, 2).run(source | gradient)
-    oracle.binary("mul", plain, row, plain).run(source | {Arg.SRC_1: ones[:1]})
-    oracle.concat(None, 0, [plain, plain]).run(terms)
-    oracle.softmax_backward("log", plain, plain, plain, 1).run(gradient | {Arg.DST: ones})
-    scaled = source | {Arg.SCALE: ones[0]}
-    oracle.norm_forward("forward_inference", plain, plain, 1e-5, 0x22).run(scaled)
-    saved = dict.fromkeys((Arg.MEAN, Arg.VARIANCE), ones[:, 0]) | {Arg.DIFF_SCALE: ones[0]}
-    backward = oracle.norm_backward("backward", plain, plain, plain, 1e-5, 0x2)
-    backward.results(scaled | saved | gradient, [Arg.DIFF_SRC])
     descs = plain, md((3, 2), "f32"), None, md((2, 2), "f32")
-    matmul = oracle.PrimitiveDesc("matmul", library.engine(), *descs, attr=None)
-    for _ in range(3):
-        matmul.run({Arg.SRC: ones, Arg.WEIGHTS: ones.T})
+    for pd in [
+        oracle.reduction("norm_lp_sum", plain, md((1, 3), "f32", "any"), attr=attr),
+        oracle.reorder(md((2, 3), "f32", strides=(8, 2)), md((2, 3), "s8", "ba")),
+        oracle.add(None, [1, 2], [md((2, 3), "s8")] * 2),
+        oracle.prelu_forward(plain, row, plain),
+        oracle.prelu_backward(plain, row, plain, row, plain),
+        oracle.eltwise_forward("forward_training", "gelu_erf", plain, plain),
+        oracle.eltwise_backward("elu", plain, plain, plain, 2),
+        oracle.binary("mul", plain, row, plain),
+        oracle.concat(None, 0, [plain, plain]),
+        oracle.softmax_backward("log", plain, plain, plain, 1),
+        oracle.norm_forward("forward_inference", plain, plain, 1e-5, 0x22),
+        oracle.norm_backward("backward", plain, plain, plain, 1e-5, 0x2),
+        *[oracle.PrimitiveDesc("matmul", library.engine(), *descs, attr=None)] * 3,
+    ]:
+        args = *(each for each in Arg if each <= Arg.MULTIPLE_SRC), Arg.MULTIPLE_SRC + 1
+        pd.results({}, [arg for arg in (*args, Arg.post_op(1) | Arg.SRC_1) if pd.arg_desc(arg)])
 
 
 @pytest.mark.skipif(not os.environ.get("ONEDNN_PREFIX"), reason="needs oneDNN: set ONEDNN_PREFIX")

@@ -20,6 +20,8 @@ USES = {
     "engines.generic": ["primitives"],
     "engines.reference": ["engines.generic"],
     CUDA: ["engines.generic"],
+    "testing": ["engines.reference"],
+    "cli": ["testing", f"{CUDA}.diagnostics"],
 }
 
 

@@ -13,9 +13,8 @@ from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.kernel_plan import KernelPlan
 
 from ..conftest import serving
-from .compare import eltwise, md
-from .paths import PATHS
-from .row_paths import CLUSTER_PATHS
+from .compare import case_of
+from .paths import CLUSTER_PATHS, PATHS
 
 FAMILIES = {
     "map with a tail": "cuda:vector_map",
@@ -54,7 +53,7 @@ def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
 @pytest.mark.parametrize("architecture", [75, 86])
 def test_a_map_asks_for_no_more_blocks_than_a_multiprocessor_holds(architecture):
     with serving(OfflineDevice(TYPICAL_GPUS[architecture])) as engine:
-        source = eltwise("abs", md("64")).describe(engine)._plan.sources()[0]
+        source = case_of("--eltwise --alg=abs 64").describe(engine)._plan.sources()[0]
     assert "warning" not in compiler.compile_source(source, architecture)[1]
 
 

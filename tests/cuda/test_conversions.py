@@ -8,8 +8,6 @@ import dnnl
 from dnnl import Arg, MemoryDesc
 from dnnl.core.data_type import INTEGERS, NUMPY_TYPES
 
-from .compare import TYPES
-
 
 def every_value(dtype):
     return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
@@ -43,8 +41,8 @@ def converted(engine, values, data_type):
     return dst.numpy()
 
 
-@pytest.mark.parametrize("dst_type", TYPES)
-@pytest.mark.parametrize("src_type", TYPES)
+@pytest.mark.parametrize("dst_type", dnnl.DataType)
+@pytest.mark.parametrize("src_type", dnnl.DataType)
 def test_the_bits_match_the_reference(gpu, cpu, src_type, dst_type):
     with np.errstate(all="ignore"):
         values = hard_values(src_type)

@@ -7,7 +7,7 @@ from dnnl import Algorithm, Arg
 from dnnl.post_ops import Eltwise
 from tests.primitives.calls import eltwise, eltwise_backward
 
-from . import compare
+from .compare import check
 
 SMOOTH = ["tanh", "elu", "soft_relu", "logistic", "swish", "mish", "gelu_erf", "gelu_tanh"]
 
@@ -29,7 +29,5 @@ def test_a_function_is_good_to_eight_roundings_of_its_input_and_result(gpu, cpu,
 @pytest.mark.parametrize("algorithm", [each for each in Algorithm if each.startswith("eltwise")])
 def test_every_gradient_matches_the_reference(gpu, algorithm):
     data = np.array([*np.arange(-12, 13) / 4, -0.0, -30, 30, -np.inf, np.inf, np.nan])
-    values = dict.fromkeys((Arg.SRC, Arg.DST), lambda random, desc: data)
-    desc = compare.md(str(len(data)))
-    case = compare.eltwise_backward(algorithm, desc, alpha=0.5, beta=2, values=values)
-    compare.check(gpu, case, only="plain_map")  # the quickest to compile
+    line = f"--eltwise --dir=BWD_D --alg={algorithm} --alpha=0.5 --beta=2 --impl=plain {data.size}"
+    check(gpu, line, {Arg.DST if "use_dst" in algorithm else Arg.SRC: data})

@@ -1,105 +1,103 @@
-"""Reorder, sum and PReLU forward against the reference engine."""
+"""Reorder, sum, PReLU forward and the elementwise functions against the reference engine."""
 
 import numpy as np
 import pytest
 
-import dnnl
-from dnnl import Arg, MemoryDesc, post_ops
+from dnnl import Arg, DataType
+from dnnl.testing.options import algorithms
+from dnnl.testing.values import Values
 
-from .compare import TYPES, check, prelu_forward, reorder, total
-from .paths import md
+from .compare import broadcasts, cases, check
 
-TAGS = ["nchw", "nhwc", "chwn", "nChw8c", "nChw16c", "ABcd4b16a4b", "Acdb24a"]
-
-
-@pytest.mark.parametrize("dst_tag", TAGS)
-@pytest.mark.parametrize("src_tag", ["nchw", "nChw8c", "ABcd4b16a4b"])
-def test_reorder_between_layouts(gpu, src_tag, dst_tag):
-    check(gpu, reorder(md("18x35x3x5", "f16", src_tag), md("18x35x3x5", "f32", dst_tag)))
+SCALES = "--scales=-1.25:-0.25:0.75"
+SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, 1.5, 2.5, -2.5, 1e-30, 30, -30, 200, -200]
+MIXED_TYPES = [":".join(([*DataType] * 2)[i + 1 : i + 4]) for i in range(len(DataType))]
 
 
-@pytest.mark.parametrize("mask", [0, 2, 5, 7])
-@pytest.mark.parametrize("dst_tag", ["abc", "acb"])
-def test_reorder_with_scales_zero_points_and_sum(gpu, mask, dst_tag):
-    masks = {Arg.SRC: mask, Arg.DST: 7 - mask}
-    attr = {"scales_masks": masks, "zero_points_masks": masks, "post_ops": [post_ops.Sum(0.5, 3)]}
-    check(gpu, reorder(md("5x24x13", "u8"), md("5x24x13", "s8", dst_tag), **attr))
-
-
-def test_reorder_of_twelve_dims(gpu):
-    dims = (2, 3, 1, 2, 2, 3, 2, 2, 1, 3, 2, 2)
-    check(gpu, reorder(MemoryDesc(dims, "s8"), MemoryDesc(dims, "bf16", "ljhfdbacegik")))
-
-
-@pytest.mark.parametrize("strides", [(0, 1), (1, 0), (0, 0), (1, 1), (-2, -200)])
-def test_reorder_from_broadcast_overlapping_and_reversed_sources(gpu, strides):
-    check(gpu, reorder(md("70x45", strides=strides), md("70x45")))
-
-
-def test_zero_points_stay_exact_beyond_f32(gpu):
-    values = {Arg.SRC: lambda random, desc: random.integers(2**60, 2**61, desc.dims)}
-    masks = {Arg.SRC: 1, Arg.DST: 0}
-    check(gpu, reorder(md("99", "s64"), md("99", "s64"), values=values, zero_points_masks=masks))
-
-
-@pytest.mark.parametrize("dst_type", TYPES)
-def test_sum_of_mixed_types(gpu, dst_type):
-    first = TYPES.index(dst_type)
-    srcs = [md("3x211", each) for each in (TYPES * 2)[first + 1 : first + 4]]
-    check(gpu, total(srcs, md("3x211", dst_type)), only="vector_map")
-
-
-@pytest.mark.parametrize("count", [1, 8, 9, 16, 65])
-@pytest.mark.parametrize("mixed", [False, True])
-def test_sum_of_many_inputs_in_place(gpu, count, mixed):
-    srcs = [md("19x40", tag="ba" if mixed and i % 3 == 1 else "ab") for i in range(count)]
-    for index in {0, (count - 1) // 3 * 3}:
-        check(gpu, total(srcs, srcs[0]), aliases={Arg.DST: Arg.MULTIPLE_SRC + index})
-
-
-@pytest.mark.parametrize(("count", "impl"), [(512, "cuda:single_pass"), (513, "ref:sum_many")])
-def test_the_chain_takes_over_where_the_parameters_end(gpu, count, impl):
-    assert check(gpu, total([md("21", "f64")] * count, None))[0].impl_info_str().startswith(impl)
-
-
-def test_unscaled_integers_add_exactly(gpu):
-    case = total([md("301", "s64")] * 11, None, [1.0] * 11)
-    for arg in range(Arg.MULTIPLE_SRC, Arg.MULTIPLE_SRC + 11):
-        case.values[arg] = lambda random, desc: random.integers(-(2**59), 2**59, desc.dims)
+@pytest.mark.parametrize(
+    "case",
+    list(
+        cases(
+            "--reorder --sdt=f16 --stag=ABcd4b16a4b,nChw8c,nchw"
+            " --dtag=nchw,nhwc,chwn,nChw8c,nChw16c,ABcd4b16a4b,Acdb24a 18x35x3x5",
+            "--reorder --sdt=u8 --ddt=s8 --dtag=abc,acb --attr-post-ops=sum:0.5:3"
+            " --attr-scales=src:0+dst:7,src:5+dst:2 --attr-zero-points=src:2+dst:5,src:7+dst:0"
+            " 5x24x13",
+            "--reorder --sdt=s8 --ddt=bf16 --dtag=ljhfdbacegik 2x3x1x2x2x3x2x2x1x3x2x2",
+            "--reorder --strides=0x1:,1x0:,0x0:,1x1:,-2x-200: 70x45",
+            *(
+                f"--sum --sdt={srcs} --ddt={dst} --dtag=ab {SCALES} --impl=vector_map 3x211"
+                for srcs, dst in zip(MIXED_TYPES, DataType, strict=True)
+            ),
+            f"--prelu --sdt=bf16:f32 --stag=abc:abc,aBc8b:abc {broadcasts(3, 20, 36)}",
+        )
+    ),
+)
+def test_layouts_types_and_attributes(gpu, case):
     check(gpu, case)
 
 
-def test_inputs_that_are_each_aligned_differently(gpu):
+def test_zero_points_stay_exact_beyond_f32(gpu):
+    large = np.random.default_rng(0).integers(2**60, 2**61, 99)
+    check(gpu, "--reorder --sdt=s64 --ddt=s64 --attr-zero-points=src:1+dst:0 99", {Arg.SRC: large})
+
+
+@pytest.mark.parametrize(
+    "case", list(cases("--sum --sdt=f32 --inputs=1,8,9,16,65 --stag=ab --scales=0.75 19x40"))
+)
+def test_sum_of_many_inputs_in_place(gpu, case):
+    count = case["inputs"]
+    for layouts in ("ab", "ab:ba:ab")[: 1 + (count > 8)]:
+        line = str(case).replace("--stag=ab", f"--stag={layouts}")
+        for index in {0, (count - 1) // 3 * 3}:
+            check(gpu, line, in_place={Arg.DST: Arg.MULTIPLE_SRC + index})
+
+
+@pytest.mark.parametrize(("count", "impl"), [(512, "cuda:single_pass"), (513, "ref:sum_many")])
+def test_the_sum_chain_takes_over_where_the_parameters_end(gpu, count, impl):
+    first, *_ = check(gpu, f"--sum --sdt=f64 --inputs={count} {SCALES} 21")
+    assert first.impl_info_str().startswith(impl)
+
+
+def test_an_unscaled_sum_of_integers_is_exact(gpu):
+    large = Values(lambda random, count: random.uniform(-(2**59), 2**59, count))
+    data = dict.fromkeys(range(Arg.MULTIPLE_SRC, Arg.MULTIPLE_SRC + 11), large)
+    check(gpu, "--sum --sdt=s64 --inputs=11 --scales=1 301", data)
+
+
+def test_a_sum_of_inputs_that_are_each_aligned_differently(gpu):
     shifts = {Arg.MULTIPLE_SRC + i: i for i in range(10)} | {Arg.DST: 3}
-    check(gpu, total([md("1001", "bf16")] * 10, None), shifts)
+    check(gpu, f"--sum --sdt=bf16 --inputs=10 {SCALES} 1001", shifts=shifts)
 
 
-@pytest.mark.parametrize("mask", range(8))
-@pytest.mark.parametrize("tag", ["abc", "aBc8b"])
-def test_prelu_with_every_broadcast(gpu, mask, tag):
-    src = md("3x20x36", "bf16", tag)
-    dims = [extent if mask >> dim & 1 else 1 for dim, extent in enumerate(src.dims)]
-    check(gpu, prelu_forward(src, MemoryDesc(dims, "f32"), src))
-
-
-@pytest.mark.parametrize("data_type", TYPES)
+@pytest.mark.parametrize("data_type", DataType)
 def test_prelu_in_place_in_every_type(gpu, data_type):
-    src = md("3x17x11", data_type, "acb")
-    case = prelu_forward(src, md("1x17x1", "f16"), src)
-    check(gpu, case, aliases={Arg.DST: Arg.SRC}, only="vector_map")
+    line = f"--prelu --sdt={data_type}:f16 --stag=acb:abc --impl=vector_map 3x17x11:1x17x1"
+    check(gpu, line, in_place={Arg.DST: Arg.SRC})
+
+
+@pytest.mark.parametrize("data_type", ["f32", "f64"])
+@pytest.mark.parametrize("name", [it for it in algorithms("eltwise") if not it.endswith("_dst")])
+def test_every_eltwise_function_on_special_values(gpu, name, data_type):
+    x = np.array([*SPECIAL, *np.arange(-24, 25) / 8])
+    for alpha, beta in ((0.25, 1.5), (0 if name == "relu" else 1.25, 2)):
+        function = f"--alg={name} --alpha={alpha} --beta={beta}"
+        check(gpu, f"--eltwise --dt={data_type} {function} --impl=plain {x.size}", {Arg.SRC: x})
+
+
+@pytest.mark.parametrize("name", [it for it in algorithms("binary") if it != "select"])
+def test_every_binary_post_op_on_special_values(gpu, name):
+    x = np.array([*SPECIAL, 1, 3])
+    line = f"--reduction --alg=max --attr-post-ops={name}:bf16:2 --impl=plain 16x16:16x16"
+    check(gpu, line, {Arg.SRC: x[:, None], Arg.post_op(0) | Arg.SRC_1: x})
 
 
 def test_empty_tensors_launch_nothing(gpu):
-    empty = md("4x0x3")
-    for case in (reorder(empty, md("4x0x3", "s8", "aBc8b")), total([empty] * 20, None)):
-        assert all("threads" not in pd.explain() for pd in check(gpu, case))
-    (pd,) = check(gpu, prelu_forward(empty, md("4x1x3"), empty))
+    for line in ("--reorder --ddt=s8 --dtag=aBc8b 4x0x3", "--sum --inputs=20 4x0x3"):
+        assert all("threads" not in pd.explain() for pd in check(gpu, line))
+    (pd,) = check(gpu, "--prelu 4x0x3:4x1x3")
     assert "nothing to write" in pd.explain()
 
 
-def test_subnormals_survive_arithmetic(gpu):
-    src, dst = dnnl.Memory(md("1"), gpu), dnnl.Memory(md("1"), gpu)
-    src.copy_from(np.array([1e-40], np.float32))
-    primitive = dnnl.Sum(dnnl.Sum.PrimitiveDesc(gpu, None, [2.0], [src.desc]))
-    primitive.execute(dnnl.Stream(gpu), {Arg.MULTIPLE_SRC: src, Arg.DST: dst})
-    assert dst.numpy()[0] == 2 * np.float32(1e-40) != 0
+def test_subnormals_survive_a_sum(gpu):
+    check(gpu, "--sum --sdt=f32 --scales=2 1", {Arg.MULTIPLE_SRC: np.array(1e-40)})

@@ -3,12 +3,12 @@
 import pytest
 
 from .compare import check
-from .paths import PATHS
-from .row_paths import CLUSTER_PATHS
+from .paths import CLUSTER_PATHS, PATHS
 
-EVERY_PATH = [pytest.param(path, id=name) for name, path in PATHS.items()]
-EVERY_PATH += [
-    pytest.param(path, id=name, marks=pytest.mark.clusters) for name, path in CLUSTER_PATHS.items()
+EVERY_PATH = [
+    pytest.param(path, id=f"{path[0].driver}: {name}", marks=marks)
+    for paths, marks in ((PATHS, ()), (CLUSTER_PATHS, pytest.mark.clusters))
+    for name, path in paths.items()
 ]
 
 
@@ -19,10 +19,16 @@ def test_the_case_reaches_its_path(small_gpu, path):
     assert any(all(word in line for word in words) for line in lines), "\n".join(lines)
 
 
-@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("shift", [0, pytest.param(1, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("path", EVERY_PATH)
 def test_every_implementation_matches_the_reference(small_gpu, path, shift):
-    check(small_gpu, path[0], shift)
+    check(small_gpu, path[0], shifts=shift)
+
+
+@pytest.mark.parametrize("path", EVERY_PATH)
+def test_the_path_matches_the_reference_off_alignment(small_gpu, path):
+    case, verdict, *_ = path
+    check(small_gpu, f"--impl={verdict.partition(': ')[0]} {case}", shifts=1)
 
 
 def test_the_atomic_implementation_is_reached_split(small_gpu):

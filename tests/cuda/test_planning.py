@@ -14,8 +14,7 @@ from dnnl.engines.cuda.tuning import DeviceProperties
 
 from ..conftest import serving
 from ..host_device import HostDevice
-from . import compare
-from .paths import md, summing
+from .compare import case_of
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 
@@ -52,17 +51,17 @@ def test_an_indexer_gives_the_strided_offset(axes):
 
 
 @pytest.mark.parametrize(
-    "make",
+    "line",
     [
-        lambda n: summing(f"{n}x64", f"{n}x1"),
-        lambda n: summing(f"{n}x64x7x7", "1x64x1x1", "bf16", "nhwc"),
-        lambda n: compare.prelu_backward(md(f"{n}x64x56x56"), md("1x64x1x1")),
-        lambda n: compare.reorder(md(f"{n}x64x7x7"), md(f"{n}x64x7x7", tag="nhwc")),
-        lambda n: compare.total([md(f"{n}x33", "f16")] * 3, None),
+        "--reduction {n}x64:{n}x1",
+        "--reduction --sdt=bf16 --stag=nhwc {n}x64x7x7:1x64x1x1",
+        "--prelu --dir=BWD_DW {n}x64x56x56:1x64x1x1",
+        "--reorder --dtag=nhwc {n}x64x7x7",
+        "--sum --sdt=f16 --inputs=3 {n}x33",
     ],
 )
-def test_a_thousand_batch_sizes_need_few_kernels(h100, make):
-    plans = (make(batch).describe(h100)._plan for batch in range(1, 1001))
+def test_a_thousand_batch_sizes_need_few_kernels(h100, line):
+    plans = (case_of(line.format(n=batch)).describe(h100)._plan for batch in range(1, 1001))
     assert len({source for plan in plans for source in plan.sources()}) <= 12
 
 
@@ -76,19 +75,22 @@ def test_a_thousand_batch_sizes_need_few_kernels(h100, make):
     ],
 )
 def test_a_split_needs_little_scratch(h100, src, dst):
-    assert 0 < summing(src, dst, "bf16").describe(h100)._plan.scratch_size <= 4 << 20
+    assert (
+        0
+        < case_of(f"--reduction --sdt=bf16 {src}:{dst}").describe(h100)._plan.scratch_size
+        <= 4 << 20
+    )
 
 
 @pytest.mark.parametrize(("length", "bits"), [(2**31 - 2**21, 32), (2**31, 64)])
 def test_indices_are_64_bit_only_when_they_must_be(h100, length, bits):
-    case = compare.reorder(md(str(length), "u8"), md(str(length), "s8"))
+    case = case_of(f"--reorder --sdt=u8 --ddt=s8 {length}")
     assert f"{bits}-bit" in case.describe(h100)._plan.describe()
 
 
 def test_a_problem_beyond_any_grid_is_refused_at_once(h100):
-    huge = md(str(2**60), "u8")
     with pytest.raises(dnnl.UnimplementedError, match="more blocks than a grid has"):
-        compare.reorder(huge, huge).describe(h100)
+        case_of(f"--reorder --sdt=u8 --ddt=u8 {2**60}").describe(h100)
 
 
 @pytest.mark.parametrize("length", [16, 4096, 8192, 16384])

@@ -6,25 +6,24 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl import Arg, post_ops
+from dnnl import Arg, MemoryDesc, post_ops
 
 from ..conftest import new_device, serving
-from .paths import md
 
 LAYOUTS = {
-    "plain": md("6x10"),
-    "transposed": md("6x10", "f16", "ba"),
-    "padded": md("6x10", "s8", "aB8b"),
-    "gapped": md("9x12").submemory_desc((6, 10), (2, 1)),
-    "offset": md("9x10").submemory_desc((6, 10), (2, 0)),
-    "flipped": md("6x10", strides=(-10, 1)),
+    "plain": MemoryDesc((6, 10), "f32"),
+    "transposed": MemoryDesc((6, 10), "f16", "ba"),
+    "padded": MemoryDesc((6, 10), "s8", "aB8b"),
+    "gapped": MemoryDesc((9, 12), "f32").submemory_desc((6, 10), (2, 1)),
+    "offset": MemoryDesc((9, 10), "f32").submemory_desc((6, 10), (2, 0)),
+    "flipped": MemoryDesc((6, 10), "f32", strides=(-10, 1)),
 }
 ROUTES = list(itertools.permutations(["cpu", "gpu", "other"], 2))
 VALUES = np.arange(60).reshape(6, 10) - 30
 
 
 def on_a_buffer(desc, engine):
-    buffer = dnnl.Memory(dnnl.MemoryDesc((desc.size,), "u8"), engine)
+    buffer = dnnl.Memory(MemoryDesc((desc.size,), "u8"), engine)
     buffer.copy_from(np.full(desc.size, 0x55, np.uint8))
     return dnnl.Memory(desc, engine, buffer), buffer
 
@@ -58,7 +57,7 @@ def test_reorder_between_engines(cpu, layout, source, target):
         for src_engine, dst_engine in ((cpu, cpu), (engines[source], engines[target])):
             src, _ = on_a_buffer(LAYOUTS["gapped"], src_engine)
             dst, dst_bytes = on_a_buffer(LAYOUTS[layout], dst_engine)
-            scales = dnnl.Memory(md("10"), src_engine)
+            scales = dnnl.Memory(MemoryDesc((10,), "f32"), src_engine)
             for memory, values in ((src, VALUES), (dst, VALUES[::-1]), (scales, VALUES[3] % 3)):
                 memory.copy_from(values)
             pd = dnnl.Reorder.PrimitiveDesc(src_engine, src.desc, dst_engine, dst.desc, attr=attr)

@@ -25,6 +25,7 @@ SECTIONS = [
     "network",
     "main",
 ]
+_UNCHECKED = "first", "host", "batches"  # they time no kernel
 
 
 def main() -> None:
@@ -57,7 +58,7 @@ def _run(options: argparse.Namespace) -> report.Results:
     except (dnnl.DeviceError, ImportError) as error:
         sys.exit(f"the benchmark needs a GPU, CuPy, PyTorch and Matplotlib: {error}")
 
-    from tools.benchmark import clocks, sections, workload
+    from tools.benchmark import clocks, measure, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
 
     suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
@@ -90,9 +91,20 @@ def _run(options: argparse.Namespace) -> report.Results:
         start = time.perf_counter()
         for row in rows[name]():  # saved at once, since a run is long
             results.setdefault(name, []).append(row)
-            (options.out / "results.json").write_text(json.dumps(results, indent=1), "utf-8")
+            _save(results, options.out)
+        timed = results.get(name, []) if name not in _UNCHECKED else []
+        lines = [row["problem"] for row in timed if "failure" not in row]
+        wrong = measure.wrong_results(lines, shift=int(name == "misaligned"))
+        for index, line in enumerate(row["problem"] for row in timed):
+            if line in wrong:
+                timed[index] = {"problem": line, "failure": wrong[line]}
+        _save(results, options.out)
         print(f"{name}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return results
+
+
+def _save(results: report.Results, folder: Path) -> None:
+    (folder / "results.json").write_text(json.dumps(results, indent=1), "utf-8")
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ from typing import Any
 import attrs
 
 import dnnl
-from dnnl.cli.drivers.problem import Problem
+from dnnl.testing.case import Case
 
 
-def batch_sizes(problems: Sequence[Problem]) -> Iterator[dict[str, Any]]:
+def batch_sizes(problems: Sequence[Case]) -> Iterator[dict[str, Any]]:
     batched = [each for each in problems if len(each.shapes[0]) > 1]
     # CUDA does not survive a fork.
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
@@ -19,7 +19,7 @@ def batch_sizes(problems: Sequence[Problem]) -> Iterator[dict[str, Any]]:
             yield {"problem": str(problem), "kernels": kernels}
 
 
-def _kernels(problem: Problem) -> int:
+def _kernels(problem: Case) -> int:
     engine, sources = dnnl.Engine("gpu"), set()
     for batch in range(1, 1001):
         shapes = tuple((batch if shape[0] > 1 else 1, *shape[1:]) for shape in problem.shapes)

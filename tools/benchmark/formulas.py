@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 
-from dnnl import Arg, post_ops
+from dnnl import Arg
 from dnnl.primitives.prelu import PreluBackwardOp, PreluForwardOp
 from dnnl.primitives.reduction import ReductionOp
 from dnnl.primitives.sum import SumOp
-from tools.benchmark import functions
 from tools.benchmark.workload import Workload, torch_type
 
 DRIVERS = ("prelu", "reduction", "reorder", "sum")
@@ -20,7 +19,7 @@ Function = Callable[..., Sequence[Any]]
 
 
 def reduced_axes(workload: Workload) -> tuple[int, ...]:
-    dims, kept = workload.problem.shapes
+    dims, kept = workload.case.shapes
     return tuple(axis for axis, (n, k) in enumerate(zip(dims, kept, strict=True)) if n != k)
 
 
@@ -38,12 +37,10 @@ def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Function:
-    """The definition, computed in `wide`: what torch.compile gets, and in f64 the right answer."""
-    problem = workload.pd._problem
-    types = [
-        torch_type(workload.descs[arg]) if rounded else wide for arg in workload.problem.outputs
-    ]
+def formula(workload: Workload, wide: torch.dtype) -> Function:
+    """The definition, computed in `wide`: what torch.compile gets."""
+    problem = workload.problem
+    types = [torch_type(problem.tensors[arg]) for arg in problem.outputs]
     if isinstance(problem, PreluForwardOp):
         return lambda x, w: [torch.where(x > 0, x.to(wide), x.to(wide) * w).to(types[0])]
     if isinstance(problem, PreluBackwardOp):
@@ -56,16 +53,9 @@ def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Func
         return lambda *xs: [sum(x.to(wide) * scales[i] for i, x in enumerate(xs)).to(types[0])]
     if isinstance(problem, ReductionOp):
         reduce = torch_reduction(workload)
-        exact = rounded and not types[0].is_floating_point
-        steps = [post_op_step(each) for each in problem.attr.post_ops]
-
-        def reduction(x: torch.Tensor, *operands: torch.Tensor) -> list[torch.Tensor]:
-            x = reduce(x, dtype=types[0]) if exact else reduce(x.to(wide))
-            for step in steps:
-                x = step(x, *operands)
-            return [x.to(types[0])]
-
-        return reduction
+        if types[0].is_floating_point:
+            return lambda x: [reduce(x.to(wide)).to(types[0])]
+        return lambda x: [reduce(x, dtype=types[0])]
     shape, order = reorder_view(workload)
     back = inverse(order)
     copy = {"memory_format": torch.contiguous_format, "copy": True}
@@ -73,18 +63,10 @@ def formula(workload: Workload, wide: torch.dtype, rounded: bool = True) -> Func
 
 
 def torch_reduction(workload: Workload) -> Callable[..., torch.Tensor]:
-    problem, axes = workload.pd._problem, reduced_axes(workload)
+    problem, axes = workload.problem, reduced_axes(workload)
     name = problem.algorithm.removeprefix("reduction_")
     if name == "norm_lp_sum":
         return partial(torch.linalg.vector_norm, ord=problem.p, dim=axes, keepdim=True)
     function = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin}[name]
     # To PyTorch, no axes means all of them.
     return partial(function, dim=axes, keepdim=True) if axes else torch.clone
-
-
-def post_op_step(post_op: Any) -> Callable[..., torch.Tensor]:
-    """Eltwise and binary ones, with at most one binary operand in a chain."""
-    if isinstance(post_op, post_ops.Binary):
-        return functions.binary(post_op.algorithm)
-    function = functions.eltwise(post_op)
-    return lambda x, *_: function(x)

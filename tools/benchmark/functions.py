@@ -39,16 +39,3 @@ def binary(algorithm: Algorithm) -> Function:
     if name == "select":
         return lambda x, y, condition: torch.where(condition != 0, x, y)
     return getattr(torch, {"max": "maximum", "min": "minimum"}.get(name, name))
-
-
-def slope_from_dst(function: Eltwise, y: torch.Tensor) -> torch.Tensor:
-    slopes: dict[str, Function] = {
-        "tanh": lambda: 1 - y * y,
-        "logistic": lambda: y * (1 - y),
-        "exp": lambda: y,
-        "sqrt": lambda: 0.5 / y,
-        "elu": lambda: torch.where(y > 0, 1, y + function.alpha),
-        "relu": lambda: torch.where(y > 0, 1, function.alpha),
-        "clip_v2": lambda: (function.alpha < y) & (y < function.beta),
-    }
-    return slopes[forward_function(function.algorithm)]()

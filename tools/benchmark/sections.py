@@ -10,9 +10,10 @@ import cupy
 import torch
 
 import dnnl
-from dnnl.cli.drivers.problem import Problem
+from dnnl.runtime.primitive import primitive_of
+from dnnl.testing.case import Case
 from tools.benchmark.clocks import graph_time, host_time
-from tools.benchmark.measure import check_dnnl, failure_text, time_dnnl, time_peer
+from tools.benchmark.measure import failure_text, time_dnnl, time_peer
 from tools.benchmark.peers.pytorch import eager
 from tools.benchmark.workload import Workload, parse
 
@@ -29,7 +30,7 @@ _SMALL = (
 )
 
 
-def _with(problem: Problem, **options: str) -> Problem:
+def _with(problem: Case, **options: str) -> Case:
     return attrs.evolve(problem, texts={**problem.texts, **options})
 
 
@@ -38,7 +39,7 @@ def _row(workload: Workload) -> Row:
     before = pool.used_bytes()
     calls = workload.calls()
     return {
-        "problem": str(workload.problem),
+        "problem": str(workload.case),
         "impl": workload.pd.impl_info_str(),
         "bytes": workload.bytes_moved,
         "extra_bytes": (pool.used_bytes() - before) // len(calls),
@@ -46,7 +47,7 @@ def _row(workload: Workload) -> Row:
     }
 
 
-def _each(measure: Callable[[Problem], Row | None], problems: Iterable[Problem]) -> Iterator[Row]:
+def _each(measure: Callable[[Case], Row | None], problems: Iterable[Case]) -> Iterator[Row]:
     for problem in problems:
         try:
             if torch.cuda.memory_reserved() > _MOST_CACHED:
@@ -58,26 +59,26 @@ def _each(measure: Callable[[Problem], Row | None], problems: Iterable[Problem])
             yield row
 
 
-def first_results(problems: Sequence[Problem]) -> Iterator[Row]:
+def first_results(problems: Sequence[Case]) -> Iterator[Row]:
     """From the request to the result, for each problem that needs a kernel not yet compiled."""
     return _each(_first_result, problems)
 
 
-def _first_result(problem: Problem) -> Row | None:
+def _first_result(problem: Case) -> Row | None:
     workload = Workload(problem, sets=1)
     memories, compilations = workload.memories(0), dnnl.cache_info().compilations
     dnnl.set_primitive_cache_capacity(0)  # forgets the workload's dispatch
     dnnl.set_primitive_cache_capacity(1024)
     torch.cuda.synchronize()
     start, stream = time.perf_counter(), dnnl.Stream(workload.engine)
-    problem.primitive(problem.primitive_desc(workload.engine)).execute(stream, memories)
+    primitive_of(problem.primitive_desc(workload.engine)).execute(stream, memories)
     stream.wait()
     row = {"problem": str(problem), "dnnl": time.perf_counter() - start}
     return row if dnnl.cache_info().compilations > compilations else None
 
 
-def against_peers(problems: Sequence[Problem], names: Sequence[str]) -> Iterator[Row]:
-    def measure(problem: Problem) -> Row:
+def against_peers(problems: Sequence[Case], names: Sequence[str]) -> Iterator[Row]:
+    def measure(problem: Case) -> Row:
         workload = Workload(problem)
         row = _row(workload)
         for name in names:
@@ -89,7 +90,7 @@ def against_peers(problems: Sequence[Problem], names: Sequence[str]) -> Iterator
     return _each(measure, problems)
 
 
-def alone(problems: Sequence[Problem], shift: int = 0) -> Iterator[Row]:
+def alone(problems: Sequence[Case], shift: int = 0) -> Iterator[Row]:
     return _each(lambda problem: _row(Workload(problem, shift=shift)), problems)
 
 
@@ -106,16 +107,16 @@ def aspect_ratios() -> Iterator[Row]:
     )
 
 
-def _beside(problem: Problem, **options: str) -> Row:
+def _beside(problem: Case, **options: str) -> Row:
     return _row(Workload(_with(problem, **options))) | {"default": time_dnnl(Workload(problem))}
 
 
-def with_post_ops(problems: Sequence[Problem]) -> Iterator[Row]:
+def with_post_ops(problems: Sequence[Case]) -> Iterator[Row]:
     reductions = (each for each in problems if each.driver == "reduction")
     return _each(partial(_beside, **{"attr-post-ops": _POST_OPS}), reductions)
 
 
-def with_atomics(problems: Sequence[Problem]) -> Iterator[Row]:
+def with_atomics(problems: Sequence[Case]) -> Iterator[Row]:
     """The problems that are split across blocks, where the two merges differ."""
     engine = dnnl.Engine("gpu")
     split = (each for each in problems if "splits" in each.describe(engine)._plan.describe())
@@ -127,13 +128,12 @@ def small_tensors() -> Iterator[Row]:
     return _each(_in_graph, parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL))
 
 
-def _in_graph(problem: Problem) -> Row:
+def _in_graph(problem: Case) -> Row:
     workload, stream = Workload(problem, sets=1), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         peer = partial(eager(workload).function, *workload.tensors(0, workload.inputs))
         row = {"dnnl": graph_time(workload.calls()[0]), "PyTorch": graph_time(peer)}
-        check_dnnl(workload)
     return {"problem": str(problem), **row}
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from dnnl.cli.benchdnn.run import PERF_TEMPLATE, Result
-from dnnl.cli.drivers.problem import Problem
 from dnnl.cli.terminal import Meter
+from dnnl.testing.case import Case
 
 _COLUMNS = "tests passed skipped mistrusted unimplemented invalid_arguments failed listed"
 # As in benchdnn, some statuses count in another's column.
@@ -23,7 +23,7 @@ class Report:
     def has_failures(self) -> bool:
         return self._counts["failed"] > 0
 
-    def add(self, problem: Problem, result: Result) -> None:
+    def add(self, case: Case, result: Result) -> None:
         number = self._first_number + self._counts["tests"]
         self._counts.update(["tests", result.status.lower()])
         if result.status in _ALSO_COUNTS_AS:
@@ -33,7 +33,7 @@ class Report:
             self._skips[reason] += 1
         outcome = f"{result.status} ({reason})" if reason else result.status
         lines = [*result.details]
-        lines.append(f"{number}:{outcome} ({result.milliseconds:.0f} ms) __REPRO: {problem}")
+        lines.append(f"{number}:{outcome} ({result.milliseconds:.0f} ms) __REPRO: {case}")
         if result.perf:
             lines += [f"Output template: {PERF_TEMPLATE}"] * (not self._has_template)
             lines.append(result.perf)

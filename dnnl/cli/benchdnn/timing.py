@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 
-import dnnl
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.stream import Stream
 
 _CALLS_IN_GRAPH = 10
 
 
-def host_times(call: Callable[[], None], stream: dnnl.Stream) -> Iterator[float]:
+def host_times(call: Callable[[], None], stream: Stream) -> Iterator[float]:
     while True:
         start = time.perf_counter()
         call()
@@ -16,7 +17,7 @@ def host_times(call: Callable[[], None], stream: dnnl.Stream) -> Iterator[float]
         yield time.perf_counter() - start
 
 
-def device_times(call: Callable[[], None], engine: dnnl.Engine) -> Iterator[float]:
+def device_times(call: Callable[[], None], engine: Engine) -> Iterator[float]:
     """Replays a CUDA graph, which hides the host's time. `call` must use the current stream."""
     from cupy import cuda
 

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Sequence
 
-from dnnl.cli.errors import UsageError, expected, quoted
 from dnnl.cli.report import log
 from dnnl.cli.report.sections import print_report
 from dnnl.cli.report.totals import Totals
-from dnnl.cli.syntax import options
+from dnnl.testing import options
+from dnnl.testing.errors import UsageError, expected, quoted
 
 _DEFAULT_TOP = 10
 _USAGE = f"""\

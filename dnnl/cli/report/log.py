@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from dnnl.cli.errors import UsageError, quoted
 from dnnl.cli.terminal import Meter
+from dnnl.testing.errors import UsageError, quoted
 
 MARKER = "onednn_verbose,"
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from dnnl.cli.report.fields import Fields
-from dnnl.cli.report.ledger import Entry, Ledger
+from dnnl.cli.report.counter import BoundedCounter, Entry
 from dnnl.cli.report.repro import Repro, repro
 from dnnl.cli.report.totals import Totals
 from dnnl.cli.terminal import print_table
+from dnnl.testing.logged import LoggedProblem
 
 
 def print_report(totals: Totals, top: int) -> None:
@@ -38,35 +38,35 @@ def _time_by_primitive(totals: Totals) -> None:
 def _slowest(totals: Totals, top: int) -> None:
     rows, problems = [], []
     for rank, entry in enumerate(totals.problems.ranked()[:top], 1):
-        fields = Fields(*entry.key.split(","))
-        line, mean = repro(fields), entry.milliseconds / entry.count
+        logged = LoggedProblem(*entry.key.split(","))
+        line, mean = repro(logged), entry.milliseconds / entry.count
         rate = _number(line.bytes_moved / mean / 1e6) if line.bytes_moved and mean else "-"
         times = f"{entry.count:,}", _number(entry.milliseconds), _number(mean), rate
-        rows.append((str(rank), fields.primitive, fields.implementation, *times))
-        problems.append((rank, fields, line))
+        rows.append((str(rank), logged.primitive, logged.implementation, *times))
+        problems.append((rank, logged, line))
     columns = ">#", "primitive", "implementation", ">calls", ">total ms", ">mean ms", ">GB/s"
     _table(_title("Slowest problems", totals.problems, top), columns, rows)
     _commands(problems)
 
 
-def _declines(declines: Ledger, top: int) -> None:
+def _declines(declines: BoundedCounter, top: int) -> None:
     rows, problems = [], []
     for rank, entry in enumerate(declines.ranked()[:top], 1):
         rows.append((str(rank), f"{entry.count:,}", *entry.key.split(",", 2)))
         if entry.example:
-            fields = Fields(*entry.example.split(","))
-            problems.append((rank, fields, repro(fields)))
+            logged = LoggedProblem(*entry.example.split(","))
+            problems.append((rank, logged, repro(logged)))
     columns = ">#", ">times", "primitive", "implementation", "reason"
     _table(_title("Why implementations declined", declines, top), columns, rows)
     _commands(problems)
 
 
-def _commands(problems: Iterable[tuple[int, Fields, Repro]]) -> None:
+def _commands(problems: Iterable[tuple[int, LoggedProblem, Repro]]) -> None:
     """Each once, outside the table and on a line of its own, so that it can be copied."""
     ranks: dict[tuple[str, str], list[str]] = {}
-    for rank, fields, line in problems:
-        logged = "# " + " ".join(filter(None, (fields.primitive, *fields[3:])))
-        ranks.setdefault((line.note, line.command or logged), []).append(str(rank))
+    for rank, logged, line in problems:
+        text = "# " + " ".join(filter(None, (logged.primitive, *logged[3:])))
+        ranks.setdefault((line.note, line.command or text), []).append(str(rank))
     if ranks:
         print()
     for (note, command), numbers in ranks.items():
@@ -74,10 +74,10 @@ def _commands(problems: Iterable[tuple[int, Fields, Repro]]) -> None:
         print(_printable(command))
 
 
-def _title(name: str, ledger: Ledger, top: int) -> str:
-    if not ledger.is_exact:
+def _title(name: str, counter: BoundedCounter, top: int) -> str:
+    if not counter.is_exact:
         return f"{name} (too many to track, so rare ones may be missing or undercounted)"
-    count = len(ledger.ranked())
+    count = len(counter.ranked())
     return f"{name} ({top} of {count:,})" if count > top else name
 
 

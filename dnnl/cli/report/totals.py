@@ -2,7 +2,7 @@
 
 import re
 
-from dnnl.cli.report.ledger import Ledger
+from dnnl.cli.report.counter import BoundedCounter
 
 # The version, the timestamp and the component are each missing from some logs.
 _HEAD = re.compile(r"(?:v\d+,)?(?:\d[\d.]*,)?(?:(primitive|graph|common|ukernel),)?+([a-z_:]+),")
@@ -17,11 +17,11 @@ _ERRORS = ("create:check", "exec:check", "error")
 
 class Totals:
     def __init__(self) -> None:
-        self.executions = Ledger()  # by "engine,primitive"
-        self.creations = Ledger()  # likewise
-        self.problems = Ledger()  # by the fields from the engine to the dims
-        self.declines = Ledger()  # by "primitive,implementation,reason", with a problem
-        self.errors = Ledger()  # by message
+        self.executions = BoundedCounter()  # by "engine,primitive"
+        self.creations = BoundedCounter()  # likewise
+        self.problems = BoundedCounter()  # by the fields from the engine to the dims
+        self.declines = BoundedCounter()  # by "primitive,implementation,reason", with a problem
+        self.errors = BoundedCounter()  # by message
         self.messages = 0
 
     def add(self, message: str) -> bool:

@@ -29,15 +29,20 @@ def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
 
 def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
     for index, post_op in enumerate(attr.post_ops):
-        x = x.astype(np.float64)
-        match post_op:
-            case post_ops.Sum(scale, zero_point):
-                x = x + scale * (tensors[Arg.DST].read_float(chunk) - zero_point)
-            case post_ops.Eltwise():
-                x = apply_eltwise(post_op, x)
-            case post_ops.Binary(algorithm, _):
-                other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(chunk)
-                x = BINARY[forward_function(algorithm)](x, other).astype(np.float64)
-            case post_ops.Prelu():
-                x = prelu(x, tensors[Arg.post_op(index) | Arg.WEIGHTS].read_float(chunk))
+        x = apply_post_op(index, post_op, x.astype(np.float64), tensors, chunk)
     return x
+
+
+def apply_post_op(
+    index: int, post_op: post_ops.PostOp, x: Array, tensors: Tensors, chunk: Chunk
+) -> Array:
+    match post_op:
+        case post_ops.Sum(scale, zero_point):
+            return np.asarray(x + scale * (tensors[Arg.DST].read_float(chunk) - zero_point))
+        case post_ops.Eltwise():
+            return apply_eltwise(post_op, x)
+        case post_ops.Binary(algorithm, _):
+            other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(chunk)
+            return np.asarray(BINARY[forward_function(algorithm)](x, other), np.float64)
+        case post_ops.Prelu():
+            return prelu(x, tensors[Arg.post_op(index) | Arg.WEIGHTS].read_float(chunk))

@@ -37,15 +37,13 @@ _ADD_SCALED = cupy.ElementwiseKernel(
 
 
 def with_cupy(workload: Workload) -> Peer:
-    is_formula = workload.problem.driver in formulas.DRIVERS
+    is_formula = workload.case.driver in formulas.DRIVERS
     function = _composed(workload) if is_formula else _single_call(workload)
     return Peer(function, lambda inputs: [cupy.from_dlpack(each) for each in inputs.values()])
 
 
 def _single_call(workload: Workload) -> Function:
-    problem = workload.pd._problem
-    if problem.attr.post_ops or problem.attr.scales_masks:
-        raise NoCounterpart
+    problem = workload.problem
     if isinstance(problem, EltwiseForwardOp) and problem.function == Eltwise("gelu_erf"):
         return lambda x: [_GELU(x)]
     if isinstance(problem, BinaryOp) and problem.algorithm is Algorithm.binary_add:
@@ -59,8 +57,8 @@ def _single_call(workload: Workload) -> Function:
 
 
 def _composed(workload: Workload) -> Function:
-    problem = workload.pd._problem
-    dtype = NUMPY_TYPES[workload.descs[workload.problem.outputs[-1]].data_type]
+    problem = workload.problem
+    dtype = NUMPY_TYPES[problem.tensors[problem.outputs[-1]].data_type]
     wide = cupy.float32 if dtype.kind not in "iu" else dtype
     if isinstance(problem, PreluForwardOp):
         return lambda x, w: [_PRELU(x, w, cupy.empty_like(x))]

@@ -21,11 +21,9 @@ from tools.benchmark.workload import Tensors, Workload, torch_type
 
 
 def eager(workload: Workload) -> Peer:
-    if workload.problem.driver in formulas.DRIVERS:
+    if workload.case.driver in formulas.DRIVERS:
         return Peer(_composed(workload))
-    problem = workload.pd._problem
-    if problem.attr.post_ops or problem.attr.scales_masks:
-        raise NoCounterpart
+    problem = workload.problem
     if isinstance(problem, NormForwardOp):
         return _normalization(problem)
     if isinstance(problem, NormBackwardOp):
@@ -36,7 +34,7 @@ def eager(workload: Workload) -> Peer:
 def compiled(workload: Workload) -> Peer:
     """Of a single call it compiles that call, which Inductor has its own lowerings for."""
     torch.compiler.reset()
-    is_formula = workload.problem.driver in formulas.DRIVERS
+    is_formula = workload.case.driver in formulas.DRIVERS
     peer = Peer(formula(workload, torch.float32)) if is_formula else eager(workload)
     options = {"mode": "max-autotune-no-cudagraphs", "dynamic": False, "fullgraph": True}
     return peer._replace(function=torch.compile(peer.function, **options))
@@ -103,10 +101,8 @@ def _normalization_backward(problem: NormBackwardOp) -> Peer:
 
 
 def _composed(workload: Workload) -> Function:
-    problem, dtype = (
-        workload.pd._problem,
-        torch_type(workload.descs[workload.problem.outputs[-1]]),
-    )
+    problem = workload.problem
+    dtype = torch_type(problem.tensors[problem.outputs[-1]])
     if isinstance(problem, PreluForwardOp):
         return lambda x, w: [torch.ops.aten._prelu_kernel(x, w)]  # what F.prelu runs
     if isinstance(problem, PreluBackwardOp):

@@ -1,1 +1,0 @@
-"""Test data, and the results that a correct engine may give for it."""

@@ -1,1 +1,0 @@
-"""benchdnn's syntax: words, batch files and the values of options."""

@@ -1,0 +1,58 @@
+"""From a logged problem to the benchdnn arguments that repeat it."""
+
+import re
+
+from dnnl.core.fields import TensorField
+from dnnl.core.op import OPS
+from dnnl.testing import schema
+from dnnl.testing.case import Case, drivers
+from dnnl.testing.errors import UsageError, expected
+from dnnl.testing.logged import LoggedProblem, LoggedTensor, named_values
+
+
+def driver_of(kind: str) -> type[Case] | None:
+    return next((drivers[op] for op in OPS if op.kind == kind), None)
+
+
+def arguments(driver: type[Case], logged: LoggedProblem) -> list[str]:
+    for each in logged.tensors():
+        if each.format_kind not in ("blocked", "any") or each.flags not in ("f0", ""):
+            raise UsageError(f"the layout of {each.label} is private to oneDNN")
+    if not re.fullmatch(r"[0-9a-z][0-9a-z:._]*", logged.shapes):
+        raise expected("fixed dims", logged.shapes)
+    texts = driver.spell_tensors(_with_fields(driver, logged)) | driver.spell_parameters(logged)
+    for name, value in named_values(logged.attributes).items():
+        if not name.startswith("attr-"):
+            raise expected("an attribute", name)
+        texts[name] = _post_ops(value) if name == "attr-post-ops" else value
+    # Left to its default, the engine is the GPU, and the line also runs where there is none.
+    engine = ["--engine=cpu"] if logged.engine == "cpu" else []
+    written = (f"--{name}={value}" for name, value in texts.items() if value)
+    return [*engine, f"--{driver.driver}", *written, logged.shapes]
+
+
+def _with_fields(
+    driver: type[Case], logged: LoggedProblem
+) -> list[tuple[TensorField, LoggedTensor]]:
+    """The tensors that the options list, by position, as labels vary with oneDNN's version."""
+    op = driver.ops[0 if logged.direction.startswith("FWD") else -1]
+    unlisted = {it.label for each in driver.ops for it in each.tensor_fields if it.cli is None}
+    tensors = [each for each in logged.tensors() if each.label not in unlisted]
+    required = [it for it in schema.listed_fields(driver.ops[0]) if it.label and not it.unless_like]
+    if len(tensors) < (fewest := sum(not each.is_optional for each in required)):
+        raise expected(f"at least {fewest} memory descriptors", logged.descriptors)
+    fields = []
+    for field in schema.listed_fields(op):
+        spare = len(tensors) - fewest
+        fields += [field] * (1 + spare if field.is_variadic else spare > 0 or not field.is_optional)
+    # A tensor that is not logged is like another.
+    for field in fields[len(tensors) :]:
+        earlier = {each.name: tensor for each, tensor in zip(fields, tensors, strict=False)}
+        tensors.append(earlier.get(field.unless_like or schema.dims_model(field), tensors[0]))
+    return list(zip(fields, tensors, strict=False))
+
+
+def _post_ops(text: str) -> str:
+    """A binary operand with no tag is row-major, and benchdnn takes no strides for one."""
+    binary = r"(binary_\w+:\w+:\d+)(?::([a-zA-Z]\w*))?(?::[\dx]+)?"
+    return re.sub(binary, lambda found: f"{found[1]}:{found[2] or 'abx'}", text)
