@@ -21,8 +21,10 @@ USES = {
     "engines.reference": ["engines.generic"],
     CUDA: ["engines.generic"],
     "testing": ["engines.reference"],
-    "cli": ["testing", f"{CUDA}.diagnostics"],
+    "cli": ["testing"],
 }
+# Single modules that a folder may import, though not what they use.
+EXCEPTIONS = {"cli": [f"{CUDA}.diagnostics"]}
 
 
 def name_of(path):
@@ -60,6 +62,7 @@ def test_a_folder_imports_only_what_the_table_allows(folder):
     modules = [each for each in MODULES if longest(each, USES) == folder]
     assert modules
     imports = [(module, other) for module in modules for other in imports_of(module)]
+    imports = [pair for pair in imports if pair[1] not in EXCEPTIONS.get(folder, ())]
     assert [pair for pair in imports if longest(pair[1], USES) not in allowed(folder)] == []
 
 
