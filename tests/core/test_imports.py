@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -19,9 +21,20 @@ USES = {
     "torch": ["ops"],
     "engines.generic": ["primitives"],
     "engines.reference": ["engines.generic"],
-    CUDA: ["engines.generic"],
+    "ir": ["core"],
+    f"{CUDA}.driver.properties": [],
+    f"{CUDA}.codegen": ["ir", f"{CUDA}.driver.properties"],
+    f"{CUDA}.driver": ["runtime", f"{CUDA}.codegen"],
+    f"{CUDA}.schedules": [f"{CUDA}.codegen"],
+    f"{CUDA}.plan": [f"{CUDA}.schedules", f"{CUDA}.driver"],
+    f"{CUDA}.lowerings": [f"{CUDA}.plan", "engines.generic"],
+    CUDA: [f"{CUDA}.lowerings"],
+    "engines": [],
+    "post_ops": ["core"],
     "testing": ["engines.reference"],
     "cli": ["testing"],
+    "__main__": ["cli"],
+    "__init__": [CUDA, "engines.reference", "post_ops", "torch"],
 }
 # Single modules that a folder may import, though not what they use.
 EXCEPTIONS = {"cli": [f"{CUDA}.diagnostics"]}
@@ -67,5 +80,22 @@ def test_a_folder_imports_only_what_the_table_allows(folder):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = {each: imports_of(each) - {each} for each in MODULES if longest(each, USES)}
+    graph = {each: imports_of(each) - {each} for each in MODULES}
     assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
+
+
+def test_the_table_covers_every_module():
+    assert [each for each in MODULES if not longest(each, USES)] == []
+
+
+def test_only_the_driver_uses_cupy_in_the_cuda_engine():
+    ours = [each for each in MODULES if each.startswith(CUDA)]
+    users = [each for each in ours if re.search(r"(import|from) cupy", MODULES[each].read_text())]
+    assert {each.rpartition(".")[0] for each in users} == {f"{CUDA}.driver"}
+
+
+def test_a_name_means_one_type():
+    """The public names `Sum` and `Binary` are oneDNN's for both a primitive and a post-op."""
+    trees = (ast.parse(path.read_text("utf-8")) for path in MODULES.values())
+    names = Counter(it.name for tree in trees for it in tree.body if isinstance(it, ast.ClassDef))
+    assert {name for name, count in names.items() if count > 1} == {"Sum", "Binary"}

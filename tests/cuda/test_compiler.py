@@ -3,25 +3,27 @@
 import re
 import subprocess
 import sys
-from importlib import resources
+from pathlib import Path
 
 import pytest
 
 import dnnl
 from dnnl.engines.cuda.driver import compiler
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
-from dnnl.engines.cuda.kernel_plan import KernelPlan
+from dnnl.engines.cuda.plan import FusionPlan
 
 from ..conftest import serving
 from .compare import case_of
 from .paths import CLUSTER_PATHS, PATHS
 
+CUDA = Path(dnnl.__file__).parent / "engines" / "cuda"
+HEADERS = {it.relative_to(CUDA).as_posix(): it.read_text("utf-8") for it in CUDA.rglob("*.cuh")}
 FAMILIES = {
     "map with a tail": "cuda:vector_map",
     "tiles of a flipped source into padding": "cuda:tiled_map",
     "blocks that do not nest, in 64 bits": "cuda:plain_map",
     "a long sum in one pass": "cuda:single_pass_sum",
-    "pairs, a pack at a time": "cuda:reduce_packs",
+    "pairs, a vector at a time": "cuda:reduce_packs",
     "three bytes to a result": "cuda:reduce_tiles",
     "short rows": "cuda:reduce_tiles",
     "ragged rows of several warps": "cuda:reduce_ordered",
@@ -30,14 +32,14 @@ FAMILIES = {
     "a reduction between blocks that do not nest": "cuda:plain_reduce",
     "a concat of odd pieces": "cuda:single_pass_concat",
     "softmax over warps, with edges, in 64 bits": "cuda:rows_on_chip",
-    "a norm's gradients, summed by several crews": "cuda:rows_on_chip",
+    "a norm's gradients, summed by several row groups": "cuda:rows_on_chip",
 }
 
 
 def sources_of(engine, name):
     accepted = PATHS[name][0].describe(engine).implementations()
     (plan,) = (pd._plan for pd in accepted if pd.impl_info_str() == FAMILIES[name])
-    assert isinstance(plan, KernelPlan)
+    assert isinstance(plan, FusionPlan)
     return plan.sources()
 
 
@@ -78,8 +80,12 @@ def test_running_values_stay_in_registers(small_gpu, name):
 
 def test_those_kernels_use_every_header(small_gpu):
     sources = "".join(each for name in FAMILIES for each in sources_of(small_gpu, name))
-    headers = {each.name for each in (resources.files("dnnl.engines.cuda") / "kernels").iterdir()}
-    assert set(re.findall(r'#line 1 "(\w+\.cuh)"', sources)) == headers
+    assert set(re.findall(r'#line 1 "(\S+\.cuh)"', sources)) == set(HEADERS)
+
+
+def test_all_ptx_is_in_one_folder():
+    with_ptx = [name for name, text in HEADERS.items() if re.search(r"\basm\b", text)]
+    assert {name.rpartition("/")[0] for name in with_ptx} == {"include/arch"}
 
 
 def test_threads_may_race_to_the_first_compile():

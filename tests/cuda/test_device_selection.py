@@ -53,7 +53,7 @@ def gpus(monkeypatch):
 def test_every_call_runs_on_the_engines_device_and_restores_the_current_one(gpus, current):
     gpus.current = current
     device = cupy_device.CupyDevice(OWN)
-    device.load("source", "kernel")(1, 32, 0, bytearray(8))(STREAM)
+    device.compile("source", "kernel")(1, 32, 0, bytearray(8))(STREAM)
     device.allocate(64, STREAM, zeroed=True)
     device.transfer(0, 0, 0, STREAM)
     device.order(STREAM, STREAM + 1)

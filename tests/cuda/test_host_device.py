@@ -26,7 +26,7 @@ def run(body, blocks=1, backwards=False):
     device, result = HostDevice(), np.empty(257, np.int32)
     device.backwards = not backwards
     data = device.allocate(result.nbytes, 0, zeroed=True)
-    kernel = device.load(KERNEL.replace("BODY", body), "kernel")
+    kernel = device.compile(KERNEL.replace("BODY", body), "kernel")
     kernel(blocks, 256, 1024, bytearray(struct.pack("Q", data.address)))(0)
     device.transfer(result.ctypes.data, data.address, result.nbytes, 0)
     return result
@@ -67,3 +67,11 @@ def test_a_missing_barrier_shows_in_one_of_the_thread_orders(reader):
 def test_blocks_run_in_a_shuffled_order():
     order = run("if (t == 0) data[atomicAdd(data + 256, 1)] = blockIdx.x;", blocks=256)[:256]
     assert sorted(order) == list(range(256)) != list(order)
+
+
+def test_a_copy_lands_only_at_its_wait():
+    def copied(wait):
+        start = "uint4 word = {7, 7, 7, 7}; if (t < 64) host_cp_async((uint4*)shared + t, &word);"
+        return set(run(f"{start} {wait} __syncthreads(); data[t] = shared[t];")[:256])
+
+    assert (copied("host_cp_async_wait();"), copied("")) == ({7}, {-1})

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dnnl
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.codegen.params import FastDivmod, ParamBuffer, Struct
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
-from dnnl.engines.cuda.indexer import Indexer
-from dnnl.engines.cuda.structs import Divisor, Image, Struct
-from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 
 from ..conftest import serving
 from ..host_device import HostDevice
@@ -30,9 +30,9 @@ def h100():
 def test_multiplying_by_the_magic_number_divides(data, bits):
     top = 2 ** (bits - 1) - 1
     divisor = data.draw(st.integers(1, top))
-    image = Image(Struct("", (), Divisor(divisor)), bits).data
+    parameter = ParamBuffer(Struct("", (), FastDivmod(divisor)), bits).data
     size = bits // 8
-    magic, shift = int.from_bytes(image[size : 2 * size], "little"), image[2 * size]
+    magic, shift = int.from_bytes(parameter[size : 2 * size], "little"), parameter[2 * size]
     last_multiple = top // divisor * divisor
     for n in (0, divisor - 1, divisor, last_multiple - 1, last_multiple, top):
         assert 2 * n * magic >> bits >> shift == n // divisor
@@ -62,7 +62,7 @@ def test_an_indexer_gives_the_strided_offset(axes):
 )
 def test_a_thousand_batch_sizes_need_few_kernels(h100, line):
     plans = (case_of(line.format(n=batch)).describe(h100)._plan for batch in range(1, 1001))
-    assert len({source for plan in plans for source in plan.sources()}) <= 12
+    assert len({spec for plan in plans for spec in plan.specs()}) <= 12
 
 
 @pytest.mark.parametrize(
@@ -95,9 +95,9 @@ def test_a_problem_beyond_any_grid_is_refused_at_once(h100):
 
 @pytest.mark.parametrize("length", [16, 4096, 8192, 16384])
 def test_the_widest_column_sums_fit_in_shared_memory(length):
-    facts, desc = TYPICAL_GPUS[90], dnnl.MemoryDesc((4, length), "u8")
-    with serving(OfflineDevice(facts)) as engine:
+    gpu, desc = TYPICAL_GPUS[90], dnnl.MemoryDesc((4, length), "u8")
+    with serving(OfflineDevice(gpu)) as engine:
         given = engine, "backward", desc, desc, desc, 0, "use_shift"
         pd = dnnl.LayerNormalizationBackward.PrimitiveDesc(*given, diff_scale_shift_data_type="f64")
         assert "summing_rows" in pd.explain()
-    assert all(kernel.shared_bytes <= facts.shared_bytes for kernel in pd._plan.kernels({}))
+    assert all(kernel.shared_bytes <= gpu.shared_bytes for kernel in pd._plan.kernels)

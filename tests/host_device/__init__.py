@@ -13,7 +13,8 @@ import numpy as np
 
 import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
-from dnnl.engines.cuda.tuning import DeviceProperties, Tuning
+from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.runtime.cache import count_compilation
 from dnnl.runtime.device import Allocation, Platform
 
@@ -27,7 +28,7 @@ SMALL_GPU = DeviceProperties(
     multiprocessors=3,
     index_limit=40_000,
     max_cluster=1,  # blocks run one at a time
-    tuning=Tuning(max_fan_in=4, min_steps_per_split=2),
+    tunings=(ReduceTuning(max_fan_in=4, min_steps_per_split=2),),
 )
 
 _lock = threading.RLock()  # the runtime's state is global
@@ -50,11 +51,11 @@ class HostDevice(CudaDevice):
     """
 
     def __init__(self, properties=SMALL_GPU):
-        self.properties = properties
+        super().__init__(properties)
         self.backwards = False
         self._random = np.random.default_rng(0)
 
-    def load(self, source, entry_point):
+    def compile(self, source, entry_point):
         with _lock:
             if source not in _kernels:
                 _kernels[source] = build.kernel(source, entry_point)
@@ -62,13 +63,13 @@ class HostDevice(CudaDevice):
         function = _kernels[source]
         return lambda *launch: partial(self._launch, function, entry_point, *launch)
 
-    def _launch(self, function, name, blocks, threads, shared_bytes, image, stream):
+    def _launch(self, function, name, blocks, threads, shared_bytes, parameter, stream):
         if (
             not 0 < blocks <= self.properties.max_blocks
             or shared_bytes > self.properties.shared_bytes
         ):
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
-        parameters = np.frombuffer(image, np.uint64).copy()
+        parameters = np.frombuffer(parameter, np.uint64).copy()
         with _lock:
             order = self._random.permutation(blocks).astype(np.uint32)
             self.backwards = not self.backwards

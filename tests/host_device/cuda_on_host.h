@@ -20,6 +20,8 @@ extern "C" {
 extern Dim threadIdx, blockIdx;
 extern unsigned char (*host_shared_memory)[];
 void __syncthreads();
+void host_cp_async(uint4* shared, const uint4* word);
+void host_cp_async_wait();
 unsigned long long host_shuffle_xor(unsigned long long bits, unsigned distance);
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <vector>
 #ifndef __x86_64__
 #include <ucontext.h>
 #endif
@@ -103,11 +104,17 @@ static void prepare(Context* context, char* stack, void (*start)()) {
 constexpr unsigned WARP = 32, MAX_THREADS = 1024;
 enum State { READY, AT_SHUFFLE, AT_BARRIER, DONE };
 
+struct Copy {
+    char* target;
+    char bytes[16];
+};
+
 struct Thread {
     Context context;
     State state;
     unsigned distance;
     unsigned long long offered, received;
+    std::vector<Copy> in_flight;
 };
 
 struct Dim { unsigned x; };
@@ -135,6 +142,21 @@ static void thread_main() {
 
 extern "C" void __syncthreads() { wait_as(AT_BARRIER); }
 
+// The target is poisoned at once and written only at the wait, so that a missing wait shows.
+extern "C" void host_cp_async(char* target, const char* word) {
+    check(target, sizeof Copy::bytes);
+    if (size_t(target) % sizeof Copy::bytes) fail("a misaligned access");
+    Copy& copy = threads[threadIdx.x].in_flight.emplace_back(Copy{target});
+    memcpy(copy.bytes, word, sizeof copy.bytes);
+    memset(target, 0xff, sizeof copy.bytes);
+}
+
+extern "C" void host_cp_async_wait() {
+    for (const Copy& copy : threads[threadIdx.x].in_flight)
+        memcpy(copy.target, copy.bytes, sizeof copy.bytes);
+    threads[threadIdx.x].in_flight.clear();
+}
+
 extern "C" unsigned long long host_shuffle_xor(unsigned long long bits, unsigned distance) {
     Thread& self = threads[threadIdx.x];
     self.offered = bits;
@@ -161,8 +183,10 @@ static State run_warp(unsigned first, bool backwards) {
 }
 
 static void run_block(unsigned count, bool backwards) {
-    for (unsigned t = 0; t < count; ++t)
+    for (unsigned t = 0; t < count; ++t) {
         prepare(&threads[t].context, stacks + t * STACK_SIZE, thread_main);
+        threads[t].in_flight.clear();
+    }
     for (unsigned done = 0; done < count;) {
         for (unsigned turn = 0; turn < count; turn += WARP)
             done += WARP * (run_warp(backwards ? count - WARP - turn : turn, backwards) == DONE);

@@ -29,7 +29,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(repository, wheel):
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert shipped == set(output_of("git", "ls-files", "dnnl", cwd=repository).splitlines())
-    assert {"dnnl/py.typed", "dnnl/engines/cuda/kernels/base.cuh"} <= shipped
+    assert {"dnnl/py.typed", "dnnl/engines/cuda/include/base.cuh"} <= shipped
 
 
 def test_the_installed_copy_is_the_one_imported(plain):

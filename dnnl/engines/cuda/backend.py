@@ -8,7 +8,7 @@ from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
 from dnnl.core.op import Op
 from dnnl.engines.cuda.driver.device import cuda_device
-from dnnl.engines.cuda.implementations import implementations
+from dnnl.engines.cuda.lowerings.lowering import implementations
 from dnnl.primitives.reorder import ReorderOp
 from dnnl.runtime import dispatch
 from dnnl.runtime.backend import Backend, backends

@@ -19,7 +19,7 @@ from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
 from dnnl.engines.cuda.driver.disk_cache import content_key
 from dnnl.engines.cuda.driver.libcuda import driver_library
-from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.implementation import Launch
 from dnnl.runtime.view import View
@@ -61,14 +61,13 @@ def _relaxed_capture() -> Iterator[None]:
 class CupyDevice(CudaDevice):
     def __init__(self, index: int) -> None:
         self._index = index
-        self._kernels: dict[str, LoadedKernel] = {}
         with self._current():
             properties = runtime.getDeviceProperties(index)
-        self.properties = DeviceProperties(
+        name, architecture = (
             properties["name"].decode(),
             properties["major"] * 10 + properties["minor"],
-            properties["multiProcessorCount"],
         )
+        super().__init__(DeviceProperties(name, architecture, properties["multiProcessorCount"]))
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -83,24 +82,20 @@ class CupyDevice(CudaDevice):
         kind = OutOfMemoryError if error.status == _OUT_OF_MEMORY else DeviceError
         return kind(f"gpu:{self._index}: {error}")
 
-    def load(self, source: str, entry_point: str) -> LoadedKernel:
-        # A kernel stays loaded for good, since a CUDA graph may outlive its primitive.
-        key = content_key(source)
-        if key not in self._kernels:
-            cubin = cubin_for(source, self.properties.architecture)
-            # RawModule takes machine code only as a file, and remembers it by its path.
-            with tempfile.TemporaryDirectory() as folder, self._current():
-                path = Path(folder, f"{key}.cubin")
-                path.write_bytes(cubin)
-                kernel = cupy.RawModule(path=str(path)).get_function(entry_point)
-                self._kernels[key] = partial(self._bind, kernel.kernel)
-        return self._kernels[key]
+    def compile(self, source: str, entry_point: str) -> LoadedKernel:
+        cubin = cubin_for(source, self.properties.architecture)
+        # RawModule takes machine code only as a file, and remembers it by its path.
+        with tempfile.TemporaryDirectory() as folder, self._current():
+            path = Path(folder, f"{content_key(source)}.cubin")
+            path.write_bytes(cubin)
+            kernel = cupy.RawModule(path=str(path)).get_function(entry_point)
+            return partial(self._bind, kernel.kernel)
 
     def _bind(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, image: bytearray
+        self, function: Any, blocks: int, threads: int, shared_bytes: int, parameter: bytearray
     ) -> Launch:
         grid, block = (blocks,), (threads,)
-        arguments = (np.frombuffer(image, _parameter_type(len(image)))[0],)
+        arguments = (np.frombuffer(parameter, _parameter_type(len(parameter)))[0],)
         index, current_device = self._index, runtime.getDevice
 
         def launch(stream: int) -> None:

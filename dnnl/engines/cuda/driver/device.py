@@ -4,7 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.engines.cuda.codegen.spec import KernelSpec
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Device
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.implementation import Launch
@@ -15,7 +16,9 @@ LoadedKernel = Callable[[int, int, int, bytearray], Launch]
 
 
 class CudaDevice(Device):
-    properties: DeviceProperties
+    def __init__(self, properties: DeviceProperties) -> None:
+        self.properties = properties
+        self._kernels: dict[KernelSpec, LoadedKernel] = {}
 
     def describe(self, index: int) -> str:
         gpu = self.properties
@@ -24,9 +27,14 @@ class CudaDevice(Device):
             f"arch:sm_{gpu.architecture},multiprocessors:{gpu.multiprocessors}"
         )
 
+    def load(self, spec: KernelSpec) -> LoadedKernel:
+        # A kernel stays loaded for good, since a CUDA graph may outlive its primitive.
+        if (kernel := self._kernels.get(spec)) is None:
+            kernel = self._kernels.setdefault(spec, self.compile(spec.source(), spec.entry_point))
+        return kernel
+
     @abstractmethod
-    def load(self, source: str, entry_point: str) -> LoadedKernel:
-        """Compiles a kernel, unless that was done before."""
+    def compile(self, source: str, entry_point: str) -> LoadedKernel: ...
 
     @abstractmethod
     def transfer(self, dst: int, src: int, size: int, stream: int) -> None:

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from dnnl.core.errors import DeviceError
 from dnnl.engines.cuda.driver.device import CudaDevice
-from dnnl.engines.cuda.tuning import DeviceProperties
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 
 # Plans depend on the number of multiprocessors, so a common card stands for each architecture.
 TYPICAL_GPUS = {
@@ -22,11 +22,8 @@ TYPICAL_GPUS = {
 
 
 class OfflineDevice(CudaDevice):
-    def __init__(self, properties: DeviceProperties) -> None:
-        self.properties = properties
-
     def _refuse(self, *args: object, **keywords: object) -> NoReturn:
         raise DeviceError(f"sm_{self.properties.architecture} is only planned for; it runs nothing")
 
-    load = transfer = allocate = export = _refuse
+    compile = transfer = allocate = export = _refuse
     current_stream = is_capturing = order = synchronize = _refuse

@@ -1,0 +1,1 @@
+"""From values and sizes to a kernel's source and its parameter's bytes."""

@@ -1,0 +1,101 @@
+"""All that a kernel's code depends on, and the CUDA source that follows from it."""
+
+import re
+from functools import cache
+from importlib import resources
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from dnnl.engines.cuda.codegen.params import StructType
+from dnnl.engines.cuda.driver.properties import THREADS
+
+_INCLUDE = re.compile(r'#include "(.+)"')
+
+
+class LaunchBounds(NamedTuple):
+    threads: int = THREADS
+    min_blocks_per_sm: int = 1  # which must fit a multiprocessor's registers
+    cluster: int = 1  # neighbouring blocks that run at once and reach each other's shared memory
+
+
+class KernelSpec(NamedTuple):
+    """It holds no sizes, so many shapes share one. It keys the loaded kernel."""
+
+    header: str  # from the CUDA engine's folder, as in an #include
+    parameter: StructType
+    parameter_bytes: int
+    index_bits: int
+    bounds: LaunchBounds
+
+    @property
+    def family(self) -> str:
+        return PurePosixPath(self.header).stem
+
+    @property
+    def entry_point(self) -> str:
+        return f"dnnl_{self.family}"
+
+    def source(self) -> str:
+        integer = "int" if self.index_bits == 32 else "long long"
+        threads, blocks, cluster = self.bounds
+        declarations, parameter = _declarations(self.parameter)
+        return "\n".join(
+            [
+                f"using Index = unsigned {integer};",
+                f"using Offset = {integer};",
+                f"constexpr int THREADS = {threads};",
+                _with_includes(self.header),
+                '#line 1 "generated"',
+                *declarations,
+                f"static_assert(sizeof({parameter}) == {self.parameter_bytes});",
+                f'extern "C" __global__ void __launch_bounds__(THREADS, {blocks})',
+                *([f"__cluster_dims__({cluster})"] if cluster > 1 else []),
+                f"{self.entry_point}(const __grid_constant__ {parameter} kernel) {{",
+                "    kernel.run();",
+                "}",
+                "",
+            ]
+        )
+
+
+def _declarations(root: StructType) -> tuple[list[str], str]:
+    """One for each distinct type in the tree, innermost first, and the root's name."""
+    names: dict[StructType, str] = {}
+    lines = []
+
+    def spell(node: object) -> str:
+        if not isinstance(node, StructType):
+            return str(node).lower() if isinstance(node, bool) else str(node)
+        if not (node.arguments or node.body):
+            return node.name
+        if node not in names:
+            arguments = ", ".join(map(spell, node.arguments))
+            names[node] = name = f"{node.name}_{len(names)}"
+            if node.body:
+                lines.append(f"struct alignas(8) {name} {{\n{node.body}\n}};")
+            else:
+                lines.append(f"using {name} = {node.name}<{arguments}>;")
+        return names[node]
+
+    return lines, spell(root)
+
+
+@cache
+def _with_includes(header: str) -> str:
+    """One text, so that the disk cache's key covers every header."""
+    seen = set()
+
+    def expand(name: str) -> list[str]:
+        if name in seen:
+            return []
+        seen.add(name)
+        text = resources.files("dnnl.engines.cuda").joinpath(name).read_text("utf-8")
+        lines = [f'#line 1 "{name}"']
+        for number, line in enumerate(text.splitlines(), 1):
+            if include := _INCLUDE.match(line):
+                lines += [*expand(include[1]), f'#line {number + 1} "{name}"']
+            else:
+                lines.append("" if line == "#pragma once" else line)
+        return lines
+
+    return "\n".join(expand(header))

@@ -1,0 +1,45 @@
+"""What the schedules know about a GPU."""
+
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import attrs
+
+T = TypeVar("T")
+
+THREADS = 256  # a block: small enough to fit several on any multiprocessor
+MAX_THREADS = 1024
+WARP = 32
+REGISTERS = 65536  # of a multiprocessor
+REGISTER_BYTES = 4
+ACCESS_BYTES = 16  # the widest load or store
+SECTOR_BYTES = 32  # the unit that memory moves in
+LINE_BYTES = 128  # a cache line, and one pass over shared memory's banks
+
+
+@attrs.frozen
+class DeviceProperties:
+    name: str
+    architecture: int  # 90 for sm_90
+    multiprocessors: int
+    shared_bytes: int = 48 * 1024  # what a block gets on every GPU without asking
+    max_blocks: int = 2**31 - 1
+    # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.
+    index_limit: int = 2**31 - 2**20
+    # The most blocks in a cluster. Any GPU that has clusters runs those of 8.
+    max_cluster: int = attrs.Factory(lambda gpu: 8 if gpu.architecture >= 90 else 1, True)
+    tunings: tuple[object, ...] = ()  # in place of the schedules' defaults
+
+    @property
+    def resident_threads(self) -> int:
+        """At least so many fit a multiprocessor."""
+        return 1024 if self.architecture == 75 else 1536
+
+    def tuning(self, kind: type[T]) -> T:
+        own = next((each for each in self.tunings if isinstance(each, kind)), None)
+        return own or cast(T, _default(cast(Any, kind)))
+
+
+@cache
+def _default(kind: type) -> object:
+    return kind()

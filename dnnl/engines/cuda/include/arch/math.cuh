@@ -1,0 +1,54 @@
+// Arithmetic that the hardware has one instruction for, and C++ has no name for.
+#pragma once
+#include "include/base.cuh"
+
+// The value, with the compiler kept from reasoning about it.
+DEVICE u32 opaque(u32 value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
+// These two propagate NaN.
+template <class T> DEVICE T max_nan(T a, T b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (IS_SAME<T, f32>) {
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+        return a;
+    }
+#endif
+    return a > b || a != a ? a : b;
+}
+
+template <class T> DEVICE T min_nan(T a, T b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (IS_SAME<T, f32>) {
+        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+        return a;
+    }
+#endif
+    return a < b || a != a ? a : b;
+}
+
+// Within an ulp, where neither x nor the result is subnormal.
+template <class T> DEVICE T reciprocal(T x) {
+#ifdef __CUDA_ARCH__
+    if constexpr (IS_SAME<T, f32>) {
+        asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
+#endif
+    return 1 / x;
+}
+
+// exp(x * factor), within about 5 + |x * factor| ulps. The hardware's power of 2 flushes
+// subnormals, so it takes half the exponent, and squaring brings them back.
+template <class T> DEVICE T quick_exp(T x, f64 factor = 1) {
+#ifdef __CUDA_ARCH__
+    if constexpr (IS_SAME<T, f32>) {
+        f32 root = x * f32(factor * 0.72134752044448170);
+        asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(root));
+        return root * root;
+    }
+#endif
+    return exp(x * T(factor));
+}

@@ -1,0 +1,56 @@
+// Loads, stores and copies of up to 16 bytes in one instruction.
+#pragma once
+#include "include/base.cuh"
+
+template <int BYTES> struct WordOf;
+template <> struct WordOf<1> { using Type = u8; };
+template <> struct WordOf<2> { using Type = u16; };
+template <> struct WordOf<4> { using Type = u32; };
+template <> struct WordOf<8> { using Type = uint2; };
+template <> struct WordOf<16> { using Type = uint4; };
+template <class T, int N> using Word = typename WordOf<sizeof(T) * N>::Type;
+
+// An address must be aligned to the size of the access.
+template <int N, class T> DEVICE Word<T, N> load_word(const T* address) {
+    return *reinterpret_cast<const Word<T, N>*>(address);
+}
+
+template <int N, class T> DEVICE void store_vec(T* address, const Vec<T, N>& vec) {
+    *reinterpret_cast<Word<T, N>*>(address) = bit_cast<Word<T, N>>(vec);
+}
+
+// Asks for an address's sector to be in L2 by the time that some thread loads it.
+DEVICE void prefetch(const void* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" :: "l"(address));
+#endif
+}
+
+// Starts a copy from global to shared memory. Those of 16 bytes bypass the registers, so a
+// thread can have any number in flight.
+template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(T) * N == 16) {
+        const u32 target = u32(__cvta_generic_to_shared(shared));
+        // Fetching whole lines into L2 serves the neighbouring tile where a row cuts one.
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
+                     :: "r"(target), "l"(global));
+        return;
+    }
+#elif !defined(__CUDA_ARCH__)
+    if constexpr (sizeof(T) * N == 16) {
+        const uint4 word = load_word<N>(global);
+        return host_cp_async(reinterpret_cast<uint4*>(shared), &word);
+    }
+#endif
+    *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
+}
+
+// Waits for this thread's copies. Other threads can read them after a barrier.
+DEVICE void cp_async_wait() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#elif !defined(__CUDA_ARCH__)
+    host_cp_async_wait();
+#endif
+}

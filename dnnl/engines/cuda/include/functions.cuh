@@ -1,0 +1,41 @@
+// The functions of several values that a functor can call. T is the arithmetic type.
+#pragma once
+#include "include/arch/math.cuh"
+#include "include/convert.cuh"
+
+#define FUNCTION template <class T> DEVICE T
+
+namespace op {
+
+FUNCTION add(T a, T b) { return a + b; }
+FUNCTION sub(T a, T b) { return a - b; }
+FUNCTION div(T a, T b) { return a / b; }
+FUNCTION mul(T a, T b) {
+    if constexpr (IS_SAME<T, s64>) {  // saturates, as a product soon leaves 64 bits
+        const s64 low = s64(u64(a) * u64(b)), high = __mul64hi(a, b);
+        return high == low >> 63 ? low : high < 0 ? LOWEST<s64> : HIGHEST<s64>;
+    } else {
+        return a * b;
+    }
+}
+FUNCTION max(T a, T b) { return max_nan(a, b); }
+FUNCTION min(T a, T b) { return min_nan(a, b); }
+FUNCTION ge(T a, T b) { return a >= b; }
+FUNCTION gt(T a, T b) { return a > b; }
+FUNCTION le(T a, T b) { return a <= b; }
+FUNCTION lt(T a, T b) { return a < b; }
+FUNCTION eq(T a, T b) { return a == b; }
+FUNCTION ne(T a, T b) { return a != b; }
+
+template <class Condition, class T> DEVICE T where(Condition condition, T a, T b) {
+    return widen(condition) != 0 ? a : b;
+}
+
+FUNCTION prelu(T x, T slope) { return x > 0 ? x : x * slope; }
+FUNCTION prelu_diff_src(T dy, T x, T slope) { return x > 0 ? dy : dy * slope; }
+FUNCTION prelu_diff_weights(T dy, T x) { return x > 0 ? T(0) : dy * x; }
+
+// An estimate plus its error. An infinite estimate has no error to speak of.
+FUNCTION refined(T value, T error) { return error == error ? value + error : value; }
+
+}  // namespace op

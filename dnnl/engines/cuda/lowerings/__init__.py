@@ -1,0 +1,1 @@
+"""A module for each op: its problem as a fusion, and its implementations, best first."""

@@ -1,0 +1,56 @@
+"""Reduction."""
+
+from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.enums import Algorithm, Arg, forward_function
+from dnnl.engines.cuda.lowerings.attributes import with_post_ops
+from dnnl.engines.cuda.lowerings.lowering import (
+    REDUCE,
+    SHORT_REDUCE,
+    Arguments,
+    implementations,
+    scheduled,
+)
+from dnnl.ir.reducers import MAXIMUM, MINIMUM, PRODUCT, SUM, reduce, sum_of
+from dnnl.ir.values import Value, call
+from dnnl.primitives.reduction import ReductionOp
+
+_REDUCERS = {"max": MAXIMUM, "min": MINIMUM, "mul": PRODUCT}  # the rest add
+
+
+def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
+    result = _norm(problem, args[Arg.SRC]) if problem.is_norm else _total(problem, args)
+    is_mean = problem.algorithm is Algorithm.reduction_mean
+    if is_mean or problem.attr.post_ops:
+        result = result.to(
+            DataType.f64 if result.type is DataType.s64 else problem.float_arithmetic
+        )
+    return {Arg.DST: with_post_ops(result / problem.length if is_mean else result, args)}
+
+
+def _norm(problem: ReductionOp, x: Value) -> Value:
+    total = sum_of(_power(x if problem.p == 2 else call("abs", x), problem.p), problem.axes)
+    total = call("max" if problem.algorithm.endswith("max") else "add", total, problem.eps)
+    return total if "power_p" in problem.algorithm else _power(total, 1 / problem.p)
+
+
+def _power(x: Value, exponent: float) -> Value:
+    if function := {2.0: "square", 0.5: "sqrt"}.get(exponent):
+        return call(function, x)
+    return x if exponent == 1 else call("pow", x, 1.0, exponent)
+
+
+def _total(problem: ReductionOp, args: Arguments) -> Value:
+    """Integers are combined in the narrowest types that stay exact."""
+    reducer = _REDUCERS.get(forward_function(problem.algorithm), SUM)
+    size, partial, total = ITEM_SIZES[problem.src.data_type], DataType.s64, DataType.s64
+    if not (problem.is_exact and problem.length):  # of nothing, even integers have an infinite max
+        partial = total = problem.float_arithmetic
+    elif reducer in (MAXIMUM, MINIMUM) and size <= 4:
+        partial = total = DataType.s32
+    elif reducer is SUM and size == 1:
+        # A total below 2^24 is also exact in an f32 epilogue.
+        partial, total = DataType.s32, DataType.s32 if problem.length * 255 < 2**24 else total
+    return reduce(reducer, [args.load(Arg.SRC, partial)], problem.axes, total)[0]
+
+
+implementations[ReductionOp] = scheduled(_lower, SHORT_REDUCE | REDUCE)

@@ -1,0 +1,1 @@
+"""Schedules turn a fusion into kernel launches, or decline it. They know no primitive."""

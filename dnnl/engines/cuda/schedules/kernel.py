@@ -1,0 +1,48 @@
+"""What a schedule is given, and what it returns."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import attrs
+
+from dnnl.core.errors import Declined
+from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.operands import Operand
+
+# The buffers that a Pointer can name besides operands. Every kernel leaves the counters at zero.
+SCRATCH, COUNTERS = "scratch", "counters"
+
+# Known only at execution: for each operand that starts inside a sector, how many bytes in.
+Misalignment = Mapping[Operand, int]
+
+
+@attrs.frozen
+class Kernel:
+    """One launch of the struct `parameter`, which `header` defines."""
+
+    header: str
+    parameter: Struct
+    blocks: int
+    max_offset: int  # elements: above every position and offset that the kernel uses
+    note: str
+    shared_bytes: int = 0
+    scratch_bytes: int = 0
+    counters_bytes: int = 0
+    bounds: LaunchBounds = LaunchBounds()  # noqa: RUF009 (it is immutable)
+    temporaries: Sequence[Operand] = ()  # these lie in the scratchpad, for later kernels to read
+
+
+Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
+
+
+def first_accepting(
+    schedules: Iterable[Schedule], fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    *others, last = schedules
+    for schedule in others:
+        with suppress(Declined):
+            return schedule(fusion, gpu, misalignment)
+    return last(fusion, gpu, misalignment)

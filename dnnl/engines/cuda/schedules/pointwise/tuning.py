@@ -1,0 +1,21 @@
+"""Measured on an H100. Sizes are for one multiprocessor, so they carry over to other cards."""
+
+import attrs
+
+from dnnl.engines.cuda.driver.properties import LINE_BYTES
+
+
+@attrs.frozen
+class PointwiseTuning:
+    # Bytes of registers that a thread has loading at once. Hiding latency takes about 32 KB for
+    # each multiprocessor, which runs up to 2048 threads.
+    bytes_in_flight: int = 32
+    min_blocks_per_sm: int = 6  # leaves a thread 40 registers
+    max_unroll: int = 8  # vectors; more only cost registers and compile time
+    max_concat_unroll: int = 4
+
+    # An input this many times smaller than the problem stays in cache, however it is read.
+    cached_input_ratio: int = 16
+    # Contiguous bytes below which accesses waste DRAM bursts. An input that shares shorter runs
+    # with the output goes through a tile.
+    min_run_bytes: int = LINE_BYTES

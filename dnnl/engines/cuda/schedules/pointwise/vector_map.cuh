@@ -1,0 +1,52 @@
+// Stores a functor's results at every position, in the first output's own order.
+#pragma once
+#include "include/tensors.cuh"
+
+// A thread takes UNROLL vectors of VEC elements. They start after `peel` elements, where the first
+// output is aligned; the first block takes the head and the tail one element at a time.
+// `valid` bounds the tensors' dims, and `stored` the outputs' padded dims.
+template <int VEC, int UNROLL, class Inputs, class Functor, class Outputs, class Valid,
+          class Stored>
+struct alignas(8) VectorMap {
+    Index peel, vecs, head_and_tail;
+    Inputs inputs;
+    Functor functor;
+    Outputs outputs;
+    Valid valid;
+    Stored stored;
+
+    template <int N> using At = Coord<N, !IS_SAME<Valid, Nothing>>;
+
+    template <int N> DEVICE At<N> coord(Index index) const {
+        return {index, within_bounds(valid, At<N>{index})};
+    }
+
+    // Padding is stored as zero, whatever the functor makes of it.
+    template <int N, class Fragments> DEVICE void store(At<N> at, const Fragments& loaded) const {
+        auto results = evaluate<N>(functor, loaded);
+        if constexpr (!IS_SAME<Valid, Nothing>) results = or_else(results, at.valid);
+        store_all(outputs, at, results, within_bounds(stored, at));
+    }
+
+    template <int N> DEVICE void map(Index index) const {
+        const auto at = coord<N>(index);
+        store(at, load_all(inputs, at));
+    }
+
+    DEVICE void run() const {
+        const Index first = Index(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
+        if (UNROLL > 1 && Index(blockIdx.x + 1) * (THREADS * UNROLL) <= vecs) {
+            At<VEC> coords[UNROLL];
+            decltype(load_all(inputs, coords[0])) loaded[UNROLL];
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
+                coords[u] = coord<VEC>(peel + (first + u * THREADS) * VEC);
+                loaded[u] = load_all(inputs, coords[u]);
+            }
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) store(coords[u], loaded[u]);
+        } else {
+            PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL && first + u * THREADS < vecs; ++u)
+                map<VEC>(peel + (first + u * THREADS) * VEC);
+        }
+        if (VEC > 1 && first < head_and_tail) map<1>(first < peel ? first : first + vecs * VEC);
+    }
+};

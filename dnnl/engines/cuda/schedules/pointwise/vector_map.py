@@ -1,0 +1,143 @@
+"""Plans vector_map.cuh: for tensors that agree on their inner axes, and as the plain map."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import attrs
+
+from dnnl.core.data_type import DataType
+from dnnl.core.errors import Declined, require
+from dnnl.core.layout import Dims
+from dnnl.engines.cuda.codegen.functor import Argument, functor
+from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, DeviceProperties
+from dnnl.engines.cuda.schedules.axes import AxisSpace, coalesce
+from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
+from dnnl.engines.cuda.schedules.integers import ceil_div, floor_power_of_two
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
+from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
+from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.operands import Operand
+from dnnl.ir.values import Leaf, scalar
+
+Inputs = Sequence[tuple[Argument, Struct]]  # a functor's arguments, each with what loads it
+
+
+def vector_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    space, tuning = map_space(fusion, misalignment), gpu.tuning(PointwiseTuning)
+    moved = [*fusion.outputs, *streamed(space, fusion.inputs, gpu)]
+    for operand in moved:
+        require_shared_run(space, operand, gpu)
+    vec = space.vectorization(fusion.lead, ACCESS_BYTES // max(space.item_sizes(moved)))
+    loaded = space.registers(fusion.inputs, vec)
+    unroll = unroll_for(tuning.bytes_in_flight, loaded, gpu)
+    kernel = map_kernel(fusion, space, vec, unroll, global_inputs(space, fusion.leaves, vec))
+    types = {each.type for each in fusion.outputs.values()}
+    if loaded <= tuning.bytes_in_flight and types == {DataType.f32}:
+        # Or the compiler spends registers on interleaving long functions, and few blocks fit.
+        blocks = min(tuning.min_blocks_per_sm, gpu.resident_threads // THREADS)
+        kernel = attrs.evolve(kernel, bounds=LaunchBounds(min_blocks_per_sm=blocks))
+    return [kernel, *unwalked_padding_kernels(fusion)]
+
+
+def plain_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    _require_pointwise(fusion)
+    tensors, ranges = global_tensors(fusion.operands, misalignment), map(range, stored_dims(fusion))
+    space = GenericSpace(tensors, [*ranges], innermost_first(fusion.lead), _padded(fusion))
+    inputs = global_inputs(space, fusion.leaves, SCALAR)
+    kernels = [map_kernel(fusion, space, SCALAR, 1, inputs)] if space.count else []
+    return [*kernels, *unwalked_padding_kernels(fusion)]
+
+
+def _require_pointwise(fusion: Fusion) -> None:
+    require(not fusion.reductions, "it takes no reductions")
+    require(all(each.dims == fusion.dims for each in fusion.outputs), "an output is broadcast")
+
+
+def map_space(fusion: Fusion, misalignment: Misalignment) -> AxisSpace:
+    _require_pointwise(fusion)
+    tensors = global_tensors(fusion.operands, misalignment)
+    return coalesce(tensors, fusion.dims, fusion.lead, padded=_padded(fusion))
+
+
+def _padded(fusion: Fusion) -> Sequence[Operand]:
+    """The outputs whose padding a map walks, which it can where they all have the same."""
+    paddings = {None if each.index_map else each.desc.padded_dims for each in fusion.outputs}
+    return list(fusion.outputs) if len(paddings) == 1 and None not in paddings else []
+
+
+def stored_dims(fusion: Fusion) -> Dims:
+    return next((each.desc.padded_dims for each in _padded(fusion)), fusion.dims)
+
+
+def unwalked_padding_kernels(fusion: Fusion) -> Iterator[Kernel]:
+    return padding_kernels(() if _padded(fusion) else fusion.outputs)
+
+
+def padding_kernels(outputs: Iterable[Operand]) -> Iterator[Kernel]:
+    """Zeroes the padding of outputs, for a kernel that writes only the valid elements."""
+    for output in outputs:
+        desc, tensors = output.desc, global_tensors([output], {})
+        padded = [range(extent) for extent in desc.padded_dims]
+        for dim, extent in enumerate(desc.dims):
+            ranges = [*padded[:dim], padded[dim][extent:], *padded[dim + 1 :]]
+            if all(ranges):
+                whole = attrs.evolve(output, index_map=None)
+                space = GenericSpace(
+                    {whole: tensors[output]}, ranges, innermost_first(whole), [whole]
+                )
+                zeros = Fusion(desc.dims, {whole: scalar(0, DataType.f32)})
+                kernel = map_kernel(zeros, space, SCALAR, 1, [], valid=NOTHING)
+                yield attrs.evolve(kernel, note="zeroing the padding")
+
+
+def streamed(space: AxisSpace, operands: Iterable[Operand], gpu: DeviceProperties) -> list[Operand]:
+    """The tensors that are large enough for their accesses to set the speed."""
+    ratio = gpu.tuning(PointwiseTuning).cached_input_ratio
+    return [each for each in operands if space.footprint(each) * ratio > space.count]
+
+
+def require_shared_run(space: AxisSpace, operand: Operand, gpu: DeviceProperties) -> None:
+    order, run = space.order_of(operand), space.tensors[operand].item_size
+    for own, walked in zip(order, sorted(order), strict=True):
+        if own != walked and run < gpu.tuning(PointwiseTuning).min_run_bytes:
+            raise Declined(f"{operand.name} and the output share runs of only {run} bytes")
+        run *= space.axes[own].extent
+
+
+def unroll_for(budget: int, loaded: int, gpu: DeviceProperties) -> int:
+    """How many times `loaded` bytes of registers fit in `budget`."""
+    most = gpu.tuning(PointwiseTuning).max_unroll
+    return min(floor_power_of_two(budget // max(loaded, 1)), most)
+
+
+def global_inputs(space: Space, leaves: Iterable[Leaf], vec: Vectorization) -> Inputs:
+    return [(each, space.input(each, vec)) for each in leaves]
+
+
+def inputs_and_functor(fusion: Fusion, inputs: Inputs) -> tuple[Struct, Struct]:
+    arguments = (argument for argument, _ in inputs)
+    return tuple_of(each for _, each in inputs), functor(arguments, [*fusion.outputs.values()])
+
+
+def map_kernel(
+    fusion: Fusion,
+    space: Space,
+    vec: Vectorization,
+    unroll: int,
+    inputs: Inputs,
+    valid: Struct | None = None,
+) -> Kernel:
+    vecs = (space.count - vec.peel) // vec.size
+    parameter = Struct(
+        "VectorMap",
+        (vec.size, unroll),
+        *map(Index, (vec.peel, vecs, space.count - vecs * vec.size)),
+        *inputs_and_functor(fusion, inputs),
+        space.outputs(fusion.outputs, vec),
+        valid or space.bounds(fusion.dims, vec),
+        space.bounds(stored_dims(fusion), vec),
+    )
+    blocks, note = ceil_div(vecs, THREADS * unroll), f"{unroll} x {vec.size} elements a thread"
+    return Kernel("schedules/pointwise/vector_map.cuh", parameter, blocks, space.max_offset, note)

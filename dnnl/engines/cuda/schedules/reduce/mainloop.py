@@ -1,0 +1,248 @@
+"""Plans reduce_rows.cuh and reduce_columns.cuh, whose mainloop accumulates in registers."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import attrs
+
+from dnnl.engines.cuda.codegen.functor import functor
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, THREADS, WARP, DeviceProperties
+from dnnl.engines.cuda.schedules.axes import AxisGroup, of_role, volume
+from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
+from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
+from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, unroll_for
+from dnnl.engines.cuda.schedules.reduce import epilogue
+from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
+from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles
+from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
+from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
+from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors
+from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.values import Leaf, Load, operands_of
+
+
+def reduce_ordered(
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    kernel = _vectorized(ReduceParts(fusion), gpu, misalignment, epilogue.ordered)
+    return [kernel, *padding_kernels(fusion.outputs)]
+
+
+def reduce_atomic(
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    epilogue.require_atomics(parts := ReduceParts(fusion))
+    return [
+        _vectorized(parts, gpu, misalignment, epilogue.atomic),
+        *padding_kernels(fusion.outputs),
+    ]
+
+
+def plain_reduce(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    """Rows of single elements, found through their logical indices."""
+    parts, tensors = ReduceParts(fusion), global_tensors(fusion.operands, misalignment)
+    order = sorted(innermost_first(parts.lead), key=lambda dim: dim not in parts.axes)
+    space = GenericSpace(tensors, [range(extent) for extent in fusion.dims], order)
+    kept = GenericSpace(tensors, [range(extent) for extent in parts.epilogue.dims], order)
+    if not kept.count:
+        return []
+    length = prod(fusion.dims[axis] for axis in parts.axes)
+    groups = [AxisGroup(length, 1, True), AxisGroup(kept.count, length, False)]
+    mainloop = _Mainloop(parts, space, kept, SCALAR, 1, epilogue.ordered, gpu)
+    return [mainloop.along_rows(groups), *padding_kernels(fusion.outputs)]
+
+
+def _split_inputs(parts: ReduceParts, space: Space) -> tuple[list[Leaf], list[Leaf]]:
+    """The inputs that the mainloop loads, and the side outputs' that a thread loads before it."""
+    # With padding, a thread's first position may not be valid.
+    can_hoist = space.count and space.bounds(parts.fusion.dims, SCALAR) is NOTHING
+    invariants: list[Leaf] = [
+        each
+        for each in parts.loop_leaves
+        if can_hoist and each not in parts.term_leaves and isinstance(each, Load)
+        if not each.operand.index_map and all(each.operand.dims[axis] == 1 for axis in parts.axes)
+    ]
+    return [each for each in parts.loop_leaves if each not in invariants], invariants
+
+
+def _vectorized(
+    parts: ReduceParts, gpu: DeviceProperties, misalignment: Misalignment, grid_reducer: GridReducer
+) -> Kernel:
+    space, tuning = parts.space(misalignment), gpu.tuning(ReduceTuning)
+    groups, item_size = space.groups(), space.tensors[parts.lead].item_size
+    along_rows = bool(groups) and groups[0].reduced
+    loaded = operands_of(_split_inputs(parts, space)[0])
+    vec = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
+    while True:
+        unroll = unroll_for(tuning.bytes_in_flight, space.registers(loaded, vec), gpu)
+        mainloop = _Mainloop(parts, space, space.kept(), vec, unroll, grid_reducer, gpu)
+        if along_rows and _suits_rows(parts, groups, vec, item_size, gpu):
+            return mainloop.along_rows(groups)
+        if tile := best_column_tile(groups, vec, item_size, gpu):
+            return mainloop.down_columns(tile)
+        if along_rows:
+            return mainloop.along_rows(groups)
+        vec = space.vectorization(parts.lead, vec.size // 2)  # single elements always fit
+
+
+def _suits_rows(
+    parts: ReduceParts,
+    groups: Sequence[AxisGroup],
+    vec: Vectorization,
+    item_size: int,
+    gpu: DeviceProperties,
+) -> bool:
+    length, tuning = groups[0].extent, gpu.tuning(ReduceTuning)
+    if len(groups) <= 2:
+        return length >= tuning.min_steps_per_split * vec.size
+    # A result's rows lie apart, among those of other results.
+    if parts.side and (vec.peel or length * item_size % SECTOR_BYTES):
+        return length * item_size >= gpu.tuning(TransposeTuning).min_stored_row_bytes
+    return length * item_size >= tuning.min_row_bytes
+
+
+class _Geometry(NamedTuple):
+    """What a kernel along rows and one down columns differ in."""
+
+    name: str
+    header: str
+    has_outer_axes: bool  # which are reduced
+    members: Sequence[Member]
+    results: ResultTiles
+    terms: int  # that a block holds for each result after its mainloop
+    items: int  # chunks of a row, or steps of a tile
+    items_per_step: int
+    is_ragged: bool
+    shared_bytes: int
+    min_blocks_per_sm: int
+    note: str
+
+
+@attrs.frozen
+class _Mainloop:
+    parts: ReduceParts
+    space: Space
+    kept: Space
+    vec: Vectorization
+    unroll: int
+    grid_reducer: GridReducer
+    gpu: DeviceProperties
+
+    def along_rows(self, groups: Sequence[AxisGroup]) -> Kernel:
+        size, length, tuning = self.vec.size, groups[0].extent, self.gpu.tuning(ReduceTuning)
+        is_ragged = bool(self.vec.peel or length % size)
+        chunks_per_row = ceil_div(length + (size - 1) * is_ragged, size)
+        rows = of_role(groups[1:], reduced=True)
+        items = chunks_per_row * volume(rows)
+
+        # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
+        least = tuning.min_storing_group if self.parts.side else tuning.min_group
+        group = max(items // max(self.unroll, tuning.chunks_per_thread), min(items, least))
+        group = min(ceil_power_of_two(group), THREADS)
+        members: list[Member] = [
+            Index(length),
+            log2(group),
+            FastDivmod(max(chunks_per_row, 1)),
+            Indexer.over(of_role(groups, reduced=False)).to_struct(),
+            Indexer.over(rows).to_struct(),
+        ]
+        geometry = _Geometry(
+            "ReduceRows",
+            "schedules/reduce/reduce_rows.cuh",
+            bool(rows),
+            members,
+            ResultTiles(self.kept.count, self.kept.count, THREADS // group),
+            terms=ceil_div(group, WARP),
+            items=items,
+            items_per_step=group,
+            is_ragged=is_ragged,
+            shared_bytes=THREADS * self.parts.total_bytes,
+            min_blocks_per_sm=tuning.min_blocks_per_sm,
+            note=f"{group} threads an output",
+        )
+        return self._kernel(geometry)
+
+    def down_columns(self, tile: ColumnTile) -> Kernel:
+        cut, stepped, width, tuning = (
+            tile.cut,
+            tile.stepped,
+            tile.width,
+            self.gpu.tuning(ReduceTuning),
+        )
+        across = (ceil_div(cut.extent, tile.taken), width)
+        passes, inside = of_role(tile.outer, reduced=True), of_role(tile.inner, reduced=True)
+        members: list[Member] = [
+            Index(stepped.stride),
+            Index(stepped.extent * width),
+            width,
+            tile.height,
+            volume(inside),
+            tile.joined_rows,
+            FastDivmod(tile.chunks_per_row),
+            FastDivmod(tile.steps_per_pass),
+            Indexer.over([across, *of_role(tile.outer, reduced=False)]).to_struct(),
+            Indexer.over(passes).to_struct(),
+            Indexer.over([*of_role(tile.inner, False), (tile.taken, cut.stride)]).to_struct(),
+            Indexer.over([*inside, (tile.height, width)]).to_struct(),
+        ]
+        # Each element of a vector has its own partial, so the widest need more registers.
+        is_crowded = 2 * self.vec.size * self.parts.partial_bytes > tuning.max_partials_bytes
+        cells = width * tile.height
+        geometry = _Geometry(
+            "ReduceColumns",
+            "schedules/reduce/reduce_columns.cuh",
+            bool(passes),
+            members,
+            tile.results,
+            terms=volume(inside) * tile.height,
+            items=tile.steps,
+            items_per_step=1,
+            is_ragged=tile.is_ragged,
+            shared_bytes=(cells + cells // WARP) * self.parts.partial_bytes,
+            min_blocks_per_sm=tuning.min_blocks_per_sm - is_crowded,
+            note=f"a window of {tile.height}x{width}",
+        )
+        return self._kernel(geometry)
+
+    def _kernel(self, geometry: _Geometry) -> Kernel:
+        parts, space, vec, results = self.parts, self.space, self.vec, geometry.results
+        steps = ceil_div(geometry.items, geometry.items_per_step)
+        unroll = min(self.unroll, ceil_power_of_two(steps))
+        wave = self.gpu.multiprocessors * geometry.min_blocks_per_sm
+        splits = epilogue.choose_splits(parts, results, steps, self.gpu, wave)
+        splits = min(splits, ceil_div(max(steps, 1), unroll))
+        grid = epilogue.UNSPLIT
+        if splits > 1:
+            grid = self.grid_reducer(parts, results, splits, self.gpu.tuning(ReduceTuning))
+
+        inputs, invariants = _split_inputs(parts, space)
+        overhangs = bool(vec.peel or space.count % vec.size)
+        mainloop = Struct(
+            "Mainloop",
+            (parts.partial_op, vec.size, unroll, geometry.is_ragged, overhangs),
+            *map(Index, (vec.peel, space.count - vec.size, geometry.items, splits)),
+            space.inputs(inputs, vec),
+            space.inputs(invariants, vec),
+            functor([*inputs, *invariants], parts.accumulator.terms),
+            functor([*inputs, *invariants], [*parts.side.values()]) if parts.side else NOTHING,
+            space.outputs(parts.side, vec),
+            space.bounds(parts.fusion.dims, vec),
+        )
+        last = epilogue.epilogue_struct(parts, self.kept, results, geometry.terms, grid)
+        return Kernel(
+            geometry.header,
+            Struct(geometry.name, [geometry.has_outer_axes], *geometry.members, mainloop, last),
+            results.tiles * grid.splits,
+            max(space.max_offset, self.kept.max_offset, grid.scratch_bytes),
+            f"{geometry.note}, {unroll} x {vec.size} elements a step, {grid.note}",
+            geometry.shared_bytes,
+            grid.scratch_bytes,
+            grid.counters_bytes,
+            LaunchBounds(min_blocks_per_sm=geometry.min_blocks_per_sm),
+        )

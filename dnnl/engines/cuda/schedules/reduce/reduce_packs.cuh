@@ -1,0 +1,39 @@
+// A short reduction in which each thread reduces a vector of results by itself, in registers. It
+// is a vector map over the results, with this for one of its inputs.
+#pragma once
+#include "schedules/pointwise/vector_map.cuh"
+
+// A result's terms lie in `steps` runs of RUN positions, and the runs of neighbouring results
+// adjoin. UNROLL steps are loaded at a time.
+template <class Op, int RUN, int UNROLL, class ResultStart, class StepStart, class Inputs,
+          class Term>
+struct alignas(8) ThreadReduce {
+    u32 steps;
+    ResultStart result_start;
+    StepStart step_start;
+    Inputs inputs;
+    Term term;
+
+    template <class At> DEVICE auto load(const At& at) const {
+        using Acc = typename Op::Acc;
+        constexpr int N = At::SIZE * RUN;
+        const Index start = result_start(at.index);
+        auto totals = splat<At::SIZE>(Op::identity());
+        PRAGMA_NO_UNROLL for (u32 first = 0; first < steps; first += UNROLL) {
+            // A step past the end rereads the last, so that the loads need no branch.
+            decltype(load_all(inputs, Coord<N, false>{})) loaded[UNROLL];
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
+                const u32 step = smaller(first + u, steps - 1);
+                loaded[u] = load_all(inputs, Coord<N, false>{start + step_start(step)});
+            }
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
+                const auto terms = evaluate<N>(term, loaded[u]);
+                PRAGMA_UNROLL for (int e = 0; e < N; ++e) {
+                    const Acc value = u == 0 || first + u < steps ? Acc(terms[e]) : Op::identity();
+                    totals[e / RUN] = Op::combine(totals[e / RUN], value);
+                }
+            }
+        }
+        return totals;
+    }
+};

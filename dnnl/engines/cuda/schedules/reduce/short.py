@@ -1,0 +1,176 @@
+"""Plans reduce_packs.cuh and reduce_tiles.cuh, for reductions too short for a mainloop."""
+
+from math import gcd, prod
+
+import attrs
+
+from dnnl.core.errors import require
+from dnnl.engines.cuda.codegen.functor import functor
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.codegen.params import Struct, tuple_of
+from dnnl.engines.cuda.driver.properties import THREADS, WARP, DeviceProperties
+from dnnl.engines.cuda.schedules.axes import AxisSpace, of_role, volume
+from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
+from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
+from dnnl.engines.cuda.schedules.pointwise.vector_map import (
+    Inputs,
+    global_inputs,
+    map_kernel,
+    padding_kernels,
+)
+from dnnl.engines.cuda.schedules.reduce.epilogue import (
+    UNSPLIT,
+    ResultTiles,
+    epilogue_struct,
+    lanes_log2,
+)
+from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
+from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
+from dnnl.engines.cuda.schedules.space import SCALAR, Vectorization
+from dnnl.engines.cuda.schedules.transpose.staging import ReadPattern, Staging, Tiling, tile_volume
+from dnnl.engines.cuda.schedules.transpose.tiled_map import tiled_kernel
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.values import operands_of
+
+_FEW_PARTS = 8  # with no more tiles along an axis, a nearly empty last one would show
+_TILES = "schedules/reduce/reduce_tiles.cuh"
+
+
+def _short_space(
+    parts: ReduceParts, gpu: DeviceProperties, misalignment: Misalignment
+) -> tuple[AxisSpace, int]:
+    """The space, and how many elements go into a result."""
+    require(not parts.side, "it stores nothing but the results")
+    space = parts.space(misalignment)
+    length, limit = space.count // space.kept().count, gpu.tuning(ReduceTuning).max_short_length
+    require(length <= limit, f"{length} elements to a result are more than {limit}")
+    is_padded = any(space.reduces(dim) for dim, _ in space.exceeded(parts.fusion.dims))
+    require(not is_padded, "a reduced dim is padded")
+    return space, length
+
+
+def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    parts, tuning = ReduceParts(fusion), gpu.tuning(ReduceTuning)
+    space, _ = _short_space(parts, gpu, misalignment)
+    require(not space.extents, "a kept dim is padded")
+    kept, groups = space.kept(), space.groups()
+    require(kept.count > 1, "there is only one result")
+    vec = Vectorization(parts.widest_vector(space, gpu))
+    inner = groups[0].extent if groups[0].reduced else 1
+    run = gcd(inner, vec.size)
+    results = Vectorization(vec.size // run)
+    lines = of_role(groups, reduced=False)
+    # A vector of results must not leave its line, unless there is only the one.
+    is_flat = len(groups) == 1 + (inner > 1)
+    fits_line = kept.count >= results.size if is_flat else lines[0][0] % results.size == 0
+    require(
+        run in (inner, vec.size) and fits_line and space.width(parts.lead, vec) == vec.size,
+        "its rows are not whole aligned packs",
+    )
+    require(inner <= tuning.max_vecs_in_row * run, "a row is too long for one thread")
+    steps = [(inner // run, run), *of_role(groups[inner > 1 :], reduced=True)]
+    require(
+        volume(steps) <= tuning.max_serial_steps
+        or kept.count // results.size >= gpu.multiprocessors * tuning.busy_threads,
+        "there are too few results to give each thread its own",
+    )
+    line_bytes = lines[0][0] * inner * space.tensors[parts.lead].item_size
+    is_coalesced = is_flat or line_bytes >= gpu.tuning(PointwiseTuning).min_run_bytes
+    require(is_coalesced, "neighbouring threads would read far apart")
+
+    totals = Struct(
+        "ThreadReduce",
+        (parts.total_op, run, min(ceil_power_of_two(volume(steps)), tuning.steps_in_flight)),
+        volume(steps),
+        Indexer.over(lines).to_struct(),
+        Indexer.over(steps).to_struct(),
+        space.inputs(parts.term_leaves, vec),
+        functor(parts.term_leaves, parts.accumulator.terms),
+    )
+    others = global_inputs(kept, parts.epilogue_leaves, results)
+    kernel = attrs.evolve(
+        map_kernel(
+            parts.epilogue, kept, results, 1, [(parts.accumulator.results, totals), *others]
+        ),
+        header="schedules/reduce/reduce_packs.cuh",
+        max_offset=space.max_offset,
+        note=f"{results.size} results a thread",
+    )
+    return [kernel, *padding_kernels(fusion.outputs)]
+
+
+def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    parts, tuning = ReduceParts(fusion), gpu.tuning(ReduceTuning)
+    space, length = _short_space(parts, gpu, misalignment)
+    source = space.tensors[parts.lead]
+    inner, _, is_reduced = next(iter(space.groups()), (1, 1, False))
+    if is_reduced:
+        is_long = inner == length and length >= tuning.min_steps_per_split * source.max_width
+    else:
+        is_run = inner * source.item_size >= gpu.tuning(PointwiseTuning).min_run_bytes
+        is_long = is_run and length > tuning.max_serial_steps
+    is_aligned = inner % source.max_width == 0 and parts.lead not in misalignment
+    require(not (is_long and is_aligned), "its rows are aligned, and faster to sweep")
+
+    item_size = sum(space.item_sizes(operands_of(parts.term_leaves))) or 1
+    first = parts.epilogue.lead
+    ascends = all(axis.strides[first] >= 0 for axis in space.axes)
+    if length * item_size <= tuning.max_mapped_bytes and ascends and not space.extents:
+        return [_mapped_kernel(parts, space, length, gpu), *padding_kernels(fusion.outputs)]
+    results = tile_volume(space, tuning.staged_bytes // item_size, gpu) // length
+    while (kernel := _kernel(parts, _tiling(space, results))).shared_bytes > gpu.shared_bytes:
+        require(results, "its inputs need too much shared memory")
+        results = results * 3 // 4
+    return [kernel, *padding_kernels(fusion.outputs)]
+
+
+def _staged_terms(parts: ReduceParts, staging: Staging) -> tuple[Struct, Struct]:
+    inputs = tuple_of(staging.inputs[each] for each in parts.term_leaves)
+    return inputs, functor(parts.term_leaves, parts.accumulator.terms)
+
+
+def _mapped_kernel(
+    parts: ReduceParts, space: AxisSpace, length: int, gpu: DeviceProperties
+) -> Kernel:
+    def inputs_of(staging: Staging, rows: int) -> Inputs:
+        terms = _staged_terms(parts, staging)
+        totals = Struct("StagedReduce", [parts.partial_op], length, rows, *terms)
+        others = ((each, staging.inputs[each]) for each in parts.epilogue_leaves)
+        return [(parts.accumulator.results, totals), *others]
+
+    return attrs.evolve(tiled_kernel(parts.epilogue, space, gpu, inputs_of), header=_TILES)
+
+
+def _tiling(space: AxisSpace, results: int) -> Tiling:
+    """All of the reduced axes, and up to so many of the innermost results."""
+    if results > THREADS:
+        results -= results % THREADS  # whole rounds of the block reduce
+    extents = []
+    for axis in space.axes:
+        if axis.reduced or axis.extent <= results:
+            extents.append(axis.extent)
+            results //= 1 if axis.reduced else axis.extent
+        else:
+            pieces = ceil_div(axis.extent, max(results, 1))
+            is_even_enough = pieces > _FEW_PARTS and results
+            extents.append(results if is_even_enough else ceil_div(axis.extent, pieces))
+            results = 1
+    return Tiling(space, extents)
+
+
+def _kernel(parts: ReduceParts, tiling: Tiling) -> Kernel:
+    space, kept_space = tiling.space, tiling.space.kept()
+    reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
+    kept = [number for number, axis in enumerate(space.axes) if not axis.reduced]
+    lanes = 1 << lanes_log2(tiling.volume(kept), tiling.volume(reduced))
+    pattern = ReadPattern(kept, reduced, SCALAR, [divmod(lane, lanes) for lane in range(WARP)])
+    staging = Staging(tiling, parts.term_leaves, pattern)
+
+    cut = next((i for i, axis in enumerate(kept) if tiling.counts[axis] > 1), len(kept))
+    line_length = prod(space.axes[axis].extent for axis in kept[: cut + 1])
+    results = ResultTiles(kept_space.count, line_length, tiling.volume(kept))
+    epilogue = epilogue_struct(parts, kept_space, results, tiling.volume(reduced), UNSPLIT)
+    parameter = Struct("ReduceTiles", (), staging.copies, *_staged_terms(parts, staging), epilogue)
+    note = f"{results.length} results a tile"
+    return Kernel(_TILES, parameter, results.tiles, space.max_offset, note, staging.shared_bytes)

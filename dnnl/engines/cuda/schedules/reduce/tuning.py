@@ -1,0 +1,43 @@
+"""Measured on an H100. Sizes are for one multiprocessor, so they carry over to other cards."""
+
+import attrs
+
+
+@attrs.frozen
+class ReduceTuning:
+    # Bytes of registers that a thread has loading at once. Hiding latency takes about 32 KB for
+    # each multiprocessor, which runs 1024 threads.
+    bytes_in_flight: int = 96
+    min_blocks_per_sm: int = 4  # leaves a thread 64 registers; with fewer it spills
+    max_partials_bytes: int = 64  # a thread's accumulators, which must leave room for the loads
+
+    # Short reductions.
+    max_short_length: int = 256  # elements; beyond this, a tile of results has too short rows
+    staged_bytes: int = 32 * 1024  # a reduction only reads, so it stages twice as much as a map
+    max_mapped_bytes: int = 12  # with no more to a result, results must be stored as vectors
+    steps_in_flight: int = 4  # of a thread that reduces by itself
+    max_vecs_in_row: int = 4  # of such a thread; its neighbours then still share its cache lines
+    # It takes more steps alone only if every multiprocessor has this many threads.
+    max_serial_steps: int = 16
+    busy_threads: int = 2048
+
+    min_row_bytes: int = 512  # shorter rows that lie apart are read as columns
+    chunks_per_thread: int = 4  # of a row, so that the block reduce is a small part of the work
+    # Threads to a row: two sectors for loads, and a whole line where they also store.
+    min_group: int = 4
+    min_storing_group: int = 8
+
+    # A split reduction runs as one wave of blocks that is this full, or else as so many waves.
+    full_wave: float = 0.85
+    many_waves: int = 4
+    steps_per_block: int = 16  # in many waves; fewer make the block reduce show
+    # Long-lived blocks that both load and store drift apart in memory, and lose 5%.
+    steps_per_storing_block: int = 8
+    min_steps_per_split: int = 4  # fewer do not repay the grid reduce
+    max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
+    # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
+    values_per_level: int = 8192
+    max_fan_in: int = 1024
+    # Scratch for partial results: these bytes, or this share of the bytes moved.
+    scratch_bytes: int = 3 << 20
+    scratch_share: float = 0.009

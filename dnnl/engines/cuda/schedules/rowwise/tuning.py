@@ -1,0 +1,26 @@
+"""Measured on an H100."""
+
+import attrs
+
+
+@attrs.frozen
+class RowwiseTuning:
+    # Bytes of a row that a thread holds: by choice, and before the row takes more than a block.
+    row_bytes: int = 64
+    long_row_bytes: int = 128
+    registers: int = 64  # of a thread
+    max_vecs_per_thread: int = 16  # each is compiled by itself
+    max_widened: int = 32  # elements that a thread may keep as f32; more are widened at each use
+    min_group: int = 4  # threads to a row, whose stores then fill two sectors
+    # Rows side by side in a vector. With more, reducing across warps costs more than holding more.
+    max_rows_across_warps: int = 4
+    max_accesses: int = 12  # trips to L1 for each streamed byte; past it, vectors are narrowed
+    max_staged_row_bytes: int = 384  # shorter rows that share sectors are stored through a tile
+    prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
+
+    # With column sums: a thread's bytes of each sum, and the registers that it then needs.
+    summed_column_bytes: int = 96
+    summing_registers: int = 128
+    # Its blocks all run at once, and multiprocessors come in pairs: larger clusters leave gaps.
+    max_summing_cluster: int = 2
+    max_prefetched_wave: int = 11 << 19  # bytes; a larger one is asked for half a row's time ahead

@@ -1,0 +1,1 @@
+"""Pointwise work through tiles in shared memory, for inputs that lie in another order."""

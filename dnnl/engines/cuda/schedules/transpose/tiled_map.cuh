@@ -1,0 +1,41 @@
+// Stores a functor's results, where its inputs run along other axes than the first output does. A
+// block stages a tile of each input, then writes the tile along that output's contiguous rows.
+#pragma once
+#include "schedules/transpose/staging.cuh"
+
+// The output's rows may start anywhere. With SHIFTED, each row's vectors begin at column `start`,
+// moved back to the output's last boundary of `boundary_mask` + 1 elements; its pointer lies
+// `alignment_offset` elements past one. Then either the tile has a halo of `start` columns, so that
+// blocks never share a sector, or it is RAGGED and its vectors are clipped to its `length` columns.
+// `stored` also bounds the tiles at the edges.
+template <int VEC, bool SHIFTED, bool RAGGED, class Copies, class Inputs, class Functor,
+          class Outputs, class Valid, class Stored>
+struct alignas(8) TiledMap {
+    u32 length, vecs, start, alignment_offset, boundary_mask;
+    FastDivmod vecs_per_row;
+    Copies copies;
+    Inputs inputs;
+    Functor functor;
+    Outputs outputs;
+    Valid valid;
+    Stored stored;
+
+    DEVICE void run() const {
+        stage(copies, blockIdx.x);
+        PRAGMA_NO_UNROLL for (u32 vec = threadIdx.x; vec < vecs; vec += THREADS) {
+            TileCoord<VEC, RAGGED> at = {};
+            at.tile = blockIdx.x;
+            at.row = vecs_per_row.quotient(vec);
+            if (SHIFTED) {
+                const Index row_start = member<0>(outputs).offset(at, 0);
+                at.index = start - ((row_start + start + alignment_offset) & boundary_mask);
+            }
+            at.index += (vec - at.row * vecs_per_row.value) * VEC;
+            at.valid = RAGGED ? within<VEC>(at.index, length) : ALL<VEC>;
+            if (const u32 mask = at.valid & within_bounds(stored, at)) {
+                const auto results = evaluate<VEC>(functor, load_all(inputs, at));
+                store_all(outputs, at, or_else(results, within_bounds(valid, at)), mask);
+            }
+        }
+    }
+};

@@ -1,0 +1,19 @@
+"""Measured on an H100. Shares of copy bandwidth are from there."""
+
+import attrs
+
+from dnnl.engines.cuda.driver.properties import LINE_BYTES
+
+
+@attrs.frozen
+class TransposeTuning:
+    # Bytes that a tile reads and writes. Eight blocks then fit a multiprocessor, so some load
+    # while others store.
+    tile_bytes: int = 32 * 1024
+    min_run_bytes: int = LINE_BYTES  # contiguous bytes below which accesses waste DRAM bursts
+    ample_run_bytes: int = 512  # with such runs, a smaller tile is 1% faster
+    tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
+    min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
+    max_halo: float = 0.34  # the share of a tile that is worth staging twice
+    # Stored rows shorter than this must not share sectors: a transpose then falls to 0.65 of copy.
+    min_stored_row_bytes: int = 2048
