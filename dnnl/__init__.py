@@ -33,6 +33,7 @@ from dnnl.primitives.layer_normalization import (
 from dnnl.primitives.prelu import PreluBackward, PreluForward
 from dnnl.primitives.reduction import Reduction
 from dnnl.primitives.reorder import Reorder
+from dnnl.primitives.shuffle import ShuffleBackward, ShuffleForward
 from dnnl.primitives.softmax import SoftmaxBackward, SoftmaxForward
 from dnnl.primitives.sum import Sum
 from dnnl.runtime.backend import backends as _backends
@@ -73,6 +74,8 @@ __all__ = [
     "Reduction",
     "Reorder",
     "ScratchpadMode",
+    "ShuffleBackward",
+    "ShuffleForward",
     "SoftmaxBackward",
     "SoftmaxForward",
     "Stream",

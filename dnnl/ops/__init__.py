@@ -12,6 +12,7 @@ from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
 from dnnl.ops.functions.prelu import prelu, prelu_backward
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
 from dnnl.ops.functions.reorder import reorder
+from dnnl.ops.functions.shuffle import shuffle
 from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
 
@@ -31,6 +32,7 @@ __all__ = [
     "prod",
     "reorder",
     "rms_norm",
+    "shuffle",
     "softmax",
     "sum",
 ]

@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
 from dnnl.torch.functions.eltwise import gelu
 from dnnl.torch.functions.layer_normalization import LayerNorm, RMSNorm, layer_norm, rms_norm
 from dnnl.torch.functions.prelu import PReLU, prelu
+from dnnl.torch.functions.shuffle import channel_shuffle
 from dnnl.torch.functions.softmax import log_softmax, softmax
 from dnnl.torch.functions.sum import add_n
 from dnnl.torch.modules import convert
@@ -20,6 +21,7 @@ __all__ = [
     "PReLU",
     "RMSNorm",
     "add_n",
+    "channel_shuffle",
     "convert",
     "gelu",
     "layer_norm",

@@ -35,6 +35,12 @@ blocks that do not nest
 blocks that do not nest, in 64 bits
     --reorder --stag=aBc24b --dtag=aBc16b 3x50x300
     cuda:plain_map: chosen | 64-bit
+a shuffle of channels that lie last
+    --shuffle --dt=f16 --tag=nhwc --group=58 3x116x5x7
+    cuda:tiled_map: chosen
+a shuffle of blocked channels
+    --shuffle --dir=BWD_D --tag=nChw16c --group=4 3x20x5x7
+    cuda:plain_map: chosen | zeroing the padding
 a long sum in one pass
     --sum --sdt=bf16:bf16:bf16:bf16:bf16:bf16:bf16:bf16:bf16:s8:s8 --inputs=11 \
 --scales=-1.25:0.25:1.75 41003

@@ -216,6 +216,17 @@ def softmax_backward(algorithm, diff_src, diff_dst, dst, axis, attr=None):
     return PrimitiveDesc("softmax_backward", engine(), *given, None, attr=attr)
 
 
+def shuffle_forward(src, dst, axis, group_size, attr=None):
+    given = enum("prop_kind")["forward_training"], src, dst, axis, ct.c_int64(group_size)
+    return PrimitiveDesc("shuffle_forward", engine(), *given, attr=attr)
+
+
+def shuffle_backward(diff_src, diff_dst, axis, group_size, attr=None):
+    hint = shuffle_forward(diff_src, diff_dst, axis, group_size)
+    given = diff_src, diff_dst, axis, ct.c_int64(group_size), hint
+    return PrimitiveDesc("shuffle_backward", engine(), *given, attr=attr)
+
+
 def norm_forward(
     prop_kind, src, dst, epsilon, flags, stat_desc=None, scale_shift_data_type="f32", attr=None
 ):

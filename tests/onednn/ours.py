@@ -16,6 +16,8 @@ binary = partial(dnnl.Binary.PrimitiveDesc, CPU)
 concat = partial(dnnl.Concat.PrimitiveDesc, CPU)
 softmax_forward = partial(dnnl.SoftmaxForward.PrimitiveDesc, CPU)
 softmax_backward = partial(dnnl.SoftmaxBackward.PrimitiveDesc, CPU)
+shuffle_forward = partial(dnnl.ShuffleForward.PrimitiveDesc, CPU, "forward_training")
+shuffle_backward = partial(dnnl.ShuffleBackward.PrimitiveDesc, CPU)
 norm_forward = partial(dnnl.LayerNormalizationForward.PrimitiveDesc, CPU)
 norm_backward = partial(dnnl.LayerNormalizationBackward.PrimitiveDesc, CPU)
 

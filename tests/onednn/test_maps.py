@@ -1,4 +1,4 @@
-"""The values of eltwise, binary and concat against oneDNN's, within the bounds of test_values."""
+"""The values of eltwise, binary, concat and shuffle against oneDNN's, as in test_values."""
 
 import numpy as np
 import pytest
@@ -116,3 +116,16 @@ def test_concat(axis, src, dst, scaled):
         return side.concat(joined, axis, srcs, attr=attr)
 
     assert_same(*both(describe, inputs, reference=False))
+
+
+@pytest.mark.parametrize("tag", ["abc", "acb", "aBc8b"])
+@pytest.mark.parametrize(("axis", "group_size"), [(0, 2), (1, 3), (1, 4), (2, 5)])
+@pytest.mark.parametrize("is_forward", [True, False])
+def test_shuffle(is_forward, axis, group_size, tag):
+    def describe(side):
+        md = side.MemoryDesc((6, 12, 10), "f32", tag)
+        make = side.shuffle_forward if is_forward else side.shuffle_backward
+        return make(md, md, axis, group_size)
+
+    src, dst = (Arg.SRC, Arg.DST) if is_forward else (Arg.DIFF_DST, Arg.DIFF_SRC)
+    assert_same(*both(describe, {src: whole_numbers((6, 12, 10))}, arg=dst))

@@ -87,6 +87,8 @@ def comparable(fields):
             *("2x3:s8", "2x3:u8", 0),
             scales_masks={Arg.SRC: 0, Arg.DST: 0},
         ),
+        request("shuffle_forward", "2x12x8x8", "2x12x8x8:f32:any", 1, 4),
+        request("shuffle_backward", "2x12x8:s8:acb", "2x12x8:s8:acb", 2, 2),
         request("softmax_backward", "log", "2x3:f32:any", "2x3", "2x3:f32:ba", 1),
         *(
             request("norm_forward", prop_kind, "2x3x4:f32:bac", "2x3x4:f32:any", 1e-5, flags)

@@ -63,6 +63,7 @@ def test_every_library_gets_its_own_kind(library, number):
         (ops.binary(number / 4, x, "lt"), (number / 4 < host).astype("u1")),
         (ops.binary(x, np.float32(number), "max"), np.maximum(host, number)),
         (ops.binary(x, -np.inf, "select", condition=mask), np.where(host > 0, host, -np.inf)),
+        (ops.shuffle(x, 2, -1), host[..., [0, 2, 1, 3]]),
         (ops.concat([x, x[:, :0], x[:, 1:]], -2), np.hstack([host, host[:, 1:]])),
     ]
     rounded = [

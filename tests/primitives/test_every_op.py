@@ -38,6 +38,7 @@ CHOICES = {
     "beta": [1],
     "scales": [[2, -1]],
     "epsilon": [0.125],
+    "group_size": [1],
     "flags": ["use_scale|use_shift", "use_global_stats|rms_norm"],
 }
 # Those whose results on these values are rounded, and by how many steps they may differ.

@@ -26,6 +26,7 @@ CALLS = {
     "prelu": (lambda f, x, w: f.prelu(x, w), [ROWS, (3,)]),
     "gelu": (lambda f, x: f.gelu(x), [ROWS]),
     "gelu tanh": (lambda f, x: f.gelu(x, approximate="tanh"), [ROWS]),
+    "channel_shuffle": (lambda f, x: f.channel_shuffle(x, 2), [(2, 6, 3)]),
     "softmax": (lambda f, x: f.softmax(x, -1), [ROWS]),
     "log_softmax": (lambda f, x: f.log_softmax(x, dim=1), [ROWS]),
     "layer_norm": (lambda f, x, w, b: f.layer_norm(x, [4], w, b), [ROWS, VECTOR, VECTOR]),
