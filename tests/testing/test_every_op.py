@@ -1,7 +1,5 @@
 """What holds for every op in the registry. `-k` with its kind or its driver picks one."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -29,9 +27,7 @@ def examples_of(op):
 
 
 def logged(pd):
-    """But for the mark of a layout that was `any`."""
-    line = re.sub(":a(?=p?0?:blocked)", ":", pd.explain().partition("\n")[0])
-    return LoggedProblem(*line.split(","))
+    return LoggedProblem(*pd.explain().partition("\n")[0].split(","))
 
 
 @every_op
@@ -42,8 +38,12 @@ def test_a_problem_comes_back_from_its_verbose_line(op, count):
         line = repro(logged(pd))
         assert line.note == "", case
         again = case_of(line.command.removeprefix("dnnl benchdnn "))
-        assert logged(again.describe(CPU)) == logged(pd), case
-        assert again.describe(CPU)._problem.own_tensors == pd._problem.own_tensors, case
+        # Tensors are compared themselves, since a tag may put a dim of 1 anywhere.
+        first, second = (
+            (each._problem.own_tensors, logged(each)._replace(descriptors=""))
+            for each in (pd, again.describe(CPU))
+        )
+        assert first == second, case
         assert run(again)[:2] == ("EXECUTED", ""), case
 
 
