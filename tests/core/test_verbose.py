@@ -7,7 +7,6 @@ import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc, PrimitiveAttr, Stream
-from dnnl.core.op import OPS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
 from dnnl.runtime import verbose
 from tests.core.examples import (
@@ -24,7 +23,7 @@ from tests.core.examples import (
 from tests.helpers import logged
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
-KINDS = {op.kind for op in OPS}
+KINDS = {make(dnnl.Engine("cpu"))._op.kind for make in EVERY_KIND}
 PLAIN = "f32::blocked:ab::f0"
 CREATE, EXEC = {"create:cache_miss"}, {"exec"}
 CHECK, DISPATCH = {"create:check", "exec:check"}, {"create:dispatch"}

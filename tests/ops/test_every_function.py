@@ -28,13 +28,18 @@ def assert_close(result, expected, dtype="f"):
     assert abs(result - expected).max() <= 8 * np.finfo(dtype).eps * abs(expected).max()
 
 
+def is_row_major(array):
+    return array.is_contiguous() if hasattr(array, "permute") else array.flags.c_contiguous
+
+
 # Of one array, with a result of its shape.
 MAPS = {
     "add_n": lambda x, **how: ops.add_n([x, x], [2, 0.5], **how),
     "binary": lambda x, **how: ops.binary(1, x, "sub", **how),
     "eltwise": lambda x, **how: ops.eltwise(x, "abs", **how),
     "prelu": lambda x, **how: ops.prelu(x, x, axis=-1, **how),
-    **{name: getattr(ops, name) for name in ("softmax", "log_softmax", "layer_norm", "rms_norm")},
+    **{name: getattr(ops, name) for name in ("softmax", "log_softmax", "layer_norm")},
+    "rms_norm": lambda x, **how: ops.rms_norm(x, eps=0, **how),
 }
 
 
@@ -93,17 +98,17 @@ def test_scalars_and_empty_arrays(library, function):
 @pytest.mark.parametrize("function", MAPS.values(), ids=MAPS)
 def test_a_result_keeps_the_axis_order_of_x_or_overwrites_it(library, function):
     x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
-    result = take(function(x))
-    assert result.transpose(0, 2, 3, 1).flags.c_contiguous
+    result = function(x)
+    assert is_row_major(permuted(result, (0, 2, 3, 1)))
     assert function(x, out=x) is x
-    assert_same(x, result)
+    assert_same(x, take(result))
 
 
 @pytest.mark.parametrize("library", STRIDED)
 def test_the_first_whole_array_decides_the_axis_order_but_reorder_is_row_major(library):
     x = permuted(give(library, ramp(2, 4, 5, 3)), (0, 3, 1, 2))
     bias, row_major = give(library, ramp(3, 1, 1)), ops.reorder(x)
-    assert take(row_major).flags.c_contiguous
+    assert is_row_major(row_major)
     assert_same(row_major, take(x))
     for result in [
         ops.add_n([x, row_major]),
@@ -113,7 +118,7 @@ def test_the_first_whole_array_decides_the_axis_order_but_reorder_is_row_major(l
         ops.prelu_backward(x, bias, row_major)[0],
         ops.sum(x, 2, keepdims=True),
     ]:
-        assert take(permuted(result, (0, 2, 3, 1))).flags.c_contiguous
+        assert is_row_major(permuted(result, (0, 2, 3, 1)))
 
 
 @pytest.mark.parametrize(
