@@ -19,7 +19,7 @@ def test_the_case_reaches_its_path(small_gpu, path):
     assert any(all(word in line for word in words) for line in lines), "\n".join(lines)
 
 
-@pytest.mark.parametrize("shift", [0, pytest.param(1, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("shift", [0, 1])
 @pytest.mark.parametrize("path", EVERY_PATH)
 def test_every_implementation_matches_the_reference(small_gpu, path, shift):
     check(small_gpu, path[0], shifts=shift)

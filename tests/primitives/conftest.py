@@ -3,9 +3,9 @@ import pytest
 from dnnl.engines.reference import tensor
 
 
-@pytest.fixture(params=[None, 7], ids=["one box", "many boxes"])
-def boxes(request, monkeypatch):
-    """Runs a test again with boxes so small that the reference engine cuts every tensor."""
+@pytest.fixture(params=[None, 7], ids=["one chunk", "many chunks"])
+def chunks(request, monkeypatch):
+    """Runs a test again with chunks so small that the reference engine cuts every tensor."""
     if request.param:
         monkeypatch.setattr(tensor, "CHUNK_ELEMENTS", request.param)
 

@@ -90,7 +90,7 @@ def test_select_keeps_s64(real_engine, condition, true):
     assert_same(result, [2**63 - 1, -(2**53) - 1])
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 def test_each_source_of_select_broadcasts(real_engine):
     for shapes in itertools.permutations([(3, 1, 2), (1, 4, 1), (3, 4, 2)]):
         arrays = [whole_numbers(dims, -1, 1, seed) for seed, dims in enumerate(shapes)]

@@ -19,7 +19,7 @@ def check(engine, arrays, axis, *specs, expected=None, **options):
         assert_same(result, np.concatenate(arrays, axis) if expected is None else expected)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 def test_an_input_in_each_layout(real_engine, axis):
     arrays = [whole_numbers(DIMS, seed=seed) for seed in range(len(LAYOUTS))]

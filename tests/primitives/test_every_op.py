@@ -161,7 +161,7 @@ def test_an_input_that_repeats_its_values(real_engine, op):
         check(op, real_engine, variant, DIMS, *layouts, inputs=inputs)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("op", [op for op in OPS if any(it.in_place for it in op.tensor_fields)])
 @pytest.mark.parametrize("layout", ["nhwc", "nChw8c", "gapped", "flipped", "blocked part"])
 def test_in_place(real_engine, op, layout):

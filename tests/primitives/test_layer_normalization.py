@@ -56,7 +56,7 @@ def check_both_directions(engine, x, flags, src="f32", **options):
         assert_close(result, exact[arg], STEPS, size=max(np.abs(exact[arg]).max(), 1))
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("flags", EVERY_FLAG_SET, ids=repr)
 def test_every_combination_of_flags(real_engine, flags):
     check_both_directions(real_engine, whole_numbers((3, 3, 9), -4, 8), flags)

@@ -102,7 +102,7 @@ def test_integer_reductions_are_exact_then_saturated(
     assert reduce(engine, algorithm, values, src=data_type, dst=data_type).tolist() == [expected]
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 def test_a_product_beyond_64_bits_saturates_on_the_reference_engine(cpu):
     rows = [[127] * 200, [127] * 199 + [-1], [127] * 199 + [0], [2] * 64 + [1] * 136]
     assert reduce(cpu, "mul", rows, src="s8", dst="s8").tolist() == [[127], [-128], [0], [127]]
@@ -122,7 +122,7 @@ def test_an_s32_reorder_whose_scales_are_one_is_exact(engine):
     assert reorder(engine, values, "s32", "s32", src_scales=[1], dst_scales=[1]).tolist() == values
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("algorithm", ["max", "min"])
 def test_max_and_min_propagate_nan(engine, algorithm):
     assert np.isnan(reduce(engine, algorithm, np.where(np.eye(20), nan, 9))).all()

@@ -74,14 +74,14 @@ def test_binary_with_every_broadcast(cpu, algorithm):
         assert_same(result, formulas.elementwise(formulas.BINARY[algorithm], values, other))
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 def test_a_binary_operand_has_any_type_and_layout(cpu):
     values, other = whole_numbers(DIMS), whole_numbers(DIMS, 0, 8, seed=1)
     for md in [*LAYOUTS.values(), *(desc(other, f"{name}:any") for name in DTYPES)]:
         assert_same(after(cpu, values, [Binary("sub", md)], {OPERAND: other}), values - other)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("dims", broadcasts(DIMS))
 def test_prelu_weights_are_flat_and_row_major(cpu, dims):
     values, weights = whole_numbers(DIMS), whole_numbers(dims, seed=1) / 4
@@ -90,7 +90,7 @@ def test_prelu_weights_are_flat_and_row_major(cpu, dims):
     assert_same(result, formulas.prelu(values, weights))
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 def test_a_chain_runs_in_order_on_the_finished_result_and_each_sum_reads_the_old_dst(engine):
     values, old, row = whole_numbers((9, 4)), whole_numbers((9, 1), seed=1), np.arange(9)[:, None]
     chain = [Sum(0.5, 2), Eltwise("relu"), Binary("sub", desc(row)), Prelu(0), Sum(-2)]

@@ -23,7 +23,7 @@ def assert_both_passes(engine, x, weights, dy, src="f32", wei="f32"):
         assert_same(result, expected)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("kept", broadcasts(DIMS))
 def test_every_broadcast(cpu, kept):
     assert_both_passes(cpu, *operands(DIMS, kept), "f32:nhwc", "f32:nChw8c")
@@ -68,7 +68,7 @@ def test_an_empty_batch_gives_zero_diff_weights(engine):
     assert prelu_backward(engine, nothing, nothing, nothing)[1].shape == (0, 3)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("overwritten", [Arg.SRC, Arg.WEIGHTS])
 def test_forward_in_place(engine, overwritten):
     x, weights, _ = operands(DIMS, DIMS)
@@ -77,7 +77,7 @@ def test_forward_in_place(engine, overwritten):
     assert_same(result, formulas.prelu(x, weights))
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize(
     ("kept", "in_place"),
     [

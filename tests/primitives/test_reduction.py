@@ -15,7 +15,7 @@ ALGORITHMS = [name.removeprefix("reduction_") for name in Algorithm if name.star
 NORMS = [name for name in ALGORITHMS if name.startswith("norm")]
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_over_every_set_of_axes(cpu, algorithm):
     values = np.random.default_rng(0).uniform(0.5, 1.5, DIMS)
@@ -35,7 +35,7 @@ def test_every_pair_of_types(cpu, src, dst):
         assert_same(reduce(cpu, algorithm, values, src=src, dst=dst), expected)
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_and_padding_is_not_read(cpu, layout):
     values = whole_numbers(DIMS, -99, -1)  # below both zero and the dirt in the padding

@@ -35,7 +35,7 @@ def test_a_change_of_layout_keeps_every_bit(cpu, data_type):
     assert reorder(cpu, values, data_type, f"{data_type}:bA4a").tobytes() == bits
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("src", LAYOUTS)
 def test_any_layout_to_any_other(cpu, src):
     values = np.arange(1, 301).reshape(DIMS)
@@ -55,7 +55,7 @@ def test_empty_tensors(engine, dims):
     assert reorder(engine, np.zeros(dims), "f32", "s8:aB8b", src_scales=scales).shape == dims
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("shape", broadcasts(DIMS))
 def test_scales_zero_points_and_sum_with_every_mask(cpu, shape):
     other = tuple(extent if kept == 1 else 1 for extent, kept in zip(DIMS, shape, strict=True))

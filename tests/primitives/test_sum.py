@@ -39,7 +39,7 @@ def test_each_input_has_its_own_type_and_scale(cpu, count, dst):
     assert_same(result, one_pass(scales, arrays, dst))
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("dst", LAYOUTS)
 @pytest.mark.parametrize("count", [7, 16])
 def test_each_input_has_its_own_layout(cpu, count, dst):
@@ -94,7 +94,7 @@ def test_the_running_total_is_wide_and_only_the_last_child_writes_dst(cpu, src, 
     assert [child.scratchpad_desc() for child in pd.children()] == [None] * 3
 
 
-@pytest.mark.usefixtures("boxes")
+@pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("layout", ["nChw8c", "gapped"])
 @pytest.mark.parametrize(("count", "index"), [(3, 0), (3, 2), *((16, i) for i in (0, 7, 8, 15))])
 def test_dst_may_be_any_input(cpu, count, index, layout):
