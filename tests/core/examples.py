@@ -68,6 +68,10 @@ def softmax_backward_pd(engine, algorithm="accurate", axis=0, **options):
     return dnnl.SoftmaxBackward.PrimitiveDesc(engine, algorithm, ANY, MD, MD, axis, **options)
 
 
+def shuffle_pd(engine, **options):
+    return dnnl.ShuffleForward.PrimitiveDesc(engine, "forward", MD, ANY, -1, 3, **options)
+
+
 def norm_pd(engine, prop_kind="forward", dst=ANY, epsilon=0.5, flags=AFFINE, **options):
     given = prop_kind, MD, dst, epsilon, flags
     return dnnl.LayerNormalizationForward.PrimitiveDesc(engine, *given, **options)
@@ -85,7 +89,7 @@ def typed_norm_backward_pd(engine, **options):
 
 EVERY_KIND = [
     *(reorder_pd, sum_pd, chain_pd, prelu_pd, prelu_backward_pd, reduction_pd),
-    *(eltwise_pd, eltwise_backward_pd, binary_pd, select_pd, concat_pd),
+    *(eltwise_pd, eltwise_backward_pd, binary_pd, select_pd, concat_pd, shuffle_pd),
     *(softmax_pd, softmax_backward_pd, norm_pd, norm_backward_pd, typed_norm_backward_pd),
 ]
 

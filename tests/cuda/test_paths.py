@@ -25,12 +25,6 @@ def test_every_implementation_matches_the_reference(small_gpu, path, shift):
     check(small_gpu, path[0], shifts=shift)
 
 
-@pytest.mark.parametrize("path", EVERY_PATH)
-def test_the_path_matches_the_reference_off_alignment(small_gpu, path):
-    case, verdict, *_ = path
-    check(small_gpu, f"--impl={verdict.partition(': ')[0]} {case}", shifts=1)
-
-
 def test_the_atomic_implementation_is_reached_split(small_gpu):
     plans = [
         pd._plan.describe()
