@@ -224,7 +224,9 @@ def shuffle_forward(src, dst, axis, group_size, attr=None):
 def shuffle_backward(diff_src, diff_dst, axis, group_size, attr=None):
     hint = shuffle_forward(diff_src, diff_dst, axis, group_size)
     given = diff_src, diff_dst, axis, ct.c_int64(group_size), hint
-    return PrimitiveDesc("shuffle_backward", engine(), *given, attr=attr)
+    pd = PrimitiveDesc("shuffle_backward", engine(), *given, attr=attr)
+    pd.hint = hint  # oneDNN reads it again in `last`
+    return pd
 
 
 def norm_forward(
