@@ -4,7 +4,6 @@ The names in `__all__` are the public API. The submodules are private, except `o
 and `torch`.
 """
 
-import importlib as _importlib
 import typing as _typing
 
 from dnnl import post_ops
@@ -18,6 +17,7 @@ from dnnl.core.errors import (
     OutOfMemoryError,
     UnimplementedError,
 )
+from dnnl.core.forking import import_lazily as _import_lazily
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.version import VERSION as _VERSION
 from dnnl.engines.cuda.backend import CudaBackend as _CudaBackend
@@ -97,7 +97,7 @@ else:
     def __getattr__(name: str) -> object:
         # Neither is needed by every program, and `torch` imports PyTorch.
         if name in ("ops", "torch"):
-            return _importlib.import_module(f"{__name__}.{name}")
+            return _import_lazily(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

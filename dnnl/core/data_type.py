@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dnnl.core.enums import NamedEnum
 from dnnl.core.errors import mismatch
+from dnnl.core.spelling import suggestion
 from dnnl.core.values import shown
 
 Array = NDArray[Any]
@@ -70,7 +71,8 @@ def as_data_type(name: str, value: Any) -> DataType:
         except (TypeError, ValueError):  # an abstract type such as np.floating
             found = None
     if found is None:
-        raise mismatch(name, f"one of {', '.join(DataType)}", shown(value))
+        hint = suggestion(value, [each.name for each in DataType])
+        raise mismatch(name, f"one of {', '.join(DataType)}", shown(value) + hint)
     return found
 
 

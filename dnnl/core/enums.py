@@ -1,10 +1,10 @@
 """oneDNN's enumerations, and how a string names a member of one."""
 
-import difflib
 from enum import STRICT, IntEnum, IntFlag, StrEnum, auto
 from typing import TypeVar
 
 from dnnl.core.errors import mismatch
+from dnnl.core.spelling import suggestion
 from dnnl.core.values import as_int, as_int_between, shown
 
 MAX_POST_OPS = 32
@@ -31,8 +31,7 @@ def as_member(name: str, value: object, enum: type[E], prefix: str = "") -> E:
         return enum(prefix + word)
     except ValueError:
         choices = [each.removeprefix(prefix) for each in enum if each.startswith(prefix)]
-        close = difflib.get_close_matches(word[:80], choices, n=1)
-        hint = f" (did you mean {close[0]!r}?)" if close else ""
+        hint = suggestion(word, choices)
         raise mismatch(name, f"one of {', '.join(choices)}", shown(value) + hint) from None
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import attrs
 
 from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, PropKind, as_member
-from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.errors import invalid, mismatch
 from dnnl.core.layout import Dims, dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, resolved
 from dnnl.core.overlap import overlaps_itself
@@ -197,7 +197,7 @@ class TensorField(Field):
 
 def require_disjoint(name: str, desc: MemoryDesc) -> MemoryDesc:
     if overlaps_itself(desc):
-        raise InvalidArgumentsError(f"{name}: an output must not overlap itself, as {desc} does")
+        raise invalid(name, f": an output must not overlap itself, as {desc} does")
     return desc
 
 

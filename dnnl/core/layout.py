@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.errors import InvalidArgumentsError, UnimplementedError
+from dnnl.core.errors import UnimplementedError, invalid
 from dnnl.core.tags import Block, Tag
 
 Dims = tuple[int, ...]
@@ -151,9 +151,10 @@ class Layout:
             blocked = any(self.block_sizes[dim] > 1 for dim in old)
             if not joined or (blocked and (len(old), len(new)) != (1, 1)):
                 reason = "a blocked dim cannot change" if blocked else "they are not contiguous"
-                raise InvalidArgumentsError(
-                    f"reshape: dims {old} of {dims_text(self.dims)}:{self.tag} cannot become"
-                    f" part of {dims_text(dims)}: {reason}"
+                raise invalid(
+                    "reshape",
+                    f": dims {old} of {dims_text(self.dims)}:{self.tag} cannot become"
+                    f" part of {dims_text(dims)}: {reason}",
                 )
             moved[old[0]] = new[0] if new else 0
             stride = self.strides[old[-1]]

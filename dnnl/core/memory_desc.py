@@ -207,7 +207,7 @@ def _as_dims(values: Iterable[int]) -> Dims:
 def _as_layout(dims: Dims, tag: str | None, strides: Iterable[int] | None) -> Layout | None:
     if strides is not None:
         if tag is not None:
-            raise InvalidArgumentsError("give a tag or strides, not both")
+            raise InvalidArgumentsError("give a tag or strides, not both", argument="strides")
         return Layout.strided(dims, _per_dim("strides", strides, len(dims), -MAX_BYTES, MAX_BYTES))
     if tag is None:
         return Layout.dense(dims, Tag(tuple(range(len(dims)))))

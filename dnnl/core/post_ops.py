@@ -78,7 +78,7 @@ def parameters_of(function: Eltwise) -> tuple[float, ...]:
 
 def _parameter(algorithm: Algorithm, name: str, value: float | None, used: bool) -> float | None:
     if value is None and used:
-        raise InvalidArgumentsError(f"{algorithm} requires {name}")
+        raise InvalidArgumentsError(f"{algorithm} requires ", name, argument=name)
     number = None if value is None else as_float(name, value)
     return number if used else None
 

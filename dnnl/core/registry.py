@@ -1,9 +1,9 @@
 """How a package supplies something for every op, without a central list of them."""
 
-import importlib
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from dnnl.core.forking import import_lazily
 from dnnl.core.op import Op
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class Registry(Generic[T]):
 
     def __getitem__(self, op: type[Op]) -> T:
         if op not in self._entries:
-            importlib.import_module(f"{self._package}.{op.__module__.rpartition('.')[2]}")
+            import_lazily(f"{self._package}.{op.__module__.rpartition('.')[2]}")
         return self._entries[op]
 
     def of(self, *ops: type[Op]) -> Callable[[T], T]:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.errors import invalid, mismatch
 from dnnl.core.values import shown
 
 LETTERS = "abcdefghijkl"
@@ -61,9 +61,10 @@ def parse_tag(text: str) -> Tag:
         raise mismatch("tag", expected, shown(text))
     outer, blocks = match[1], _BLOCK.findall(match[2])
     if {letter.lower() for letter in outer if letter.isupper()} != {name for _, name in blocks}:
-        raise InvalidArgumentsError(
-            f"tag {shown(text)}: capitals must mark the dims that have a block and no others,"
-            " as in 'nchw' and 'nChw16c'"
+        raise invalid(
+            "tag",
+            f" {shown(text)}: capitals must mark the dims that have a block and no others,"
+            " as in 'nchw' and 'nChw16c'",
         )
     if len(blocks) > MAX_BLOCKS:
         raise mismatch(f"tag {shown(text)}", f"at most {MAX_BLOCKS} blocks", len(blocks))

@@ -2,12 +2,23 @@
 
 NumPy arrays, lists and CPU tensors run on the reference engine. CuPy arrays and CUDA tensors run
 on their GPU, on their library's current stream. Axes, `keepdims` and broadcasting are NumPy's.
-`dtype=` sets the result's type, and `out=` is an array to fill and return.
+`dtype=` sets the result's type, and `out=` is an array to fill and return. `post_ops=` lists
+steps to fuse, such as `["relu", ("add", residual)]`.
 """
 
-from dnnl.ops.functions.binary import binary
+from dnnl.ops.explaining import explain
+from dnnl.ops.functions.binary import (
+    add,
+    binary,
+    divide,
+    maximum,
+    minimum,
+    multiply,
+    subtract,
+    where,
+)
 from dnnl.ops.functions.concat import concat
-from dnnl.ops.functions.eltwise import eltwise
+from dnnl.ops.functions.eltwise import abs, eltwise, exp, gelu, log, relu, sigmoid, silu, sqrt, tanh
 from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
 from dnnl.ops.functions.prelu import prelu, prelu_backward
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
@@ -17,26 +28,44 @@ from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
 
 __all__ = [
+    "abs",
+    "add",
     "add_n",
     "binary",
     "concat",
+    "divide",
     "eltwise",
+    "exp",
+    "explain",
+    "gelu",
     "layer_norm",
+    "log",
     "log_softmax",
     "max",
+    "maximum",
     "mean",
     "min",
+    "minimum",
+    "multiply",
     "norm",
     "prelu",
     "prelu_backward",
     "prod",
+    "relu",
     "reorder",
     "rms_norm",
     "shuffle",
+    "sigmoid",
+    "silu",
     "softmax",
+    "sqrt",
+    "subtract",
     "sum",
+    "tanh",
+    "where",
 ]
 
 # Pickles then name the public path.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    _function = globals()[_name]
+    _function.__module__, _function.__name__, _function.__qualname__ = __name__, _name, _name

@@ -8,7 +8,7 @@ import attrs
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import mismatch
-from dnnl.core.memory_desc import MemoryDesc, dense_like
+from dnnl.core.memory_desc import MemoryDesc, resolved
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 
@@ -39,20 +39,22 @@ class CallDesc(NamedTuple):
     out: ArrayDesc | None
     data_type: DataType | None
     usual_type: Callable[[DataType], DataType]  # what the library makes of a default type
+    is_row_major: bool  # whether the library's new arrays must be
 
     def dst(self, shape: Shape, dims: Shape, default: DataType, tag: str | None) -> MemoryDesc:
         """The descriptor, of `dims`, for a result of `shape`. The two differ only by ones."""
         if self.out is None:
+            tag = None if self.is_row_major else tag
             return MemoryDesc(dims, self.data_type or self.usual_type(default), tag)
         self.out.require_shape(shape)
         if self.data_type not in (None, given := self.out.md.data_type):
             raise mismatch("out", f"dtype {self.data_type}", given)
         return self.out.md.reshape(dims)
 
-    def dst_like(self, x: ArrayDesc) -> MemoryDesc:
+    def dst_like(self, x: ArrayDesc, default: DataType | None = None) -> MemoryDesc:
         """The descriptor for a result with the shape, and by default the type and order, of x."""
-        dst = self.dst(x.shape, x.md.dims, x.md.data_type, "any")
-        return dst if self.out else dense_like(x.md, data_type=dst.data_type)
+        dst = self.dst(x.shape, x.md.dims, default or x.md.data_type, "any")
+        return resolved(dst, x.md)
 
 
 class Binding(NamedTuple):
@@ -62,6 +64,8 @@ class Binding(NamedTuple):
     shape: Shape  # of the first result
     other_shape: Shape = ()  # of each further one
     number_type: DataType | None = None  # what Python numbers are rounded to, if not their descs'
+    has_fractions: bool = False  # whether an integer result would be rounded
+    order: Shape = ()  # the arrays' axis that each dim of the descriptors is, if not its own
 
 
 @attrs.frozen(eq=False)

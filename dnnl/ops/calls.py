@@ -1,7 +1,6 @@
 """Runs a primitive on arrays. A repeated call is a lookup, an allocation and an `execute`."""
 
 import numbers
-import re
 from collections.abc import Callable, Hashable, Sequence
 from sys import modules
 from types import NoneType
@@ -9,21 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import as_data_type
+from dnnl.core.data_type import INTEGERS, as_data_type
 from dnnl.core.enums import Arg, arg_name
-from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.errors import InvalidArgumentsError, about, mismatch, renamed, warn
+from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.overlap import overlaps_itself
 from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc
 from dnnl.ops.libraries import KeyFunction, Library, library_of
+from dnnl.ops.post_ops import PostOps, fused
 from dnnl.ops.scalars import describe_number, is_number, number_placer
 from dnnl.runtime.call_cache import CallCache, announce, unannounced, verbose_settings
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.memory import Memory
-from dnnl.runtime.primitive import primitive_of
+from dnnl.runtime.memory import view_of
+from dnnl.runtime.primitive import Primitive, primitive_of
 from dnnl.runtime.untraced import untraced
 
 _key_functions: dict[type, KeyFunction] = {NoneType: type}
-_ARG_NAME = re.compile(r"(Arg\.post_op\(\d+\) \| )?Arg\.\w+( \+ \d+)?")
 _LEFT_OUT = -1  # in place of the argument of an optional input that is None
 
 
@@ -44,6 +44,7 @@ class _PreparedCall:
     ) -> None:
         library, engine = first.library, first.engine
         self.pd = pd = binding.pd
+        self._order = binding.order
         self.announced_to = announce(pd)
         args = iter(pd._problem.inputs)
         self.first_input, *self.other_inputs = (next(args) if it else _LEFT_OUT for it in inputs)
@@ -54,23 +55,46 @@ class _PreparedCall:
         self.finishers: list[tuple[int, Callable[[Any], Any]]] = []
         for arg, given in zip(pd._problem.inputs, filter(None, inputs), strict=True):
             if is_number(given.array):
-                how = given.desc.name, pd.arg_desc(arg), binding.number_type, library, engine
+                # A post-op's number does not take part in the primitive's comparison.
+                rounded_to = binding.number_type if arg in pd._problem.own_tensors else None
+                how = given.desc.name, pd.arg_desc(arg), rounded_to, library, engine
                 self.views.append((arg, number_placer(*how)))
             else:
                 self._view_if_needed(arg, given.desc.md.dims, given.library, engine)
         library = out.library if out else library
         for index, arg in enumerate(pd._problem.outputs):
             shape = binding.other_shape if index else binding.shape
-            desc = pd.arg_desc(arg).reshape(shape or (1,))
+            desc = self._as_array(arg).reshape(shape or (1,))
             self.results.append((arg, None if out else library.allocator(shape, desc, engine)))
             self._view_if_needed(arg, desc.dims, library, engine)
-            if finish := library.finisher(shape, out is not None):
+            if not out and (finish := library.finisher(shape, first.array)):
                 self.finishers.append((index, finish))
         self.primitive = primitive_of(pd)
+        self.primitive._outputs_are_new = out is None
+
+    def warn_if_rounded(self) -> None:
+        data_type = self.pd.arg_desc(self.results[0][0]).data_type
+
+        def warned(result: Any) -> Any:
+            warn(
+                f"the result is rounded to {data_type}, the type of the input; pass dtype='f32' to"
+                f" keep its fractions, or dtype='{data_type}' to round without this warning"
+            )
+            return result
+
+        if data_type in INTEGERS:
+            self.finishers.append((0, warned))
+
+    def _as_array(self, arg: int) -> MemoryDesc:
+        """An argument's descriptor, with its dims in the order of the caller's axes."""
+        desc: MemoryDesc = self.pd.arg_desc(arg)
+        return desc.permute_axes(self._order) if len(desc.dims) == len(self._order) else desc
 
     def _view_if_needed(self, arg: int, dims: object, library: Library, engine: Engine) -> None:
-        if (desc := self.pd.arg_desc(arg)).dims != dims:
+        if (desc := self._as_array(arg)).dims != dims:
             self.views.append((arg, library.viewer(desc, engine)))
+        if len(desc.dims) == len(self._order):
+            self.views.append((arg, library.transposer(self._order, self.pd.arg_desc(arg), engine)))
 
 
 _calls: CallCache[_PreparedCall] = CallCache()
@@ -78,10 +102,19 @@ _known = _calls.entries
 
 
 def run(
-    binder: Binder, options: tuple[Any, ...], dtype: Any, out: Any, x: Any, *others: Any
+    binder: Binder,
+    options: tuple[Any, ...],
+    dtype: Any,
+    out: Any,
+    x: Any,
+    *others: Any,
+    post_ops: PostOps = None,
 ) -> Any:
     if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
-        return untraced(run, np)(binder, options, dtype, out, x, *others)
+        return untraced(run, np)(binder, options, dtype, out, x, *others, post_ops=post_ops)
+    if post_ops is not None:
+        binder, operands = fused(binder, 1 + len(others), post_ops)
+        others = (*others, *operands)
     try:
         call = _known[_key(binder, options, dtype, out, x, others)]
     except (KeyError, TypeError, RuntimeError, InvalidArgumentsError):
@@ -103,7 +136,7 @@ def run(
     for arg, view in call.views:
         args[arg] = view(args[arg])
     try:
-        call.primitive.execute(call.current_stream(), args)
+        Primitive.execute(call.primitive, call.current_stream(), args)
     except InvalidArgumentsError as error:
         raise _in_callers_words(error, binder, call) from None
     for index, finish in call.finishers:
@@ -111,13 +144,14 @@ def run(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _in_callers_words(error: Exception, binder: Binder, call: _PreparedCall) -> Exception:
+def _in_callers_words(
+    error: InvalidArgumentsError, binder: Binder, call: _PreparedCall
+) -> Exception:
     """The caller gave `x` and `out`, and knows no `Arg.SRC` or `Arg.DST`."""
     inputs = enumerate([call.first_input, *call.other_inputs])
     names = {arg_name(arg): binder.name(index) for index, arg in inputs if arg != _LEFT_OUT}
     names[arg_name(Arg.DST)] = "out"
-    message = _ARG_NAME.sub(lambda found: names.get(found[0], found[0]), str(error))
-    return InvalidArgumentsError(message.replace("descriptor", "layout and type"))
+    return renamed(error, names)
 
 
 def _key(
@@ -140,12 +174,17 @@ def _prepare(
     data_type = None if dtype is None else as_data_type("dtype", dtype)
     descs = [given.desc for given in inputs if given]
     destination = target.desc if target else None
-    described = CallDesc(first.engine, descs, destination, data_type, first.library.usual_type)
+    library = first.library
+    described = CallDesc(
+        first.engine, descs, destination, data_type, library.usual_type, library.is_row_major
+    )
     with unannounced():
         binding = binder.bind(described, *options)
     key = _key(binder, options, dtype, out, arrays[0], arrays[1:])
     if (call := _known.get(key)) is None:  # a list reaches here every time
         call = _PreparedCall(binding, inputs, first, target)
+        if binding.has_fractions and out is None and dtype is None:
+            call.warn_if_rounded()
         _calls.add(key, call)
     return call, arrays
 
@@ -173,13 +212,12 @@ def _examine(name: str, array: Any) -> _Given:
         key = _key_functions.setdefault(type(array), library.key_function())
         if library.traces:
             key(array)
-        memory = Memory.from_array(array)
+        view = view_of(array)
         key(array)
     except (ValueError, TypeError, RuntimeError) as error:
-        reason = str(error).removeprefix("array: ")
-        raise InvalidArgumentsError(f"{name}: {reason}") from error
-    desc = ArrayDesc(name, tuple(array.shape), memory.desc, str(array.dtype).endswith("bool"))
-    return _Given(array, library, memory.engine, desc)
+        raise about(name, error) from error
+    desc = ArrayDesc(name, tuple(array.shape), view.desc, str(array.dtype).endswith("bool"))
+    return _Given(array, library, view.engine, desc)
 
 
 def _examine_out(out: Any) -> _Given:

@@ -4,7 +4,6 @@ Most methods return a callable, which is made once for a problem and then run at
 """
 
 import reprlib
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache, partial
@@ -14,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from dnnl.core.data_type import NUMPY_TYPES, Array, DataType
-from dnnl.core.errors import InvalidArgumentsError
+from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.ops.binding import Shape
 from dnnl.runtime.engine import Engine, device_of
+from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
 from dnnl.runtime.stream import Stream
 
@@ -27,6 +27,7 @@ KeyFunction = Callable[[Any], Hashable]
 class Library(ABC):
     name: str
     traces = False  # whether an array may be a placeholder, which only `key_function` can explain
+    is_row_major = False  # whether its results must be
 
     @abstractmethod
     def key_function(self) -> KeyFunction:
@@ -39,6 +40,10 @@ class Library(ABC):
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         """Views an array as `desc`, which only adds dims of 1 to it."""
         return methodcaller("reshape", desc.dims)
+
+    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        """Views an array of the same rank as `desc`, whose dims are its axes in `order`."""
+        return methodcaller("transpose", order)
 
     def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
         """Puts a 0-d host array on the engine as `desc`, in the order of the current stream."""
@@ -57,8 +62,8 @@ class Library(ABC):
         stream = Stream(engine)
         return lambda: stream
 
-    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
-        """Turns what was written into the result, if there is anything to do."""
+    def finisher(self, shape: Shape, beside: Any) -> Callable[[Any], Any] | None:
+        """Turns what `allocator` made into a result on the device of `beside`, if it is not one."""
         return None
 
     def usual_type(self, data_type: DataType) -> DataType:
@@ -84,9 +89,6 @@ class _NumPy(Library):
 class _CuPy(Library):
     name = "CuPy"
 
-    def __init__(self) -> None:
-        self._captured: list[Any] = []  # CuPy's pool would reuse them, knowing nothing of graphs
-
     def key_function(self) -> KeyFunction:
         return attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
 
@@ -94,7 +96,7 @@ class _CuPy(Library):
         import cupy
 
         if desc.data_type in (DataType.f8_e4m3, DataType.f8_e5m2):
-            raise InvalidArgumentsError(f"dtype: CuPy has no arrays of {desc.data_type}")
+            raise invalid("dtype", f": CuPy has no arrays of {desc.data_type}")
         allocate = _in_axis_order(cupy.ndarray, shape, desc)
         if Engine.count("gpu") == 1:
             return allocate
@@ -123,9 +125,9 @@ class _CuPy(Library):
         return filled
 
     def temporary(self, array: Any) -> Any:
-        backend = device_of(Engine("gpu", array.data.device_id))
-        if backend.is_capturing(backend.current_stream()):
-            self._captured.append(array)
+        device = device_of(Engine("gpu", array.data.device_id))
+        if device.is_capturing(stream := device.current_stream()):
+            device.keep_for_graph(stream, array)  # CuPy's pool knows nothing of graphs
         return array
 
     def address(self, array: Any) -> int | None:
@@ -160,6 +162,9 @@ class _PyTorch(Library):
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return methodcaller("view", *desc.dims)
 
+    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return methodcaller("permute", order)
+
     def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
         allocate = self.allocator(desc.dims, desc, engine)
         return lambda number: allocate().fill_(number.item())
@@ -170,41 +175,39 @@ class _PyTorch(Library):
     def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
         return super().stream_finder(engine) if engine.kind == "cpu" else _torch_streams(engine)
 
-    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
-        import torch
-
-        def mark_as_changed(out: Any) -> Any:
-            torch.autograd.graph.increment_version(out)  # a backward pass may have saved it
-            return out
-
-        return mark_as_changed if is_out else None
-
 
 class _Jax(Library):
     """JAX shows no stream to order its allocator with, so a call waits for its own work."""
 
     name = "JAX"
-    traces = True
+    traces = is_row_major = True
 
     def key_function(self) -> KeyFunction:
         import jax
+
+        def layout_of(array: Any) -> Any:
+            """It holds the device too. Older versions of JAX call it `layout`."""
+            return getattr(array, "format", None) or array.layout
 
         def key(array: Any) -> Hashable:
             if isinstance(array, jax.core.Tracer):
                 raise InvalidArgumentsError("dnnl.ops cannot run inside jit, grad or vmap")
             if len(array.devices()) > 1:
-                raise InvalidArgumentsError("expected an array on one device, got a sharded one")
-            return array.shape, array.dtype, array.sharding, self.usual_type(DataType.s64)
+                raise mismatch("array", "an array on one device", "a sharded one")
+            return array.shape, array.dtype, layout_of(array), self.usual_type(DataType.s64)
 
         return key
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         if self.usual_type(desc.data_type) != desc.data_type:
-            raise InvalidArgumentsError(f"dtype: JAX needs jax_enable_x64 for {desc.data_type}")
+            raise invalid("dtype", f": JAX needs jax_enable_x64 for {desc.data_type}")
         # JAX reads an axis order even into the strides of dims of 1.
         return partial(Memory, MemoryDesc(desc.dims, desc.data_type), engine)
 
     def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
+        return partial(Memory, desc, engine)
+
+    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
         return partial(Memory, desc, engine)
 
     def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
@@ -215,21 +218,21 @@ class _Jax(Library):
 
         return filled
 
-    def finisher(self, shape: Shape, is_out: bool) -> Callable[[Any], Any] | None:
+    def finisher(self, shape: Shape, beside: Any) -> Callable[[Any], Any] | None:
         import jax
+
+        [device] = beside.devices()
 
         def to_jax(memory: Memory) -> Any:
             if not memory.desc.size:
-                kind, index = memory.engine.kind, memory.engine.index
-                device = jax.local_devices(backend=kind)[index]
-                return jax.device_put(memory.numpy(), device)
+                return jax.device_put(memory.numpy().reshape(shape), device)
             array = jax.dlpack.from_dlpack(memory).reshape(shape)
             if memory.engine.kind == "cpu":
-                return array
+                return jax.device_put(array, device)  # DLPack knows of one CPU, and JAX of several
             # JAX lets go of borrowed memory while its kernels may still be reading it.
             return jax.numpy.array(array, copy=True).block_until_ready()
 
-        return None if is_out else to_jax
+        return to_jax
 
     def usual_type(self, data_type: DataType) -> DataType:
         import jax
@@ -248,10 +251,10 @@ _BY_CLASS = {
 
 def library_of(array: Any) -> Library:
     for (module, name), library in _BY_CLASS.items():
-        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+        if isinstance(array, class_of(module, name)):
             return library
     given = f"{type(array).__name__} {reprlib.repr(array)}"
-    raise InvalidArgumentsError(f"expected a NumPy, CuPy, PyTorch or JAX array, got {given}")
+    raise mismatch("array", "a NumPy, CuPy, PyTorch or JAX array", given)
 
 
 def is_same_place(out: Any, other: Any) -> bool:

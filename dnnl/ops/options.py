@@ -22,7 +22,7 @@ def as_axes(axis: Any) -> tuple[int, ...] | None:
 
 
 def as_items(name: str, values: Any) -> tuple[Any, ...]:
-    if type(values) in (list, tuple, set):
+    if type(values) in (list, tuple, set) and len(values) <= MAX_INPUTS:
         return tuple(values)
     return as_tuple(name, values, MAX_INPUTS)
 

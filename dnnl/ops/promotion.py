@@ -1,10 +1,25 @@
 """NumPy's rules for the type of a result, over the types that we have."""
 
 from collections.abc import Sequence
+from math import isinf
 
 from dnnl.core.data_type import INTEGERS, DataType, float_arithmetic
+from dnnl.core.enums import forward_function
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.post_ops import Eltwise, parameters_of
 from dnnl.ops.binding import ArrayDesc
+
+COMPARISONS = frozenset({"ge", "gt", "le", "lt", "eq", "ne"})
+_PIECEWISE_POLYNOMIAL = frozenset(
+    {"relu", "abs", "square", "round", "linear", "clip", "clip_v2", "hardsigmoid", "hardswish"}
+)
+
+
+def keeps_integers(function: Eltwise) -> bool:
+    """Whether its value at every integer is one."""
+    name = forward_function(function.algorithm)
+    is_polynomial = name in _PIECEWISE_POLYNOMIAL or (name == "pow" and (function.beta or 0) >= 0)
+    return is_polynomial and all(isinf(it) or it.is_integer() for it in parameters_of(function))
 
 
 def promoted(arrays: Sequence[ArrayDesc]) -> DataType:

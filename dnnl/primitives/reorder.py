@@ -1,16 +1,21 @@
 """Reorder: dst = (src_scale * (src - src_zero_point) + sum post-op) / dst_scale + dst_zero_point"""
 
+from typing import Any
+
 from dnnl.core import post_ops
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import INTEGERS
 from dnnl.core.enums import Arg
+from dnnl.core.errors import mismatch
 from dnnl.core.fields import input, output, param, same
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
 from dnnl.core.values import as_instance
 from dnnl.runtime import primitive_desc
 from dnnl.runtime.engine import Engine
+from dnnl.runtime.memory import Memory
 from dnnl.runtime.primitive import Primitive
+from dnnl.runtime.stream import Stream
 
 _QUANTIZED = {"scales": "any", "zero_points": "any"}
 
@@ -76,3 +81,22 @@ class Reorder(Primitive):
             impl: str | None = None,
         ) -> None:
             self._create(locals())
+
+    def __init__(
+        self,
+        pd: primitive_desc.PrimitiveDesc | Memory,
+        dst: Memory | None = None,
+        *,
+        attr: PrimitiveAttr | None = None,
+    ) -> None:
+        """Takes a descriptor, or the two memories that it would describe."""
+        if isinstance(pd, Memory):
+            dst = as_instance("dst", dst, Memory)
+            pd = self.PrimitiveDesc(pd.engine, pd.desc, dst.engine, dst.desc, attr=attr)
+        elif dst is not None or attr is not None:
+            raise mismatch("pd", "a dnnl.Memory, as dst or attr is given", type(pd).__name__)
+        super().__init__(pd)
+
+    def execute(self, stream: Stream, args: Any, dst: Any = None) -> None:
+        """Also takes src and dst in place of the mapping."""
+        super().execute(stream, args if dst is None else {Arg.SRC: args, Arg.DST: dst})

@@ -5,13 +5,13 @@ from typing import Any
 
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg, arg_name, as_arg
-from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.errors import InvalidArgumentsError, about, invalid, mismatch
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
 from dnnl.core.values import shown
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.memory import Memory, view_of
+from dnnl.runtime.memory import view_of
 from dnnl.runtime.view import View
 
 
@@ -37,17 +37,16 @@ def checked_views(
     for key, tensor in args.items():
         arg = as_arg(key)
         if arg in views:
-            raise InvalidArgumentsError(f"{arg_name(arg)} is given twice")
+            raise invalid(arg_name(arg), " is given twice")
         if arg not in expected:
             takes = ", ".join(map(arg_name, list(expected)[:12])) + "..." * (len(expected) > 12)
-            raise InvalidArgumentsError(
-                f"{arg_name(arg)} is not an argument of this {problem.kind}, which takes {takes}"
-            )
+            complaint = f" is not an argument of this {problem.kind}, which takes {takes}"
+            raise invalid(arg_name(arg), complaint)
         views[arg] = _checked_view(arg, tensor, expected[arg], engines_of(problem, arg, engine))
     if len(views) < len(expected):
         for arg, desc in expected.items():
             if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):
-                raise InvalidArgumentsError(f"{arg_name(arg)} is missing: expected {desc}")
+                raise invalid(arg_name(arg), f" is missing: expected {desc}")
     for arg in problem.outputs:
         _check_output(arg, views, problem)
     if Arg.SCRATCHPAD in views:
@@ -59,7 +58,7 @@ def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine
     try:
         view = view_of(tensor)
     except InvalidArgumentsError as error:
-        raise InvalidArgumentsError(f"{arg_name(arg)}: {error}") from error
+        raise about(arg_name(arg), error) from error
     if view.engine not in engines:
         expected = f"memory on {' or '.join(map(str, engines))}"
         raise mismatch(arg_name(arg), expected, f"memory on {view.engine}")
@@ -75,14 +74,13 @@ def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine
         raise mismatch(arg_name(arg), f"dims {dims_text(desc.dims)}", dims_text(given.dims))
     if given.data_type != desc.data_type:
         raise mismatch(arg_name(arg), f"data type {desc.data_type}", given.data_type)
-    remedy = "reorder it" if isinstance(tensor, Memory) else "see Memory(md, engine, buffer)"
+    remedy = "reorder it, or make the primitive descriptor with the layout that it has"
     raise mismatch(arg_name(arg), f"the layout of {desc}", f"{given}; {remedy}")
 
 
 def _check_output(arg: int, views: Mapping[int, View], problem: Op) -> None:
     output, written = views[arg], {*problem.outputs, Arg.SCRATCHPAD}
-    if not output.writable:
-        raise mismatch(arg_name(arg), "writable memory", "a read-only array")
+    output.require_writable(arg_name(arg))
     for other, view in views.items():
         if other == arg:
             continue
@@ -91,8 +89,6 @@ def _check_output(arg: int, views: Mapping[int, View], problem: Op) -> None:
         if allowed and view.address == output.address and view.desc == output.desc:
             continue
         if output.overlaps(view):
-            rule = "have the same address and descriptor" if allowed else "be separate memory"
-            raise InvalidArgumentsError(
-                f"{arg_name(arg)} overlaps {arg_name(other)}: they must {rule}"
-                + ", or be disjoint" * allowed
-            )
+            same = "have the same address, layout and type, or be disjoint"
+            rule = same if allowed else "be separate memory"
+            raise invalid(arg_name(arg), " overlaps ", arg_name(other), f": they must {rule}")

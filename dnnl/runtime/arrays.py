@@ -9,29 +9,31 @@ from typing import Any
 import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
-from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.errors import invalid, mismatch
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.core.values import shown
 from dnnl.runtime import dlpack
 from dnnl.runtime.device import Device
-from dnnl.runtime.engine import Engine, device_of, engine_at
+from dnnl.runtime.engine import Engine, device_of, engine_at, gpu_at
+from dnnl.runtime.foreign import LibraryStream, TorchStream, class_of, is_tensor
 from dnnl.runtime.view import View
 
-_LEGACY_DEFAULT_STREAM = 1  # how DLPack spells stream 0
+_LEGACY_DEFAULT_STREAM = 1  # how DLPack and the CUDA array interface spell stream 0
 
 
 def view_of_array(array: Any, *, as_bytes: bool = False) -> View:
     """The array's elements where they lie; with `as_bytes` its bytes, whatever its type."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if isinstance(array, np.ndarray | np.generic):
         return _of_numpy(array, as_bytes)
-    if cupy and isinstance(array, cupy.ndarray):
+    if isinstance(array, class_of("cupy", "ndarray")):
         return _of_cupy(array, as_bytes)
-    if torch and isinstance(array, torch.Tensor):
-        return _of_torch(array, as_bytes, torch)
+    if is_tensor(array):
+        return _of_torch(array, as_bytes, sys.modules["torch"])
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
         return _of_dlpack(array, as_bytes)
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        return _of_cuda_interface(array, interface, as_bytes)
     if isinstance(array, bytes | bytearray | memoryview):
         return _of_numpy(np.asarray(memoryview(array)), as_bytes)
     raise mismatch("array", "a NumPy, CuPy, PyTorch or DLPack array", shown(array))
@@ -60,7 +62,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
         given = f"a {'nested' if tensor.is_nested else tensor.layout} tensor on {device}"
         raise mismatch("array", "a strided tensor on the CPU or a CUDA device", given)
     if tensor.is_neg():
-        raise InvalidArgumentsError("array: the tensor is lazily negated; call resolve_neg()")
+        raise invalid("array", ": the tensor is lazily negated; call resolve_neg()")
     size = tensor.element_size()
     strides = tuple(stride * size for stride in tensor.stride())
     desc = _desc(tuple(tensor.shape), strides, tensor.dtype, size, as_bytes)
@@ -93,37 +95,44 @@ def _of_dlpack(array: Any, as_bytes: bool) -> View:
 
     else:
         raise mismatch("array", "CPU or CUDA memory", f"DLPack device type {int(device_type)}")
-    capsule = _export(array, stream)
+    capsule, was_refused = _export(array, stream)
     tensor = dlpack.read(capsule)
     size = tensor.item_size
     strides = tensor.strides and tuple(stride * size for stride in tensor.strides)
     desc = _desc(tensor.shape, strides, tensor.data_type, size, as_bytes)
     # JAX arrays are immutable, though their capsules do not say so.
     writable = tensor.writable and not type(array).__module__.startswith("jax")
-    return _view(desc, engine, tensor.address, (array, capsule), writable, await_producer)
+    view = _view(desc, engine, tensor.address, (array, capsule), writable, await_producer)
+    return view._replace(is_copy=was_refused or tensor.is_copy)
 
 
-def _export(array: Any, stream: int | None) -> Any:
+def _of_cuda_interface(array: Any, interface: dict[str, Any], as_bytes: bool) -> View:
+    (address, is_read_only), strides = interface["data"], interface.get("strides")
+    if interface.get("mask") is not None:
+        raise mismatch("array", "plain numbers", "a masked array")
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    desc = _desc(shape, strides and tuple(strides), dtype, dtype.itemsize, as_bytes)
+    if (engine := gpu_at(address) if desc.size else engine_at("gpu")) is None:
+        raise mismatch("array", "memory on a GPU", f"the address {address:#x}")
+    producer = None
+    if stream := interface.get("stream"):
+        handle = 0 if stream == _LEGACY_DEFAULT_STREAM else int(stream)
+        producer = LibraryStream(device_of(engine), lambda: handle)
+    return _view(desc, engine, address, array, not is_read_only, producer)
+
+
+def _export(array: Any, stream: int | None) -> tuple[Any, bool]:
+    """The capsule, and whether the producer refused to make it without a copy."""
+    export = partial(array.__dlpack__, stream=stream)
     try:
         try:
-            return array.__dlpack__(stream=stream, max_version=(1, 1))
+            return export(max_version=(1, 1), copy=False), False
         except TypeError:  # a producer older than DLPack 1.0
-            return array.__dlpack__(stream=stream)
+            return export(), False
+        except BufferError:
+            return export(max_version=(1, 1)), True
     except (BufferError, RuntimeError) as error:
-        raise InvalidArgumentsError(f"array: its library will not export it: {error}") from error
-
-
-class LibraryStream:
-    """Makes a stream wait for a library's current one. It refers to no array."""
-
-    __slots__ = ("_current", "_device")
-
-    def __init__(self, device: Device, current: Callable[[], int]) -> None:
-        self._device, self._current = device, current
-
-    def __call__(self, stream: int) -> None:
-        if (producing := self._current()) != stream:
-            self._device.order(producing, stream)
+        raise invalid("array", f": its library will not export it: {error}") from error
 
 
 @cache
@@ -138,7 +147,7 @@ def _torch_stream(device: Device, index: int, torch: Any) -> LibraryStream:
 
     # The private function, which Triton also uses, is many times faster.
     current = getattr(torch._C, "_cuda_getCurrentRawStream", public)
-    return LibraryStream(device, partial(current, index))
+    return TorchStream(device, partial(current, index), torch.device("cuda", index))
 
 
 @lru_cache(maxsize=1024)

@@ -1,9 +1,10 @@
 """What a layer that keeps its own primitives, as `dnnl.ops` does, needs from the framework."""
 
+import copy
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
 
 from dnnl.runtime import cache, dispatch, verbose
 from dnnl.runtime.primitive_desc import PrimitiveDesc
@@ -15,7 +16,6 @@ verbose_settings = verbose.logs
 # Descriptors made within print no verdicts, so that `announce` can decide.
 unannounced = dispatch.nesting
 
-_announced: WeakKeyDictionary[object, set[PrimitiveDesc]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -40,11 +40,20 @@ class CallCache(Generic[T]):
 def announce(pd: PrimitiveDesc) -> object:
     """Prints the verdicts, once for each verbose setting that wants them. Returns the setting."""
     setting = verbose_settings[-1]
-    if setting.wants("dispatch", pd._op.kind):
-        with _lock:
-            seen = _announced.setdefault(setting, set())
-            is_new = pd not in seen
-            seen.add(pd)
-        if is_new:
-            pd._log_verdicts()
+    for listener in setting.listeners:
+        listener(pd)
+    if setting.wants("dispatch", pd.kind) and not setting.announced.get(pd, lambda: True)[1]:
+        pd._log_verdicts()
     return setting
+
+
+@contextmanager
+def listening(listener: Callable[[PrimitiveDesc], None]) -> Iterator[None]:
+    """During a block, `listener` gets the descriptor of each distinct call, from every thread."""
+    setting = copy.copy(verbose_settings[-1])  # to which no call has been announced
+    setting.listeners += (listener,)
+    verbose_settings.append(setting)
+    try:
+        yield
+    finally:
+        verbose_settings.remove(setting)

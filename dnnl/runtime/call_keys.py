@@ -1,11 +1,11 @@
 """Recognises a call whose arguments were checked before, so that it costs little but the launch."""
 
-import sys
 from collections.abc import Callable, Hashable
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
+from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
 
 
@@ -19,11 +19,10 @@ def call_key(args: Any) -> Hashable | None:
 
 @cache
 def _key_function(kind: type) -> Callable[[Any], Hashable]:
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if issubclass(kind, Memory):
         return attrgetter("_serial")
-    if cupy and issubclass(kind, cupy.ndarray):
+    if issubclass(kind, class_of("cupy", "ndarray")):
         return attrgetter("data.ptr", "shape", "strides", "dtype")
-    if torch and kind in (torch.Tensor, torch.nn.Parameter):
+    if kind in (class_of("torch", "Tensor"), class_of("torch.nn", "Parameter")):
         return lambda t: (t.data_ptr(), t.shape, t.stride(), t.dtype, t.is_cuda, t.is_neg())
     raise LookupError(kind)

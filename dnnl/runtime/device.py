@@ -29,6 +29,9 @@ class Device(ABC):
     def is_capturing(self, stream: int) -> bool:
         return False
 
+    def keep_for_graph(self, stream: int, owner: object) -> None:  # noqa: B027
+        """Keeps `owner` alive for as long as the graph that `stream` is being captured into."""
+
     def order(self, first: int, then: int) -> None:  # noqa: B027
         """Makes stream `then` wait, on the device, for what is now queued on `first`."""
 
@@ -50,6 +53,10 @@ class Platform(ABC):
     def has_hardware(self) -> bool:
         """Whether the machine seems to have such a device, usable or not."""
         return True
+
+    def index_at(self, address: int) -> int | None:
+        """The device whose memory lies there, or None."""
+        return 0
 
     @abstractmethod
     def open(self, index: int) -> Device: ...

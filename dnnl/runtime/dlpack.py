@@ -11,7 +11,7 @@ from dnnl.core.data_type import DataType
 from dnnl.core.errors import mismatch
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
-_READ_ONLY_FLAG = 1
+_READ_ONLY_FLAG, _IS_COPIED_FLAG = 1, 2
 _BOOL = (6, 8)
 # (type code, bits)
 _CODES = {
@@ -71,22 +71,24 @@ class Contents(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     writable: bool
+    is_copy: bool
 
 
-def _open(capsule: Any) -> tuple[_Tensor, bool]:
+def _open(capsule: Any) -> tuple[_Tensor, int]:
+    """The tensor and its flags."""
     name = _name_of(capsule)
     pointer = _pointer_of(capsule, name)
     if name == b"dltensor":
-        return _Tensor.from_address(pointer), True
+        return _Tensor.from_address(pointer), 0
     versioned = _Versioned.from_address(pointer)
     if name != b"dltensor_versioned" or versioned.major != 1:
         raise mismatch("array", "an unused capsule of DLPack 0 or 1", name)
-    return versioned.tensor, not versioned.flags & _READ_ONLY_FLAG
+    return versioned.tensor, versioned.flags
 
 
 def read(capsule: Any) -> Contents:
     """Leaves the capsule unconsumed, so it owns the tensor and frees it when dropped."""
-    tensor, writable = _open(capsule)
+    tensor, flags = _open(capsule)
     bits = tensor.bits * tensor.lanes
     data_type = _DATA_TYPES.get((tensor.code, bits)) if tensor.lanes == 1 else None
     return Contents(
@@ -95,7 +97,8 @@ def read(capsule: Any) -> Contents:
         bits // 8,
         tuple(tensor.shape[: tensor.ndim]),
         tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None,
-        writable,
+        not flags & _READ_ONLY_FLAG,
+        bool(flags & _IS_COPIED_FLAG),
     )
 
 

@@ -1,13 +1,12 @@
 """Engines, and the registry through which they find their devices."""
 
 import threading
-import warnings
 from typing import Any
 
 import attrs
 
 from dnnl.core.enums import EngineKind, as_member
-from dnnl.core.errors import DeviceError, InvalidArgumentsError
+from dnnl.core.errors import DeviceError, InvalidArgumentsError, warn
 from dnnl.core.values import as_int, as_int_between
 from dnnl.runtime.device import Device, Platform
 
@@ -57,7 +56,7 @@ def _default_kind() -> str:
         if platform.has_hardware() and str(error) not in _warned:
             _warned.add(str(error))
             message = f"dnnl is using its slow reference engine in place of your GPU: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warn(message, RuntimeWarning)
         return "cpu"
     return "gpu"
 
@@ -90,6 +89,13 @@ def device_of(engine: Engine) -> Device:
             if key not in _opened:
                 _opened[key] = engine, _platforms[engine.kind].open(engine.index)
     return _opened[key][1]
+
+
+def gpu_at(address: int) -> Engine | None:
+    """The GPU whose memory lies there."""
+    _platforms["gpu"].count()  # which says what is missing
+    index = _platforms["gpu"].index_at(address)
+    return None if index is None else engine_at("gpu", index)
 
 
 def opened() -> list[tuple[Engine, Device]]:

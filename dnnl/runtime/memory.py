@@ -1,35 +1,39 @@
 """Memory objects: a descriptor, an engine and a buffer."""
 
+import ctypes
 import itertools
+import sys
 from sys import modules
 from typing import Any
 
 import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
-from dnnl.core.errors import InvalidArgumentsError, OutOfMemoryError, mismatch
+from dnnl.core.errors import OutOfMemoryError, invalid, mismatch
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of
-from dnnl.core.overlap import overlaps_itself
+from dnnl.core.overlap import array_interface, overlaps_itself
 from dnnl.core.values import as_instance, shown
 from dnnl.runtime import dlpack
 from dnnl.runtime.arrays import view_of_array
 from dnnl.runtime.backend import backends
-from dnnl.runtime.engine import Engine, device_of
+from dnnl.runtime.engine import Engine, device_of, gpu_at
+from dnnl.runtime.foreign import mark_written
 from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
 
 _serials = itertools.count()  # unlike an id, a serial number never comes back
+_LOWEST_ADDRESS = 1 << 16  # nothing is mapped below, so a smaller number is a mistake
 
 
 class Memory:
     """A tensor on an engine.
 
     It allocates, uninitialised, or views `buffer` without copying: a dense array on that engine,
-    of any type and at least `md.size` bytes.
+    of any type and at least `md.size` bytes, or the address of such memory.
     """
 
-    __slots__ = ("__weakref__", "_serial", "_view")
+    __slots__ = ("__weakref__", "_allocation", "_serial", "_view")
 
     def __init__(self, md: MemoryDesc, engine: Engine, buffer: Any = None) -> None:
         as_instance("engine", engine, Engine)
@@ -37,6 +41,8 @@ class Memory:
             given = "format 'any'; ask the primitive descriptor which layout it chose"
             raise mismatch("md", "a definite layout", given)
         self._view = allocate(md, engine) if buffer is None else _over(md, engine, buffer)
+        # It outlives `set_data_handle`, since a raw address may still lead to it.
+        self._allocation = self._view.owner if buffer is None else None
         self._serial = next(_serials)
 
     @classmethod
@@ -44,6 +50,7 @@ class Memory:
         """Views a NumPy, CuPy, PyTorch, JAX or other DLPack array, and keeps it alive."""
         memory = cls.__new__(cls)
         memory._view, memory._serial = view_of(array), next(_serials)
+        memory._view.require_shared("array")
         return memory
 
     @property
@@ -59,18 +66,18 @@ class Memory:
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             untraced(self.copy_from, np)(array)
             return
-        dst, src = self._view, view_of(_readable(array))
+        dst, src = view_of(self), view_of(_readable(array))
         if src.desc.dims != dst.desc.dims:
             raise mismatch("array shape", dims_text(dst.desc.dims), dims_text(src.desc.dims))
-        if not dst.writable:
-            raise mismatch("copy_from", "writable memory", "a read-only array")
+        dst.require_writable("copy_from")
         if overlaps_itself(dst.desc):
-            raise InvalidArgumentsError(f"copy_from: the elements of {dst.desc} overlap")
+            raise invalid("copy_from", f": the elements of {dst.desc} overlap")
         if dst.overlaps(src):
             spare = allocate(MemoryDesc(src.desc.dims, src.desc.data_type), src.engine)
             _copy_and_wait(spare, src)
             src = spare
         _copy_and_wait(dst, src)
+        mark_written(dst.owner)
 
     def numpy(self) -> Array:
         """Waits for the engine's pending work, then returns a host copy in logical order."""
@@ -80,16 +87,74 @@ class Memory:
             array = np.empty(self.desc.dims, NUMPY_TYPES[self.desc.data_type])
         except MemoryError as error:
             raise OutOfMemoryError(f"numpy(): {error}") from error
-        _copy_and_wait(view_of_array(array), self._view)
+        _copy_and_wait(view_of_array(array), view_of(self))
         return array
 
+    def get_data_handle(self) -> int:
+        """The address of the buffer's start."""
+        return self._view.address
+
+    def set_data_handle(self, buffer: Any) -> None:
+        """Views another buffer or address from now on. Earlier bound calls keep the old one."""
+        self._view, self._serial = _over(self.desc, self.engine, buffer), next(_serials)
+
+    def map_data(self) -> Array:
+        """The buffer as a flat host array, in storage order. Pass it to `unmap_data` when done."""
+        flat = self._flat()
+        array = np.asarray(flat)
+        array.flags.writeable = flat._view.writable
+        return array
+
+    def unmap_data(self, mapped: Array) -> None:
+        """Makes the buffer hold what was written to the array from `map_data`."""
+        flat = self._flat()
+        if not isinstance(mapped, np.ndarray) or view_of(mapped).desc != flat.desc:
+            raise mismatch("mapped", "the array that map_data returned", shown(mapped))
+        if not flat._view.writable:
+            return
+        if self.engine.kind == "cpu" and mapped.ctypes.data == flat._view.address:
+            mark_written(flat._view.owner)
+        else:
+            flat.copy_from(mapped)
+
+    def _flat(self) -> "Memory":
+        view, flat = view_of(self), Memory.__new__(Memory)
+        count = view.desc.size // ITEM_SIZES[view.desc.data_type]
+        flat._view = view._replace(desc=MemoryDesc((count,), view.desc.data_type))
+        return flat
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """In logical order: a view of unblocked host memory, and a copy of any other."""
+        if self.engine.kind == "cpu" and not self.desc.inner_blks:
+            array = view_of(self).logical_array().view(NUMPY_TYPES[self.desc.data_type])
+            return np.array(array, dtype, copy=copy)
+        if copy is False:
+            raise invalid("copy", f": NumPy cannot view {self!r}")
+        return np.asarray(self.numpy(), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        view, dtype = self._view, NUMPY_TYPES[self.desc.data_type]
+        # Consumers ask with `hasattr`. PyTorch would abort on a negative stride.
+        is_plain = not view.desc.inner_blks and not _is_flipped(view.desc)
+        if view.engine.kind == "cpu" or not is_plain or dtype.isbuiltin != 1:
+            raise AttributeError(f"the CUDA array interface cannot describe {self!r}")
+        device_of(view.engine).synchronize(None)  # work may be pending on any stream
+        layout = layout_of(view.desc)
+        first = view_of(self).address + layout.offset * dtype.itemsize if view.desc.size else 0
+        interface = array_interface(view.desc, first, layout.dims, layout.strides)
+        return interface | {"typestr": dtype.str, "data": (first, not view.writable)}
+
     def __dlpack__(self, **options: Any) -> Any:
+        consumer = sys._getframe(1).f_globals.get("__name__", "")
+        if _is_flipped(self.desc) and consumer.startswith("torch."):  # which would abort
+            raise BufferError(f"PyTorch has no negative strides; reorder {self.desc} first")
         if self.desc.inner_blks:
             raise BufferError(f"DLPack has no blocked layouts; reorder {self.desc} first")
         if self.engine.kind != "cpu" and options.get("stream") != -1:
             # Work on this memory may be pending on any stream.
             device_of(self.engine).synchronize(None)
-        capsule = backends[self.engine.kind].export(self._view).__dlpack__(**options)
+        capsule = backends[self.engine.kind].export(view_of(self)).__dlpack__(**options)
         dlpack.retype(capsule, self.desc.data_type)
         return capsule
 
@@ -106,6 +171,8 @@ class Memory:
 def view_of(tensor: Any, *, as_bytes: bool = False) -> View:
     """The view behind a Memory or an array."""
     if isinstance(tensor, Memory):
+        if tensor._view.desc.size and not tensor._view.address:
+            raise mismatch("array", "memory with a buffer", "a null one; call set_data_handle")
         return tensor._view
     return _aligned(view_of_array(tensor, as_bytes=as_bytes))
 
@@ -117,16 +184,34 @@ def allocate(desc: MemoryDesc, engine: Engine, stream: int | None = None) -> Vie
 
 
 def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
+    if isinstance(buffer, ctypes.c_void_p):
+        buffer = buffer.value or 0
+    if type(buffer) is int:
+        return _at(desc, engine, buffer)
     view = view_of(buffer, as_bytes=True)
+    view.require_shared("buffer")
     layout = layout_of(view.desc)
     if view.engine != engine:
         raise mismatch("buffer", f"an array on {engine}", f"one on {view.engine}")
-    if not layout.is_dense or any(level.stride < 0 for level in layout.levels):
+    if not layout.is_dense or _is_flipped(view.desc):
         raise mismatch("buffer", "a dense array", "one with gaps, repeats or reversed axes")
     size = ITEM_SIZES[view.desc.data_type]
     if (available := len(layout.span) * size) < desc.size:
         raise mismatch("buffer", f"at least {desc.size} bytes", available)
     return _aligned(view._replace(desc=desc, address=view.address + layout.span.start * size))
+
+
+def _at(desc: MemoryDesc, engine: Engine, address: int) -> View:
+    """Null stands for a buffer that is yet to be set."""
+    if address and not _LOWEST_ADDRESS <= address < 2**64:
+        raise mismatch("buffer", "an array or an address", shown(address))
+    if address and desc.size and engine.kind != "cpu" and gpu_at(address) != engine:
+        raise mismatch("buffer", f"an address on {engine}", hex(address))
+    return _aligned(View(desc, engine, address))
+
+
+def _is_flipped(desc: MemoryDesc) -> bool:
+    return any(level.stride < 0 for level in layout_of(desc).levels)
 
 
 def _aligned(view: View) -> View:

@@ -3,31 +3,33 @@
 import time
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from sys import modules
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dnnl.core.data_type import DataType
-from dnnl.core.enums import Arg
+from dnnl.core.enums import Arg, arg_name, as_arg
 from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.values import as_instance, shown
 from dnnl.runtime import cache, dispatch, primitive_desc, verbose
 from dnnl.runtime.arguments import checked_views, own_engines
-from dnnl.runtime.arrays import LibraryStream
 from dnnl.runtime.call_keys import call_key
 from dnnl.runtime.engine import device_of
+from dnnl.runtime.foreign import LibraryStream, TorchStream, is_tensor, mark_written
 from dnnl.runtime.implementation import Launch, Program, Views
+from dnnl.runtime.memory import Memory
 from dnnl.runtime.stream import Stream
 from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
 
 _MAX_RECENT_CALLS = 256  # of a primitive; allocators hand out the same addresses again and again
-# The launch, what it must wait for, and the version of the workspace that it uses.
-_RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object]
+# The launch, what it must wait for, the version of the workspace that it uses, and the keys of
+# the PyTorch tensors that it writes.
+_RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object, list[object]]
 _CLASSES: dict[type, type["Primitive"]] = {}  # by op
 
 
@@ -36,10 +38,17 @@ def _bytes(size: int) -> MemoryDesc:
     return MemoryDesc((size,), DataType.u8)
 
 
+def _mark_and_launch(tensors: tuple[object, ...], launch: Launch, stream: int) -> None:
+    for tensor in tensors:
+        mark_written(tensor)
+    launch(stream)
+
+
 class Primitive:
     """The base of every primitive. Making one compiles its kernels, through the cache."""
 
     PrimitiveDesc: ClassVar[type[primitive_desc.PrimitiveDesc]]
+    _outputs_are_new = False  # in which case autograd cannot have saved them
 
     def __init_subclass__(cls) -> None:
         if "PrimitiveDesc" in vars(cls):
@@ -67,20 +76,25 @@ class Primitive:
         key = call_key(args)
         recent = self._recent.get(key)
         if recent and type(stream) is Stream and stream._device is self._device:
-            launch, producers, version = recent
+            launch, producers, version, written = recent
             pointer = stream._current()
             if version is None or is_current(version, self._device, pointer):
                 for await_producer in producers:
                     await_producer(pointer)
+                for name in written:
+                    given = args[name]
+                    mark_written(given._view.owner if isinstance(given, Memory) else given)
                 if verbose.logs[-1].topics:
                     self._run_observed(launch, pointer)
                 else:
                     launch(pointer)
                 return
         launch, views, workspace = self._prepare(stream, args, private=False)
-        self._caller(launch, stream)()
+        tensors = self._written_tensors(views)
+        self._caller(launch, stream, tensors)()
         if key is not None:
-            self._remember(key, launch, views, workspace)
+            written = [name for name in args if as_arg(name) in tensors] if tensors else []
+            self._remember(key, launch, views, workspace, written)
 
     def bind(self, stream: Stream, args: Mapping[Any, Any]) -> Callable[[], None]:
         """Checks `args` once, and returns a callable that only launches.
@@ -90,8 +104,14 @@ class Primitive:
         """
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             return untraced(self.bind, np)(stream, args)
-        launch, *kept_alive = self._prepare(stream, args, private=True)
-        return self._caller(launch, stream, kept_alive)
+        launch, views, workspace = self._prepare(stream, args, private=True)
+        for arg, view in views.items():
+            view.require_shared(arg_name(arg))
+        return self._caller(launch, stream, self._written_tensors(views), views, workspace)
+
+    def _written_tensors(self, views: Views) -> dict[int, object]:
+        written = () if self._outputs_are_new else (*self._problem.outputs, Arg.SCRATCHPAD)
+        return {it: views[it].owner for it in written if it in views and is_tensor(views[it].owner)}
 
     def _build(self) -> Program:
         try:
@@ -112,10 +132,13 @@ class Primitive:
             verbose.log_error("check", "exec:check", self._pd._op.kind, error)
             raise
         pointer = self._own(stream)._current()
+        torch = None
         for view in views.values():
-            if view.await_producer:
-                view.await_producer(pointer)
-        workspace = Workspace(self._device, pointer, private=private)
+            if producer := view.await_producer:
+                producer(pointer)
+                if type(producer) is TorchStream and producer.device is self._device:
+                    torch = producer
+        workspace = Workspace(self._device, pointer, private=private, torch=torch)
         # The launch may be remembered, so it must not keep the arguments alive.
         borrowed = {
             arg: View(view.desc, view.engine, view.address, None, view.writable)
@@ -127,12 +150,19 @@ class Primitive:
             workspace,
         )
 
-    def _remember(self, key: Hashable, launch: Launch, views: Views, workspace: Workspace) -> None:
+    def _remember(
+        self,
+        key: Hashable,
+        launch: Launch,
+        views: Views,
+        workspace: Workspace,
+        written: list[object],
+    ) -> None:
         producers = {view.await_producer for view in views.values() if view.await_producer}
         if not workspace.owns_memory and all(isinstance(p, LibraryStream) for p in producers):
             if len(self._recent) >= _MAX_RECENT_CALLS:
                 self._recent.clear()
-            self._recent[key] = launch, tuple(producers), workspace.version
+            self._recent[key] = launch, tuple(producers), workspace.version, written
 
     def _own(self, stream: Stream) -> Stream:
         """A reorder between engines may be given the other engine's stream."""
@@ -153,9 +183,13 @@ class Primitive:
         scratchpad = View(_bytes(size), self._engine, address)
         return {**views, Arg.SCRATCHPAD: scratchpad}
 
-    def _caller(self, launch: Launch, given: Stream, *kept_alive: object) -> Callable[[], None]:
+    def _caller(
+        self, launch: Launch, given: Stream, written: Mapping[int, object], *kept_alive: object
+    ) -> Callable[[], None]:
         stream = self._own(given)
         current, logs = stream._current, verbose.logs
+        if written:
+            launch = partial(_mark_and_launch, tuple(written.values()), launch)
 
         def call() -> None:
             if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():

@@ -4,13 +4,14 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeAlias
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import attrs
 
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import DataType
-from dnnl.core.enums import MAX_INPUTS, Arg, ScratchpadMode, as_arg
+from dnnl.core.enums import MAX_INPUTS, Arg, PropKind, ScratchpadMode, as_arg
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
@@ -32,7 +33,10 @@ _CLASSES: dict[type[Op], type["PrimitiveDesc"]] = {}
 
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class PrimitiveDesc:
-    """A validated request and its implementation. Making one compiles and allocates nothing."""
+    """A validated request and its implementation. Making one compiles and allocates nothing.
+
+    Each parameter that is no memory descriptor, such as `algorithm` or `axis`, is an attribute.
+    """
 
     _op: ClassVar[type[Op]]
     _hint: ClassVar[type]  # the class of a backward descriptor's `hint_fwd_pd`
@@ -46,6 +50,12 @@ class PrimitiveDesc:
     def __init_subclass__(cls) -> None:
         if "_op" in vars(cls):
             _CLASSES[cls._op] = cls
+            for name in (each.name for each in cls._op.params):
+                setattr(cls, name, property(attrgetter(f"_problem.{name}")))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, parameter: str) -> Any: ...
 
     def _create(self, given: Mapping[str, Any]) -> None:
         """`given` holds the constructor's parameters by name, as its `locals()` do."""
@@ -72,6 +82,25 @@ class PrimitiveDesc:
             lines = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
             message = f"no {problem.kind} implementation on {engine} accepts this:{lines}"
             raise UnimplementedError(message, reasons)
+
+    @property
+    def engine(self) -> Engine:
+        """Where it runs."""
+        return self._engine
+
+    @property
+    def attr(self) -> PrimitiveAttr:
+        return self._attr
+
+    @property
+    def kind(self) -> str:
+        return self._op.kind
+
+    @property
+    def prop_kind(self) -> PropKind | None:
+        """None for a primitive that has no backward pass."""
+        direction = self._problem.prop_kind
+        return direction if isinstance(direction, PropKind) else None
 
     def arg_desc(self, arg: int | str) -> Queried:
         """The descriptor of an execution argument, or None if the primitive has no such."""

@@ -6,15 +6,17 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType
-from typing import TextIO
+from typing import Any, TextIO
 
-from dnnl.core.errors import mismatch
+from dnnl.core.errors import mismatch, warn
+from dnnl.core.spelling import suggestion
 from dnnl.core.values import shown
 from dnnl.core.version import VERSION
+from dnnl.runtime.cache import LruCache
 from dnnl.runtime.engine import opened
 
 _PROFILE = {"profile_create", "profile_exec"}
@@ -28,6 +30,8 @@ _WORDS = {
     "all": _EVERYTHING,
     "-1": _EVERYTHING,
 }
+_ONEDNN_ONLY = "debuginfo=", "profile_externals"  # which print nothing here
+_MAX_ANNOUNCED = 1024
 _TEMPLATE = (
     "operation,engine,primitive,implementation,prop_kind,"
     "memory_descriptors,attributes,auxiliary,problem_desc,exec_time"
@@ -48,14 +52,18 @@ class _Log:
         self._filter: re.Pattern[str] | None = None
         self._timestamps = _environment("VERBOSE_TIMESTAMP").strip() not in ("", "0")
         self.introduced: set[str] = set()  # the header lines already printed
+        self.announced: LruCache[bool] = LruCache(_MAX_ANNOUNCED)  # the problems of cached calls
+        self.listeners: tuple[Callable[[Any], None], ...] = ()  # are given those descriptors
         for item in flags.split(","):
             word = item.strip().lower()
             if word in ("none", "0"):
                 self.topics.clear()
             elif word.startswith("filter="):
                 self._set_filter(item.strip()[len("filter=") :])
-            else:
-                self.topics |= _WORDS.get(word, set())  # oneDNN ignores unknown words
+            elif word in _WORDS:
+                self.topics |= _WORDS[word]
+            elif word and not word.startswith(_ONEDNN_ONLY):
+                warn(f"the verbose flag {shown(item)} is unknown{suggestion(word, _WORDS)}")
 
     def _set_filter(self, pattern: str) -> None:
         try:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES, Array
+from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.core.overlap import array_interface, overlap
 from dnnl.runtime.engine import Engine
@@ -22,6 +23,16 @@ class View(NamedTuple):
     writable: bool = True
     # For another library's array: makes a stream wait for that library's pending work.
     await_producer: Callable[[int], None] | None = None
+    is_copy: bool = False  # of the caller's array, which its library would not export in place
+
+    def require_shared(self, name: str) -> None:
+        if self.is_copy:
+            raise mismatch(name, "memory that can be shared", "a copy that DLPack made of it")
+
+    def require_writable(self, name: str) -> None:
+        self.require_shared(name)
+        if not self.writable:
+            raise mismatch(name, "writable memory", "a read-only array")
 
     def overlaps(self, other: "View") -> bool:
         places = self.desc, self.address, other.desc, other.address

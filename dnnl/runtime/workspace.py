@@ -1,18 +1,17 @@
 """Temporary memory. One primitive may run on several streams, threads and graphs at once."""
 
 import threading
+from functools import partial
 
 import attrs
 
 from dnnl.runtime.device import Allocation, Device
+from dnnl.runtime.foreign import TorchStream
 
 SCRATCH_ALIGNMENT = 256
 _MIN_KEPT_SIZE = 4096
 _MAX_KEPT_SCRATCH = 4 << 20  # more goes back to the allocator after each call
 _STREAMS_PER_THREAD = 16
-
-# Nothing tells us when a CUDA graph dies, so what a captured call uses is never freed.
-_captured: list["Workspace"] = []
 
 
 @attrs.define
@@ -44,10 +43,10 @@ class Workspace:
     stream. Otherwise, unless it `owns_memory`, its addresses hold while `version` is current.
     """
 
-    __slots__ = ("_device", "_held", "_private", "_shared", "_stream", "owns_memory", "version")
-
-    def __init__(self, device: Device, stream: int, *, private: bool) -> None:
-        self._device, self._stream, self._private = device, stream, private
+    def __init__(
+        self, device: Device, stream: int, *, private: bool, torch: TorchStream | None = None
+    ) -> None:
+        self._device, self._stream, self._private, self._torch = device, stream, private, torch
         self._held: list[Allocation] = []
         self._shared: set[bool] = set()
         self.owns_memory = False
@@ -63,18 +62,25 @@ class Workspace:
 
     def _take(self, size: int, zeroed: bool, may_share: bool) -> int:
         capturing = self._device.is_capturing(self._stream)
-        if capturing and not self._held:
-            _captured.append(self)
         if may_share and not (capturing or self._private or zeroed in self._shared):
             self._shared.add(zeroed)
             allocation = self._stream_memory(size, zeroed)
         else:
             self.owns_memory = True
-            allocation = self._device.allocate(size, self._stream, zeroed=zeroed)
+            if self._torch and self._torch.current() == self._stream:
+                allocation = self._torch.allocate(size, zeroed)
+            else:
+                allocation = self._allocate(size, zeroed)
+                if capturing:
+                    self._device.keep_for_graph(self._stream, allocation)
             if zeroed and self._private and not capturing:
                 self._device.synchronize(self._stream)  # the first launch may be on another
         self._held.append(allocation)
         return allocation.address
+
+    def _allocate(self, size: int, zeroed: bool) -> Allocation:
+        allocate = partial(self._device.allocate, size, self._stream, zeroed=zeroed)
+        return self._torch.make_room(allocate) if self._torch else allocate()
 
     def _stream_memory(self, size: int, zeroed: bool) -> Allocation:
         streams, key = _thread.streams, (self._device, self._stream)
@@ -84,10 +90,8 @@ class Workspace:
             del streams[next(iter(streams))]
         if zeroed not in memory.by_zeroed or memory.by_zeroed[zeroed][0] < size:
             size = max(1 << (size - 1).bit_length(), _MIN_KEPT_SIZE)
-            memory.by_zeroed[zeroed] = (
-                size,
-                self._device.allocate(size, self._stream, zeroed=zeroed),
-            )
+            # Not PyTorch's: compiled code may be lending it a pool that nothing must stay in.
+            memory.by_zeroed[zeroed] = size, self._allocate(size, zeroed)
             memory.version = object()
         self.version = memory.version
         return memory.by_zeroed[zeroed][1]

@@ -6,7 +6,7 @@ from torch import Tensor
 # The operators that PyTorch runs in f32, which differ by device and by release.
 _IN_F32 = frozenset(
     (name, device)
-    for name in ("softmax.int", "log_softmax.int", "layer_norm", "rms_norm")
+    for name in ("softmax.int", "log_softmax.int", "layer_norm", "rms_norm", "pow.Tensor_Scalar")
     for device in ("cpu", "cuda")
     if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", f"Autocast{device.upper()}")
 )

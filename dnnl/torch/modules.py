@@ -1,45 +1,131 @@
-"""What the modules that stand in for those of `torch.nn` share."""
+"""Has dnnl compute the modules of a model."""
 
-from typing import TypeVar
+import inspect
+import re
+from collections import Counter
+from functools import cache, update_wrapper
+from types import FunctionType
+from typing import Any, TypeVar
 
 import torch
-from torch.autograd import forward_ad
+from torch import Tensor
 
-from dnnl.core.errors import mismatch
-from dnnl.core.tags import MAX_DIMS
+from dnnl.core.errors import mismatch, warn
+from dnnl.torch.replacements import Formula, formulas, is_for_dnnl, replacements
+from dnnl.torch.tracing import Untraceable, expression_of
 
 Model = TypeVar("Model", bound=torch.nn.Module)
-_replacements: dict[type, type] = {}
 
-
-def replacement(cls: type[Model]) -> type[Model]:
-    """Has `convert` use the class in place of its base."""
-    _replacements[cls.__bases__[0]] = cls
-    return cls
-
-
-def is_for_dnnl(input: torch.Tensor, eps: object, *parameters: torch.Tensor | None) -> bool:
-    """Whether our operators can do all that may be asked of this call."""
-    if isinstance(input, torch.fx.Proxy):
-        return True
-    is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if is_transformed or torch.jit.is_tracing() or isinstance(eps, torch.Tensor):
-        return False
-    for tensor in (input, *parameters):
-        if tensor is not None and type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-            return False
-    is_plain = input.layout == torch.strided and not input.is_nested and input.is_floating_point()
-    return bool(is_plain and input.device.type in ("cpu", "cuda") and input.dim() <= MAX_DIMS)
+# Only such classes are traced, since tracing runs their code.
+_PROMISING_NAME = re.compile("norm|gelu|silu|swish", re.IGNORECASE)
+_CONVERTED = "converted"
 
 
 def convert(model: Model) -> Model:
-    """Swaps in dnnl's modules, in place, and returns `model`.
+    """Has dnnl compute each module that it can, in place, and returns `model`.
 
-    Parameters and hooks stay the same objects. Subclasses are left alone.
+    Modules, parameters and hooks stay the same objects. `conversion_report` says what happened.
     """
+    verdicts = _verdicts(model)
+    for module, verdict in verdicts:
+        if isinstance(verdict, type):
+            module.__class__ = verdict
+    if not any(isinstance(verdict, type) or verdict == _CONVERTED for _, verdict in verdicts):
+        warn(f"dnnl.torch.convert converted nothing:\n{conversion_report(model)}")
+    return model
+
+
+def conversion_report(model: torch.nn.Module) -> str:
+    """For each class of norm or activation: how many modules are converted, or left and why."""
+    counts = Counter(
+        (_original(type(module)), verdict if isinstance(verdict, str) else "can be converted")
+        for module, verdict in _verdicts(model)
+    )
+    lines = (f"{n} {it.__module__}.{it.__qualname__}: {text}" for (it, text), n in counts.items())
+    return "\n".join(lines) or "the model has no module of a kind that dnnl computes"
+
+
+def _verdicts(model: torch.nn.Module) -> list[tuple[torch.nn.Module, type | str]]:
+    """Each promising module, with its new class or its state in words."""
     if not isinstance(model, torch.nn.Module):
         raise mismatch("model", "a torch.nn.Module", f"a {type(model).__name__}")
-    for module in model.modules():
-        if type(module) in _replacements:
-            module.__class__ = _replacements[type(module)]
-    return model
+    return [
+        (module, _verdict(module))
+        for module in model.modules()
+        if isinstance(module, tuple(replacements)) or _PROMISING_NAME.search(type(module).__name__)
+    ]
+
+
+def _verdict(module: torch.nn.Module) -> type | str:
+    cls: Any = type(module)
+    if "forward" in vars(module):
+        return "left, as its forward was replaced on the instance"
+    if getattr(module, "inplace", False) and isinstance(module, torch.nn.SiLU):
+        return "left, as it works in place"
+    if cls is not _original(cls) or any(cls.forward is it.forward for it in replacements.values()):
+        return _CONVERTED
+    if cls in replacements:
+        return replacements[cls]
+    if len(inspect.signature(cls.forward).parameters) != 2:
+        return "left, as its forward takes more than the input"
+    if next(module.children(), None) is not None:
+        return "left, as it has submodules"
+    try:
+        # The mode may change after the conversion.
+        found = {expression_of(cls.forward, module, training) for training in (False, True)}
+    except Untraceable as error:
+        return f"left, as its forward {error}"
+    for formula in formulas:
+        try:
+            if found == {expression_of(formula.theirs, module, training=False)}:
+                return _subclass(cls, formula)
+        except Untraceable:  # the module lacks what the formula reads
+            continue
+    return "left, as its forward is no formula that dnnl has"
+
+
+@cache
+def _subclass(original: Any, formula: Formula) -> type:
+    """It keeps the module's other methods, and `isinstance` checks go on passing."""
+    ours = formula.ours
+
+    def forward(self: Any, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # TorchScript skips this block
+            is_ours = type(x) is not torch.fx.Proxy and is_for_dnnl(x, *self._parameters.values())
+            result = ours(self, x) if is_ours else None
+            if result is not None:
+                return result
+        return self._original_forward(x)
+
+    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+        plain = object.__new__(original)
+        vars(plain).update(vars(self))
+        return convert, (plain,)
+
+    # Callers may pass the input by the name that the original gives it.
+    code, name = forward.__code__, _input_name(original)
+    forward.__code__ = code.replace(co_varnames=("self", name, *code.co_varnames[2:]))
+    members = {
+        "forward": forward,
+        "_original_forward": _named(original.forward, "_original_forward"),
+        "_get_name": lambda self: f"dnnl.{original.__name__}",
+        "__reduce_ex__": reduce,
+    }
+    return type(original.__name__, (original,), members)
+
+
+def _named(function: Any, name: str) -> Any:
+    """A copy, since TorchScript knows a method by its function's name."""
+    parts = function.__code__, function.__globals__, name, function.__defaults__
+    copy = update_wrapper(FunctionType(*parts, function.__closure__), function)
+    copy.__name__ = name
+    return copy
+
+
+def _input_name(cls: Any) -> str:
+    return list(inspect.signature(cls.forward).parameters)[1]
+
+
+def _original(cls: Any) -> Any:
+    is_ours = "_original_forward" in vars(cls) or cls in replacements.values()
+    return cls.__bases__[0] if is_ours else cls

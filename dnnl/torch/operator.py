@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
+from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_map
 
 # Any other key, on a tensor or on the thread, is a mode, a transform or an unusual tensor.
 _PLAIN_KEYS = (
@@ -31,6 +33,10 @@ def _is_plain(tensors: Sequence[Tensor]) -> bool:
     return not keys & _UNUSUAL and forward_ad._current_level < 0
 
 
+def _is_under_func_grad() -> bool:
+    return any(each.key() == TransformType.Grad for each in get_interpreter_stack() or ())
+
+
 class Operator:
     """Decorates a kernel `_NAME` to make `dnnl::NAME`. Only its first argument may be a list."""
 
@@ -39,15 +45,49 @@ class Operator:
         self._name = kernel.__name__.removeprefix("_")
         self._registered = torch.library.custom_op(f"dnnl::{self._name}", kernel, mutates_args=())
         self._recorded: Callable[..., Any] | None = None
+        self._transformable: Callable[..., Any] | None = None
+        self._batched: Callable[..., Any] | None = None
         self.register_fake = self._registered.register_fake
+        self._registered.register_vmap(self._vmap)
+
+    def register_batched(self, rule: Callable[..., Any]) -> None:
+        """For `vmap` over the first argument alone. It and the results have the batch as dim 0."""
+        self._batched = rule
+
+    def _vmap(self, info: Any, in_dims: Any, *arguments: Any) -> tuple[Any, Any]:
+        def batched(tensor: Tensor, dim: int | None) -> Tensor:
+            size = info.batch_size
+            return tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+
+        def sample(index: int, value: Any, dim: Any) -> Any:
+            if isinstance(dim, list):
+                return [sample(index, *pair) for pair in zip(value, dim, strict=True)]
+            return value if dim is None else value.select(dim, index)
+
+        (first, *others), (dim, *other_dims) = arguments, in_dims
+        if self._batched and not any(isinstance(each, int) for each in other_dims):
+            is_list = isinstance(first, list)
+            result = self._batched(
+                list(map(batched, first, dim)) if is_list else batched(first, dim), *others
+            )
+        else:  # each sample has its own weights
+            samples = [
+                self(*(sample(index, *pair) for pair in zip(arguments, in_dims, strict=True)))
+                for index in range(info.batch_size)
+            ]
+            result = tree_map(lambda *parts: torch.stack(parts), *samples)
+        return result, tree_map(lambda _: 0, result)
 
     def register_autograd(self, gradients: Callable[..., Any], save: Callable[..., None]) -> None:
         self._registered.register_autograd(gradients, setup_context=save)
-        kernel = self._kernel
+        kernel, registered = self._kernel, self._registered
 
         # Autograd sees only the tensors that are arguments themselves, so a list is spread out.
+        def gathered(listed: int | None, *given: Any) -> tuple[Any, ...]:
+            return given if listed is None else (list(given[:listed]), *given[listed:])
+
         def forward(ctx: Any, listed: int | None, *given: Any) -> Any:
-            inputs = given if listed is None else (list(given[:listed]), *given[listed:])
+            inputs = given if listed is None else gathered(listed, *given)
             output = kernel(*inputs)
             save(ctx, inputs, output)
             return output
@@ -56,9 +96,21 @@ class Operator:
             first, *others = gradients(ctx, *grads)
             return None, *(first if isinstance(first, list) else [first]), *others
 
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        function: Any = type(f"dnnl_{self._name}", (torch.autograd.Function,), methods)
-        self._recorded = function.apply
+        def function(**methods: Callable[..., Any]) -> Any:
+            members = {name: staticmethod(method) for name, method in methods.items()}
+            made: Any = type(f"dnnl_{self._name}", (torch.autograd.Function,), members)
+            return made.apply
+
+        self._recorded = function(forward=forward, backward=backward)
+        # `torch.func.grad` takes only this form, which costs more at each call.
+        self._transformable = function(
+            forward=lambda *spread: registered(*gathered(*spread)),
+            setup_context=lambda ctx, spread, output: save(ctx, gathered(*spread), output),
+            backward=backward,
+            vmap=lambda info, dims, *spread: self._vmap(
+                info, gathered(spread[0], *dims[1:]), *gathered(*spread)
+            ),
+        )
 
     def __call__(self, first: Any, *others: Any) -> Any:
         if torch.compiler.is_compiling():
@@ -71,4 +123,6 @@ class Operator:
                 return self._kernel(first, *others)
             if self._recorded:
                 return self._recorded(listed, *given)
+        elif self._transformable and _is_under_func_grad():
+            return self._transformable(listed, *given)
         return self._registered(first, *others)

@@ -83,7 +83,7 @@ def benchdnn():
 def seen(value):
     """What a user can tell of a stored value. Of `explain()`, the free text may change."""
     if not isinstance(value, dnnl.PrimitiveDesc):
-        return re.sub(" at 0x[0-9a-f]+", "", repr(value))
+        return re.sub(r" at 0x[0-9a-f]+|^dnnl\.", "", repr(value))  # a module may add our name
     verdicts = re.findall(r"^  \S+: \w+:", explained := value.explain(), re.MULTILINE)
     descs = [repr(value.arg_desc(arg)) for arg in Arg if arg < Arg.DIFF_SHIFT + 1]
     return "\n".join([repr(value), explained.partition("\n")[0], *verdicts, *descs])

@@ -2,13 +2,14 @@
 
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dnnl
 from dnnl import Arg, InvalidArgumentsError, Memory, MemoryDesc
-from tests.helpers import DTYPES, assert_same
+from tests.helpers import DTYPES, Buffer, assert_same
 
 VIEWS = {
     "whole": lambda a: a,
@@ -33,6 +34,20 @@ class Legacy(Foreign):
     def __init__(self, array):
         super().__init__(array)
         self.__dlpack__ = lambda stream=None: array.__dlpack__(stream=stream)
+
+
+class Copying(Foreign):
+    """One that can only export a copy, and says so if asked not to or else by the flag alone."""
+
+    def __init__(self, array, refuses):
+        super().__init__(array)
+
+        def export(copy=None, **options):
+            if refuses and copy is False:
+                raise BufferError("a copy is needed")
+            return array.copy().__dlpack__() if refuses else array.__dlpack__(copy=True, **options)
+
+        self.__dlpack__ = export
 
 
 def cube():
@@ -184,3 +199,85 @@ def test_a_pytorch_tensor_whose_storage_has_shrunk_is_refused(torch):
     tensor.untyped_storage().resize_(8)
     with pytest.raises(InvalidArgumentsError, match="storage"):
         Memory.from_array(tensor)
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+def test_a_copy_that_dlpack_made_is_only_read_and_only_at_once(cpu, refuses):
+    copy, memory = Copying(cube(), refuses), Memory.from_array(0 * cube())
+    reorder, stream = dnnl.Reorder(memory, memory), dnnl.Stream(cpu)
+    reorder.execute(stream, copy, memory)
+    assert_same(memory.numpy(), cube())
+    for use in [
+        lambda: reorder.execute(stream, memory, copy),
+        lambda: reorder.bind(stream, {Arg.SRC: copy, Arg.DST: memory}),
+        lambda: Memory.from_array(copy),
+        lambda: memory.set_data_handle(copy),
+    ]:
+        with pytest.raises(InvalidArgumentsError, match="a copy that DLPack made"):
+            use()
+
+
+def test_pytorch_is_not_handed_negative_strides(torch):
+    with pytest.raises(BufferError, match="negative strides"):
+        torch.from_dlpack(Memory.from_array(cube()[::-1]))
+    assert_same(torch.from_dlpack(Memory.from_array(cube()[::-1][:1])), cube()[1:])
+
+
+@pytest.mark.parametrize("way", ["tensor", "memory", "bound", "copy_from", "unmap_data", "ops"])
+def test_autograd_notices_each_write_to_a_saved_tensor(torch, cpu, way):
+    src, saved = torch.zeros(3), torch.ones(3)
+    memory, stream = Memory.from_array(saved), dnnl.Stream(cpu)
+    reorder = dnnl.Reorder(memory, memory)
+    write = {
+        "tensor": lambda: reorder.execute(stream, {"src": src, "dst": saved}),
+        "memory": lambda: reorder.execute(stream, src, memory),
+        "bound": reorder.bind(stream, {Arg.SRC: src, Arg.DST: saved}),
+        "copy_from": lambda: memory.copy_from(src),
+        "unmap_data": lambda: memory.unmap_data(memory.map_data()),
+        "ops": lambda: dnnl.ops.reorder(src, out=saved),
+    }[way]
+    for _ in range(2):  # checked, then remembered
+        loss = (torch.ones(3, requires_grad=True) * saved).sum()
+        write()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    assert src._version == 0
+
+
+def through_cuda_interface(array, **changes):
+    interface = array.__cuda_array_interface__ | changes
+    return SimpleNamespace(__cuda_array_interface__=interface, owner=array)
+
+
+@pytest.mark.parametrize("stream", [None, 1, 2])
+def test_the_cuda_array_interface_goes_out_and_comes_in(gpu, stream):
+    md = MemoryDesc((3, 3, 4), "f16", "cba").submemory_desc((2, 3, 4), (1, 0, 0))
+    memory = Buffer(md, gpu, cube()).memory
+    back = Memory.from_array(through_cuda_interface(memory, stream=stream))
+    assert (back.engine, back.get_data_handle()) == (gpu, memory.get_data_handle() + 2)
+    dst = Memory(MemoryDesc(md.dims, "f32"), gpu)
+    dnnl.Reorder(back, dst).execute(dnnl.Stream(gpu), back, dst)
+    assert_same(dst.numpy(), cube())
+    read_only = through_cuda_interface(memory, data=(back.get_data_handle(), True))
+    with pytest.raises(InvalidArgumentsError, match="read-only"):
+        Memory.from_array(read_only).copy_from(cube())
+    with pytest.raises(InvalidArgumentsError, match="masked"):
+        Memory.from_array(through_cuda_interface(memory, mask=memory))
+
+
+def test_memory_that_the_cuda_array_interface_cannot_describe_lacks_it(cpu, gpu):
+    flipped, blocked = MemoryDesc((4,), "f32", strides=(-1,)), MemoryDesc((4,), "f32", "A8a")
+    for md in (flipped, blocked, MemoryDesc((4,), "bf16"), MemoryDesc((4,), "f8_e5m2")):
+        assert not hasattr(Memory(md, gpu), "__cuda_array_interface__")
+    assert not hasattr(Memory(MemoryDesc((4,), "f32"), cpu), "__cuda_array_interface__")
+
+
+@pytest.mark.gpu
+def test_cupy_speaks_the_cuda_array_interface_with_us_and_host_addresses_are_refused(gpu):
+    cupy, host = pytest.importorskip("cupy"), cube()
+    array = cupy.asarray(host)[:, 1:, ::2]
+    back = cupy.asarray(Memory.from_array(through_cuda_interface(array)))
+    assert (back.data.ptr, back.strides) == (array.data.ptr, array.strides)
+    assert_same(back.get(), host[:, 1:, ::2])
+    with pytest.raises(InvalidArgumentsError, match="an address on gpu:0"):
+        Memory(MemoryDesc((4,), "f32"), gpu, host.ctypes.data)

@@ -78,3 +78,19 @@ def test_argument_numbers():
     assert Arg.ATTR_SCALES | Arg.SRC == 4097
     assert Arg.ATTR_ZERO_POINTS | Arg.DST == 8209
     assert Arg.post_op(1) | Arg.SRC_1 == 65538
+
+
+@pytest.mark.parametrize(
+    ("make", "word", "ours"),
+    [
+        (dnnl.post_ops.Eltwise, "gelu", "'gelu_erf'"),
+        (dnnl.post_ops.Eltwise, "SiLU", "'swish' with alpha=1"),
+        (lambda word: dnnl.ops.binary(1, 2, word), "multiply", "'mul'"),
+        (lambda word: dnnl.ops.abs(1, post_ops=[word]), "sigmoid", "'logistic'"),
+        (lambda word: dnnl.MemoryDesc((1,), word), "fp16", "'f16'"),
+        (dnnl.Engine, "cuda", "'gpu'"),
+    ],
+)
+def test_another_librarys_word_leads_to_ours(make, word, ours):
+    with pytest.raises(dnnl.InvalidArgumentsError, match=rf"\(did you mean {ours}\?\)"):
+        make(word)

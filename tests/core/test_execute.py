@@ -1,6 +1,7 @@
 """What `execute` and `bind` check and keep, scratchpads, and threads."""
 
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,10 +56,10 @@ def test_arguments_are_arrays_or_memory_under_members_numbers_or_names(cpu, laun
         ({Arg.WEIGHTS: ...}, r"Arg.WEIGHTS is missing: expected MemoryDesc\(\(1, 3\), 'f32'"),
         ({Arg.WEIGHTS: None}, "Arg.WEIGHTS: .* got None"),
         ({Arg.WEIGHTS: WEIGHTS[0]}, "Arg.WEIGHTS: expected dims 1x3, got 3"),
-        ({Arg.SRC: SRC.tolist()}, "Arg.SRC: array: expected"),
+        ({Arg.SRC: SRC.tolist()}, "Arg.SRC: expected a NumPy"),
         ({Arg.SRC: SRC.astype(float)}, "Arg.SRC: expected data type f32, got f64"),
         ({Arg.SRC: np.asfortranarray(SRC)}, "Arg.SRC: expected the layout of .*'ab'.* got .*'ba'"),
-        ({Arg.SRC: SRC[::-1]}, r"Arg.SRC: expected the layout .*strides=\(-3, 1\)"),
+        ({Arg.SRC: SRC[::-1]}, r"Arg.SRC: expected the layout .*\(-3, 1\).*; reorder it"),
         ({Arg.DIFF_DST: SRC}, "Arg.DIFF_DST is not an argument of this prelu, which takes Arg.SRC"),
         ({Arg.SCRATCHPAD: np.zeros(9, np.uint8)}, "Arg.SCRATCHPAD is not an argument"),
         ({Arg.ATTR_SCALES | Arg.SRC: SRC}, r"Arg.ATTR_SCALES \| Arg.SRC is not an argument"),
@@ -70,8 +71,9 @@ def test_arguments_are_arrays_or_memory_under_members_numbers_or_names(cpu, laun
 )
 def test_a_bad_argument_is_named_and_nothing_is_written(cpu, launch, change, message):
     args = {key: value for key, value in (prelu_args() | change).items() if value is not ...}
-    with pytest.raises(InvalidArgumentsError, match=message):
+    with pytest.raises(InvalidArgumentsError, match=message) as caught:
         launch(prelu_pd(cpu), args)
+    assert str(caught.value).startswith(pickle.loads(pickle.dumps(caught.value)).argument)
     assert not args[Arg.DST].any()
 
 
@@ -231,3 +233,14 @@ def test_threads_share_one_primitive_but_not_its_scratchpad(cpu):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(64))) == [{16 * number} for number in range(64)]
+
+
+def test_a_reorder_is_made_from_and_run_on_two_memories(cpu, engine):
+    src, dst = Memory.from_array(SRC), Memory(MemoryDesc((2, 3), "s8", "ba"), engine)
+    dnnl.Reorder(src, dst).execute(Stream(engine), src, dst)
+    twice = dnnl.Reorder(src, dst, attr=PrimitiveAttr(post_ops=[dnnl.post_ops.Sum()]))
+    twice.execute(Stream(engine), {Arg.FROM: src, Arg.TO: dst})
+    assert_same(dst.numpy(), 2 * SRC)
+    for given in [(src,), (reorder_pd(cpu), dst)]:
+        with pytest.raises(InvalidArgumentsError, match=r"expected a dnnl\.Memory"):
+            dnnl.Reorder(*given)

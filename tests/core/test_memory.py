@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import pickle
 import weakref
@@ -128,12 +129,64 @@ def test_a_buffer_of_any_type_and_rank_is_viewed_without_a_copy(cpu, buffer):
         (Memory.from_array(np.zeros(12, np.float32)[::2]), "dense"),
         (np.zeros(6, object), "Python objects"),
         ([0.0] * 6, "array"),
-        (4096, "array"),
+        *((number, "an array or an address") for number in (4096, -1, 2**64)),
     ],
 )
 def test_a_bad_buffer_is_refused(cpu, buffer, complaint):
     with pytest.raises(InvalidArgumentsError, match=complaint):
         Memory(MD, cpu, buffer)
+
+
+@pytest.mark.parametrize("spell", [int, ctypes.c_void_p])
+def test_a_buffer_may_be_an_address(engine, spell):
+    owner = Buffer(MD, engine, VALUES).memory
+    assert_same(Memory(MD, engine, spell(owner.get_data_handle())).numpy(), VALUES)
+    with pytest.raises(InvalidArgumentsError, match="call set_data_handle"):
+        Memory(MD, engine, spell(0)).numpy()
+
+
+def test_set_data_handle_moves_later_calls_and_not_bound_ones(engine):
+    src, dst = Memory(MD, engine), Memory(MD, engine)
+    src.copy_from(VALUES)
+    reorder, stream, first = dnnl.Reorder(src, dst), dnnl.Stream(engine), src.get_data_handle()
+    bound = reorder.bind(stream, {"src": src, "dst": dst})
+    for handle, sign in [(first, 1), (Buffer(MD, engine, -VALUES).memory, -1)] * 2:
+        src.set_data_handle(handle)
+        reorder.execute(stream, src, dst)
+        assert_same(dst.numpy(), sign * VALUES)
+    bound()
+    assert_same(dst.numpy(), VALUES)
+
+
+def test_a_mapping_is_the_buffer_in_storage_order(engine):
+    memory = Memory(MemoryDesc((2, 3), "bf16", "aB4b"), engine)
+    memory.copy_from(VALUES)
+    mapped = memory.map_data()
+    assert mapped.tolist() == [0, 1, 2, 0, 3, 4, 5, 0]
+    mapped *= 2
+    memory.unmap_data(mapped)
+    assert_same(memory.numpy(), 2 * VALUES)
+    with pytest.raises(InvalidArgumentsError, match="the array that map_data returned"):
+        memory.unmap_data(mapped[1:])
+
+
+def test_a_mapping_of_read_only_memory_is_read_only(cpu):
+    memory = Memory(MD, cpu, VALUES.tobytes())
+    memory.unmap_data(mapped := memory.map_data())
+    assert (mapped.flags.writeable, mapped.tolist()) == (False, list(range(6)))
+
+
+@pytest.mark.parametrize("tag", ["ba", "aB4b"])
+def test_numpy_takes_memory_as_an_array(engine, tag):
+    memory = Buffer(MemoryDesc((2, 3), "bf16", tag), engine, VALUES).memory
+    assert_same(np.asarray(memory), VALUES)
+    assert np.array(memory, "f8").dtype == "f8"
+    if (engine.kind, tag) == ("cpu", "ba"):
+        np.asarray(memory, copy=False)[:] = 1
+        assert (memory.numpy() == 1).all()
+    else:
+        with pytest.raises(ValueError, match="cannot view"):
+            np.asarray(memory, copy=False)
 
 
 def test_a_buffer_on_another_engine_is_refused(cpu, gpu):

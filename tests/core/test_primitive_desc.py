@@ -235,3 +235,18 @@ def test_the_family_of_errors():
     assert all(issubclass(error, dnnl.Error) for error in family)
     assert issubclass(InvalidArgumentsError, ValueError)
     assert issubclass(UnimplementedError, NotImplementedError)
+
+
+@pytest.mark.parametrize("make", EVERY_KIND)
+def test_a_descriptor_has_its_engine_attributes_and_parameters(engine, make):
+    pd = make(engine, attr=(attr := PrimitiveAttr(deterministic=True)))
+    assert (pd.engine, pd.attr) == (engine, attr)
+    assert f",{pd.kind},{pd.impl_info_str()},{pd.prop_kind or 'undef'}," in pd.explain()
+
+
+def test_parameters_are_queried_in_their_normal_form(cpu):
+    softmax, norm = softmax_pd(cpu), norm_pd(cpu)
+    assert (softmax.algorithm, softmax.axis) == (dnnl.Algorithm.softmax_log, 1)
+    assert (norm.epsilon, norm.flags, norm.prop_kind) == (0.5, 6, dnnl.PropKind.forward_training)
+    assert (sum_pd(cpu).scales, eltwise_pd(cpu).beta, reduction_pd(cpu).p) == ((1, 1), 0.5, 3)
+    assert not hasattr(norm, "algorithm")

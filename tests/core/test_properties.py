@@ -132,6 +132,7 @@ WORDS = st.sampled_from(["all", "none", "dispatch", "2", "debuginfo=", "filter=r
 FILTERS = st.text("()[]{}*+?\\|^$.-:<=!#&~aP19", max_size=8).map("filter={}".format)
 
 
+@pytest.mark.filterwarnings("ignore:the verbose flag")
 @seeded(300)
 @given(st.lists(WORDS | FILTERS | st.text(max_size=8), max_size=4).map(",".join))
 def test_any_text_is_verbose_flags(text):

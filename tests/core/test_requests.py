@@ -170,7 +170,7 @@ def test_in_place_needs_the_same_address_and_descriptor(cpu, make):
     for dst in (buffer[1:].reshape(2, 3), src.view(np.int32), buffer[:6].reshape(3, 2).T):
         pd = make(cpu, dst=dnnl.Memory.from_array(dst).desc)
         args = arrays_for(pd) | {Arg.SRC: src, Arg.DST: dst}
-        with pytest.raises(InvalidArgumentsError, match="same address and descriptor"):
+        with pytest.raises(InvalidArgumentsError, match="same address, layout and type"):
             primitive_of(pd).execute(dnnl.Stream(cpu), args)
 
 

@@ -46,19 +46,26 @@ def one_of_each_event(engine):
 @pytest.mark.parametrize(
     ("flags", "operations"),
     [
-        *((flags, set()) for flags in ("", "none", 0, "error", "warn", "bogus", "all,none", "1,0")),
+        *((flags, set()) for flags in ("", "none", 0, "error", "warn", "all,none", "1,0")),
         *((flags, EXEC) for flags in (1, "1", "profile_exec", "all,none,PROFILE_EXEC")),
         *((flags, CREATE | EXEC) for flags in (2, "profile", "profile_create,1,debuginfo=3")),
         *((flags, CREATE | EXEC | CHECK | DISPATCH) for flags in ("all", "ALL", -1)),
         ("profile_create", CREATE),
         ("check", CHECK),
-        ("bogus, dispatch ,check", CHECK | DISPATCH),
+        ("profile_externals, dispatch ,check", CHECK | DISPATCH),
     ],
 )
 def test_flags(cpu, flags, operations):
     with logged(flags) as events:
         one_of_each_event(cpu)
     assert {event[0] for event in events} == operations
+
+
+def test_an_unknown_flag_is_a_warning_at_the_callers_line(cpu):
+    warning = pytest.warns(UserWarning, match=r"'dispach' is unknown \(did you mean 'dispatch'")
+    with warning as caught, dnnl.verbose("dispach,check", file := io.StringIO()):
+        one_of_each_event(cpu)
+    assert (caught[0].filename, file.getvalue().count(":check,")) == (__file__, 2)
 
 
 @pytest.mark.parametrize("flags", [None, 1.5, ["all"], b"all"])

@@ -10,6 +10,7 @@ import pytest
 
 import dnnl
 from dnnl import ops
+from dnnl.runtime import verbose
 
 from .libraries import ramp
 
@@ -78,3 +79,28 @@ def test_each_problem_prints_its_verdicts_once_a_block_cached_or_not(capacity, s
         kinds = [line.split(",")[4] for line in lines if "create:dispatch" in line]
         assert kinds == ["reduction", "reduction", "prelu"]
         assert sum(",exec," in line and "attr-deterministic" in line for line in lines) == 5
+
+
+def test_a_dispatch_log_remembers_a_bounded_number_of_problems(capacity, monkeypatch):
+    def live_descriptors():
+        gc.collect()
+        return sum(type(each) is dnnl.Reduction.PrimitiveDesc for each in gc.get_objects())
+
+    monkeypatch.setattr(verbose, "_MAX_ANNOUNCED", 5)
+    capacity(0)
+    others = live_descriptors()
+    with dnnl.verbose("dispatch", io.StringIO()):
+        for length in range(30):
+            ops.sum(np.ones(length))
+        assert live_descriptors() - others == 5
+
+
+def test_explain_gives_each_problem_of_a_function_once_cached_or_not():
+    def twice(x, axis):
+        return [ops.softmax(ops.sum(x, axis)) for _ in range(2)]
+
+    for _ in range(2):
+        first, chosen, second, _ = ops.explain(twice, ramp(2, 3), axis=0).splitlines()
+        assert (first.split(",")[1], second.split(",")[1]) == ("reduction", "softmax")
+        assert chosen.startswith("  ref:any: chosen")
+    assert ops.explain(len, "").startswith("no call")

@@ -36,7 +36,8 @@ X = ramp(2, 3)
         (lambda: ops.norm(X, "fro"), "p: expected a real number"),
         (lambda: ops.add_n([]), "arrays: expected at least one"),
         (lambda: ops.add_n(3), "arrays: expected a sequence"),
-        (lambda: ops.add_n(itertools.repeat(X)), "at most 3072"),
+        (lambda: ops.add_n(itertools.repeat(X)), "arrays: expected at most 3072"),
+        (lambda: ops.concat([X] * 3073), "arrays: expected at most 3072"),
         (lambda: ops.add_n([X, X[0]]), r"arrays\[1\]: expected shape \(2, 3\), got \(3,\)"),
         (lambda: ops.add_n([X, X], []), "scales: expected one for each of 2 inputs, got 0"),
         (lambda: ops.prelu(X, [1, 2]), r"weights: .* \(2, 3\) along axis 1, got \(2,\)"),
@@ -76,10 +77,24 @@ X = ramp(2, 3)
         (lambda: ops.layer_norm(X + 1, 2, X[:, :1], out=X), "^out overlaps shift: "),
         (lambda: ops.layer_norm(X, eps=-1), "eps: expected a number that is not negative"),
         (lambda: ops.rms_norm(X, eps=None), "eps: expected a real number, got None"),
+        (lambda: ops.layer_norm(X, (3,), X[0]), r"scale: got \(3,\), .* ops.layer_norm\(x, weight"),
+        (lambda: ops.rms_norm(X.tolist(), [2, 3]), r"scale: .* dnnl.torch.rms_norm\(x, normalized"),
+        (lambda: ops.layer_norm(X, axis=2), "axis: expected -2 to 1"),
+        (lambda: ops.gelu(X, "erf"), "approximate: expected 'none' or 'tanh', got 'erf'"),
+        (lambda: ops.relu(X, post_ops="tanh"), "post_ops: expected a sequence"),
+        (lambda: ops.relu(X, post_ops=["abs"] * 33), "post_ops: expected at most 32"),
+        (lambda: ops.relu(X, post_ops=["abs", X]), r"post_ops\[1\]: algorithm: expected"),
+        (lambda: ops.relu(X, post_ops=["swish"]), r"post_ops\[0\]: .* requires alpha"),
+        (lambda: ops.relu(X, post_ops=[("elu", 1, 2, 3)]), "at most alpha and beta"),
+        (lambda: ops.relu(X, post_ops=["add"]), r"post_ops\[0\]: .* expected an operand"),
+        (lambda: ops.sum(X, 0, post_ops=[("add", X)]), r"\[0\]\[1\]: .* broadcasts to \(3,\)"),
+        (lambda: ops.relu(X + 1, post_ops=[("add", X)], out=X), r"^out overlaps post_ops\[0\]"),
+        (lambda: ops.explain(X), "function: expected a function"),
     ],
 )
 def test_bad_input_is_explained_and_changes_nothing(call, message):
     ops.sum(X, 1), ops.sum(X), ops.add_n([X, X])  # their cached forms must not hide the fault
-    with pytest.raises(InvalidArgumentsError, match=message):
+    with pytest.raises(InvalidArgumentsError, match=message) as caught:
         call()
+    assert caught.value.argument in str(caught.value)
     assert_same(X, ramp(2, 3))

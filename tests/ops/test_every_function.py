@@ -1,5 +1,7 @@
 """What holds for every function, against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,11 @@ def layer_norm(x, eps=1e-5):
     return rms_norm(x - x.mean(-1, np.float64, keepdims=True), eps)
 
 
+def along_channels(norm, x):
+    """Over axis 1, with `x[0, :, 0]` as the scale."""
+    return (norm(x.swapaxes(1, 2)) * x[0, :, 0]).swapaxes(1, 2)
+
+
 def assert_close(result, expected, dtype="f"):
     """To within a few roundings of the largest value."""
     result = take(result)
@@ -40,6 +47,7 @@ MAPS = {
     "prelu": lambda x, **how: ops.prelu(x, x, axis=-1, **how),
     **{name: getattr(ops, name) for name in ("softmax", "log_softmax", "layer_norm")},
     "rms_norm": lambda x, **how: ops.rms_norm(x, eps=0, **how),
+    "norm of axis 0": lambda x, **how: ops.layer_norm(x, axis=0, **how),
 }
 
 
@@ -69,6 +77,13 @@ def test_every_library_gets_its_own_kind(library, number):
         (ops.binary(x, np.float32(number), "max"), np.maximum(host, number)),
         (ops.binary(x, -np.inf, "select", condition=mask), np.where(host > 0, host, -np.inf)),
         (ops.shuffle(x, 2, -1), host[..., [0, 2, 1, 3]]),
+        (ops.relu(x), np.maximum(host, 0)),
+        (ops.abs(x), abs(host)),
+        (ops.where(mask, x, vector), np.where(host > 0, host, row)),
+        *(
+            (getattr(ops, name)(x, number), getattr(np, name)(host, number))
+            for name in ("add", "subtract", "multiply", "divide", "maximum", "minimum")
+        ),
         (ops.concat([x, x[:, :0], x[:, 1:]], -2), np.hstack([host, host[:, 1:]])),
     ]
     rounded = [
@@ -79,6 +94,8 @@ def test_every_library_gets_its_own_kind(library, number):
         (ops.layer_norm(x, shift=vector), layer_norm(host) + row),
         (ops.layer_norm(x, number, vector), layer_norm(host) * number + row),
         (ops.rms_norm(x, vector), rms_norm(host) * row),
+        (ops.layer_norm(x, x[0, :, 0] * 1, 2, axis=1), along_channels(layer_norm, host) + 2),
+        (ops.rms_norm(x, x[:1, :, :1], axis=-2), along_channels(rms_norm, host)),
     ]
     for check, pairs in ((assert_same, exact), (assert_close, rounded)):
         for result, expected in pairs:
@@ -137,8 +154,51 @@ def test_scale_and_shift_are_anything_that_broadcasts(scale, shift):
     assert_close(ops.rms_norm(x, scale), rms_norm(x) * scale, "f8")
 
 
-def test_integers_keep_their_type_unless_told():
-    x = np.array([0, 9, 0], "i4")
-    assert_same(ops.softmax(x), np.array([0, 1, 0], "i4"))
-    assert_close(ops.softmax(x, dtype="f32"), softmax(x))
-    assert_close(ops.layer_norm(x, out=np.empty(3)), layer_norm(x), "f8")
+FRACTIONS = {
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": np.vectorize(lambda x: x / 2 * (1 + math.erf(x / math.sqrt(2)))),
+}
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_everyday_function_gives_f32_for_fractions_of_integers():
+    x = np.array([1, 2, 3], "i1")
+    for name, formula in FRACTIONS.items():
+        assert_close(getattr(ops, name)(x), formula(x.astype("f8")))
+    assert_close(ops.divide(x, 4), x / 4)
+    assert_same(ops.gelu(x, "tanh", dtype="f64"), ops.eltwise(x, "gelu_tanh", dtype="f64"))
+    for result in (ops.relu(x), ops.abs(x), ops.maximum(x, 0), ops.eltwise(x, "clip", 0, np.inf)):
+        assert_same(result, x)
+    assert_same(ops.abs(x, post_ops=[("gt", 0.5), ("mul", x), ("pow", 1, 1)]), x)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("function", "rounded"),
+    [
+        (ops.softmax, [0, 0, 1]),
+        (ops.layer_norm, [-1, 0, 1]),
+        (lambda x, **how: ops.eltwise(x, "logistic", **how), [1, 1, 1]),
+        (lambda x, **how: ops.eltwise(x, "linear", 0.5, 0, **how), [0, 1, 2]),
+        (lambda x, **how: ops.add_n([x], [0.5], **how), [0, 1, 2]),
+        (lambda x, **how: ops.prelu(-x, 0.5, **how), [0, -1, -2]),
+        (lambda x, **how: ops.relu(x, post_ops=[("div", 2)], **how), [0, 1, 2]),
+    ],
+)
+def test_any_other_keeps_the_type_and_warns_unless_told(function, rounded):
+    x, rounded = np.array([1, 2, 3], "i4"), np.array(rounded, "i4")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="rounded to s32.*dtype='f32'") as caught:
+            assert_same(function(x), rounded)
+        assert caught[0].filename == __file__
+    assert_same(function(x, dtype="s32"), rounded)
+    assert_same(function(x, out=np.empty(3)), function(x.astype("f8")))
+
+
+def test_a_vector_of_scales_that_spells_the_shape_is_still_one():
+    assert_close(ops.rms_norm(ramp(2, 2), (2, 2)), 2 * rms_norm(ramp(2, 2)))

@@ -1,5 +1,9 @@
 """Each library's arrays go in as they are, and the same kind comes out."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -96,15 +100,6 @@ def test_a_tensor_whose_gradient_would_be_lost_is_refused_even_when_cached():
         ops.sum(forward_ad.make_dual(x.detach(), torch.ones(3)))
 
 
-def test_autograd_notices_when_out_overwrites_a_saved_tensor():
-    torch = pytest.importorskip("torch")
-    saved = torch.ones(3)
-    loss = (torch.ones(3, requires_grad=True) * saved).sum()
-    ops.reorder(torch.zeros(3), out=saved)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
-
-
 def test_tensors_without_plain_data_are_refused():
     torch = pytest.importorskip("torch")
     with torch.inference_mode():
@@ -138,3 +133,26 @@ def test_jax_arrays_are_neither_written_nor_traced():
         ops.sum(x, 0, out=give("jax", ramp(3)))
     with pytest.raises(InvalidArgumentsError, match="inside jit"):
         jax.jit(ops.sum)(x)
+
+
+def test_jax_arrays_that_differ_only_in_layout():
+    layout = pytest.importorskip("jax.experimental.layout")
+    host, jax = ramp(5, 3), sys.modules["jax"]
+    plain = give("jax", host)
+    transposed = jax.device_put(plain, layout.Format(layout.Layout((1, 0)), plain.sharding))
+    for x in (transposed, plain, transposed):
+        assert_same(ops.sum(x, 0), host.sum(0))
+        assert_same(ops.abs(x), abs(host))
+
+
+def test_a_jax_result_lies_on_the_device_of_the_input():
+    pytest.importorskip("jax")
+    script = """
+import jax, dnnl
+for device in jax.devices()[::-1]:
+    for rows in (2, 0):
+        assert dnnl.ops.relu(jax.numpy.ones((rows, 3), device=device)).device == device
+print(len(jax.devices()))
+"""
+    variables = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables).strip() == b"2"

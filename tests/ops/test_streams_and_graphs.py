@@ -1,6 +1,7 @@
 """Ordering with each library's current stream, and capture by its CUDA graphs."""
 
 import gc
+import time
 
 import numpy as np
 import pytest
@@ -230,3 +231,39 @@ def test_an_engine_runs_on_its_own_device_whichever_is_current(library):
     assert result.device == x.device
     assert_same(result, host.sum(0))
     assert_same(dst.numpy(), host.sum(0, keepdims=True))
+
+
+def test_dead_graphs_leave_no_scratch_behind(user):
+    _, work = every_primitive(user.library)
+    work()
+
+    def used():
+        for _ in range(3):
+            user.capture(work)
+        gc.collect()
+        synchronize()
+        time.sleep(0.2)  # CUDA reports a graph's end from another thread
+        dnnl.Memory(MemoryDesc((1,), "u8"), dnnl.Engine("gpu"))
+        held = user.torch.cuda.memory_allocated() if isinstance(user, PyTorch) else 0
+        return held + cupy.get_default_memory_pool().used_bytes()
+
+    assert used() >= used()
+
+
+def test_scratch_is_found_when_cupys_pool_can_get_none():
+    torch, pool = pytest.importorskip("torch"), cupy.get_default_memory_pool()
+    terms = [torch.ones(4 << 20, device="cuda")] * 9
+    descs = [MemoryDesc(each.shape, "f32") for each in terms]
+    engine, total = dnnl.Engine("gpu"), torch.empty_like(terms[0])
+    pd = dnnl.Sum.PrimitiveDesc(engine, None, [1] * 9, descs, impl="ref:sum_many_inputs")
+    args = {**dict(enumerate(terms, Arg.MULTIPLE_SRC)), Arg.DST: total}
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + 1)
+    try:
+        dnnl.Sum(pd).execute(dnnl.Stream(engine, torch.cuda.current_stream()), args)
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError) as caught:
+            dnnl.Memory(MemoryDesc((1 << 34,), "u8"), engine)
+    finally:
+        pool.set_limit(0)
+    assert isinstance(caught.value, dnnl.OutOfMemoryError)
+    assert (total == 9).all()

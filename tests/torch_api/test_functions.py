@@ -27,6 +27,7 @@ CALLS = {
     "gelu": (lambda f, x: f.gelu(x), [ROWS]),
     "gelu tanh": (lambda f, x: f.gelu(x, approximate="tanh"), [ROWS]),
     "channel_shuffle": (lambda f, x: f.channel_shuffle(x, 2), [(2, 6, 3)]),
+    "silu": (lambda f, x: f.silu(x), [ROWS]),
     "softmax": (lambda f, x: f.softmax(x, -1), [ROWS]),
     "log_softmax": (lambda f, x: f.log_softmax(x, dim=1), [ROWS]),
     "layer_norm": (lambda f, x, w, b: f.layer_norm(x, [4], w, b), [ROWS, VECTOR, VECTOR]),
@@ -49,7 +50,7 @@ def block(f, x, weight, bias):
     shape = x.shape[-1:]
     norms = f.layer_norm(x, shape, weight, bias), f.rms_norm(x, shape, weight)
     total = x - 0.5 * x if f is F else f.add_n([x, x], [1, -0.5])
-    maps = f.gelu(x), f.prelu(x, weight.sum()), total
+    maps = f.gelu(x), f.silu(x), f.prelu(x, weight.sum()), total
     return f.softmax(x, 0), f.log_softmax(x, -1), *norms, *maps
 
 
@@ -210,6 +211,55 @@ def test_autocast_lowers_prelu(device, lower, dtype):
     assert_equal(*(with_gradients(function, *inputs) for function in functions))
 
 
+def loss_of(function):
+    return lambda *inputs: function(*inputs).sin().sum()
+
+
+EVERY = (0, 1, 2)
+TRANSFORMS = {
+    "grad": lambda f, *inputs: torch.func.grad(loss_of(f), EVERY)(*inputs),
+    "vmap": lambda f, *inputs: [torch.vmap(f, (1, None, None))(*inputs)],
+    "vmap of rows": lambda f, x, *rest: [torch.vmap(f, (0, None, None))(x[0], *rest)],
+    "vmap of weights": lambda f, x, w, b: [torch.vmap(f, (0, 1, None))(x, x[:, 0].T * w[0], b)],
+    "per sample": lambda f, *inputs: torch.vmap(
+        torch.func.grad(loss_of(f), EVERY), (0, None, None)
+    )(*inputs),
+    "grad of vmap": lambda f, *inputs: torch.func.grad(
+        loss_of(torch.vmap(f, (0, None, None))), EVERY
+    )(*inputs),
+    "backward of vmap": lambda f, *inputs: with_gradients(torch.vmap(f, (0, None, None)), *inputs),
+    "jacrev": lambda f, *inputs: torch.func.jacrev(f, EVERY)(*inputs),
+    "jacrev, no_grad": lambda f, *inputs: torch.no_grad()(torch.func.jacrev(f, EVERY))(*inputs),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_torch_func(transform):
+    inputs = block_inputs(random(*ROWS))
+    with executed() as kinds, warnings.catch_warnings(action="error"):  # as of a slow fallback
+        ours = transform(summed_block(dnnl.torch), *inputs)
+    assert {"softmax", "layer_normalization", "eltwise", "prelu", "sum"} == set(kinds)
+    assert_close(ours, transform(summed_block(F), *inputs))
+
+
+def test_vmap_is_one_call_and_knows_the_channels_and_scalars():
+    x, weight = random(5, 2, 3).detach(), random(3).detach()
+    for call in (
+        lambda f: torch.vmap(f.prelu, (0, None))(x, weight),
+        lambda f: torch.vmap(lambda scalar: f.softmax(scalar, -1))(weight),
+    ):
+        with executed() as kinds:
+            assert_close([call(dnnl.torch)], [call(F)])
+        assert len(kinds) == 1
+    total = torch.vmap(lambda row: dnnl.torch.add_n([weight, row]))(x[0])
+    assert_close([total], [weight + x[0]])
+
+
+def test_silu_is_not_offered_in_place():
+    with pytest.raises(dnnl.UnimplementedError, match="inplace"):
+        dnnl.torch.silu(torch.ones(2), inplace=True)
+
+
 def operator_calls(x, weight, bias):
     assert dnnl.torch  # registers the operators
     operators, grad, half = torch.ops.dnnl, random(*x.shape).detach(), torch.bfloat16
@@ -220,6 +270,8 @@ def operator_calls(x, weight, bias):
         (operators.prelu, (x, random(x.shape[1]))),
         (operators.prelu_backward, (x, random(x.shape[1]), grad)),
         (operators.gelu, (x, "tanh")),
+        (operators.silu, (x,)),
+        (operators.silu_backward, (x.detach(), grad)),
         (operators.softmax, (x, "log", 1, x.dtype)),
         (operators.normalize, (x, weight, bias, 0.1, False, x.dtype)),
         (operators.normalize, (x, None, None, 0.1, True, x.dtype)),

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
-from dnnl.core import post_ops
 from dnnl.core.data_type import DataType, float_arithmetic
 from dnnl.core.enums import NormalizationFlags
-from dnnl.core.errors import mismatch
+from dnnl.core.errors import invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.values import as_float
+from dnnl.core.post_ops import Binary
+from dnnl.core.values import as_float, as_int
 from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, binder
 from dnnl.ops.calls import run
+from dnnl.ops.post_ops import PostOps
 from dnnl.ops.promotion import with_held_numbers
-from dnnl.ops.shapes import aligned
+from dnnl.ops.shapes import aligned, position
 from dnnl.primitives.layer_normalization import (
     LayerNormalizationBackward,
     LayerNormalizationForward,
@@ -22,6 +24,7 @@ from dnnl.primitives.layer_normalization import (
 
 _FLAGS = {"scale": NormalizationFlags.USE_SCALE, "shift": NormalizationFlags.USE_SHIFT}
 _POST_OPS = {"scale": "mul", "shift": "add"}
+_SEQUENCES = tuple, list
 
 
 def layer_norm(
@@ -29,55 +32,93 @@ def layer_norm(
     scale: Any = None,
     shift: Any = None,
     *,
+    axis: int = -1,
     eps: float = 1e-5,
     dtype: Any = None,
     out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
-    """`(x - mean) / sqrt(variance + eps) * scale + shift`, over the last axis. `out` may be `x`.
+    """`(x - mean) / sqrt(variance + eps) * scale + shift`, along `axis`. `out` may be `x`.
 
-    `scale` and `shift` broadcast to `x`.
+    A 1-D `scale` or `shift` lies along `axis`. Any other broadcasts to `x`.
     """
-    options = "forward_inference", False, as_float("eps", eps)
+    if isinstance(scale, _SEQUENCES):
+        _refuse_a_shape("layer_norm", x, scale)
+    options = "forward_inference", False, as_float("eps", eps), as_int("axis", axis)
     affine = () if scale is None and shift is None else (scale, shift)
-    return run(bind_norm, options, dtype, out, x, *affine)
+    return run(bind_norm, options, dtype, out, x, *affine, post_ops=post_ops)
 
 
 def rms_norm(
-    x: Any, scale: Any = None, *, eps: float = 1e-5, dtype: Any = None, out: Any = None
+    x: Any,
+    scale: Any = None,
+    *,
+    axis: int = -1,
+    eps: float = 1e-5,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
-    """`x / sqrt(mean(x ** 2) + eps) * scale`, over the last axis. `out` may be `x`.
+    """`x / sqrt(mean(x ** 2) + eps) * scale`, along `axis`. `out` may be `x`.
 
-    `scale` broadcasts to `x`.
+    A 1-D `scale` lies along `axis`. Any other broadcasts to `x`.
     """
-    options = "forward_inference", True, as_float("eps", eps)
-    return run(bind_norm, options, dtype, out, x, *(() if scale is None else (scale,)))
+    if isinstance(scale, _SEQUENCES):
+        _refuse_a_shape("rms_norm", x, scale)
+    options = "forward_inference", True, as_float("eps", eps), as_int("axis", axis)
+    return run(
+        bind_norm, options, dtype, out, x, *(() if scale is None else (scale,)), post_ops=post_ops
+    )
+
+
+def _refuse_a_shape(function: str, x: Any, scale: Sequence[Any]) -> None:
+    """PyTorch's function has `normalized_shape` in this place, which would broadcast."""
+    shape = tuple(x.shape) if hasattr(x, "shape") else np.shape(np.array(x, object))
+    is_shape = (
+        bool(scale)
+        and all(type(it) is int for it in scale)
+        and shape[-len(scale) :] == tuple(scale)
+    )
+    # A whole vector of scales may spell the shape by chance.
+    if type(scale).__name__ == "Size" or (is_shape and len(scale) != shape[-1]):
+        raise invalid(
+            "scale",
+            f": got {scale}, which is the shape to normalize over; call ops.{function}(x, weight),"
+            f" or dnnl.torch.{function}(x, normalized_shape, weight) for PyTorch's order",
+        )
 
 
 @binder("x", *_FLAGS, numbers=_FLAGS, optional=_FLAGS)
-def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float) -> Binding:
+def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: int = -1) -> Binding:
     """In training, the statistics are results too."""
     if not eps >= 0:
         raise mismatch("eps", "a number that is not negative", eps)
     x, *affine = call.inputs
-    dst, attr, vector_type = call.dst_like(x), ATTR, _vector_type(affine)
-    vector = MemoryDesc(x.md.dims[-1:], vector_type)
+    axis, rank = position(axis, x), len(x.md.dims)
+    order = (*range(axis), *range(axis + 1, rank), axis)  # the primitive normalizes its last dim
+    places = list(map(order.index, range(rank)))
+    src, dst = x.md.permute_axes(places), call.dst_like(x).permute_axes(places)
+    attr, vector_type = ATTR, _vector_type(affine)
+    vector = MemoryDesc(src.dims[-1:], vector_type)
     if any(each.is_weak or each.md != vector for each in affine):
         # The primitive's own are dense vectors of one type. Post-ops take whatever broadcasts.
         held = with_held_numbers(call.inputs, dst.data_type)[1:]
-        steps = [post_ops.Binary(_POST_OPS[each.name], aligned(each, x)) for each in held]
+        mds = {it.name: aligned(it, x, axis if len(it.shape) == 1 else -1) for it in held}
+        steps = [Binary(_POST_OPS[name], md.permute_axes(places)) for name, md in mds.items()]
         affine, attr = [], attrs.evolve(ATTR, post_ops=steps)
     pd = LayerNormalizationForward.PrimitiveDesc(
         call.engine,
         prop_kind,
-        x.md,
+        src,
         dst,
         eps,
         _flags(is_rms, affine),
-        stat_desc=MemoryDesc(x.shape[:-1] or (1,), float_arithmetic([x.md.data_type]), "any"),
+        stat_desc=MemoryDesc(src.dims[:-1] or (1,), float_arithmetic([x.md.data_type]), "any"),
         scale_shift_data_type=vector_type,
         attr=attr,
     )
-    return Binding(pd, x.shape, x.shape[:-1])
+    moved = order if axis != rank - 1 else ()
+    return Binding(pd, x.shape, src.dims[:-1], has_fractions=True, order=moved)
 
 
 @binder("x", "diff_dst", "mean", "variance", "scale", optional=("mean", "scale"))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dnnl.core.data_type import INTEGERS
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.values import as_int
 from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, binder
@@ -30,7 +31,8 @@ def bind_prelu(call: CallDesc, axis: int) -> Binding:
     x, weights = call.inputs
     dst = call.dst(x.shape, x.md.dims, x.md.data_type, "any")
     descs = x.md, _slopes(weights, x, axis), dst
-    return Binding(PreluForward.PrimitiveDesc(call.engine, "forward", *descs, attr=ATTR), x.shape)
+    pd = PreluForward.PrimitiveDesc(call.engine, "forward", *descs, attr=ATTR)
+    return Binding(pd, x.shape, has_fractions=weights.md.data_type not in INTEGERS)
 
 
 @binder("x", "weights", "diff_dst")

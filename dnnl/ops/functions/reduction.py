@@ -8,6 +8,7 @@ from dnnl.core.values import as_bool, as_float
 from dnnl.ops.binding import ATTR, Binding, CallDesc, Shape, binder
 from dnnl.ops.calls import run
 from dnnl.ops.options import Axes, as_axes
+from dnnl.ops.post_ops import PostOps
 from dnnl.ops.shapes import position
 from dnnl.primitives.reduction import Reduction
 
@@ -20,38 +21,68 @@ _INTEGER_RESULTS = {
 
 
 def sum(
-    x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The sum over `axis`, by default all axes. Integers give s64."""
-    return run(bind_reduction, ("sum", as_axes(axis), keepdims), dtype, out, x)
+    return run(bind_reduction, ("sum", as_axes(axis), keepdims), dtype, out, x, post_ops=post_ops)
 
 
 def mean(
-    x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The mean over `axis`, by default all axes. Integers give f32."""
-    return run(bind_reduction, ("mean", as_axes(axis), keepdims), dtype, out, x)
+    return run(bind_reduction, ("mean", as_axes(axis), keepdims), dtype, out, x, post_ops=post_ops)
 
 
 def max(
-    x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The largest value over `axis`, by default all axes. NaN propagates."""
-    return run(bind_reduction, ("max", as_axes(axis), keepdims), dtype, out, x)
+    return run(bind_reduction, ("max", as_axes(axis), keepdims), dtype, out, x, post_ops=post_ops)
 
 
 def min(
-    x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The smallest value over `axis`, by default all axes. NaN propagates."""
-    return run(bind_reduction, ("min", as_axes(axis), keepdims), dtype, out, x)
+    return run(bind_reduction, ("min", as_axes(axis), keepdims), dtype, out, x, post_ops=post_ops)
 
 
 def prod(
-    x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The product over `axis`, by default all axes. Integers give s64."""
-    return run(bind_reduction, ("mul", as_axes(axis), keepdims), dtype, out, x)
+    return run(bind_reduction, ("mul", as_axes(axis), keepdims), dtype, out, x, post_ops=post_ops)
 
 
 def norm(
@@ -62,10 +93,11 @@ def norm(
     keepdims: bool = False,
     dtype: Any = None,
     out: Any = None,
+    post_ops: PostOps = None,
 ) -> Any:
     """The vector norm over `axis`, by default all axes, for finite p >= 1. Integers give f32."""
     options = "norm_lp_sum", as_axes(axis), keepdims, as_float("p", p)
-    return run(bind_reduction, options, dtype, out, x)
+    return run(bind_reduction, options, dtype, out, x, post_ops=post_ops)
 
 
 @binder("x")

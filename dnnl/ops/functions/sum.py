@@ -34,4 +34,5 @@ def bind_sum(call: CallDesc, hex_scales: tuple[str, ...] | None) -> Binding:
     srcs = [each.md for each in call.inputs]
     scales = [1.0] * len(srcs) if hex_scales is None else map(float.fromhex, hex_scales)
     dst = call.dst(shape, srcs[0].dims, promoted(call.inputs), "any")
-    return Binding(Sum.PrimitiveDesc(call.engine, dst, scales, srcs, attr=ATTR), shape)
+    pd = Sum.PrimitiveDesc(call.engine, dst, scales, srcs, attr=ATTR)
+    return Binding(pd, shape, has_fractions=not all(scale.is_integer() for scale in pd.scales))

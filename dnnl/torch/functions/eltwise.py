@@ -1,57 +1,134 @@
-"""GELU."""
+"""GELU and SiLU."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from dnnl.core.errors import mismatch
+from dnnl.core.errors import UnimplementedError
 from dnnl.ops.calls import run
-from dnnl.ops.functions.eltwise import bind_eltwise, bind_eltwise_backward
+from dnnl.ops.functions.eltwise import bind_eltwise, bind_eltwise_backward, gelu_algorithm
+from dnnl.torch import autocast
 from dnnl.torch.checks import require_floats
 from dnnl.torch.layouts import laid_out_like
 from dnnl.torch.operator import Operator
+from dnnl.torch.replacements import is_for_dnnl, replacement, stands_in_for
 
-_ALGORITHMS = {"none": "gelu_erf", "tanh": "gelu_tanh"}
+_ONE = (1.0).hex()  # swish's alpha, as `bind_eltwise` takes it
+
+# torch.fx then records these calls, whose checks need real tensors.
+torch.fx.wrap("gelu")
+torch.fx.wrap("silu")
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`torch.nn.functional.gelu`: exact, or with `approximate="tanh"` as in GPT-2."""
     require_floats("input", input)
-    if not isinstance(approximate, str) or approximate not in _ALGORITHMS:
-        raise mismatch("approximate", "'none' or 'tanh'", repr(approximate))
+    gelu_algorithm(approximate)
     return _gelu(input, approximate)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`torch.nn.functional.silu`, but not in place."""
+    require_floats("input", input)
+    if inplace:
+        raise UnimplementedError("inplace: dnnl.torch.silu gives a new tensor")
+    return _silu(input)
+
+
+@replacement
+class GELU(torch.nn.GELU):
+    """`torch.nn.GELU`, computed by dnnl."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
+            if is_for_dnnl(input):
+                return gelu(input, self.approximate)
+        return functional.gelu(input, approximate=self.approximate)
+
+
+@replacement
+class SiLU(torch.nn.SiLU):
+    """`torch.nn.SiLU`, computed by dnnl unless it works in place."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if is_for_dnnl(input) and not self.inplace:
+                return silu(input)
+        return functional.silu(input, self.inplace)
+
+
+stands_in_for(lambda _, x: functional.silu(x), lambda _, x: x * torch.sigmoid(x))(
+    lambda _, x: silu(x)
+)
+stands_in_for(lambda _, x: functional.gelu(x), lambda _, x: functional.gelu(x, approximate="none"))(
+    lambda _, x: gelu(x)
+)
+stands_in_for(lambda _, x: functional.gelu(x, approximate="tanh"))(lambda _, x: gelu(x, "tanh"))
+
+
+@stands_in_for(
+    lambda _, x: (
+        0.5 * x * (1.0 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * torch.pow(x, 3.0))))
+    )
+)
+def _as_gpt2s(module: Any, x: Tensor) -> Tensor:
+    return gelu(x.to(autocast.result_type("pow.Tensor_Scalar", x)), "tanh")
 
 
 @Operator
 def _gelu(x: Tensor, approximate: str) -> Tensor:
-    return laid_out_like(
-        x, run(bind_eltwise, (_ALGORITHMS[approximate], None, None), None, None, x)
-    )
+    options = gelu_algorithm(approximate), None, None
+    return laid_out_like(x, run(bind_eltwise, options, None, None, x))
 
 
 @Operator
 def _gelu_backward(x: Tensor, grad: Tensor, approximate: str) -> Tensor:
-    options = (_ALGORITHMS[approximate],)
+    options = (gelu_algorithm(approximate),)
     return laid_out_like(x, run(bind_eltwise_backward, options, None, None, x, grad))
+
+
+@Operator
+def _silu(x: Tensor) -> Tensor:
+    return laid_out_like(x, run(bind_eltwise, ("swish", _ONE, None), None, None, x))
+
+
+@Operator
+def _silu_backward(x: Tensor, grad: Tensor) -> Tensor:
+    return laid_out_like(x, run(bind_eltwise_backward, ("swish", 1.0), None, None, x, grad))
 
 
 @_gelu.register_fake
 @_gelu_backward.register_fake
+@_silu.register_fake
+@_silu_backward.register_fake
 def _result(x: Tensor, *_: object) -> Tensor:
     return torch.empty_like(x)
 
 
-def _save(ctx: Any, inputs: tuple[Tensor, str], output: Tensor) -> None:
-    x, ctx.approximate = inputs
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, *ctx.options = inputs
     ctx.save_for_backward(x)
 
 
-def _gradients(ctx: Any, grad: Tensor) -> Any:
-    [x] = ctx.saved_tensors
+def _gelu_gradients(ctx: Any, grad: Tensor) -> Any:
+    [x], [approximate] = ctx.saved_tensors, ctx.options
     if torch.is_grad_enabled():  # for a second derivative
-        return torch.ops.aten.gelu_backward(grad, x, approximate=ctx.approximate), None
-    return _gelu_backward(x, grad, ctx.approximate), None
+        return torch.ops.aten.gelu_backward(grad, x, approximate=approximate), None
+    return _gelu_backward(x, grad, approximate), None
 
 
-_gelu.register_autograd(_gradients, _save)
+def _silu_gradients(ctx: Any, grad: Tensor) -> Any:
+    [x] = ctx.saved_tensors
+    if torch.is_grad_enabled():
+        gate = torch.sigmoid(x)
+        return (grad * gate * (1 + x * (1 - gate)),)
+    return (_silu_backward(x, grad),)
+
+
+_gelu.register_autograd(_gelu_gradients, _save)
+_silu.register_autograd(_silu_gradients, _save)
+_gelu.register_batched(_gelu)
+_silu.register_batched(_silu)

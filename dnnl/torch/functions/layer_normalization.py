@@ -4,11 +4,12 @@ An operator cannot return None, so an empty tensor stands for a result that does
 """
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dnnl.core.data_type import as_data_type
 from dnnl.core.errors import mismatch
@@ -22,8 +23,8 @@ from dnnl.torch.checks import (
     require_shape,
 )
 from dnnl.torch.layouts import row_major, row_major_like
-from dnnl.torch.modules import is_for_dnnl, replacement
 from dnnl.torch.operator import Operator
+from dnnl.torch.replacements import Forward, is_for_dnnl, replacement, stands_in_for
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("layer_norm")
@@ -56,31 +57,65 @@ def rms_norm(
 
 @replacement
 class LayerNorm(torch.nn.LayerNorm):
-    """`torch.nn.LayerNorm`, with the same arguments and state dict, computed by dnnl.
-
-    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
-    """
+    """`torch.nn.LayerNorm`, with the same arguments and state dict, computed by dnnl."""
 
     def forward(self, input: Tensor) -> Tensor:
         shape, weight, bias = self.normalized_shape, self.weight, self.bias
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
-            if is_for_dnnl(input, self.eps, weight, bias):
+            if is_for_dnnl(input, weight, bias) and not isinstance(self.eps, Tensor):
                 return layer_norm(input, shape, weight, bias, self.eps)
-        return torch.nn.functional.layer_norm(input, shape, weight, bias, self.eps)
+        return functional.layer_norm(input, shape, weight, bias, self.eps)
 
 
 @replacement
 class RMSNorm(torch.nn.RMSNorm):
-    """`torch.nn.RMSNorm`, with the same arguments and state dict, computed by dnnl.
-
-    What only PyTorch can do, such as nested tensors and TorchScript, is left to PyTorch.
-    """
+    """`torch.nn.RMSNorm`, with the same arguments and state dict, computed by dnnl."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102
-            if is_for_dnnl(x, self.eps, self.weight):
+            if is_for_dnnl(x, self.weight) and not isinstance(self.eps, Tensor):
                 return rms_norm(x, self.normalized_shape, self.weight, self.eps)
-        return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+def _offer(theirs: Callable[..., Any], ours: Callable[..., Any], *attributes: str) -> None:
+    """For modules that call PyTorch's function with these, also over the channels of NCHW."""
+
+    def plain(function: Callable[..., Any]) -> Forward:
+        return lambda module, x: function(x, *[getattr(module, name) for name in attributes])
+
+    def over_channels(forward: Forward) -> Forward:
+        return lambda module, x: forward(module, x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    stands_in_for(plain(theirs))(plain(ours))
+    stands_in_for(over_channels(plain(theirs)))(over_channels(plain(ours)))
+
+
+_offer(functional.layer_norm, layer_norm, "normalized_shape", "weight", "bias", "eps")
+_offer(functional.rms_norm, rms_norm, "normalized_shape", "weight", "eps")
+
+
+def _over_rms(x: Any, eps: float) -> Any:
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps)
+
+
+@stands_in_for(
+    lambda it, x: it.weight * _over_rms(x.to(torch.float32), it.variance_epsilon).to(x.dtype)
+)
+def _as_llamas(module: Any, x: Tensor) -> Tensor | None:
+    dtype = torch.promote_types(module.weight.dtype, x.dtype)
+    return _over_last_dim(x, module.weight, module.variance_epsilon, dtype)
+
+
+@stands_in_for(lambda it, x: (_over_rms(x.float(), it.eps) * (1.0 + it.weight.float())).type_as(x))
+def _as_gemmas(module: Any, x: Tensor) -> Tensor | None:
+    return _over_last_dim(x, 1.0 + module.weight.float(), module.eps, x.dtype)
+
+
+def _over_last_dim(x: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor | None:
+    if weight.dim() != 1 or weight.shape != x.shape[-1:]:  # their formula would broadcast it
+        return None
+    return _normalized("rms_norm", x, weight.shape, weight, None, eps, dtype)
 
 
 def _normalized(
@@ -90,6 +125,7 @@ def _normalized(
     weight: Tensor | None,
     bias: Tensor | None,
     eps: float,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     shape = tuple(listed("normalized_shape", normalized_shape))
     if not shape or tuple(input.shape[-len(shape) :]) != shape:
@@ -106,7 +142,7 @@ def _normalized(
         common = torch.promote_types(weight.dtype, bias.dtype)
         weight, bias = weight.to(common), bias.to(common)
     rows, weight, bias = (_joined(each, len(shape)) for each in (input, weight, bias))
-    dtype = autocast.result_type(operator, input)
+    dtype = dtype or autocast.result_type(operator, input)
     result, _, _ = _normalize(rows, weight, bias, eps, operator == "rms_norm", dtype)
     return result if len(shape) == 1 else result.view(input.shape)
 
@@ -228,3 +264,10 @@ def _differentiable_gradients(
 
 
 _normalize.register_autograd(_gradients, _save)
+
+
+@_normalize.register_batched
+def _batched(x: Tensor, *others: Any) -> Any:
+    y, mean, variance = _normalize(x, *others)
+    *_, is_rms, _ = others
+    return y, mean.expand(len(x), 0) if is_rms else mean, variance

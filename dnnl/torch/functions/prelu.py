@@ -11,8 +11,8 @@ from dnnl.ops.functions.prelu import bind_prelu, bind_prelu_backward
 from dnnl.torch import autocast
 from dnnl.torch.checks import require_device, require_tensor
 from dnnl.torch.layouts import laid_out_like
-from dnnl.torch.modules import replacement
 from dnnl.torch.operator import Operator
+from dnnl.torch.replacements import is_for_dnnl, replacement, stands_in_for
 
 # torch.fx then records the call, whose checks need real tensors.
 torch.fx.wrap("prelu")
@@ -38,7 +38,15 @@ class PReLU(torch.nn.PReLU):
     """`torch.nn.PReLU`, with the same arguments and state dict, computed by dnnl."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return prelu(input, self.weight)
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
+            if is_for_dnnl(input, self.weight):
+                return prelu(input, self.weight)
+        return torch.nn.functional.prelu(input, self.weight)
+
+
+@stands_in_for(lambda module, x: torch.nn.functional.prelu(x, module.weight))
+def _as_prelu(module: Any, x: Tensor) -> Tensor:
+    return prelu(x, module.weight)
 
 
 @Operator
@@ -84,3 +92,8 @@ def _prelu_backward_gradients(ctx: Any, of_grad_x: Tensor, of_grad_weight: Tenso
 
 _prelu.register_autograd(_prelu_gradients, _save_inputs)
 _prelu_backward.register_autograd(_prelu_backward_gradients, _save_inputs)
+
+
+@_prelu.register_batched
+def _batched(x: Tensor, weight: Tensor) -> Any:
+    return _prelu(x.movedim(0, -1), weight).movedim(-1, 0)  # the channels stay dim 1

@@ -93,3 +93,9 @@ def _gradients(ctx: Any, grad: Tensor) -> Any:
 
 
 _softmax.register_autograd(_gradients, _save)
+
+
+@_softmax.register_batched
+def _batched(x: Tensor, algorithm: str, dim: int, dtype: torch.dtype) -> Any:
+    rows = x if x.dim() > 1 else x[:, None]
+    return _softmax(rows, algorithm, dim + 1 if dim >= 0 else dim, dtype).view(x.shape)

@@ -80,3 +80,4 @@ def _gradients(ctx: Any, grad: Tensor) -> Any:
 
 
 _add_n.register_autograd(_gradients, _save)
+_add_n.register_batched(_add_n)

@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 from cupy.cuda import driver, get_current_stream, nvtx, runtime
+from cupy.cuda.memory import OutOfMemoryError as _PoolError
 
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.core.errors import DeviceError, OutOfMemoryError
+from dnnl.core.errors import DeviceError
 from dnnl.core.memory_desc import layout_of
+from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
 from dnnl.engines.cuda.driver.disk_cache import content_key
-from dnnl.engines.cuda.driver.libcuda import driver_library
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy
 from dnnl.runtime.device import Allocation
+from dnnl.runtime.foreign import out_of_memory
 from dnnl.runtime.implementation import Launch
 from dnnl.runtime.view import View
 
@@ -79,8 +82,9 @@ class CupyDevice(CudaDevice):
             raise self._ours(error) from error
 
     def _ours(self, error: Any) -> Exception:
-        kind = OutOfMemoryError if error.status == _OUT_OF_MEMORY else DeviceError
-        return kind(f"gpu:{self._index}: {error}")
+        if error.status == _OUT_OF_MEMORY:
+            return out_of_memory(f"gpu:{self._index}: {error}", _PoolError)
+        return DeviceError(f"gpu:{self._index}: {error}{fork_remedy(error)}")
 
     def compile(self, source: str, entry_point: str) -> LoadedKernel:
         cubin = cubin_for(source, self.properties.architecture)
@@ -117,6 +121,7 @@ class CupyDevice(CudaDevice):
             runtime.streamSynchronize(stream)
 
     def allocate(self, size: int, stream: int, *, zeroed: bool = False) -> Allocation:
+        graphs.drop_dead_graphs()
         with self._current():
             # CuPy's pool reuses a freed block on the stream that was current at its allocation.
             is_current = self.current_stream() == stream
@@ -128,7 +133,7 @@ class CupyDevice(CudaDevice):
                         memory = cupy.cuda.alloc(size)
                 except (MemoryError, OverflowError) as error:
                     message = f"gpu:{self._index} cannot allocate {size} bytes: {error}"
-                    raise OutOfMemoryError(message) from None
+                    raise out_of_memory(message, _PoolError) from None
             if zeroed:
                 runtime.memsetAsync(memory.ptr, 0, size, stream)
         return Allocation(memory.ptr, memory)
@@ -138,7 +143,8 @@ class CupyDevice(CudaDevice):
         with self._current():
             memory = cupy.cuda.UnownedMemory(view.address, view.desc.size, view.owner, self._index)
             pointer = cupy.cuda.MemoryPointer(memory, layout.offset * size)
-            strides = tuple(stride * size for stride in layout.strides)
+            steps = zip(layout.dims, layout.strides, strict=True)
+            strides = tuple((abs(step) if n < 2 else step) * size for n, step in steps)
             return cupy.ndarray(layout.dims, f"u{size}", pointer, strides)
 
     def current_stream(self) -> int:
@@ -153,6 +159,10 @@ class CupyDevice(CudaDevice):
                 return bool(runtime.streamIsCapturing(stream))
         with self._current():
             return bool(runtime.streamIsCapturing(stream))
+
+    def keep_for_graph(self, stream: int, owner: object) -> None:
+        with self._current():
+            graphs.keep_for_graph(stream, owner)
 
     def order(self, first: int, then: int) -> None:
         # A graph can neither wait for work outside it nor make such work wait.

@@ -4,7 +4,8 @@ from functools import cached_property
 from pathlib import Path
 
 from dnnl.core.errors import DeviceError
-from dnnl.engines.cuda.driver.libcuda import driver_library
+from dnnl.core.forking import import_lazily
+from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy
 from dnnl.runtime.device import Device, Platform
 
 _INSTALL = (
@@ -30,15 +31,22 @@ class CudaPlatform(Platform):
         return bool(driver.cuInit(0) != no_device)
 
     def open(self, index: int) -> Device:
-        from dnnl.engines.cuda.driver.cupy_device import CupyDevice
+        device: Device = import_lazily(f"{__package__}.cupy_device").CupyDevice(index)
+        return device
 
-        return CupyDevice(index)
+    def index_at(self, address: int) -> int | None:
+        runtime = import_lazily("cupy").cuda.runtime
+        try:
+            memory = runtime.pointerGetAttributes(address)
+        except runtime.CUDARuntimeError as error:
+            raise DeviceError(f"{error}{fork_remedy(error)}") from error
+        return None if memory.type == runtime.memoryTypeUnregistered else int(memory.device)
 
     @cached_property
     def _found(self) -> int | str:
         """The number of GPUs, or what is missing."""
         try:
-            import cupy
+            cupy = import_lazily("cupy")
         except (ImportError, OSError) as error:
             return f"CuPy cannot be imported ({error}); {_INSTALL}"
         if int(cupy.__version__.split(".")[0]) < _OLDEST_CUPY:
@@ -46,6 +54,8 @@ class CudaPlatform(Platform):
         try:
             count = int(cupy.cuda.runtime.getDeviceCount())
         except (RuntimeError, OSError) as error:
+            if remedy := fork_remedy(error):
+                return f"{error}{remedy}"
             return (
                 f"CUDA finds no device ({error}); install an NVIDIA driver, check it with"
                 f" nvidia-smi, and {_INSTALL}"

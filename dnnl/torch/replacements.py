@@ -1,0 +1,55 @@
+"""How a primitive's file offers its modules to `convert`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from dnnl.core.tags import MAX_DIMS
+
+Module = TypeVar("Module", bound=torch.nn.Module)
+Forward = Callable[[Any, Any], Any]  # takes a module and its input
+
+
+class Formula(NamedTuple):
+    """A `forward` as other libraries write it, and ours, which may give None to leave a call."""
+
+    theirs: Forward
+    ours: Forward
+
+
+replacements: dict[type, type[Any]] = {}  # by the class of `torch.nn`
+formulas: list[Formula] = []
+
+
+def replacement(cls: type[Module]) -> type[Module]:
+    """Has `convert` use the class in place of its base."""
+    replacements[cls.__bases__[0]] = cls
+    cls._get_name = lambda self: f"dnnl.{type(self).__name__}"
+    return cls
+
+
+def stands_in_for(*theirs: Forward) -> Callable[[Forward], Forward]:
+    """Has `convert` use the function in any module whose `forward` traces as one of these does."""
+
+    def add(ours: Forward) -> Forward:
+        formulas.extend(Formula(each, ours) for each in theirs)
+        return ours
+
+    return add
+
+
+def is_for_dnnl(input: Tensor, *parameters: Tensor | None) -> bool:
+    """Whether our operators can do all that may be asked of this call."""
+    if isinstance(input, torch.fx.Proxy):
+        return True
+    is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    if is_transformed or torch.jit.is_tracing():
+        return False
+    for tensor in (input, *parameters):
+        if tensor is not None and type(tensor) not in (Tensor, torch.nn.Parameter):
+            return False
+    is_plain = input.layout == torch.strided and not input.is_nested and input.is_floating_point()
+    return bool(is_plain and input.device.type in ("cpu", "cuda") and input.dim() <= MAX_DIMS)
