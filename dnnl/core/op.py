@@ -110,7 +110,8 @@ class Op:
         }
         for index, post_op in enumerate(self.attr.post_ops):
             if isinstance(post_op, post_ops.Binary):
-                tensors[Arg.post_op(index) | Arg.SRC_1] = post_op.src1_desc
+                sources = post_ops.sources_of(post_op).items()
+                tensors |= {Arg.post_op(index) | arg: desc for arg, desc in sources}
         for arg, dims, data_type in self._masked_tensors():
             tensors[arg] = MemoryDesc(dims, data_type)
         return tensors
@@ -160,10 +161,13 @@ class Op:
             if isinstance(post_op, post_ops.Prelu):
                 _require_fit(f"post_ops[{index}].mask", post_op.mask, dst)
             elif isinstance(post_op, post_ops.Binary):
-                src1 = post_op.src1_desc
-                broadcast("dst").require(f"post_ops[{index}].src1_desc", src1.dims, dst.dims)
-                if is_any(src1):
-                    chain[index] = post_ops.Binary(post_op.algorithm, resolved(src1, dst))
+                sources = post_ops.sources_of(post_op).values()
+                for number, desc in enumerate(sources, 1):
+                    name = f"post_ops[{index}].src{number}_desc"
+                    broadcast("dst").require(name, desc.dims, dst.dims)
+                if any(map(is_any, sources)):
+                    descs = (resolved(desc, dst) for desc in sources)
+                    chain[index] = post_ops.Binary(post_op.algorithm, *descs)
         if tuple(chain) != self.attr.post_ops:
             self.attr = attrs.evolve(self.attr, post_ops=chain)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from dnnl.core.enums import Algorithm, as_member, forward_function
+from dnnl.core.enums import Algorithm, Arg, as_member, forward_function
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.tags import MAX_DIMS
@@ -83,18 +83,42 @@ def _parameter(algorithm: Algorithm, name: str, value: float | None, used: bool)
     return number if used else None
 
 
-@attrs.frozen(init=False)
+@attrs.frozen(init=False, repr=False)
 class Binary(_Value):
-    """Combines the result with the tensor `Arg.post_op(i) | Arg.SRC_1`, which may broadcast."""
+    """Combines the result with the tensor `Arg.post_op(i) | Arg.SRC_1`, which may broadcast.
+
+    Select keeps the result where the condition `Arg.post_op(i) | Arg.SRC_2` is not zero.
+    """
 
     algorithm: Algorithm
     src1_desc: MemoryDesc
+    src2_desc: MemoryDesc | None
 
-    def __init__(self, algorithm: Algorithm | str, src1_desc: MemoryDesc) -> None:
+    def __init__(
+        self, algorithm: Algorithm | str, src1_desc: MemoryDesc, src2_desc: MemoryDesc | None = None
+    ) -> None:
         algorithm = as_member("algorithm", algorithm, Algorithm, "binary_")
-        if algorithm is Algorithm.binary_select:
-            raise mismatch("algorithm", "one of two operands", "select, which takes three")
-        self.__attrs_init__(algorithm, as_instance("src1_desc", src1_desc, MemoryDesc))
+        require_condition(algorithm, src2_desc)
+        if src2_desc is not None:
+            as_instance("src2_desc", src2_desc, MemoryDesc)
+        self.__attrs_init__(algorithm, as_instance("src1_desc", src1_desc, MemoryDesc), src2_desc)
+
+    def __repr__(self) -> str:
+        given = attrs.asdict(self, recurse=False).items()
+        return f"Binary({', '.join(f'{name}={it!r}' for name, it in given if it is not None)})"
+
+
+def require_condition(algorithm: Algorithm, src2_desc: object) -> None:
+    """Select has one, and no other binary algorithm does."""
+    if algorithm is Algorithm.binary_select and src2_desc is None:
+        raise mismatch("src2_desc", f"the condition of {algorithm}", "None")
+    if algorithm is not Algorithm.binary_select and src2_desc is not None:
+        raise mismatch("src2_desc", f"None, as {algorithm} has two sources", src2_desc)
+
+
+def sources_of(post_op: Binary) -> dict[int, MemoryDesc]:
+    """By argument, without the post-op's prefix."""
+    return dict(enumerate(filter(None, (post_op.src1_desc, post_op.src2_desc)), Arg.SRC_1))
 
 
 @attrs.frozen(init=False)

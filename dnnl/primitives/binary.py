@@ -3,10 +3,10 @@
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Algorithm, Arg
-from dnnl.core.errors import mismatch
 from dnnl.core.fields import algorithm_of, broadcast, input, output
 from dnnl.core.memory_desc import MemoryDesc, dense_like
 from dnnl.core.op import ALL_POST_OPS, Op
+from dnnl.core.post_ops import require_condition
 from dnnl.runtime import primitive_desc
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive import Primitive
@@ -36,10 +36,7 @@ class BinaryOp(Op, kind="binary"):
         return {self.src0.data_type, self.src1.data_type} <= INTEGERS
 
     def check(self) -> None:
-        if self.algorithm is Algorithm.binary_select and not self.src2:
-            raise mismatch("src2_desc", f"the condition of {self.algorithm}", "None")
-        if self.algorithm is not Algorithm.binary_select and self.src2:
-            raise mismatch("src2_desc", f"None, as {self.algorithm} has two sources", self.src2)
+        require_condition(self.algorithm, self.src2)
 
 
 class Binary(Primitive):

@@ -13,7 +13,7 @@ POST_OPS = [
     *(Sum(), Sum(2), Sum(1, 3), Sum(0.0), Sum(-0.0), Sum(math.nan)),
     *(Eltwise("relu"), Eltwise("relu", 0.5), Eltwise("linear", 1, 2), Eltwise("linear", 1, 3)),
     *(Binary("add", MD), Binary("mul", MD), Binary("add", MemoryDesc((1, 3), "s8"))),
-    *(Prelu(0), Prelu(2)),
+    *(Binary("select", MD, MD), Prelu(0), Prelu(2)),
 ]
 ATTRS = [
     PrimitiveAttr(),
@@ -111,7 +111,9 @@ def test_alpha_and_beta_are_required_where_used_and_ignored_elsewhere(algorithm)
         (Eltwise, ("relu_use_dst_for_bwd", -1), "alpha >= 0"),
         (Eltwise, ("relu", "0.5"), "alpha: expected a real number"),
         (Binary, ("add", (1, 3)), "src1_desc"),
-        (Binary, ("select", MD), "select, which takes three"),
+        (Binary, ("select", MD), "src2_desc: expected the condition"),
+        (Binary, ("select", MD, 1), "src2_desc: expected a dnnl.MemoryDesc"),
+        (Binary, ("add", MD, MD), "src2_desc: expected None"),
         (Binary, ("relu", MD), "algorithm"),
         (Sum, (1j,), "scale"),
         (Sum, (10**400,), "scale"),

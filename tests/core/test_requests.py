@@ -70,6 +70,7 @@ def attr(**given):
         *((reduction_pd, {"p": p}, "p: expected") for p in (0.99, 0, -2, inf, nan, None, "2")),
         (reduction_pd, attr(post_ops=[Sum(), Binary("add", FLAT)]), r"\[1\].src1_desc: .* rank 2"),
         (reduction_pd, attr(post_ops=[Sum(), Prelu(4)]), r"\[1\].mask: expected a mask below 4"),
+        (eltwise_pd, attr(post_ops=[Binary("select", MD, FLAT)]), r"\[0\].src2_desc: .* rank 2"),
         (eltwise_pd, {"dst": SQUARE}, "dst_desc: expected the dims of src_desc, 2x3, got 2x2"),
         (eltwise_pd, {"algorithm": "binary_add"}, "algorithm: expected one of relu"),
         (eltwise_pd, {"algorithm": "swish", "alpha": None}, "eltwise_swish requires alpha"),

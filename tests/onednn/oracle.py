@@ -105,9 +105,9 @@ def _chain(steps):
             case post_ops.Eltwise(algorithm, alpha, beta):
                 number = enum("alg_kind")[algorithm]
                 call("post_ops_append_eltwise", chain, number, alpha or 0.0, beta or 0.0)
-            case post_ops.Binary(algorithm, md):
-                operand = MemoryDesc(md.dims, md.data_type)
-                call("post_ops_append_binary", chain, enum("alg_kind")[algorithm], operand)
+            case post_ops.Binary(algorithm, src1, src2):
+                operands = (md and MemoryDesc(md.dims, md.data_type) for md in (src1, src2))
+                call("post_ops_append_binary_v2", chain, enum("alg_kind")[algorithm], *operands)
             case post_ops.Sum(scale, zero_point):
                 call("post_ops_append_sum", chain, scale, zero_point, 0)
             case post_ops.Prelu(mask):

@@ -129,3 +129,11 @@ def test_shuffle(is_forward, axis, group_size, tag):
 
     src, dst = (Arg.SRC, Arg.DST) if is_forward else (Arg.DIFF_DST, Arg.DIFF_SRC)
     assert_same(*both(describe, {src: whole_numbers((6, 12, 10))}, arg=dst))
+
+
+def test_the_select_post_op():
+    mds = dnnl.MemoryDesc((1, 19, 1, 1), "f32"), dnnl.MemoryDesc(DIMS, "s8")
+    inputs = {arg: whole_numbers(DIMS, seed=arg) for arg in (Arg.SRC_0, Arg.SRC_1)}
+    inputs[Arg.post_op(0) | Arg.SRC_1] = whole_numbers(mds[0].dims, 100, 200)
+    inputs[Arg.post_op(0) | Arg.SRC_2] = whole_numbers(DIMS, -1, 1)
+    assert_same(*combined("sub", inputs, attr=PrimitiveAttr(post_ops=[Binary("select", *mds)])))

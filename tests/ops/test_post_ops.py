@@ -51,3 +51,11 @@ def test_there_is_one_rounding_and_a_number_keeps_its_digits():
 def test_out_may_still_be_the_second_operand(library, function, expected):
     x, y = (give(library, np.float32([value])) for value in (5, 3))
     assert_same(function(x, y, out=y, post_ops=["square"]), np.float32([expected**2]))
+
+
+@pytest.mark.parametrize("library", EVERY)
+def test_select_masks_the_result(library):
+    host = ramp(2, 3)
+    steps = [("select", -np.inf, give(library, host[0] > 0))]
+    expected = np.where(host[0] > 0, 2 * host, -np.inf)
+    assert_same(ops.multiply(give(library, host), 2, post_ops=steps), expected)

@@ -221,3 +221,14 @@ def test_the_cache_tells_parameters_and_layouts_apart(op):
         for variant, lay_out in requests * 2:
             primitive_of(describe(op, CPU, variant, DIMS, lay_out))
         assert dnnl.cache_info().size == len(requests)
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op._takes_post_ops == ALL_POST_OPS])
+def test_a_select_post_op(engine, op):
+    plain = describe(op, CPU, variants(op)[0], (4, 3), PLAIN)
+    inputs, mask = values_for(plain), whole_numbers(plain.dst_desc().dims, 0, 1, seed=1)
+    expected = np.where(mask, results(CPU, plain, inputs)[Arg.DST], 0.5)
+    select = Binary("select", PLAIN((1, 1)), MemoryDesc(mask.shape, "u8"))
+    pd = describe(op, engine, variants(op)[0], (4, 3), PLAIN, attr=PrimitiveAttr(post_ops=[select]))
+    inputs |= {Arg.post_op(0) | Arg.SRC_1: 0.5, Arg.post_op(0) | Arg.SRC_2: mask}
+    assert_right(pd, results(engine, pd, inputs)[Arg.DST], expected)

@@ -104,6 +104,14 @@ def test_a_chain_runs_in_order_on_the_finished_result_and_each_sum_reads_the_old
     assert_same(reduce(engine, "mean", values, post_ops=chain, more=more), expected)
 
 
+@pytest.mark.parametrize(("data_type", "true"), [("u8:any", 7), ("f64", 1e-300)])
+def test_select_keeps_the_result_where_the_condition_is_not_zero(engine, data_type, true):
+    values, other, condition = [[1, nan, inf], [4, 5, -inf]], [[-inf], [9]], [[true, 0, true]]
+    more = {OPERAND: other, Arg.post_op(0) | Arg.SRC_2: condition}
+    select = Binary("select", desc(other), desc(condition, data_type))
+    assert_same(after(engine, values, [select], more), [[1, -inf, inf], [4, 9, -inf]])
+
+
 def test_thirty_two_post_ops(cpu):
     chain = [Binary("add", MemoryDesc((1,), "s8"))] * 32
     more = {Arg.post_op(index) | Arg.SRC_1: [index] for index in range(32)}

@@ -246,6 +246,7 @@ def test_vmap_is_one_call_and_knows_the_channels_and_scalars():
     x, weight = random(5, 2, 3).detach(), random(3).detach()
     for call in (
         lambda f: torch.vmap(f.prelu, (0, None))(x, weight),
+        lambda f: torch.vmap(lambda image: f.channel_shuffle(image, 2))(random(3, 1, 6, 2)),
         lambda f: torch.vmap(lambda scalar: f.softmax(scalar, -1))(weight),
     ):
         with executed() as kinds:

@@ -5,7 +5,7 @@ import numpy as np
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import Array
-from dnnl.core.enums import Arg, forward_function
+from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
 from dnnl.engines.reference.tensor import Chunk, Tensors
 
@@ -41,6 +41,9 @@ def apply_post_op(
             return np.asarray(x + scale * (tensors[Arg.DST].read_float(chunk) - zero_point))
         case post_ops.Eltwise():
             return apply_eltwise(post_op, x)
+        case post_ops.Binary(Algorithm.binary_select):
+            other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(chunk)
+            return np.where(tensors[Arg.post_op(index) | Arg.SRC_2].read(chunk) != 0, x, other)
         case post_ops.Binary(algorithm, _):
             other = tensors[Arg.post_op(index) | Arg.SRC_1].read_float(chunk)
             return np.asarray(BINARY[forward_function(algorithm)](x, other), np.float64)

@@ -44,3 +44,8 @@ def _gradients(ctx: Any, grad: Tensor) -> Any:
 
 
 _shuffle.register_autograd(_gradients, _save)
+
+
+@_shuffle.register_batched
+def _batched(x: Tensor, group_size: int) -> Any:
+    return _shuffle(x.movedim(0, -1), group_size).movedim(-1, 0)  # the channels stay dim 1

@@ -20,8 +20,8 @@ from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
 from dnnl.engines.cuda.driver.disk_cache import content_key
-from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
 from dnnl.runtime.implementation import Launch

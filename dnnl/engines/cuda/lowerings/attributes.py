@@ -1,9 +1,9 @@
 """Scales and post-ops."""
 
 from dnnl.core import post_ops
-from dnnl.core.enums import Arg, forward_function
+from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.cuda.lowerings.lowering import Arguments
-from dnnl.ir.values import Value, call
+from dnnl.ir.values import Value, call, where
 
 
 def activated(x: Value, function: post_ops.Eltwise) -> Value:
@@ -22,6 +22,9 @@ def with_post_ops(x: Value, args: Arguments) -> Value:
                 x = x + (args.load(Arg.DST, x.type) - zero_point) * scale
             case post_ops.Eltwise():
                 x = activated(x, post_op)
+            case post_ops.Binary(Algorithm.binary_select):
+                other = args.load(Arg.post_op(index) | Arg.SRC_1, x.type)
+                x = where(args.load(Arg.post_op(index) | Arg.SRC_2), x, other)
             case post_ops.Binary(algorithm, _):
                 other = args.load(Arg.post_op(index) | Arg.SRC_1, x.type)
                 x = call(forward_function(algorithm), x, other)
