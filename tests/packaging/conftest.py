@@ -1,9 +1,11 @@
 """Clean environments, outside the checkout, in which the project is installed as a user would."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -26,11 +28,11 @@ def output_of(*command, cwd, **variables):
 
 
 class Environment:
-    def __init__(self, folder, requirement):
+    def __init__(self, folder, requirements):
         self.folder = folder
         self.python = folder / "venv" / "bin" / "python"
         output_of(sys.executable, "-m", "venv", "venv", cwd=folder)
-        self.run("pip", "install", "--no-compile", requirement)
+        self.run("pip", "install", "--no-compile", *requirements)
 
     def run(self, program, *arguments, **variables):
         return output_of(self.python.with_name(program), *arguments, cwd=self.folder, **variables)
@@ -67,9 +69,9 @@ def url(request, repository, wheel):
     return repository.as_uri().replace("file://", "git+file://localhost")
 
 
-def installed(tmp_path_factory, requirement):
+def installed(tmp_path_factory, *requirements):
     folder = tmp_path_factory.mktemp("user")
-    yield Environment(folder, requirement)
+    yield Environment(folder, requirements)
     shutil.rmtree(folder)  # pytest would keep it, and CUDA takes hundreds of megabytes
 
 
@@ -81,3 +83,12 @@ def plain(tmp_path_factory, url):
 @pytest.fixture(scope="session")
 def with_cuda(tmp_path_factory, url):
     yield from installed(tmp_path_factory, f"dnnl[cuda13] @ {url}")
+
+
+@pytest.fixture(scope="session")
+def oldest(tmp_path_factory, wheel):
+    """Every dependency, and the `cuda12` extra, at its lower bound."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["cuda12"]
+    pins = ["==".join(re.match(r"([\w-]+)>=([\d.]+)", each).groups()) for each in declared]
+    yield from installed(tmp_path_factory, f"dnnl[cuda12] @ {wheel.as_uri()}", *pins)

@@ -80,3 +80,22 @@ def test_a_kernel_compiles_with_the_extra_alone(with_cuda):
     problem = ["--arch=sm_90", "--reduction", "64x4096:64x1"]
     output = with_cuda.run("dnnl", "explain", *problem, **NO_GPU)
     assert re.search(r"kernel dnnl_reduce\w+: [1-9]\d* registers", output)
+
+
+def test_the_oldest_declared_versions_work(oldest):
+    assert "Every result matches NumPy" in oldest.run("python", DEMO, **({} if HAS_GPU else NO_GPU))
+    problem = ["--lnorm", "--dir=BWD_DW", "--flags=CH", "--dt=bf16", "64x4096"]
+    assert "passed:1" in oldest.run("dnnl", "benchdnn", *problem, **({} if HAS_GPU else NO_GPU))
+    output = oldest.run("dnnl", "explain", "--arch=sm_90", *problem, **NO_GPU)
+    assert re.search(r"kernel dnnl_\w+: [1-9]\d* registers", output)
+
+
+def test_the_cuda12_extra_leaves_the_toolkit_to_pytorch(oldest):
+    assert "cuda-toolkit" not in oldest.run("pip", "freeze").replace("_", "-")
+
+
+def test_the_wheel_has_the_licence(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        files = {Path(name).name: name for name in archive.namelist() if ".dist-info/" in name}
+        assert b"License-Expression: Apache-2.0" in archive.read(files["METADATA"])
+        assert b"Version 2.0, January 2004" in archive.read(files["LICENSE"])
