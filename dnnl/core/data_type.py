@@ -67,8 +67,11 @@ def as_data_type(name: str, value: Any) -> DataType:
         found = _BY_NAME.get(str(value).lower().removeprefix("torch."))
     elif isinstance(value, type):
         try:
-            found = _BY_DTYPE.get(np.dtype(value))
-        except (TypeError, ValueError):  # an abstract type such as np.floating
+            dtype = np.dtype(value)
+            # Older versions of NumPy take an abstract type such as np.floating for a concrete one.
+            is_concrete = dtype.type is value or not issubclass(value, np.generic)
+            found = _BY_DTYPE.get(dtype) if is_concrete else None
+        except (TypeError, ValueError):
             found = None
     if found is None:
         hint = suggestion(value, [each.name for each in DataType])

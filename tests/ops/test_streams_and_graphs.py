@@ -236,6 +236,7 @@ def test_an_engine_runs_on_its_own_device_whichever_is_current(library):
 def test_dead_graphs_leave_no_scratch_behind(user):
     _, work = every_primitive(user.library)
     work()
+    synchronize()
 
     def used():
         for _ in range(3):

@@ -7,13 +7,17 @@ import dnnl
 from .cases import torch
 
 
-@pytest.mark.parametrize("way", ["tensors", "memories", "bind", "bound", "ops", "copies"])
+@pytest.mark.parametrize(
+    "way", ["tensors", "memories", "bind", "bound", "ops", "copies", "reorder"]
+)
 def test_a_compiled_function_may_run_a_primitive_between_its_graphs(way):
     engine, x, y = dnnl.Engine("cpu"), torch.ones(2, 3), torch.empty(1, 3)
     descs = [dnnl.MemoryDesc(each.shape, "f32") for each in (x, y)]
     primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", *descs))
     stream, args = dnnl.Stream(engine), {dnnl.Arg.SRC: x, dnnl.Arg.DST: y}
     memories = {arg: dnnl.Memory.from_array(tensor) for arg, tensor in args.items()}
+
+    reorder = dnnl.Reorder(*[memories[dnnl.Arg.DST]] * 2)
 
     def summed():
         primitive.execute(stream, memories)
@@ -24,6 +28,7 @@ def test_a_compiled_function_may_run_a_primitive_between_its_graphs(way):
         "memories": lambda: primitive.execute(stream, memories),
         "bind": lambda: primitive.bind(stream, memories)(),
         "copies": lambda: memories[dnnl.Arg.DST].copy_from(summed()),
+        "reorder": lambda: reorder.execute(stream, x[:1] * 2, y),
         "ops": lambda: dnnl.ops.sum(x, 0, keepdims=True, out=y),
         "bound": primitive.bind(stream, args),
     }[way]

@@ -45,8 +45,9 @@ def layer_norm(
     if isinstance(scale, _SEQUENCES):
         _refuse_a_shape("layer_norm", x, scale)
     options = "forward_inference", False, as_float("eps", eps), as_int("axis", axis)
-    affine = () if scale is None and shift is None else (scale, shift)
-    return run(bind_norm, options, dtype, out, x, *affine, post_ops=post_ops)
+    if scale is None and shift is None:  # as each None would lengthen the call's key
+        return run(bind_norm, options, dtype, out, x, post_ops=post_ops)
+    return run(bind_norm, options, dtype, out, x, scale, shift, post_ops=post_ops)
 
 
 def rms_norm(
@@ -66,9 +67,9 @@ def rms_norm(
     if isinstance(scale, _SEQUENCES):
         _refuse_a_shape("rms_norm", x, scale)
     options = "forward_inference", True, as_float("eps", eps), as_int("axis", axis)
-    return run(
-        bind_norm, options, dtype, out, x, *(() if scale is None else (scale,)), post_ops=post_ops
-    )
+    if scale is None:
+        return run(bind_norm, options, dtype, out, x, post_ops=post_ops)
+    return run(bind_norm, options, dtype, out, x, scale, post_ops=post_ops)
 
 
 def _refuse_a_shape(function: str, x: Any, scale: Sequence[Any]) -> None:
