@@ -11,14 +11,17 @@ from dnnl.engines.cuda import diagnostics
 from dnnl.runtime.engine import Engine
 from dnnl.testing.case import Case
 from dnnl.testing.errors import UsageError, expected
+from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.options import ENGINE
+from dnnl.testing.repro import arguments, driver_of
 
 _KNOWN = ", ".join(f"sm_{number}" for number in diagnostics.KNOWN_ARCHITECTURES)
 _USAGE = f"""\
 usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTIONS] PROBLEM ...
+       dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] VERBOSE_LINE
 
 Prints every implementation's verdict, and the registers and spills of the chosen one's kernels.
-Nothing runs. Problems are written as for `dnnl benchdnn`.
+Nothing runs. Problems are written as for `dnnl benchdnn`, or pasted from a verbose log.
   dnnl explain --arch=sm_90 {example()}
 
   --arch=sm_NN  plan and compile for that GPU, without having one:
@@ -34,7 +37,8 @@ def explain(args: Sequence[str]) -> int:
     if len(targets) > 1:
         raise expected("one --arch", " ".join(targets))
     wants_source = "--source" in args
-    script = runnable_script("explain", [arg for arg in args if arg not in (*targets, "--source")])
+    rest = [arg for arg in args if arg not in (*targets, "--source")]
+    script = runnable_script("explain", _from_log(rest, bool(targets) or wants_source) or rest)
     offline = _offline_gpu(*next(iter(targets.values()))) if targets else None
 
     def engine_for(case: Case) -> Engine:
@@ -49,6 +53,24 @@ def explain(args: Sequence[str]) -> int:
         print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
     failures = [_explain(each, engine_for(each), wants_source) for each in script].count(False)
     return int(failures > 0)
+
+
+def _from_log(args: Sequence[str], needs_gpu: bool) -> list[str]:
+    """The arguments for pasted verbose lines, which a shell may have split into words."""
+    given = [arg for arg in args if arg.startswith("--")]
+    pasted, found = " ".join(arg for arg in args if arg not in given), []
+    for line in pasted.splitlines():
+        for match in re.finditer(rf"\b{PROBLEM}", line):
+            logged = LoggedProblem(*match[1].strip().split(","))
+            if not (driver := driver_of(logged.primitive)):
+                raise UsageError(f"dnnl has no {logged.primitive}")
+            *options, shapes = arguments(driver, logged)
+            # `given` may choose another engine than the line's.
+            options = [each for each in options if not (needs_gpu and each == "--engine=cpu")]
+            found += ["--engine=", *options, *given, shapes]
+    if "verbose," in pasted and not found:
+        raise expected("a whole exec, create or dispatch line", pasted)
+    return found
 
 
 def _target(arg: str) -> tuple[int, int | None]:

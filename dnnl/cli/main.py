@@ -1,8 +1,10 @@
 """The entry point: picks a subcommand, and turns errors into messages and exit codes."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from dnnl.cli.benchdnn.command import benchdnn
 from dnnl.cli.explain import explain
@@ -30,20 +32,44 @@ usage: dnnl COMMAND [ARGS]
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a problem's name may be in any script
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if command in ("-h", "--help", "--version"):
-            print(VERSION if command == "--version" else _USAGE)
-            return 0
-        if command not in _COMMANDS:
-            raise expected(f"a command ({', '.join(_COMMANDS)})", command)
-        return _COMMANDS[command](rest)
+        code = _run(*(sys.argv[1:] if args is None else args) or ["--help"])
+        sys.stdout.flush()
+        return code
     except Error as error:
-        print(f"dnnl: {error}", file=sys.stderr)
-        return 2
+        return _fail(error)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python flushes stdout once more at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        _discard(sys.stdout)
         return 141
+    except OSError as error:  # such as a full disk
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard(sys.stdout)
+        return _fail(error)
+
+
+def _run(command: str, *rest: str) -> int:
+    if command in ("-h", "--help", "--version"):
+        print(VERSION if command == "--version" else _USAGE)
+        return 0
+    if command not in _COMMANDS:
+        raise expected(f"a command ({', '.join(_COMMANDS)})", command)
+    return _COMMANDS[command](rest)
+
+
+def _fail(error: Exception) -> int:
+    try:
+        print(f"dnnl: {error}", file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+    return 2
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes it once more at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,11 +1,10 @@
 """Reads benchdnn's arguments, left to right, into problems."""
 
 import difflib
-import itertools
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -24,7 +23,11 @@ _LASTING: tuple[Option[Any], ...] = (
     settings.START,
     settings.MAX_MS,
     settings.FIX_TIMES,
+    settings.REPEATS,
+    settings.SAME_PD_CHECK,
+    settings.BUFFER_PREFIX,
     *settings.WITHOUT_EFFECT,
+    *settings.IGNORED,
 )
 _FILTERS: tuple[Option[Any], ...] = (IMPL, SKIP_IMPL, settings.MATCH)
 _DRIVER_FLAGS = ", ".join(f"--{name}" for name in DRIVERS)
@@ -35,20 +38,20 @@ class CaseGroup:
     """One problem as it is written: the cross product of the lists then in force."""
 
     first: Case  # with the settings, and none of the lists
-    lists: Mapping[str, tuple[str, ...]]
+    lists: dict[str, tuple[str, ...]]
 
     @property
     def size(self) -> int:
         """How many problems there are, before `--match`."""
         return math.prod(map(len, self.lists.values()))
 
-    def __iter__(self) -> Iterator[Case]:
-        pattern = self.first[settings.MATCH]
-        for items in itertools.product(*self.lists.values()):
-            texts = {**self.first.texts, **dict(zip(self.lists, items, strict=True))}
-            case = attrs.evolve(self.first, texts=texts)
-            if not pattern.pattern or pattern.search(str(case)):
-                yield case
+    def cases(self, start: int) -> Iterator[Case]:
+        for number in range(start, self.size):
+            texts = dict(self.first.texts)
+            for name, items in reversed(self.lists.items()):
+                number, index = divmod(number, len(items))
+                texts[name] = items[index]
+            yield attrs.evolve(self.first, texts=texts)
 
 
 class Script:
@@ -57,6 +60,7 @@ class Script:
     def __init__(self, args: Iterable[str]) -> None:
         self.groups: list[CaseGroup] = []
         self.unused: list[str] = []  # the command line's options after the last problem
+        self.notes: dict[str, str] = {}  # for each option that is ignored
         self._driver: type[Case] | None = None
         self._settings: dict[str, str] = {}
         self._lists: dict[str, tuple[str, ...]] = {}
@@ -68,7 +72,18 @@ class Script:
                 raise word.error(error) from None
 
     def __iter__(self) -> Iterator[Case]:
-        return itertools.chain.from_iterable(self.groups)
+        return self.cases(0)
+
+    def cases(self, start: int) -> Iterator[Case]:
+        """Those before `start` are made only where `--match` must see them."""
+        for group in self.groups:
+            if (pattern := group.first[settings.MATCH]).pattern:
+                for case in (each for each in group.cases(0) if pattern.search(str(each))):
+                    yield from () if start else (case,)
+                    start = max(start - 1, 0)
+            else:
+                yield from group.cases(start)
+                start = max(start - group.size, 0)
 
     def final(self, option: Option[int]) -> int:
         """The value of a setting that holds for the whole run, wherever it stands."""
@@ -119,6 +134,10 @@ class Script:
         raise UsageError(f"unknown option {quoted(flag)} for --{self._driver.driver}{hint}")
 
     def _set(self, option: Option[Any], value: str, lasting: bool) -> None:
+        if option is not settings.MATCH:  # a batch file keeps the quotes that a shell takes off
+            value = value.replace('"', "").replace("'", "")
+        if option in settings.IGNORED and value.lower() not in ("", option.default):
+            self.notes[option.name] = f"--{option.name} is ignored: {settings.IGNORED[option]}"
         if option in _LASTING or option in _FILTERS:
             option.parse(value or option.default)
             self._settings[option.name] = value
@@ -141,12 +160,13 @@ class Script:
 
 
 def runnable_script(command: str, args: Iterable[str]) -> Script:
-    """For a command: it must have a problem, and options that come too late get a warning."""
+    """For a command: it must have a problem, and options without effect get a warning."""
     script = Script(args)
     if not script.groups:
         raise UsageError(f"no problem is given; see `dnnl {command} --help`")
-    for option in script.unused:
-        print(f"dnnl: {option} has no effect after the last problem", file=sys.stderr)
+    late = (f"{option} has no effect after the last problem" for option in script.unused)
+    for note in (*script.notes.values(), *late):
+        print(f"dnnl: {note}", file=sys.stderr)
     return script
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
-from dnnl.core.layout import dims_text
+from dnnl.core.layout import Layout, dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
 from dnnl.core.op import Op
 
@@ -17,15 +17,15 @@ _ARG_LABELS: dict[int, str] = {
 }
 
 
-def problem_fields(problem: Op) -> str:
-    """From `prop_kind` to `problem_desc`."""
+def problem_fields(problem: Op, attr: PrimitiveAttr) -> str:
+    """From `prop_kind` to `problem_desc`. `attr` is as it was given, with any `any`."""
     params = (f"{it.label}:{_text(getattr(problem, it.name))}" for it in problem.params if it.label)
     shapes = (desc for it in problem.tensor_fields if it.is_shape for desc in it.descs(problem))
     return ",".join(
         [
             problem.prop_kind,
             " ".join(_descs(problem)),
-            " ".join(_attributes(problem.attr)),
+            " ".join(_attributes(attr)),
             " ".join(params),
             ":".join(dims_text(desc.dims) for desc in shapes),
         ]
@@ -50,8 +50,11 @@ def _descs(problem: Op) -> Iterator[str]:
 def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:
     layout = layout_of(desc)
     properties = "a" * was_any + "p" * (desc.padded_dims != desc.dims) + "0" * bool(desc.offset)
-    strides = "" if follows_its_tag(layout) else dims_text(layout.strides)
-    return f"{label}:{desc.data_type}:{properties}:blocked:{layout.tag}:{strides}:f0"
+    return f"{label}:{desc.data_type}:{properties}:blocked:{layout.tag}:{_strides(layout)}:f0"
+
+
+def _strides(layout: Layout) -> str:
+    return "" if follows_its_tag(layout) else dims_text(layout.strides)
 
 
 def _attributes(attr: PrimitiveAttr) -> list[str]:
@@ -85,12 +88,18 @@ def _post_op(post_op: post_ops.PostOp) -> str:
         case post_ops.Eltwise(algorithm, alpha, beta):
             return _with_parameters(algorithm, (f"{alpha or 0:g}", "0"), (f"{beta or 0:g}", "0"))
         case post_ops.Prelu(mask):
-            return _with_parameters("prelu", (str(mask), "0"))
+            return f"prelu:{mask}"
         case post_ops.Binary(algorithm, desc):
-            mask = sum(1 << dim for dim, extent in enumerate(desc.dims) if extent != 1)
-            # The layout matters only where two dims vary.
-            tag = f":{layout_of(desc).tag}" if mask.bit_count() > 1 and not is_any(desc) else ""
-            return f"{algorithm}:{desc.data_type}:{mask}{tag}"
+            return f"{algorithm}:{desc.data_type}:{_operand(desc)}"
+
+
+def _operand(desc: MemoryDesc) -> str:
+    mask = sum(1 << dim for dim, extent in enumerate(desc.dims) if extent != 1)
+    if is_any(desc):
+        return f"{mask}:any"
+    if mask.bit_count() < 2:  # oneDNN then leaves the layout out
+        return str(mask)
+    return f"{mask}:{layout_of(desc).tag}:{_strides(layout_of(desc))}".removesuffix(":")
 
 
 def _with_parameters(name: str, *values_and_defaults: tuple[str, str]) -> str:

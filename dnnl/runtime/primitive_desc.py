@@ -195,7 +195,7 @@ class PrimitiveDesc:
         problem = self._problem
         kinds = (engines_of(problem, arg, self._engine)[0].kind for arg in problem.own_tensors)
         engine = "2".join(dict.fromkeys(kinds))  # "cpu2gpu" for a reorder between them
-        return f"{engine},{problem.kind},{implementation},{problem_fields(problem)}"
+        return f"{engine},{problem.kind},{implementation},{problem_fields(problem, self._attr)}"
 
     def _log_verdicts(self) -> None:
         for name, plan, reason, origin in self._choice:

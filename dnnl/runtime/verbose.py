@@ -16,7 +16,7 @@ from dnnl.core.errors import mismatch, warn
 from dnnl.core.spelling import suggestion
 from dnnl.core.values import shown
 from dnnl.core.version import VERSION
-from dnnl.runtime.cache import LruCache
+from dnnl.runtime.cache import LruCache, count_compilation
 from dnnl.runtime.engine import opened
 
 _PROFILE = {"profile_create", "profile_exec"}
@@ -24,6 +24,7 @@ _EVERYTHING = _PROFILE | {"error", "warn", "check", "dispatch"}
 _WORDS = {
     **{topic: {topic} for topic in _EVERYTHING},
     "nvtx": {"nvtx"},
+    "caller": {"caller"},
     "1": {"profile_exec"},
     "2": _PROFILE,
     "profile": _PROFILE,
@@ -76,7 +77,7 @@ class _Log:
             return False
         return self._filter is None or any(map(self._filter.search, ("primitive", kind)))
 
-    def print(self, message: str) -> None:
+    def print(self, message: str, component: str = "primitive") -> None:
         header = [
             f"info,dnnl for Python v{VERSION}",
             *(f"info,{device.describe(engine.index)}" for engine, device in opened()),
@@ -88,7 +89,7 @@ class _Log:
                     self.introduced.add(line)
                     self._write(line)
             stamp = f"{time.time() * 1000:f}," if self._timestamps else ""
-            self._write(f"{stamp}primitive,{message}")
+            self._write(f"{stamp}{component},{message}")
 
     def _write(self, line: str) -> None:
         print(f"onednn_verbose,v1,{line}\n", end="", file=self.file or sys.stdout, flush=True)
@@ -136,7 +137,26 @@ def wants(topic: str, kind: str) -> bool:
 
 
 def log(*fields: str) -> None:
-    logs[-1].print(",".join(fields))
+    has_caller = fields[0] == "exec" and "caller" in logs[-1].topics
+    logs[-1].print(",".join([*fields, f"caller:{_caller()}"] if has_caller else fields))
+
+
+def _caller() -> str:
+    """The innermost line outside dnnl and PyTorch. Autograd's own threads have none."""
+    for frame, line in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("dnnl", "torch"):
+            return field(f"{frame.f_code.co_filename}:{line}")
+    return "unknown:0"
+
+
+@contextmanager
+def compilation() -> Iterator[None]:
+    """Counts and logs the compilation of one kernel."""
+    start = time.perf_counter()
+    yield
+    count_compilation()
+    if wants("profile_create", "compile"):
+        logs[-1].print(f"compile,{(time.perf_counter() - start) * 1000:g}", "common")
 
 
 def field(text: object) -> str:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, FpmathMode, ScratchpadMode
+from dnnl.core.enums import MAX_INPUTS, Arg, FpmathMode, ScratchpadMode
 from dnnl.core.layout import Dims
+from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import masked_dims
 from dnnl.core.post_ops import PostOp
 from dnnl.core.tags import MAX_DIMS
@@ -32,6 +33,11 @@ _POLICIES = {
     "per_tensor": _ALL_DIMS,
 }
 _GROUPED_POLICIES = ("mx", "dynamic_fp")
+# Whether each is the library's: given scales, applied after the zero point.
+_QUANTIZATION_MODES = {
+    **dict.fromkeys(("sazp", "host_scalar"), True),
+    **dict.fromkeys(("sbzp", "dynamic_mx", "dynamic_fp"), False),
+}
 _ARGS = {
     "src": Arg.SRC,
     "src0": Arg.SRC,
@@ -86,15 +92,18 @@ def _quantization(
         if len(fields) < 2:
             raise expected("ARG:POLICY[:VALUE][:TYPE[:GROUPS]]", ":".join(fields))
         name, policy, *rest = fields
+        mode = rest.pop() if rest and rest[-1] in _QUANTIZATION_MODES else "sazp"
         if numbered := re.fullmatch("msrc([0-9]+)", name):
             arg = Arg.MULTIPLE_SRC + options.integer(0, MAX_INPUTS - 1)(numbered[1])
         else:
             arg = _ARGS[one_of(_ARGS)(name)]
         value = parse_value(rest.pop(0)) if rest and rest[0] not in options.DATA_TYPES else None
-        data_type, groups = _completed([name, *rest], own_type, "1")
+        data_type, groups = _completed([name, *filter(None, rest)], own_type, "1")
         grouped = policy in _GROUPED_POLICIES or set(options.dims(groups)) != {1}
         mask = 0 if policy in _GROUPED_POLICIES else _mask(policy)
-        is_plain = options.data_type(data_type) == own_type and not grouped
+        is_plain = (
+            options.data_type(data_type) == own_type and not grouped and _QUANTIZATION_MODES[mode]
+        )
         found[arg] = Quantization(mask, None if mask else value, is_plain)
     return found
 
@@ -105,11 +114,11 @@ def _sum(scale: float, zero_point: int, read_as: str | None, _: Dims, dst_type: 
     return post_ops.Sum(scale, zero_point)
 
 
-def _binary(
-    algorithm: Algorithm, data_type: str, mask: int, tag: str, dims: Dims, _: str
-) -> PostOp:
-    src1 = tags.memory_desc(masked_dims(dims, mask), data_type, tag)
-    return post_ops.Binary(algorithm, src1)
+def _operand(data_type: str, policy: str, tag: str, strides: str) -> Callable[[Dims], MemoryDesc]:
+    """Of a binary post-op, given the destination's dims."""
+    layout = options.data_type(data_type), tags.tag(tag), options.optional(options.strides)(strides)
+    mask = _mask(policy)
+    return lambda dims: tags.memory_desc(masked_dims(dims, mask), *layout)
 
 
 def _refuse(feature: str, *_: object) -> PostOp:
@@ -127,9 +136,8 @@ def _post_op(fields: list[str]) -> PostOpMaker:
         mask = _mask(*_completed(fields, "common"))
         return lambda dims, _: post_ops.Prelu(_within(mask, dims))
     if name in binary:
-        data_type, policy, tag = _completed(fields, "", "common", "any")
-        operand = options.data_type(data_type), _mask(policy), tags.tag(tag)
-        return partial(_binary, binary[name], *operand)
+        src1 = _operand(*_completed(fields, "", "common", "any", ""))
+        return lambda dims, _: post_ops.Binary(binary[name], src1(dims))
     if name in eltwise:
         alpha, beta, factor = map(options.number, _completed(fields, "0", "0", "1"))
         if factor != 1:
@@ -162,17 +170,24 @@ OPTIONS: tuple[Option[Any], ...] = (
     Option("attr-fpmath", "strict", _fpmath),
     Option("attr-rounding-mode", "", _is_stochastic),
     Option("attr-dropout", "0", lambda text: options.number(text.partition(":")[0])),
+    Option("attr-precomputed-reductions", "", bool),
+    Option("attr-oscale", "", bool),
 )
+_NOT_OFFERED = {
+    "attr-dropout": "dropout",
+    "attr-rounding-mode": "stochastic rounding",
+    "attr-precomputed-reductions": "precomputed reductions",
+    "attr-oscale": "the output scales of oneDNN 2; use --attr-scales",
+}
 
 
 def attr_of(value_of: ValueOf, dst_dims: Dims, dst_type: str) -> PrimitiveAttr:
     def masks(name: str, unusual: str) -> dict[int, int]:
         return {arg: each.mask_for(dst_dims, unusual) for arg, each in value_of(name).items()}
 
-    if value_of("attr-dropout"):
-        raise not_offered("dropout")
-    if value_of("attr-rounding-mode"):
-        raise not_offered("stochastic rounding")
+    for name, feature in _NOT_OFFERED.items():
+        if value_of(name):
+            raise not_offered(feature)
     return PrimitiveAttr(
         post_ops=[make(dst_dims, dst_type) for make in value_of("attr-post-ops")],
         scales_masks=masks("attr-scales", "grouped or non-f32 scales"),

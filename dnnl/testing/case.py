@@ -64,9 +64,10 @@ class Case:
     @classmethod
     def parse(cls, text: str, texts: Mapping[str, str]) -> Self:
         """From a problem's own word: its shapes, and perhaps a name."""
-        sizes, _, name = text.partition("_n")
+        sizes, name = (*re.split("_n|(?<=[0-9])n", text, maxsplit=1), "")[:2]
         # A name is printed in a command, so it keeps nothing that a shell would expand.
-        name = re.sub(r"[^\w:.,+*&/=@%-]", "_", name.strip('"'), flags=re.ASCII)
+        name = re.sub(r"[^\w:.,+*&/=@%\x80-\U0010ffff-]", "_", name.strip('"'))
+        name = "".join(each if each.isprintable() else "_" for each in name)
         fields = [each for each in cls.ops[0].tensor_fields if each.is_shape]
         most = MAX_INPUTS if fields[0].is_variadic else len(fields)
         if not sum(not each.is_optional for each in fields) <= sizes.count(":") + 1 <= most:

@@ -77,7 +77,7 @@ class Comparer:
             checker, attributes.constants(case.__getitem__), case.in_place(problem), shifts
         )
         # That takes the reference's time, and changes no timing.
-        if case[MODE] != "P" and (forward := checker.forward_pass()):
+        if case[MODE] not in ("P", "F", "S") and (forward := checker.forward_pass()):
             tensors = {
                 arg: checker.inputs.get(own) or comparer._new_buffer(own).tensor
                 for arg, own in forward.args.items()

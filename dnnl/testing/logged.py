@@ -10,6 +10,8 @@ from dnnl.core.fields import Param
 from dnnl.testing.errors import expected
 from dnnl.testing.options import short_name
 
+# From the engine to the dims; the inner group ends with the primitive.
+PROBLEM = r"(([cg]pu[\w:]*,\w+)(?:,[^,]*){6})"
 # Older versions of oneDNN join the label and the type with "_", and print no strides.
 _TENSOR = re.compile(
     r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):(\w*):(?:([-\dx]*):)?(.*)"

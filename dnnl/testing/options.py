@@ -158,7 +158,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 # The settings that a case's line repeats.
-MODE = Option("mode", "C", one_of("CPL"))
+MODE = Option("mode", "C", one_of((*"CPLFSRIB", "CP", "PC")))
 ENGINE = Option("engine", "", _engine)
 IMPL = Option("impl", "", _names)
 SKIP_IMPL = Option("skip-impl", "", _names)

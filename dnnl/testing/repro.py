@@ -9,6 +9,8 @@ from dnnl.testing.case import Case, drivers
 from dnnl.testing.errors import UsageError, expected
 from dnnl.testing.logged import LoggedProblem, LoggedTensor, named_values
 
+_BINARY = re.compile(r"(binary_\w+:\w+:\d+)(?::([a-zA-Z]\w*))?(:[-\dx]+)?")
+
 
 def driver_of(kind: str) -> type[Case] | None:
     return next((drivers[op] for op in OPS if op.kind == kind), None)
@@ -18,17 +20,18 @@ def arguments(driver: type[Case], logged: LoggedProblem) -> list[str]:
     for each in logged.tensors():
         if each.format_kind not in ("blocked", "any") or each.flags not in ("f0", ""):
             raise UsageError(f"the layout of {each.label} is private to oneDNN")
-    if not re.fullmatch(r"[0-9a-z][0-9a-z:._]*", logged.shapes):
+    # Older versions of oneDNN follow a binary's shapes with dst's.
+    if not re.fullmatch(r"[0-9a-z][0-9a-z:._]*", shapes := logged.shapes.partition(" ")[0]):
         raise expected("fixed dims", logged.shapes)
     texts = driver.spell_tensors(_with_fields(driver, logged)) | driver.spell_parameters(logged)
     for name, value in named_values(logged.attributes).items():
         if not name.startswith("attr-"):
             raise expected("an attribute", name)
-        texts[name] = _post_ops(value) if name == "attr-post-ops" else value
+        texts[name] = _BINARY.sub(_binary_post_op, value) if name == "attr-post-ops" else value
     # Left to its default, the engine is the GPU, and the line also runs where there is none.
     engine = ["--engine=cpu"] if logged.engine == "cpu" else []
     written = (f"--{name}={value}" for name, value in texts.items() if value)
-    return [*engine, f"--{driver.driver}", *written, logged.shapes]
+    return [*engine, f"--{driver.driver}", *written, shapes]
 
 
 def _with_fields(
@@ -52,7 +55,7 @@ def _with_fields(
     return list(zip(fields, tensors, strict=False))
 
 
-def _post_ops(text: str) -> str:
-    """A binary operand with no tag is row-major, and benchdnn takes no strides for one."""
-    binary = r"(binary_\w+:\w+:\d+)(?::([a-zA-Z]\w*))?(?::[\dx]+)?"
-    return re.sub(binary, lambda found: f"{found[1]}:{found[2] or 'abx'}", text)
+def _binary_post_op(found: re.Match[str]) -> str:
+    """An operand with no tag is row-major, and one in blocks can have no strides."""
+    head, tag, strides = found.groups("")
+    return f"{head}:{tag or 'abx'}{strides * tag.islower()}"

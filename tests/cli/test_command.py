@@ -1,16 +1,20 @@
 """The command's lines, summary and exit code."""
 
+import csv
+import itertools
 import os
 import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import dnnl
 from dnnl.cli.benchdnn import run
 from dnnl.cli.main import main
 from dnnl.cli.parser import example
+from dnnl.testing.comparer import Comparer
 
 
 def test_statuses_summary_and_exit_code(benchdnn):
@@ -75,6 +79,86 @@ def test_mode_p_reports_bytes_time_and_rate(benchdnn):
     assert int(perf["bytes"]) == 3 * 30 * 2 + 2 * 3 * 4
     assert 0 < float(perf["min_ms"]) <= float(perf["median_ms"])
     assert float(perf["max_GB/s"]) == pytest.approx(204e-6 / float(perf["min_ms"]), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("=1+1", "'=1+1"), ("@a,b", "'@a;b"), ("größe/層\u202e", "größe/層_")]
+)
+def test_mode_p_keeps_a_name_as_text(benchdnn, name, cell):
+    lines = benchdnn(f"--mode=S --engine=cpu --sum 2_n{name}").lines
+    template, row = csv.reader(lines[1:3])
+    assert (len(row), row[3]) == (len(template), cell)
+
+
+@pytest.mark.parametrize(
+    ("mode", "status", "is_timed"),
+    [
+        ("F", "EXECUTED", True),
+        ("S", "EXECUTED", True),
+        ("cp", "PASSED", True),
+        ("R", "EXECUTED", False),
+        ("I", "INITIALIZED", False),
+        ("B", "PASSED", False),
+    ],
+)
+def test_onednns_other_modes(benchdnn, gpu, mode, status, is_timed):
+    crossing = "--reorder --cross-engine=cpu2gpu 2x3"  # which the host's clock times
+    outcome = benchdnn(f"--mode={mode} --max-ms-per-prb=1.5e0 --engine=gpu {crossing}")
+    assert (outcome.verdicts, "passed:1" in outcome.lines[-1]) == ([status], True)
+    assert any(line.startswith("perf,") for line in outcome.lines) == is_timed
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [("--mode=C", "PASSED"), ("--repeats-per-prb=3", "FAILED"), ("--mode=B", "FAILED")],
+)
+def test_a_fault_on_the_second_run_alone(benchdnn, gpu, monkeypatch, options, verdict):
+    def spoiling(self, pd, upload=Comparer.upload):
+        args = upload(self, pd)
+        if next(runs) == 1:
+            args[dnnl.Arg.MULTIPLE_SRC].copy_from(np.full((2, 3), 1e6, np.float32))
+        return args
+
+    runs = itertools.count()
+    monkeypatch.setattr(Comparer, "upload", spoiling)
+    assert benchdnn(f"--engine=gpu {options} --sum 2x3").verdicts[0].startswith(verdict)
+
+
+def test_attributes_that_change_the_implementation_fail_on_request(benchdnn, small_gpu):
+    problem = "--mode=I --eltwise --attr-post-ops=relu,add:f32:3:ba 96x96"
+    assert benchdnn(f"--attr-same-pd-check=true {problem}").verdicts == [
+        "INITIALIZED",
+        "FAILED (the attributes change cuda:vector_map to cuda:tiled_map)",
+    ]
+
+
+def test_a_canonical_repro_line_runs_with_a_note_for_what_is_ignored(benchdnn):
+    outcome = benchdnn(
+        "--mode=C --mode-modifier= --max-ms-per-prb=3000 --fix-times-per-prb=0"
+        " --execution-mode=direct --canonical=true --engine=cpu --fast-ref=true --mem-check=true"
+        " --allow-enum-tags-only=true --cpu-isa-hints=none --attr-same-pd-check=false"
+        " --check-ref-impl=false --memory-kind=usm --stream-kind=def --cold-cache=all+tlb:1G"
+        " --buffer-prefix= --eltwise --ctx-init=auto --ctx-exe=auto 2 --buffer-prefix=/a/b 2"
+    )
+    assert outcome.verdicts == ["EXECUTED", "SKIPPED (not offered: data from files)"]
+    assert re.findall("dnnl: (.*) is ignored: ", outcome.errors) == ["--canonical", "--cold-cache"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("arguments", "unbuffered"),
+    [("--version", ""), ("benchdnn --mode=L --sum 2", ""), ("report", "1")],
+)
+def test_a_full_disk_gives_one_line(arguments, unbuffered):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "dnnl", *arguments.split()],
+            input=b"onednn_verbose,info,",
+            stdout=full,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+        )
+    assert (done.returncode, done.stderr) == (2, b"dnnl: [Errno 28] No space left on device\n")
 
 
 @pytest.mark.gpu

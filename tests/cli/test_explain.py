@@ -23,6 +23,20 @@ def test_it_prints_the_descriptors_explanation(explain, cpu):
     assert "\n".join(lines[2:-1]) == expected
 
 
+@pytest.mark.parametrize(
+    "form", ["{}", "'{}'", "'[rank0] onednn_verbose,v1,primitive,exec,{},0.5'"]
+)
+def test_a_pasted_verbose_line_is_explained(explain, form):
+    problem = "--eltwise --alg=elu --alpha=2 --attr-post-ops=add:f32:3:ab:8x1+prelu 2x3"
+    written = explain(f"--engine=cpu {problem}")
+    assert explain(form.format(written.lines[2])).lines[1:] == written.lines[1:]
+
+
+def test_a_line_from_the_cpu_can_be_planned_for_a_gpu(explain):
+    line = explain("--engine=cpu --sum 4096").lines[2]
+    assert any("cuda:vector_map: chosen" in it for it in explain(f"--arch=sm_90 {line}").lines)
+
+
 def test_arch_plans_and_compiles_for_an_absent_gpu(explain):
     before = dnnl.Engine.count("gpu")
     code, lines, _ = explain("--arch=sm_80 --reorder --cross-engine=cpu2gpu --dtag=ba 512x512")
@@ -73,6 +87,8 @@ def test_a_refused_problem_gives_its_reasons_and_the_next_one_follows(explain):
         ("--arch=sm_80 --arch=sm_90 --sum 2", "one --arch"),
         ("--arch=sm_90 --engine=cpu --sum 2", "--engine=cpu has none"),
         ("--source --engine=cpu --sum 2", "has no CUDA"),
+        ("onednn_verbose,v1,primitive,exec,cpu,sum", "expected a whole exec"),
+        ("cpu,zero_pad,a,b,c,d,e,2x3", "dnnl has no zero_pad"),
         ("--arch=sm_90 --sum", "see `dnnl explain --help`"),
     ],
 )

@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -58,13 +59,13 @@ def test_match_filters_until_reset():
     ]
 
 
-def test_a_huge_cross_product_is_streamed():
+def test_a_huge_cross_product_is_streamed_from_any_start():
     numbers = ",".join(map(str, range(1, 1001)))
     lists = [f"--{name}={numbers}" for name in ("p", "eps", "attr-dropout")]
     script = Script(["--reduction", *lists, "2:1"])
     assert script.groups[0].size == 10**9
-    assert str(next(itertools.islice(script, 1001, None))) == (
-        "--reduction --eps=2 --attr-dropout=2 2:1"
+    assert str(next(script.cases(998_001_001))) == (
+        "--reduction --p=999 --eps=2 --attr-dropout=2 2:1"
     )
 
 
@@ -138,6 +139,45 @@ def test_errors_give_the_file_and_line(line, message):
     write("list", f"# a comment\n2:1\n{line}\n")
     with pytest.raises(UsageError, match="^list:3: " + re.escape(message)):
         listed("--reduction --batch=list")
+
+
+@pytest.mark.parametrize("word", ['4294967297n"large"', "4294967297_nlarge", "4294967297nlarge"])
+def test_a_name_may_be_glued_to_the_dims(word):
+    write("list", word)
+    assert listed("--sum --batch=list") == ['--sum 4294967297_n"large"']
+
+
+def test_a_batch_file_may_quote_values():
+    write("list", """--skip-impl="ref",'x' --attr-post-ops="'sum+relu'" 2""")
+    assert listed("--eltwise --batch=list") == [
+        "--eltwise --attr-post-ops=sum+relu --skip-impl=ref,x 2"
+    ]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [*((f"--batch={n + 1} ", 2) for n in range(30)), ("2x3", 1)],
+        [("--batch=1 ", 40), ("2x3 ", 250_000)],
+        [("--batch=1\n", 2_000_000), ("", 0)],
+        [("2x3 ", 9_000_000)],
+    ],
+    ids=["doubling", "a long file again", "many files", "one huge file"],
+)
+def test_batch_files_past_the_limits_are_refused_at_once(files):
+    for number, (text, times) in enumerate(files):
+        write(str(number), text * times)
+    start = time.process_time()
+    with pytest.raises(UsageError, match="limited to 50,000 files and 33,554,432 characters"):
+        listed("--sum --batch=0")
+    assert time.process_time() - start < 2  # a second, and as much again for a slow machine
+
+
+def test_start_counts_only_what_matches():
+    script = Script(["--reorder", "--sdt=s8,u8", "1", "--match=u8", "2", "3", "--match=", "4"])
+    for start in range(8):
+        assert list(script.cases(start)) == list(script)[start:]
+    assert len(list(script)) == 6
 
 
 def test_a_file_in_utf16_is_refused_by_name():

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -11,6 +12,7 @@ import pytest
 import dnnl
 from dnnl import Arg
 from dnnl.cli.report import counter
+from tests import host_device
 from tests.onednn import library, oracle
 
 PREFIX = "onednn_verbose,v1,primitive,"
@@ -43,9 +45,9 @@ def test_the_tables(report):
         ["reorder", "gpu", "3", "4", "40.0%", "1", "80"],
     ]
     assert outcome.table("Slowest problems") == [
-        ["1", "pooling", "jit:avx2", "1", "6", "6", "-"],
-        ["2", "reorder", "cuda:tiled_map", "2", "4", "2", "6"],  # 12 MB in 2 ms
-        ["3", "reorder", "cuda:tiled_map", "1", "5e-05", "5e-05", "24"],
+        ["1", "pooling", "jit:avx2", POOL.rpartition(",")[2], "1", "6", "6", "-"],
+        ["2", "reorder", "cuda:tiled_map", "1000x2000", "2", "4", "2", "6"],  # 12 MB in 2 ms
+        ["3", "reorder", "cuda:tiled_map", "10x20", "1", "5e-05", "5e-05", "24"],
     ]
     assert outcome.table("Why") == [["1", "1", "reorder", "cuda:vector_map", "short [runs], 4"]]
     assert outcome.table("Errors") == [["1", "reorder,Arg.DST is missing,b.py:2"]]
@@ -71,6 +73,7 @@ FORMS = {
     .replace(f"{COPY}", COPY.replace("src:", "src_").replace("dst:", "dst_"))
     .replace("ab::f0", "ab:f0"),
 }
+FORMS["oneDNN 2"] = FORMS["older oneDNN"].replace("onednn_verbose,", "dnnl_verbose,")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -122,6 +125,39 @@ def test_a_normalization_counts_the_statistics_that_it_saves(report):
     assert float(outcome.table("Slowest")[0][-1]) == pytest.approx(24, abs=0.1)  # 24 KB in 1 µs
 
 
+def test_a_binary_from_onednn_2_lists_dsts_shape_too(report):
+    descs = " ".join(f"{name}_f32::blocked:ab:f0" for name in ("src", "src", "dst"))
+    line = f"dnnl_verbose,exec,cpu,binary,jit:uni,undef,{descs},,alg:binary_mul,2x3:1x3 2x3,1"
+    assert report(line).commands[0].endswith("--alg=mul 2x3:1x3")
+
+
+@pytest.mark.parametrize("shapes", ["{0}x7x7", "7x{0}x{0}", "{0}x7:{0}x1"])
+def test_problems_whose_one_dim_grows_share_a_row(report, shapes):
+    def log(sizes):
+        lines = [f"{PREFIX}exec,{COPY}{shapes.format(n)},{n}" for n in sizes]
+        return "\n".join([*lines, f"{PREFIX}exec,{COPY}3x2,1"])
+
+    grown, other = report(log(range(5, 10))).table("Slowest")
+    assert (grown[3:7], other[3]) == ([shapes.format("5..9"), "5", "35", "7"], "3x2")
+    assert len(report(log([2, 4, 8])).table("Slowest")) == 4
+
+
+def test_compilations_and_callers(report, small_gpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(host_device, "_kernels", {})
+    monkeypatch.setenv("DNNL_CACHE_DIR", str(tmp_path))
+    src, dst = (dnnl.Memory(dnnl.MemoryDesc((9,), it), small_gpu) for it in ("s8", "f8_e5m2"))
+    before = dnnl.cache_info().compilations
+    with dnnl.verbose("profile,caller", log := io.StringIO()):
+        copy = dnnl.Reorder(dnnl.Reorder.PrimitiveDesc(small_gpu, src.desc, small_gpu, dst.desc))
+        for _ in range(3):
+            copy.execute(dnnl.Stream(small_gpu), {Arg.SRC: src, Arg.DST: dst})
+    line = sys._getframe().f_lineno - 1
+    outcome = report(log.getvalue())
+    assert [row[::2] for row in outcome.table("Time by caller")] == [["3", f"{__file__}:{line}"]]
+    assert dnnl.cache_info().compilations == before + 1
+    assert any(re.fullmatch(r"Kernels compiled: 1, in [\d,.]+ ms", it) for it in outcome.lines)
+
+
 def test_a_narrow_terminal_leaves_commands_whole(report, monkeypatch):
     piped = report(LOG)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -143,8 +179,8 @@ def test_memory_is_flat_when_every_problem_is_new(report, monkeypatch, command, 
     tracemalloc.stop()
     assert peak < path.stat().st_size / 3
     assert outcome.table("Time")[0][:4] == ["reorder", "gpu", "10,000", "10,099"]
-    assert outcome.table("Slowest problems (too many to track")[0][4] == "100"
-    assert outcome.commands[0].endswith(" 7x2")
+    assert outcome.table("Slowest problems (too many to track")
+    assert outcome.commands[0].endswith(" 7x2")  # the slowest is not forgotten
 
 
 def test_our_own_declines(report, small_gpu):

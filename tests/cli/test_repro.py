@@ -8,7 +8,7 @@ import dnnl
 from dnnl import MemoryDesc
 from dnnl.cli.benchdnn.run import run
 from dnnl.cli.report.repro import repro
-from tests.testing.faults import CPU, case_of
+from tests.testing.faults import CPU, case_of, described
 from tests.testing.test_every_op import logged
 
 
@@ -28,6 +28,21 @@ def test_a_part_of_a_tensor(tag, options, note):
     line = line_for(dnnl.Reorder.PrimitiveDesc(CPU, part, CPU, MemoryDesc((2, 8), "f32", "ba")))
     assert line == (f"dnnl benchdnn --engine=cpu --reorder {options} 2x8", note, 128)
     assert run(case_of(line.command.removeprefix("dnnl benchdnn "))).status == "EXECUTED"
+
+
+@pytest.mark.parametrize(
+    ("written", "as_onednn_logs_it"),
+    [
+        ("prelu", "prelu:0"),
+        ("add:f32:2", "binary_add:f32:2:any"),
+        ("add:f32:2:abx", "binary_add:f32:2"),
+        ("add:f32:7:abx:40x8x1", "binary_add:f32:7:abc:40x8x1"),
+    ],
+)
+def test_a_post_op_is_logged_as_in_onednn_and_comes_back(written, as_onednn_logs_it):
+    pd = described(f"--eltwise --attr-post-ops={written} 2x3x4")
+    assert logged(pd).attributes == f"attr-post-ops:{as_onednn_logs_it}"
+    assert described(line_for(pd).command.removeprefix("dnnl benchdnn ")) == pd
 
 
 def test_the_longest_sum_makes_a_short_line():

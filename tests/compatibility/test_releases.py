@@ -59,12 +59,19 @@ def test_benchdnns_flags_and_verbose_lines(release):
 
     results, log = record.benchdnn()
     assert results == (release / "benchdnn.txt").read_text()
+    # 0.2.0 did not mark a post-op's operand that was `any`, as oneDNN does.
+    log = re.sub(r"(binary_\w+:\w+:\d+):any", r"\1", log)
     assert events(log) == events((release / "verbose.log").read_text()) != []
 
 
 def test_its_log_gives_the_same_report(release, tmp_path):
     (log := tmp_path / "verbose.log").write_bytes((release / "verbose.log").read_bytes())
-    assert record.command("report", "--top=99", str(log)) == (release / "report.txt").read_text()
+    today = re.sub(" +", " ", record.command("report", "--top=99", str(log)))
+    # The table of problems has gained a column, after the implementation's.
+    today = re.sub(
+        r"(?m)^( ?(?:# primitive implementation|\d+ \w+ ref:\w+)) (shapes|\d\S*)", r"\1", today
+    )
+    assert today == re.sub(" +", " ", (release / "report.txt").read_text())
 
 
 @pytest.mark.parametrize(

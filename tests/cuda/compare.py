@@ -25,7 +25,7 @@ def cases(*lines):
         lists = groups[0].lists
         turns = range(max(map(len, [groups, *lists.values()])))
         picks = [{name: it[turn % len(it)] for name, it in lists.items()} for turn in turns]
-        for index, case in ((i, case) for i, group in enumerate(groups) for case in group):
+        for index, case in ((i, case) for i, group in enumerate(groups) for case in group.cases(0)):
             is_picked = any(it.items() <= case.texts.items() for it in picks[index :: len(groups)])
             yield pytest.param(case, id=str(case), marks=[pytest.mark.sweep] * (not is_picked))
 

@@ -1,6 +1,7 @@
 """Data on its way to, from and between GPUs."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_copies_are_not_logged_or_cached_as_primitives(gpu, capsys):
         memory = dnnl.Memory(LAYOUTS["gapped"], gpu)
         memory.copy_from(VALUES)
         memory.numpy()
-    assert capsys.readouterr().out == ""
+    assert not re.search(",primitive,(?!info)", capsys.readouterr().out)
     assert (dnnl.cache_info().hits, dnnl.cache_info().misses) == (before.hits, before.misses)
 
 

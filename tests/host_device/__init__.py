@@ -15,8 +15,8 @@ import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
-from dnnl.runtime.cache import count_compilation
 from dnnl.runtime.device import Allocation, Platform
+from dnnl.runtime.verbose import compilation
 
 from . import build
 
@@ -58,8 +58,8 @@ class HostDevice(CudaDevice):
     def compile(self, source, entry_point):
         with _lock:
             if source not in _kernels:
-                _kernels[source] = build.kernel(source, entry_point)
-                count_compilation()
+                with compilation():
+                    _kernels[source] = build.kernel(source, entry_point)
         function = _kernels[source]
         return lambda *launch: partial(self._launch, function, entry_point, *launch)
 

@@ -55,6 +55,11 @@ def test_reduction():
     assert pd == dnnl.Reduction.PrimitiveDesc(CPU, "norm_lp_max", src, dst, 3, 0.5, attr=attr)
 
 
+def test_a_binary_post_op_may_have_strides():
+    (step,) = described("--eltwise --attr-post-ops=add:s8:5:abc:9x9x2 2x3x4")._attr.post_ops
+    assert step.src1_desc == MemoryDesc((2, 1, 4), "s8", strides=(9, 9, 2))
+
+
 def test_prelu():
     src, weights = MemoryDesc((2, 3, 4), "bf16", "acb"), MemoryDesc((1, 3, 4), "f32", "abc")
     text = "--sdt=bf16:f32 --stag=axb:abx 2x3x4:1x3x4"
@@ -189,6 +194,9 @@ def test_long_reductions_give_varied_finite_results(alg, data_type):
         ("--reorder --attr-scales=src:per_tensor:bf16 2", "not offered: grouped or non-f32"),
         ("--reorder --attr-scales=src:per_tensor:f32:8x1 8x2", "not offered: grouped or non-f32"),
         ("--reorder --sdt=s8 --attr-zero-points=src:3:s4 2", "not offered: grouped or non-s32"),
+        ("--reorder --attr-scales=src:per_oc:f32::sbzp 2", "not offered: grouped or non-f32"),
+        ("--reorder --attr-oscale=common:2 2", "not offered: the output scales of oneDNN 2"),
+        ("--sum --attr-precomputed-reductions=src:per_tensor:s32:1x8 2", "not offered: precomp"),
         ("--reorder --attr-post-ops=sum:1:0:s32 2", "not offered: a sum post-op that reads"),
         ("--reorder --attr-rounding-mode=dst:stochastic 2", "not offered: stochastic"),
         ("--reorder --attr-zero-points=dst:common:1 2", "invalid: zero points on a float"),

@@ -8,7 +8,10 @@ from dnnl.testing.case import Case
 
 _COLUMNS = "tests passed skipped mistrusted unimplemented invalid_arguments failed listed"
 # As in benchdnn, some statuses count in another's column.
-_ALSO_COUNTS_AS = {"EXECUTED": "passed", "UNIMPLEMENTED": "failed", "INVALID_ARGUMENTS": "failed"}
+_ALSO_COUNTS_AS = {
+    **dict.fromkeys(("EXECUTED", "INITIALIZED"), "passed"),
+    **dict.fromkeys(("UNIMPLEMENTED", "INVALID_ARGUMENTS"), "failed"),
+}
 
 
 class Report:

@@ -8,16 +8,18 @@ from dnnl.cli import settings
 from dnnl.cli.benchdnn import timing
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.primitive import primitive_of
+from dnnl.runtime.memory import Memory
+from dnnl.runtime.primitive import Primitive, primitive_of
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.runtime.stream import Stream
 from dnnl.testing.case import Case
 from dnnl.testing.checker import bytes_moved
 from dnnl.testing.comparer import Comparer
 from dnnl.testing.errors import Skipped
-from dnnl.testing.options import MODE
+from dnnl.testing.options import MODE, not_offered
 
 PERF_TEMPLATE = "perf,engine,impl,name,case,bytes,min_ms,max_GB/s,median_ms,median_GB/s"
+_FAST_MS = 10  # for each problem in mode F
 
 
 class Result(NamedTuple):
@@ -35,7 +37,9 @@ def run(case: Case, shift: int = 0) -> Result:
         return Result("LISTED")
     start = time.perf_counter()
     try:
-        result = _run(case, shift)
+        for _ in range(max(case[settings.REPEATS], 1)):
+            if (result := _run(case, shift)).status == "FAILED":
+                break
     except Skipped as skipped:
         result = Result("SKIPPED", str(skipped))
     except UnimplementedError as error:
@@ -48,20 +52,40 @@ def run(case: Case, shift: int = 0) -> Result:
 
 
 def _run(case: Case, shift: int) -> Result:
-    engine = case.engine()
-    pd, stream = case.primitive_desc(engine), Stream(engine)
+    engine, mode = case.engine(), case[MODE]
+    pd = case.primitive_desc(engine)
+    if case[settings.BUFFER_PREFIX]:
+        raise not_offered("data from files")
+    if case[settings.SAME_PD_CHECK]:
+        chosen = [case.describe(engine, **each).impl_info_str() for each in ({"attr": None}, {})]
+        if chosen[0] != chosen[1]:
+            return Result("FAILED", "the attributes change {} to {}".format(*chosen))
+    primitive, stream = primitive_of(pd), Stream(engine)
+    if mode == "I":
+        return Result("INITIALIZED")
     comparer = Comparer.of(case, pd._problem, shift)
-    args = comparer.upload(pd)
-    call = primitive_of(pd).bind(stream, args)
+    if mode == "B":
+        first, second = (_outputs(primitive, stream, comparer.upload(pd)) for _ in range(2))
+        return Result("PASSED") if first == second else Result("FAILED", "two runs differ")
+    call = primitive.bind(stream, args := comparer.upload(pd))
     call()
     stream.wait()
-    if case[MODE] == "P":
-        on_gpu = all(memory.engine.kind == "gpu" for memory in args.values())
-        times = timing.device_times(call, engine) if on_gpu else timing.host_times(call, stream)
-        samples = timing.sample(times, case[settings.FIX_TIMES], case[settings.MAX_MS])
-        return Result("EXECUTED", perf=_perf_line(case, pd, engine, samples))
-    if engine.kind == "cpu":
-        return Result("EXECUTED")
+    result = _verdict(comparer, pd) if "C" in mode and engine.kind != "cpu" else Result("EXECUTED")
+    if mode in ("C", "R") or result.status == "FAILED":
+        return result
+    on_gpu = all(memory.engine.kind == "gpu" for memory in args.values())
+    times = timing.device_times(call, engine) if on_gpu else timing.host_times(call, stream)
+    count = 1 if mode == "S" else case[settings.FIX_TIMES]
+    samples = timing.sample(times, count, _FAST_MS if mode == "F" else case[settings.MAX_MS])
+    return result._replace(perf=_perf_line(case, pd, engine, samples))
+
+
+def _outputs(primitive: Primitive, stream: Stream, args: dict[int, Memory]) -> list[bytes]:
+    primitive.execute(stream, args)
+    return [args[arg].numpy().tobytes() for arg in primitive._problem.outputs]
+
+
+def _verdict(comparer: Comparer, pd: PrimitiveDesc) -> Result:
     if not (found := comparer.compare()).errors:
         return Result("PASSED")
     details = f"impl: {pd.impl_info_str()}", *found.details
@@ -70,7 +94,9 @@ def _run(case: Case, shift: int) -> Result:
 
 def _perf_line(case: Case, pd: PrimitiveDesc, engine: Engine, samples: list[float]) -> str:
     size = bytes_moved(pd._problem)
-    fields = [engine.kind, pd.impl_info_str(), case.name, str(case), str(size)]
+    # A spreadsheet would take such a name for a formula.
+    name = "'" * case.name.startswith(tuple("=+-@")) + case.name
+    fields = [engine.kind, pd.impl_info_str(), name, str(case), str(size)]
     for seconds in (min(samples), statistics.median(samples)):
         rate = size / seconds / 1e9 if seconds else 0
         fields += [f"{seconds * 1000:.6g}", f"{rate:.6g}"]

@@ -41,7 +41,7 @@ def device_times(call: Callable[[], None], engine: Engine) -> Iterator[float]:
         yield milliseconds / 1000 / _CALLS_IN_GRAPH
 
 
-def sample(times: Iterator[float], count: int, budget_ms: int) -> list[float]:
+def sample(times: Iterator[float], count: int, budget_ms: float) -> list[float]:
     """`count` samples; or, if that is 0, those that fit in the budget, but at least three."""
     samples = [next(times)]
     deadline = time.perf_counter() + budget_ms / 1000

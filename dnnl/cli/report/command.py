@@ -16,6 +16,7 @@ usage: dnnl report [--top=N] [LOG ...]
 Sums up verbose logs, from dnnl or from oneDNN: time by primitive, the slowest problems, why
 implementations declined, and a benchdnn line for each. Other output in a log is passed over.
   ONEDNN_VERBOSE=profile,dispatch python train.py | dnnl report
+With `caller` among the flags, it also gives the time by line of Python.
 
   LOG      a file; `-` or none is standard input
   --top=N  how many problems, reasons and errors to list ({_DEFAULT_TOP})"""

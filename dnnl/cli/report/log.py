@@ -12,6 +12,7 @@ from dnnl.cli.terminal import Meter
 from dnnl.testing.errors import UsageError, quoted
 
 MARKER = "onednn_verbose,"
+_MARKERS = re.compile(f"{MARKER}|dnnl_verbose,")  # oneDNN 1 and 2 print the second
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LONGEST_LINE = 1 << 20  # a sum of 3072 inputs fits; a longer line is read in pieces
 _LINES_BETWEEN_UPDATES = 4096
@@ -37,7 +38,7 @@ def _messages(file: io.BufferedReader) -> Iterator[tuple[int, str]]:
             if "\x1b" in line:
                 line = _COLOUR.sub("", line)
             # Threads and progress bars leave lines unfinished, so a marker may be anywhere.
-            for message in line.split(MARKER)[1:]:
+            for message in _MARKERS.split(line)[1:]:
                 yield number, message
             if not number % _LINES_BETWEEN_UPDATES:
                 meter.update(file.tell() if size else 0, f"{number:,} lines")

@@ -5,14 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from dnnl.cli.report.counter import BoundedCounter, Entry
 from dnnl.cli.report.repro import Repro, repro
+from dnnl.cli.report.rows import logged_of, problem_rows
 from dnnl.cli.report.totals import Totals
 from dnnl.cli.terminal import print_table
 from dnnl.testing.logged import LoggedProblem
 
+_WIDEST = 60  # characters of a row's shapes
+
 
 def print_report(totals: Totals, top: int) -> None:
     _time_by_primitive(totals)
+    if kernels := totals.compilations.count:
+        print(f"\nKernels compiled: {kernels:,}, in {_number(totals.compilations.milliseconds)} ms")
     _slowest(totals, top)
+    _callers(totals.callers, top)
     _declines(totals.declines, top)
     errors = totals.errors.ranked()
     rows = [(f"{each.count:,}", each.key) for each in errors[:top]]
@@ -36,17 +42,35 @@ def _time_by_primitive(totals: Totals) -> None:
 
 
 def _slowest(totals: Totals, top: int) -> None:
-    rows, problems = [], []
-    for rank, entry in enumerate(totals.problems.ranked()[:top], 1):
-        logged = LoggedProblem(*entry.key.split(","))
-        line, mean = repro(logged), entry.milliseconds / entry.count
+    ranked, rows, problems = problem_rows(totals.problems.ranked()), [], []
+    for rank, row in enumerate(ranked[:top], 1):
+        logged, first = logged_of(row.entries[0]), row.entries[0]
+        line, mean = repro(logged), first.milliseconds / first.count
         rate = _number(line.bytes_moved / mean / 1e6) if line.bytes_moved and mean else "-"
-        times = f"{entry.count:,}", _number(entry.milliseconds), _number(mean), rate
-        rows.append((str(rank), logged.primitive, logged.implementation, *times))
+        times = f"{row.calls:,}", _number(row.milliseconds), _number(row.milliseconds / row.calls)
+        shapes = row.shapes if len(row.shapes) <= _WIDEST else f"{row.shapes[: _WIDEST - 3]}..."
+        rows.append((str(rank), logged.primitive, row.implementations, shapes, *times, rate))
+        if row.entries[1:]:
+            which = f"of {len(row.entries):,} problems, the one with the most time"
+            line = line._replace(note="; ".join(filter(None, (which, line.note))))
         problems.append((rank, logged, line))
-    columns = ">#", "primitive", "implementation", ">calls", ">total ms", ">mean ms", ">GB/s"
-    _table(_title("Slowest problems", totals.problems, top), columns, rows)
+    names = (
+        ">#",
+        "primitive",
+        "implementation",
+        "shapes",
+        ">calls",
+        ">total ms",
+        ">mean ms",
+        ">GB/s",
+    )
+    _table(_title("Slowest problems", totals.problems, top, len(ranked)), names, rows)
     _commands(problems)
+
+
+def _callers(callers: BoundedCounter, top: int) -> None:
+    rows = [(f"{it.count:,}", _number(it.milliseconds), it.key) for it in callers.ranked()[:top]]
+    _table(_title("Time by caller", callers, top), (">calls", ">total ms", "line"), rows)
 
 
 def _declines(declines: BoundedCounter, top: int) -> None:
@@ -74,10 +98,10 @@ def _commands(problems: Iterable[tuple[int, LoggedProblem, Repro]]) -> None:
         print(_printable(command))
 
 
-def _title(name: str, counter: BoundedCounter, top: int) -> str:
+def _title(name: str, counter: BoundedCounter, top: int, rows: int = 0) -> str:
     if not counter.is_exact:
         return f"{name} (too many to track, so rare ones may be missing or undercounted)"
-    count = len(counter.ranked())
+    count = rows or len(counter.ranked())
     return f"{name} ({top} of {count:,})" if count > top else name
 
 

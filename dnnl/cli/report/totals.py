@@ -2,16 +2,16 @@
 
 import re
 
-from dnnl.cli.report.counter import BoundedCounter
+from dnnl.cli.report.counter import BoundedCounter, Entry
+from dnnl.testing.logged import PROBLEM
 
 # The version, the timestamp and the component are each missing from some logs.
 _HEAD = re.compile(r"(?:v\d+,)?(?:\d[\d.]*,)?(?:(primitive|graph|common|ukernel),)?+([a-z_:]+),")
-# From the engine to the problem's dims; the inner group ends with the primitive.
-_PROBLEM = r"(([cg]pu[\w:]*,\w+)(?:,[^,]*){6})"
 # A digit or a comma after the time means that something else has run into it.
-_TIMED = re.compile(_PROBLEM + r",(\d{1,15}(?:\.\d+)?(?:e[+-]?\d\d)?)(?![\w.:]|,\d)")
+_TIME = r"(\d{1,15}(?:\.\d+)?(?:e[+-]?\d\d)?)(?![\w.:]|,\d)"
+_TIMED = re.compile(rf"{PROBLEM},{_TIME}(?:,caller:([^,]*?:\d+)(?![^\s]))?")
 # oneDNN leaves the problem out where an implementation declines before it has a descriptor.
-_VERDICT = re.compile(rf"(\w+),(?:{_PROBLEM},)?(.+),([^,]+)")
+_VERDICT = re.compile(rf"(\w+),(?:{PROBLEM},)?(.+),([^,]+)")
 _ERRORS = ("create:check", "exec:check", "error")
 
 
@@ -22,6 +22,8 @@ class Totals:
         self.problems = BoundedCounter()  # by the fields from the engine to the dims
         self.declines = BoundedCounter()  # by "primitive,implementation,reason", with a problem
         self.errors = BoundedCounter()  # by message
+        self.callers = BoundedCounter()  # by file and line
+        self.compilations = Entry("", "")
         self.messages = 0
 
     def add(self, message: str) -> bool:
@@ -32,6 +34,11 @@ class Totals:
         component, operation = head.groups()
         if operation in _ERRORS:
             self.errors.add(message[head.end() :].strip())
+        elif operation == "compile":
+            if not (took := re.match(_TIME, message[head.end() :])):
+                return False
+            self.compilations.count += 1
+            self.compilations.milliseconds += float(took[1])
         elif component not in ("primitive", None):
             pass  # a graph's time is that of its primitives, which print too
         elif operation == "create:dispatch":
@@ -40,10 +47,12 @@ class Totals:
         elif operation == "exec" or operation.partition(":")[0] == "create":
             if not (timed := _TIMED.match(message, head.end())):
                 return False
-            problem, primitive, time = timed.groups()
+            problem, primitive, time, caller = timed.groups()
             if operation == "exec":
                 self.executions.add(primitive, float(time))
                 self.problems.add(problem, float(time))
+                if caller:
+                    self.callers.add(caller, float(time))
             else:
                 self.creations.add(primitive, float(time))
         return True

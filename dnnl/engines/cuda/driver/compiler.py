@@ -7,7 +7,7 @@ from cupy.cuda import nvrtc
 
 from dnnl.core.errors import DeviceError
 from dnnl.engines.cuda.driver.disk_cache import DiskCache, content_key
-from dnnl.runtime.cache import count_compilation
+from dnnl.runtime.verbose import compilation
 
 # Each with the first version that has it.
 _OPTIONS = {
@@ -45,7 +45,7 @@ def cubin_for(source: str, architecture: int) -> bytes:
     key = content_key(str(_VERSION), *_options(architecture), source)
     cubin = _disk.read(key)
     if cubin is None:
-        cubin, _ = compile_source(source, architecture)
-        count_compilation()
+        with compilation():
+            cubin, _ = compile_source(source, architecture)
         _disk.write(key, cubin)
     return cubin
