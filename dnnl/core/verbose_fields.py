@@ -90,7 +90,8 @@ def _post_op(post_op: post_ops.PostOp) -> str:
         case post_ops.Prelu(mask):
             return f"prelu:{mask}"
         case post_ops.Binary(algorithm, desc):
-            return f"{algorithm}:{desc.data_type}:{_operand(desc)}"
+            operands = map(_operand, post_ops.sources_of(post_op).values())
+            return ":".join([algorithm, desc.data_type, *operands])
 
 
 def _operand(desc: MemoryDesc) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.enums import MAX_INPUTS, Arg, FpmathMode, ScratchpadMode
+from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, FpmathMode, ScratchpadMode
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import masked_dims
@@ -135,6 +135,12 @@ def _post_op(fields: list[str]) -> PostOpMaker:
     if name == "prelu":
         mask = _mask(*_completed(fields, "common"))
         return lambda dims, _: post_ops.Prelu(_within(mask, dims))
+    if binary.get(name) is Algorithm.binary_select:
+        # Its two tensors are set apart by a colon, so their own fields are by dots.
+        first, second = (each.split(".") for each in _completed(fields, "", "per_tensor"))
+        other = _operand(*_completed([name, *first], "", "common", "any", ""))
+        condition = _operand("s8", *_completed([name, *second], "", "any", ""))
+        return lambda dims, _: post_ops.Binary(binary[name], other(dims), condition(dims))
     if name in binary:
         src1 = _operand(*_completed(fields, "", "common", "any", ""))
         return lambda dims, _: post_ops.Binary(binary[name], src1(dims))
@@ -143,8 +149,8 @@ def _post_op(fields: list[str]) -> PostOpMaker:
         if factor != 1:
             return partial(_refuse, "a scale on an eltwise post-op")
         return lambda *_: post_ops.Eltwise(eltwise[name], alpha, beta)
-    if name in ("select", "dw"):
-        return partial(_refuse, f"the {name} post-op")
+    if name == "dw":
+        return partial(_refuse, "the dw post-op")
     raise expected("a post-op: sum, prelu, or an eltwise or binary algorithm", fields[0])
 
 

@@ -13,7 +13,8 @@ from dnnl.engines.reference.rounding import narrow
 
 FUNCTION_ROUNDINGS = 8  # exp, pow and their kin are good to about 4 units in the last place
 _LONGEST_RUN = 1 << 14
-_EXACT = {"abs", "clip", "clip_v2", "round", "max", "min", "ge", "gt", "le", "lt", "eq", "ne"}
+_COMPARISONS = {"ge", "gt", "le", "lt", "eq", "ne"}
+_EXACT = {"abs", "clip", "clip_v2", "round", "max", "min", "select", *_COMPARISONS}
 _ARITHMETIC = {"add", "sub", "mul", "div", "relu", "square", "sqrt", "linear"}
 
 

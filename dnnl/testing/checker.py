@@ -86,6 +86,7 @@ class Checker(Generic[P]):
 
     def all_data(self) -> dict[int, Values]:
         own = {arg: each for arg, each in self.data().items() if arg not in self.problem.outputs}
+        own |= _conditions(self.problem)
         return {
             arg: own.get(arg, values.SCALES if arg & Arg.ATTR_SCALES else values.SMALL)
             for arg in inputs_of(self.problem)
@@ -112,7 +113,7 @@ class DyadicChecker(Checker[Op]):
                 return values.POWERS_OF_TWO
             return values.quarters(self.problem.tensors[arg].data_type)
 
-        own = self._own.dyadic_data()
+        own = self._own.dyadic_data() | _conditions(self.problem)
         return {arg: own.get(arg) or usual(arg) for arg in inputs_of(self.problem)}
 
     @property
@@ -128,6 +129,12 @@ class DyadicChecker(Checker[Op]):
             return self.around(result, _ULPS_ON_DYADIC_DATA * ulp / unit(self.in_f32) * size)
         # By value, since the sign of a zero depends on the order of a sum.
         return Bounds.exactly(result, self.in_f32) if result.dtype == np.float64 else None
+
+
+def _conditions(problem: Op) -> dict[int, Values]:
+    """For each post-op, should it be a select."""
+    steps = range(len(problem.attr.post_ops))
+    return {Arg.post_op(index) | Arg.SRC_2: values.CONDITIONS for index in steps}
 
 
 def for_rows(method: Callable[[Any, Rows], T]) -> Callable[[Any, Rows], T]:

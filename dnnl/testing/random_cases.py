@@ -91,11 +91,12 @@ class _CaseDraw(random.Random):
         def mask(rule: str = "any") -> int:
             return self.randrange(1 << rank) if rule == "any" else 0
 
-        layout = self.choice(["any", self.tag(rank)])
+        layout, data_type = self.choice(["any", self.tag(rank)]), self.choice(_TYPES)
+        select = f"select:{data_type}.{mask()}.{layout}:{mask()}.{self.tag(rank)}"
         steps = {
             post_ops.Sum: self.choice(["sum", "sum:2", "sum:-0.5:3"]),
             post_ops.Eltwise: self.choice(["relu", "linear:0.5:2"]),
-            post_ops.Binary: f"sub:{self.choice(_TYPES)}:{mask()}:{layout}",
+            post_ops.Binary: self.choice([f"sub:{data_type}:{mask()}:{layout}", select]),
             post_ops.Prelu: f"prelu:{mask()}",
         }
         chain = [steps[kind] for field, _ in tensors for kind in field.post_ops]

@@ -2,6 +2,7 @@
 
 import re
 
+from dnnl.core.enums import Algorithm
 from dnnl.core.fields import TensorField
 from dnnl.core.op import OPS
 from dnnl.testing import schema
@@ -9,7 +10,8 @@ from dnnl.testing.case import Case, drivers
 from dnnl.testing.errors import UsageError, expected
 from dnnl.testing.logged import LoggedProblem, LoggedTensor, named_values
 
-_BINARY = re.compile(r"(binary_\w+:\w+:\d+)(?::([a-zA-Z]\w*))?(:[-\dx]+)?")
+_BINARY = re.compile(r"(binary_\w+):(\w+)(:[-\w:]+)")
+_OPERAND = re.compile(r":(\d+)(?::([a-zA-Z]\w*))?(?::(-?\d+x[-\dx]+))?")
 
 
 def driver_of(kind: str) -> type[Case] | None:
@@ -57,5 +59,10 @@ def _with_fields(
 
 def _binary_post_op(found: re.Match[str]) -> str:
     """An operand with no tag is row-major, and one in blocks can have no strides."""
-    head, tag, strides = found.groups("")
-    return f"{head}:{tag or 'abx'}{strides * tag.islower()}"
+    algorithm, data_type, rest = found.groups()
+    separator = "." if algorithm == Algorithm.binary_select else ":"
+    operands = (
+        separator.join(filter(None, (mask, tag or "abx", strides * tag.islower())))
+        for mask, tag, strides in _OPERAND.findall(rest)
+    )
+    return f"{algorithm}:{data_type}{separator}{':'.join(operands)}"

@@ -139,6 +139,7 @@ def _both_signs(magnitudes: Array) -> Array:
 
 SMALL = Values(signed(0.6, SMALL_PEAK))  # nonzero in any type
 SCALES = Values(between(0.25, SMALL_PEAK))
+CONDITIONS = Values(among(0, 1, 0, -2))
 POWERS_OF_TWO = Values(among(0.25, 0.5, 1, 2, 4))
 
 

@@ -34,6 +34,8 @@ def test_a_part_of_a_tensor(tag, options, note):
     ("written", "as_onednn_logs_it"),
     [
         ("prelu", "prelu:0"),
+        ("select:f32.per_oc", "binary_select:f32:2:any:7:any"),
+        ("select:s8.5.abc.9x9x2:3.bac", "binary_select:s8:5:abc:9x9x2:3:bac"),
         ("add:f32:2", "binary_add:f32:2:any"),
         ("add:f32:2:abx", "binary_add:f32:2"),
         ("add:f32:7:abx:40x8x1", "binary_add:f32:7:abc:40x8x1"),

@@ -26,6 +26,11 @@ def test_an_output_that_is_not_written_is_caught(data_type):
     assert comparer.compare().errors > 95
 
 
+def test_a_select_post_op_gets_both_kinds_of_condition():
+    _, args = prepared("--eltwise --attr-post-ops=relu+select:f32 500")
+    assert 200 < np.count_nonzero(args[Arg.post_op(1) | Arg.SRC_2].numpy()) < 300
+
+
 def test_a_changed_input_is_caught():
     assert errors("--reorder --sdt=s8 9", after=changing(Arg.SRC, drop_last)) == 1
 
@@ -80,6 +85,7 @@ def test_one_dropped_element_of_a_weights_gradient_is_caught():
         ("--eltwise --alg=clip{} --alpha=-2 --beta=3 --dir=BWD_D 500", "_v2", ""),
         ("--eltwise --alg=swish --alpha={} --dir=BWD_D 500", "2", "2.0001"),
         ("--eltwise --alg=soft_relu --alpha={} 500", "2", "2.00001"),
+        ("--eltwise --attr-post-ops=select:f32+linear:{}:0 500", "1", "1.000001"),
         ("--binary --alg={} 500:500", "ge", "gt"),
         ("--binary --alg={} --attr-scales=src:common:1 --sdt=s8:f16 500:500", "lt", "le"),
         ("--binary --sdt=bf16:f32 --attr-post-ops=sum:{} 500:500", "0.5", "0.50001"),

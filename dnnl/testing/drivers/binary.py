@@ -69,7 +69,7 @@ class BinaryChecker(Checker[BinaryOp]):
         room = values.room_in(self.problem)
         if self.function == "mul":
             room = 1.5 * math.sqrt(room)  # a few integers saturate
-        found: dict[int, Values] = {Arg.SRC_2: Values(values.among(0, 1, 0, -2))}
+        found: dict[int, Values] = {Arg.SRC_2: values.CONDITIONS}
         for arg in _OPERANDS:
             peak = min(room, values.usual_peak(self.problem.tensors[arg].data_type))
             if self.function == "div" and arg == Arg.SRC_1:

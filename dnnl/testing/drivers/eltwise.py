@@ -33,6 +33,7 @@ class EltwiseCase(Case, ops=(EltwiseForwardOp, EltwiseBackwardOp)):
     )
     examples = (
         "--alg=mish --dt=bf16 --tag=aBx4b --attr-post-ops=sum --inplace=true 2x5x3",
+        "--alg=tanh --attr-post-ops=select:f16.per_oc,select:s8:1+relu 9x7",
         "--dir=BWD_D --alg=clip_v2_dst,gelu_erf --alpha=0.1 --beta=0.7 --dt=bf16 3x7",
     )
 
