@@ -29,11 +29,21 @@ class BinaryOp(Op, kind="binary"):
         return dense_like(self.src0, self.dst.dims, DataType.u8)
 
     @property
+    def _integer_types(self) -> set[DataType]:
+        """The sources', if nothing but scales would take the arithmetic off the integers."""
+        types = {self.src0.data_type, self.src1.data_type}
+        in_floats = self.algorithm is Algorithm.binary_div or self.attr.post_ops
+        return types if types <= INTEGERS and not in_floats else set()
+
+    @property
     def is_exact(self) -> bool:
         """Whether the arithmetic is on integers alone."""
-        if self.algorithm is Algorithm.binary_div or self.attr.post_ops or self.attr.scales_masks:
-            return False
-        return {self.src0.data_type, self.src1.data_type} <= INTEGERS
+        return bool(self._integer_types) and not self.attr.scales_masks
+
+    @property
+    def is_exact_at_unit_scales(self) -> bool:
+        """Whether scales of 1 must avoid floating point, which would round."""
+        return DataType.s64 in self._integer_types and bool(self.attr.scales_masks)
 
     def check(self) -> None:
         require_condition(self.algorithm, self.src2)

@@ -4,11 +4,14 @@ The statistics are over the last dim. RMS normalization has no mean, and its var
 of the squares.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes
+
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import DataType, as_data_type
+from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, DataType, as_data_type
 from dnnl.core.enums import Arg, NormalizationFlags, PropKind, as_flags
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import (
@@ -57,6 +60,11 @@ def _epsilon(name: str, value: object, _: object) -> float:
 
 def _data_type(name: str, value: object, _: object) -> DataType:
     return as_data_type(name, value)
+
+
+def _largest(data_type: DataType) -> float:
+    limits = ml_dtypes.iinfo if data_type in INTEGERS else ml_dtypes.finfo
+    return float(limits(NUMPY_TYPES[data_type]).max)
 
 
 class NormOp(Op):
@@ -146,6 +154,13 @@ class NormBackwardOp(NormOp, kind="layer_normalization"):
     )
     diff_scale = output(Arg.DIFF_SCALE, "diff_scale", when=[_WHOLE, _SCALED], **_DIFF_VECTOR)
     diff_shift = output(Arg.DIFF_SHIFT, "diff_shift", when=[_WHOLE, _SHIFTED], **_DIFF_VECTOR)
+
+    @property
+    def variance_may_overflow(self) -> bool:
+        """Whether forward may have saved an infinity for a row whose result was right."""
+        if self.has_global_stats or self.stat.data_type in INTEGERS:
+            return False
+        return _largest(self.src.data_type) > math.sqrt(_largest(self.stat.data_type))
 
     @cached_property
     def diff_vector(self) -> MemoryDesc:

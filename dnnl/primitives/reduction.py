@@ -3,7 +3,7 @@
 import math
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES
 from dnnl.core.enums import Algorithm, Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import algorithm_of, broadcast, input, output, param
@@ -52,6 +52,12 @@ class ReductionOp(Op, kind="reduction"):
     def is_exact(self) -> bool:
         """Whether the elements are combined as integers."""
         return self.src.data_type in INTEGERS and not self.is_norm
+
+    @property
+    def may_wrap(self) -> bool:
+        """Whether a sum of integers can leave 64 bits."""
+        adds = self.algorithm in (Algorithm.reduction_sum, Algorithm.reduction_mean)
+        return adds and self.is_exact and self.length << 8 * ITEM_SIZES[self.src.data_type] > 2**64
 
     def check(self) -> None:
         if self.is_norm and not 1 <= self.p < math.inf:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dnnl.core import post_ops
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
-from dnnl.core.data_type import INTEGERS
+from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import input, output, param, same
@@ -54,6 +54,12 @@ class ReorderOp(Op, kind="reorder"):
         """Whether the arithmetic is on integers alone."""
         integers = {self.src.data_type, self.dst.data_type} <= INTEGERS
         return integers and not self.attr.post_ops and not self.attr.scales_masks
+
+    @property
+    def is_exact_at_unit_scales(self) -> bool:
+        """Whether scales of 1 must avoid floating point, which would round."""
+        is_wide = self.src.data_type is self.dst.data_type is DataType.s64
+        return is_wide and bool(self.attr.scales_masks) and not self.attr.post_ops
 
     def unsupported_attribute(self) -> str | None:
         reason = super().unsupported_attribute()

@@ -52,6 +52,12 @@ class SumOp(Op, kind="sum"):
     def is_scaled(self) -> bool:
         return any(scale != 1 for scale in self.scales)
 
+    @property
+    def may_wrap(self) -> bool:
+        """Whether a sum of integers can leave 64 bits."""
+        types = {src.data_type for src in self.srcs}
+        return self.arithmetic is DataType.s64 and DataType.s64 in types
+
     @cached_property
     def arithmetic(self) -> DataType:
         """The type of the running total. Unscaled integers add exactly."""

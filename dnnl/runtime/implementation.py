@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import attrs
+
 from dnnl.core.op import Op
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.view import View
@@ -34,6 +36,17 @@ class Plan(ABC):
 class Implementation(NamedTuple):
     name: str
     plan: Callable[[Any, Engine], Plan]  # takes the problem; may raise Declined
+
+
+@attrs.frozen
+class StandIn:
+    """The launch of another implementation, as the chosen one declined these addresses."""
+
+    name: str
+    launch: Launch
+
+    def __call__(self, stream: int) -> None:
+        self.launch(stream)
 
 
 def in_turn(launches: Sequence[Launch]) -> Launch:

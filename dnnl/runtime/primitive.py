@@ -19,7 +19,7 @@ from dnnl.runtime.arguments import checked_views, own_engines
 from dnnl.runtime.call_keys import call_key
 from dnnl.runtime.engine import device_of
 from dnnl.runtime.foreign import LibraryStream, TorchStream, is_tensor, mark_written
-from dnnl.runtime.implementation import Launch, Program, Views
+from dnnl.runtime.implementation import Launch, Program, StandIn, Views
 from dnnl.runtime.memory import Memory
 from dnnl.runtime.stream import Stream
 from dnnl.runtime.untraced import untraced
@@ -214,7 +214,7 @@ class Primitive:
         kind = self._pd._op.kind
         try:
             with (
-                self._device.named_range(self._fields())
+                self._device.named_range(self._fields(launch))
                 if verbose.wants("nvtx", kind)
                 else nullcontext()
             ):
@@ -235,14 +235,15 @@ class Primitive:
         launch(pointer)
         if wait:
             self._device.synchronize(pointer)
-        self._log("exec", start)
+        self._log("exec", start, launch)
 
-    def _log(self, operation: str, start: float) -> None:
+    def _log(self, operation: str, start: float, launch: Launch | None = None) -> None:
         milliseconds = (time.perf_counter() - start) * 1000
-        verbose.log(operation, self._fields(), f"{milliseconds:g}")
+        verbose.log(operation, self._fields(launch), f"{milliseconds:g}")
 
-    def _fields(self) -> str:
-        return self._pd._fields(self._pd.impl_info_str())
+    def _fields(self, launch: Launch | None) -> str:
+        name = launch.name if isinstance(launch, StandIn) else self._pd.impl_info_str()
+        return self._pd._fields(name)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._pd!r})"

@@ -1,11 +1,13 @@
 """An engine works on its own GPU whichever is current, checked against a mock of CuPy."""
 
+import sys
 from contextlib import contextmanager
 from unittest.mock import MagicMock
 
 import pytest
 
-from dnnl.engines.cuda.driver import cupy_device
+import dnnl
+from dnnl.engines.cuda.driver import cupy_device, platform
 
 OWN, OTHER, STREAM = 1, 0, 0x7000
 
@@ -25,9 +27,9 @@ class TwoGpus:
     def recording(self, name):
         def call(*args, **kwargs):
             self.seen.append((name, self.current))
-            return MagicMock(get_function=lambda _: MagicMock(kernel=self.recording("launch")))
+            return MagicMock()
 
-        return call
+        return MagicMock(side_effect=call)
 
 
 @pytest.fixture
@@ -40,7 +42,9 @@ def gpus(monkeypatch):
         "minor": 0,
         "multiProcessorCount": 2,
     }
-    cupy.RawModule, cupy.cuda.alloc = gpus.recording("load"), gpus.recording("alloc")
+    runtime.driverGetVersion.return_value = 12010
+    module, cupy.cuda.alloc = cupy.cuda.Module.return_value, gpus.recording("alloc")
+    module.load, module.get_function.return_value = gpus.recording("load"), gpus.recording("launch")
     for name in ("memsetAsync", "memcpyAsync", "deviceSynchronize", "streamWaitEvent"):
         setattr(runtime, name, gpus.recording(name))
     mocks = {"cupy": cupy, "runtime": runtime, "cubin_for": lambda *_: b""}
@@ -63,3 +67,52 @@ def test_every_call_runs_on_the_engines_device_and_restores_the_current_one(gpus
     assert gpus.current == current
     device.current_stream()
     cupy_device.get_current_stream.assert_called_with(OWN)
+
+
+def test_a_launch_that_fails_is_an_error_and_is_not_repeated(gpus, monkeypatch):
+    failure = type("Failure", (Exception,), {"status": 1})
+    monkeypatch.setattr(cupy_device, "_CUDA_ERRORS", (failure,))
+    gpus.current, function = (
+        OWN,
+        MagicMock(side_effect=[None, failure]),
+    )
+    cupy_device.cupy.cuda.Module().get_function.return_value = function
+    launch = cupy_device.CupyDevice(OWN).compile("source", "kernel")(1, 32, 0, bytearray(64))
+    launch(STREAM)
+    with pytest.raises(dnnl.DeviceError, match="gpu:1: "):
+        launch(STREAM)
+    assert function.call_count == 2
+    assert function.call_args.args[2][0].shape == (1,)  # which every version of CuPy can pass
+
+
+@pytest.mark.parametrize(("reported", "used"), [(16, 8), (7, 4), (0, 1)])
+def test_the_cluster_size_is_asked_once_and_only_when_needed(gpus, monkeypatch, reported, used):
+    monkeypatch.setattr(cupy_device, "max_cluster_size", query := MagicMock(return_value=reported))
+    gpu = cupy_device.CupyDevice(OWN).properties
+    assert (query.call_count, gpu.max_cluster, gpu.max_cluster, query.call_count) == (
+        0,
+        used,
+        used,
+        1,
+    )
+
+
+@pytest.mark.parametrize(("version", "limit"), [(12000, 4096), (12010, 32764)])
+def test_the_size_of_parameters_follows_the_driver(gpus, version, limit):
+    cupy_device.runtime.driverGetVersion.return_value = version
+    assert cupy_device.CupyDevice(OWN).properties.max_parameter_bytes == limit
+
+
+@pytest.mark.parametrize(
+    ("architecture", "known", "remedy"),
+    [(61, (50, 61, 90), "needs sm_70"), (70, (75, 90), "with `cuda12`"), (120, (75, 90), "newer")],
+)
+def test_a_gpu_that_nothing_compiles_for_is_refused(monkeypatch, architecture, known, remedy):
+    monkeypatch.setitem(sys.modules, "cupy", cupy := MagicMock(__version__="14.0.0"))
+    cupy.cuda.Device().compute_capability = str(architecture)
+    cupy.cuda.nvrtc.getSupportedArchs.return_value = known
+    cupy.cuda.nvrtc.getVersion.return_value = 13, 0
+    cupy.cuda.runtime.driverGetVersion.return_value = 13000
+    for ask in (platform.CudaPlatform().count, lambda: platform.CudaPlatform().open(1)):
+        with pytest.raises(dnnl.DeviceError, match=remedy):
+            ask()

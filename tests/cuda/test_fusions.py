@@ -190,7 +190,7 @@ def test_pooling_is_a_reduction_through_an_index_map(small_gpu, name, padding):
         ("reduce_ordered", lambda x: sum_of(x - sum_of(x, [1]), [1]), "nested"),
         ("reduce_ordered", lambda x: sum_of(x, [1]) + x, "broadcast along a reduced axis"),
         ("reduce_ordered", lambda x: sum_of(x, [0]) + sum_of(x, [1]), "one set of reduced axes"),
-        ("reduce_atomic", lambda x: sum_of(x, [1]) + sum_of(x * x, [1]), "no atomic instruction"),
+        ("reduce_atomic", lambda x: sum_of(x, [1]) + reduce(MAXIMUM, [x], [1])[0], "no atomic"),
         ("rows_on_chip", lambda x: sum_of(x, [1]) * sum_of(sum_of(x, [0]), [1]), "across the rows"),
     ],
 )

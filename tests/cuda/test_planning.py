@@ -2,6 +2,7 @@
 
 import math
 
+import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,9 +13,10 @@ from dnnl.engines.cuda.codegen.params import FastDivmod, ParamBuffer, Struct
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 
-from ..conftest import serving
+from ..conftest import new_device, serving
+from ..helpers import logged
 from ..host_device import HostDevice
-from .compare import case_of
+from .compare import case_of, check
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 
@@ -101,3 +103,26 @@ def test_the_widest_column_sums_fit_in_shared_memory(length):
         pd = dnnl.LayerNormalizationBackward.PrimitiveDesc(*given, diff_scale_shift_data_type="f64")
         assert "summing_rows" in pd.explain()
     assert all(kernel.shared_bytes <= gpu.shared_bytes for kernel in pd._plan.kernels)
+
+
+def test_parameters_that_an_old_driver_cannot_pass_are_declined():
+    with serving(OfflineDevice(attrs.evolve(TYPICAL_GPUS[80], max_parameter_bytes=4096))) as engine:
+        few, many = (case_of(f"--sum --inputs={n} 64").describe(engine) for n in (100, 400))
+        assert few.impl_info_str() == "cuda:single_pass_sum"
+        assert "and this driver passes 4096" in many.explain()
+        assert many.impl_info_str() == "ref:sum_many_inputs"
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("--softmax --sdt=bf16 --ddt=bf16 2x65536", ["cuda:rows_on_chip", "cuda:rows_in_passes"]),
+        ("--reduction 200x4:200x1", ["cuda:reduce_packs", "cuda:reduce_tiles"]),
+    ],
+)
+def test_verbose_names_what_ran_for_a_misaligned_source(line, names):
+    with serving(new_device(max_cluster=1)) as engine:
+        for shift, name in enumerate(names):
+            with logged("profile_exec") as events:
+                check(engine, f"--impl={names[0]} {line}", shifts={dnnl.Arg.SRC: shift})
+            assert {event[3] for event in events if event[1] == "gpu"} == {name}

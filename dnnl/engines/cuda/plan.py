@@ -21,7 +21,7 @@ from dnnl.engines.cuda.schedules.kernel import (
 )
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
+from dnnl.runtime.implementation import Launch, Plan, Program, StandIn, Views, in_turn
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
 Addresses = Mapping[Hashable, int]  # by the buffer that a Pointer names
@@ -121,6 +121,9 @@ class FusionPlan(Plan):
         # A misaligned launch may have a block for each element of an aligned vector.
         blocks = max((each.blocks for each in self.kernels), default=0) * ACCESS_BYTES
         require(blocks <= gpu.max_blocks, "the problem needs more blocks than a grid has")
+        size = max((each.parameter_bytes for each in self.specs()), default=0)
+        limit = gpu.max_parameter_bytes
+        require(size <= limit, f"its parameters take {size} bytes, and this driver passes {limit}")
 
     def describe(self) -> str:
         steps = (each.describe() for each in self._aligned.kernels)
@@ -152,6 +155,9 @@ class FusionPlan(Plan):
         return bind
 
     def _misaligned(self, misalignment: Misalignment) -> Program:
-        gpu = self._device.properties
-        kernels = first_accepting(self._schedules.values(), self._fusion, gpu, misalignment)
-        return _KernelSequence(kernels, gpu).load(self._device, self._args, self.scratch_size)
+        gpu, own = self._device.properties, next(iter(self._schedules))
+        name, kernels = first_accepting(self._schedules, self._fusion, gpu, misalignment)
+        program = _KernelSequence(kernels, gpu).load(self._device, self._args, self.scratch_size)
+        if name == own:
+            return program
+        return lambda views, workspace: StandIn(name, program(views, workspace))

@@ -25,7 +25,8 @@ _ALIGNMENT = 64  # bytes, which DLPack consumers need to take memory without a c
 
 class _NumpyPlan(Plan):
     def __init__(self, problem: Op, engine: Engine) -> None:
-        if isinstance(problem, SumOp):
+        # The chain's running total would saturate on the way.
+        if isinstance(problem, SumOp) and not problem.may_wrap:
             require_few_inputs(problem)
         self._problem = problem
 

@@ -7,19 +7,12 @@ import numpy as np
 
 from dnnl.core.data_type import Array
 
-_INT64 = np.iinfo(np.int64)
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 _GELU_SLOPE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 
 
 def prelu(x: Array, slope: Array | float) -> Array:
     return np.where(x > 0, x, x * slope)
-
-
-def saturated(product: Array, estimate: Array) -> Array:
-    """An int64 product, which leaves 64 bits easily, and should then saturate rather than wrap."""
-    wrapped = np.abs(estimate - product) > 2.0**62  # false for inf * 0, where 0 is exact
-    return np.where(wrapped, np.where(estimate > 0, _INT64.max, _INT64.min), product)
 
 
 def _gated(x: Array, gate: Array) -> Array:

@@ -42,12 +42,19 @@ def _statistics(problem: NormForwardOp, tensors: Tensors, rows: Rows) -> tuple[A
 def normalize_backward(problem: NormBackwardOp, tensors: Tensors) -> None:
     dims, dy = problem.src.dims, tensors[Arg.DIFF_DST].read_float
 
+    def centred(chunk: Chunk) -> Array:
+        return tensors[Arg.SRC].read_float(chunk) - _read(tensors, Arg.MEAN, chunk, 0.0)
+
     def deviation(chunk: Chunk) -> Array:
-        return np.sqrt(tensors[Arg.VARIANCE].read_float(chunk) + problem.epsilon)
+        variance = tensors[Arg.VARIANCE].read_float(chunk)
+        if problem.variance_may_overflow and np.isposinf(variance).any():
+            rows = Rows((*chunk[:-1], range(1)), dims, problem.axis)
+            found = rows.mean(lambda part, _: centred(part) ** 2)
+            variance = np.where(np.isposinf(variance), found, variance)
+        return np.sqrt(variance + problem.epsilon)
 
     def normalized(chunk: Chunk) -> Array:
-        centred = tensors[Arg.SRC].read_float(chunk) - _read(tensors, Arg.MEAN, chunk, 0.0)
-        return centred / deviation(chunk)
+        return centred(chunk) / deviation(chunk)
 
     def gradient(chunk: Chunk) -> Array:
         return dy(chunk) * _read(tensors, Arg.SCALE, chunk, 1.0)

@@ -16,6 +16,10 @@ def scaled(x: Array, arg: int, tensors: Tensors, chunk: Chunk) -> Array:
     return x * scales.read(chunk) if scales else x
 
 
+def all_scales(attr: PrimitiveAttr, tensors: Tensors, chunk: Chunk) -> list[Array]:
+    return [tensors[Arg.ATTR_SCALES | arg].read(chunk) for arg in attr.scales_masks]
+
+
 def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
     """`x` times src's scales, through the post-ops, over dst's scales."""
     x = apply_post_ops(attr, scaled(x, Arg.SRC, tensors, chunk), tensors, chunk)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dnnl.core.data_type import Array
+from dnnl.core.data_type import Array, DataType
 from dnnl.core.enums import Algorithm, Arg
-from dnnl.engines.reference.functions import saturated
+from dnnl.engines.reference.integers import recovered, saturated
 from dnnl.engines.reference.post_ops import apply_post_ops
 from dnnl.engines.reference.routines import routines
 from dnnl.engines.reference.tensor import Chunk, Tensor, Tensors, chunks, reduced, whole
@@ -39,6 +39,10 @@ def _total(problem: ReductionOp, src: Tensor, chunk: Chunk) -> Array:
     if not problem.is_exact or problem.length == 0:
         return total(src.read_float, identity)
     exact = total(src.read, integer_identity)
+    if problem.may_wrap:
+        in_floats = problem.algorithm is Algorithm.reduction_mean or problem.attr.post_ops
+        data_type = DataType.f64 if in_floats else problem.dst.data_type
+        return recovered(exact, total(src.read_float, identity), data_type)
     return saturated(exact, total(src.read_float, identity)) if combine is np.multiply else exact
 
 

@@ -1,7 +1,8 @@
 """Reorder."""
 
 from dnnl.core.enums import Arg
-from dnnl.engines.reference.post_ops import finished
+from dnnl.engines.reference.integers import exact_at_unit_scales, recovered
+from dnnl.engines.reference.post_ops import all_scales, finished
 from dnnl.engines.reference.routines import routines
 from dnnl.engines.reference.tensor import Tensor, Tensors, chunks, whole
 from dnnl.primitives.reorder import ReorderOp
@@ -19,10 +20,15 @@ def reorder(problem: ReorderOp, tensors: Tensors) -> None:
         convert(dst, src)
         return
     for chunk in chunks(whole(dst.dims)):
-        x = src.read(chunk) if problem.is_exact else src.read_float(chunk)
-        if zero_points := tensors.get(Arg.ATTR_ZERO_POINTS | Arg.SRC):
-            x = x - zero_points.read(chunk)
-        x = finished(problem.attr, x, tensors, chunk)
-        if zero_points := tensors.get(Arg.ATTR_ZERO_POINTS | Arg.DST):
-            x = x + zero_points.read(chunk)
+        before, after = (
+            points.read(chunk) if (points := tensors.get(Arg.ATTR_ZERO_POINTS | arg)) else 0
+            for arg in (Arg.SRC, Arg.DST)
+        )
+        x = finished(problem.attr, src.read_float(chunk) - before, tensors, chunk)
+        x = x + after if Arg.DST in problem.attr.zero_points_masks else x  # which keeps a -0
+        if problem.is_exact or problem.is_exact_at_unit_scales:
+            values, shift = src.read(chunk), after - before
+            exact = recovered(values + shift, values.astype(float) + shift, dst.desc.data_type)
+            scales = all_scales(problem.attr, tensors, chunk)
+            x = exact_at_unit_scales(exact, x, scales, dst.desc.data_type)
         dst.write(chunk, x)

@@ -1,13 +1,14 @@
 """A real GPU, through CuPy."""
 
 import ctypes
-import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache, partial
-from pathlib import Path
+from importlib import resources
 from typing import Any, NamedTuple
 
+import attrs
 import cupy
 import numpy as np
 from cupy.cuda import driver, get_current_stream, nvtx, runtime
@@ -19,9 +20,8 @@ from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
-from dnnl.engines.cuda.driver.disk_cache import content_key
-from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy
-from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
+from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
 from dnnl.runtime.implementation import Launch
@@ -29,6 +29,7 @@ from dnnl.runtime.view import View
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
+_LARGE_PARAMETERS = 12010  # the first driver, 530, that passes more than 4 KB to a kernel
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -44,9 +45,13 @@ class _RawStream(NamedTuple):
 _raw_stream = lru_cache(maxsize=64)(_RawStream)
 
 
+class _ThreadState(threading.local):
+    has_context = False  # a new thread has none until it selects a device
+
+
 @cache
 def _parameter_type(size: int) -> np.dtype[np.void]:
-    """CuPy passes a structured scalar by value."""
+    """CuPy passes an array of one element by value. CuPy 14.0 refuses large structured scalars."""
     return np.dtype([("words", np.uint64, (size // 8,))])
 
 
@@ -64,13 +69,27 @@ def _relaxed_capture() -> Iterator[None]:
 class CupyDevice(CudaDevice):
     def __init__(self, index: int) -> None:
         self._index = index
+        self._thread = _ThreadState()
         with self._current():
-            properties = runtime.getDeviceProperties(index)
-        name, architecture = (
-            properties["name"].decode(),
-            properties["major"] * 10 + properties["minor"],
+            found = runtime.getDeviceProperties(index)
+        architecture = found["major"] * 10 + found["minor"]
+        gpu = DeviceProperties(found["name"].decode(), architecture, found["multiProcessorCount"])
+        if architecture >= 90:
+            gpu = attrs.evolve(gpu, max_cluster=cache(self._query_max_cluster))
+        if runtime.driverGetVersion() < _LARGE_PARAMETERS:
+            gpu = attrs.evolve(gpu, max_parameter_bytes=4096)
+        super().__init__(gpu)
+
+    def _query_max_cluster(self) -> int:
+        source = resources.files(__package__).joinpath("largest_block.cu").read_text("utf-8")
+        function, shared = (
+            self._function(source, "dnnl_largest_block"),
+            self.properties.shared_bytes,
         )
-        super().__init__(DeviceProperties(name, architecture, properties["multiProcessorCount"]))
+        with self._current():
+            runtime.setDevice(self._index)
+            size = max_cluster_size(function.ptr, PORTABLE_CLUSTER, MAX_THREADS, shared)
+        return min(1 << max(size, 1).bit_length() - 1, PORTABLE_CLUSTER)
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -87,30 +106,33 @@ class CupyDevice(CudaDevice):
         return DeviceError(f"gpu:{self._index}: {error}{fork_remedy(error)}")
 
     def compile(self, source: str, entry_point: str) -> LoadedKernel:
-        cubin = cubin_for(source, self.properties.architecture)
-        # RawModule takes machine code only as a file, and remembers it by its path.
-        with tempfile.TemporaryDirectory() as folder, self._current():
-            path = Path(folder, f"{content_key(source)}.cubin")
-            path.write_bytes(cubin)
-            kernel = cupy.RawModule(path=str(path)).get_function(entry_point)
-            return partial(self._bind, kernel.kernel)
+        return partial(self._bind, self._function(source, entry_point))
+
+    def _function(self, source: str, entry_point: str) -> Any:
+        """What a RawKernel launches. A RawKernel itself takes machine code only from a file."""
+        cubin, module = cubin_for(source, self.properties.architecture), cupy.cuda.Module()
+        with self._current():
+            runtime.setDevice(self._index)
+            module.load(cubin)
+            return module.get_function(entry_point)
 
     def _bind(
         self, function: Any, blocks: int, threads: int, shared_bytes: int, parameter: bytearray
     ) -> Launch:
         grid, block = (blocks,), (threads,)
-        arguments = (np.frombuffer(parameter, _parameter_type(len(parameter)))[0],)
-        index, current_device = self._index, runtime.getDevice
+        arguments = (np.frombuffer(parameter, _parameter_type(len(parameter))),)
+        index, current_device, thread = self._index, runtime.getDevice, self._thread
 
         def launch(stream: int) -> None:
             try:
-                if current_device() == index:
+                if thread.has_context and current_device() == index:
                     function(grid, block, arguments, shared_bytes, _raw_stream(stream))
                     return
-            except _CUDA_ERRORS:
-                pass  # as in a new thread, which has no context until it selects the device
+            except _CUDA_ERRORS as error:
+                raise self._ours(error) from error
             with self._current():
-                runtime.setDevice(self._index)
+                runtime.setDevice(index)
+                thread.has_context = True
                 function(grid, block, arguments, shared_bytes, _raw_stream(stream))
 
         return launch

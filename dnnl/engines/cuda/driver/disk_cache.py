@@ -20,7 +20,8 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("DNNL_CACHE_DIR"):
         return Path(chosen).expanduser()
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
-    return Path(os.environ.get(variable) or Path.home() / ".cache", "dnnl")
+    base = Path(os.environ.get(variable, ""))  # the XDG specification ignores a relative one
+    return (base if base.is_absolute() else Path.home() / ".cache") / "dnnl"
 
 
 def content_key(*parts: str) -> str:

@@ -4,6 +4,8 @@ import ctypes
 import sys
 from functools import cache
 
+from dnnl.core.errors import DeviceError
+
 _NOT_INITIALIZED = 3  # the status, in both the driver and the runtime
 
 
@@ -20,3 +22,22 @@ def fork_remedy(error: Exception) -> str:
         "; a process cannot use CUDA if it was forked after its parent had, so start it with"
         " multiprocessing's 'spawn' or 'forkserver' method"
     )
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+def max_cluster_size(function: int, blocks: int, threads: int, shared_bytes: int) -> int:
+    size, config = ctypes.c_int(), _LaunchConfig((blocks, 1, 1), (threads, 1, 1), shared_bytes)
+    arguments = ctypes.byref(size), ctypes.c_void_p(function), ctypes.byref(config)
+    if status := driver_library().cuOccupancyMaxPotentialClusterSize(*arguments):
+        raise DeviceError(f"the size of a cluster cannot be queried: CUDA driver error {status}")
+    return size.value

@@ -13,6 +13,7 @@ _INSTALL = (
     " (`cuda12` for drivers before 580)"
 )
 _OLDEST_CUPY = 14
+_OLDEST_ARCHITECTURE = 70  # the first with __grid_constant__
 
 
 class CudaPlatform(Platform):
@@ -31,6 +32,8 @@ class CudaPlatform(Platform):
         return bool(driver.cuInit(0) != no_device)
 
     def open(self, index: int) -> Device:
+        if reason := _unsupported(index):
+            raise DeviceError(f"gpu:{index} is not usable: {reason}")
         device: Device = import_lazily(f"{__package__}.cupy_device").CupyDevice(index)
         return device
 
@@ -61,7 +64,7 @@ class CudaPlatform(Platform):
                 f" nvidia-smi, and {_INSTALL}"
             )
         try:
-            architectures = cupy.cuda.nvrtc.getSupportedArchs()
+            cupy.cuda.nvrtc.getSupportedArchs()
         except (RuntimeError, OSError) as error:
             return f"the CUDA compiler NVRTC cannot be loaded ({error}); {_INSTALL}"
         compiler, driver = (
@@ -73,7 +76,24 @@ class CudaPlatform(Platform):
                 f"a CUDA {driver} driver cannot load what NVRTC {compiler} compiles; update the"
                 f" driver, or uninstall NVRTC {compiler} and {_INSTALL}"
             )
-        if count and (first := int(cupy.cuda.Device(0).compute_capability)) not in architectures:
-            known = f"sm_{min(architectures)} to sm_{max(architectures)}"
-            return f"this NVRTC compiles for {known} and the GPU is sm_{first}; {_INSTALL}"
+        if count and (reason := _unsupported(0)):
+            return reason
         return count or "CUDA finds no device; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
+def _unsupported(index: int) -> str | None:
+    """Why no kernel can be compiled for a GPU, if so."""
+    cupy = import_lazily("cupy")
+    own, known = (
+        int(cupy.cuda.Device(index).compute_capability),
+        cupy.cuda.nvrtc.getSupportedArchs(),
+    )
+    if own < _OLDEST_ARCHITECTURE:
+        return f"the GPU is sm_{own}, and dnnl needs sm_{_OLDEST_ARCHITECTURE} or later"
+    if own in known:
+        return None
+    remedy = "install a newer NVRTC"
+    if own < min(known):
+        remedy = "CUDA 13 dropped it, so replace dnnl's `cuda13` extra with `cuda12`, on any driver"
+    span = f"sm_{min(known)} to sm_{max(known)}"
+    return f"this NVRTC compiles for {span} and the GPU is sm_{own}; {remedy}"

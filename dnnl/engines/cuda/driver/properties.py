@@ -1,5 +1,6 @@
 """What the schedules know about a GPU."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -10,6 +11,7 @@ T = TypeVar("T")
 THREADS = 256  # a block: small enough to fit several on any multiprocessor
 MAX_THREADS = 1024
 WARP = 32
+PORTABLE_CLUSTER = 8  # blocks; larger clusters must be opted into
 REGISTERS = 65536  # of a multiprocessor
 REGISTER_BYTES = 4
 ACCESS_BYTES = 16  # the widest load or store
@@ -26,9 +28,17 @@ class DeviceProperties:
     max_blocks: int = 2**31 - 1
     # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.
     index_limit: int = 2**31 - 2**20
-    # The most blocks in a cluster. Any GPU that has clusters runs those of 8.
-    max_cluster: int = attrs.Factory(lambda gpu: 8 if gpu.architecture >= 90 else 1, True)
+    max_parameter_bytes: int = 32764  # 4096 before CUDA 12.1
+    # The most blocks in a cluster, or what asks for that. Only a small MIG slice has fewer than 8.
+    _max_cluster: int | Callable[[], int] = attrs.Factory(
+        lambda gpu: PORTABLE_CLUSTER if gpu.architecture >= 90 else 1, takes_self=True
+    )
     tunings: tuple[object, ...] = ()  # in place of the schedules' defaults
+
+    @property
+    def max_cluster(self) -> int:
+        """Asking the driver compiles a kernel, so only a plan that needs a cluster reads this."""
+        return self._max_cluster() if callable(self._max_cluster) else self._max_cluster
 
     @property
     def resident_threads(self) -> int:

@@ -7,8 +7,15 @@
 
 namespace op {
 
-FUNCTION add(T a, T b) { return a + b; }
-FUNCTION sub(T a, T b) { return a - b; }
+// In s64 these two wrap around.
+FUNCTION add(T a, T b) {
+    if constexpr (IS_SAME<T, s64>) return s64(u64(a) + u64(b));
+    else return a + b;
+}
+FUNCTION sub(T a, T b) {
+    if constexpr (IS_SAME<T, s64>) return s64(u64(a) - u64(b));
+    else return a - b;
+}
 FUNCTION div(T a, T b) { return a / b; }
 FUNCTION mul(T a, T b) {
     if constexpr (IS_SAME<T, s64>) {  // saturates, as a product soon leaves 64 bits

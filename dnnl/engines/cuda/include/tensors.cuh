@@ -58,7 +58,7 @@ struct alignas(8) InputSum {
             const auto address_of = [&](int e) { return data[i] + Offset(offset(at, e)); };
             const auto vec = load_fragment<T, WIDTH>(at, address_of).unpack();
             PRAGMA_UNROLL for (int e = 0; e < At::SIZE; ++e)
-                total[e] += scales[i] * convert<Acc>(vec[e]);
+                total[e] = op::add(total[e], scales[i] * convert<Acc>(vec[e]));
         }
         return total;
     }

@@ -3,6 +3,7 @@
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.cuda.lowerings.attributes import with_post_ops
+from dnnl.engines.cuda.lowerings.integers import recovered
 from dnnl.engines.cuda.lowerings.lowering import (
     REDUCE,
     SHORT_REDUCE,
@@ -20,7 +21,11 @@ _REDUCERS = {"max": MAXIMUM, "min": MINIMUM, "mul": PRODUCT}  # the rest add
 def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
     result = _norm(problem, args[Arg.SRC]) if problem.is_norm else _total(problem, args)
     is_mean = problem.algorithm is Algorithm.reduction_mean
-    if is_mean or problem.attr.post_ops:
+    in_floats = is_mean or problem.attr.post_ops
+    if problem.may_wrap:
+        estimate = sum_of(args.load(Arg.SRC, DataType.f64), problem.axes)
+        result = recovered(result, estimate, DataType.f64 if in_floats else problem.dst.data_type)
+    elif in_floats:
         result = result.to(
             DataType.f64 if result.type is DataType.s64 else problem.float_arithmetic
         )

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from functools import reduce
-from operator import add
+from operator import add, mul
 
+from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
 from dnnl.core.memory_desc import MemoryDesc, layout_of
+from dnnl.engines.cuda.lowerings.integers import exact_sum
 from dnnl.engines.cuda.lowerings.lowering import POINTWISE, Arguments, implementations, scheduled
 from dnnl.engines.cuda.schedules.pointwise.vector_map import vector_map
 from dnnl.engines.generic.sum_many_inputs import (
@@ -24,11 +26,12 @@ _MAX_LOOPED_INPUTS = 512
 
 def _unrolled(problem: SumOp, args: Arguments) -> dict[int, Value]:
     require_few_inputs(problem)
-    terms = []
-    for arg, scale in enumerate(problem.scales, Arg.MULTIPLE_SRC):
-        x = args.load(arg, problem.arithmetic)
-        terms.append(x * scale if problem.is_scaled else x)
-    return {Arg.DST: reduce(add, terms)}
+
+    def total(arithmetic: DataType) -> Value:
+        terms = [args.load(Arg.MULTIPLE_SRC + i, arithmetic) for i in range(len(problem.srcs))]
+        return reduce(add, map(mul, terms, problem.scales) if problem.is_scaled else terms)
+
+    return {Arg.DST: exact_sum(args, total, problem.arithmetic)}
 
 
 def _looped(problem: SumOp, args: Arguments) -> dict[int, Value]:
@@ -44,8 +47,12 @@ def _looped(problem: SumOp, args: Arguments) -> dict[int, Value]:
     require(
         len(groups) <= MAX_PLAIN_INPUTS, f"the inputs have {len(groups)} different types or offsets"
     )
-    sums = (LoadSum(problem.arithmetic, (), (*it,), (*it.values(),)) for it in groups.values())
-    return {Arg.DST: reduce(add, sums)}
+
+    def total(arithmetic: DataType) -> Value:
+        sums = (LoadSum(arithmetic, (), (*it,), (*it.values(),)) for it in groups.values())
+        return reduce(add, sums)
+
+    return {Arg.DST: exact_sum(args, total, problem.arithmetic)}
 
 
 implementations[SumOp] = [

@@ -1,6 +1,6 @@
 """What a schedule is given, and what it returns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import attrs
@@ -39,10 +39,13 @@ Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
 
 
 def first_accepting(
-    schedules: Iterable[Schedule], fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
-) -> list[Kernel]:
+    schedules: Mapping[str, Schedule],
+    fusion: Fusion,
+    gpu: DeviceProperties,
+    misalignment: Misalignment,
+) -> tuple[str, list[Kernel]]:
     *others, last = schedules
-    for schedule in others:
+    for name in others:
         with suppress(Declined):
-            return schedule(fusion, gpu, misalignment)
-    return last(fusion, gpu, misalignment)
+            return name, schedules[name](fusion, gpu, misalignment)
+    return last, schedules[last](fusion, gpu, misalignment)

@@ -95,7 +95,7 @@ def ordered(
 def require_atomics(parts: ReduceParts) -> None:
     if parts.fusion.deterministic:
         raise Declined("deterministic=True rules out the varying order of atomics")
-    first, *others = parts.accumulator.reducers
+    first, *others = dict.fromkeys(parts.accumulator.reducers)
     require(first != PRODUCT, "there is no atomic multiplication")
     require(first in _ATOMICS and not others, "no atomic instruction updates its accumulator")
 
@@ -103,7 +103,8 @@ def require_atomics(parts: ReduceParts) -> None:
 def atomic(
     parts: ReduceParts, results: ResultTiles, splits: int, tuning: ReduceTuning
 ) -> GridReduce:
-    kind, cells_bytes = _ATOMICS[parts.accumulator.reducers[0]], results.total * _CELL_BYTES
+    kind = _ATOMICS[parts.accumulator.reducers[0]]
+    cells_bytes = results.total * len(parts.accumulator.results) * _CELL_BYTES
     pointers = Pointer(COUNTERS), Pointer(COUNTERS, cells_bytes)
     return GridReduce(
         Struct("AtomicGridReduce", [kind], *pointers, splits),

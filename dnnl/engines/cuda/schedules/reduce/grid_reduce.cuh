@@ -108,7 +108,7 @@ template <Atomic KIND, class Acc> struct Cell {
     }
 };
 
-// Blocks add their totals into a cell for each result, in whatever order they finish.
+// Blocks add their totals into a cell for each result and member, in whatever order they finish.
 template <Atomic KIND> struct alignas(8) AtomicGridReduce {
     u64* cells;
     u32* tickets;
@@ -117,10 +117,22 @@ template <Atomic KIND> struct alignas(8) AtomicGridReduce {
     template <class Op, class ReduceOwn, class Emit>
     DEVICE void run(const BlockTile& own, ReduceOwn reduce_own, Emit emit) const {
         using Acc = typename Op::Acc;
-        u64* const first = cells + own.first;
-        reduce_own([&](u32 k, Acc total) { Cell<KIND, Acc>::add(first + k, total); });
+        u64* const first = cells + own.first * ARITY<Acc>;
+        reduce_own([&](u32 k, Acc total) { add(first + k * ARITY<Acc>, total); });
         if (!is_last_to_arrive(tickets + own.tile, splits)) return;
         for (u32 k = threadIdx.x; k < own.count; k += THREADS)
-            emit(k, Cell<KIND, Acc>::take(first + k));
+            emit(k, take(first + k * ARITY<Acc>, Acc{}));
+    }
+
+    template <class T> static DEVICE void add(u64* cell, T it) { Cell<KIND, T>::add(cell, it); }
+    template <class T> static DEVICE T take(u64* cell, T) { return Cell<KIND, T>::take(cell); }
+
+    template <int... I, class... T>
+    static DEVICE void add(u64* cells, TupleOf<Ints<I...>, T...> totals) {
+        (add(cells + I, member<I>(totals)), ...);
+    }
+    template <int... I, class... T>
+    static DEVICE Tuple<T...> take(u64* cells, TupleOf<Ints<I...>, T...>) {
+        return {{take(cells + I, T{})}...};
     }
 };

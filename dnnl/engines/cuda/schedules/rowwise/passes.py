@@ -15,8 +15,8 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Convert, Leaf, Value, load, substituted
 
-_MAPS = vector_map, tiled_map, plain_map
-_REDUCTIONS = reduce_ordered, plain_reduce
+_MAPS = {"vector_map": vector_map, "tiled_map": tiled_map, "plain_map": plain_map}
+_REDUCTIONS = {"reduce_ordered": reduce_ordered, "plain_reduce": plain_reduce}
 
 
 def rows_in_passes(
@@ -37,7 +37,7 @@ def passes(stages: RowStages, gpu: DeviceProperties, misalignment: Misalignment)
             if of_rows and not own.reductions:
                 own = attrs.evolve(own, dims=stages.row_dims)
             schedules = _REDUCTIONS if own.reductions else _MAPS
-            kernels.extend(first_accepting(schedules, own, gpu, misalignment))
+            kernels.extend(first_accepting(schedules, own, gpu, misalignment)[1])
 
     kept = [each for each in stages.carried if not _is_loaded(each)]
     temporaries = {value: _temporary(stages, value) for value in kept}

@@ -90,10 +90,11 @@ def _row_kernel(space: RowSpace, is_staged: bool, gpu: DeviceProperties) -> RowK
     if group * lanes > (boundary := WARP if has_many_rows else THREADS):
         group = max(group_for(tuning.long_row_bytes), boundary // lanes)
 
-    limit = MAX_THREADS * gpu.max_cluster
+    max_cluster = gpu.max_cluster if group * lanes > THREADS else 1
+    limit = MAX_THREADS * max_cluster
     lanes = min(lanes, max(limit // group, _lanes_covering(SECTOR_BYTES, space, vec)))
     require(group * lanes <= limit, f"a row of {space.stages.length} is too long to stay on chip")
-    cluster = min(max(group * lanes // THREADS, 1), gpu.max_cluster)
+    cluster = min(max(group * lanes // THREADS, 1), max_cluster)
     bounds = launch_bounds(group * lanes, cluster, tuning.registers)
     return RowKernel(space, vec, ceil_div(vecs, group), group, lanes, bounds)
 

@@ -52,7 +52,7 @@ def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     each = min(max(tuning.summed_column_bytes // sum_bytes, 1), tuning.max_vecs_per_thread // 2)
     group = ceil_power_of_two(max(ceil_div(vecs, each), min(tuning.min_group, vecs)))
     cluster = max(group * tuning.summing_registers // REGISTERS, 1)
-    if cluster > min(gpu.max_cluster, tuning.max_summing_cluster):
+    if cluster > 1 and cluster > min(tuning.max_summing_cluster, gpu.max_cluster):
         return []
     bounds = launch_bounds(group, cluster, tuning.summing_registers)
     kernel = RowKernel(space, vec, ceil_div(vecs, group), group, 1, bounds)
