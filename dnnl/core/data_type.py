@@ -1,6 +1,7 @@
 """Element types, and the type that arithmetic on them is done in."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import auto
 from typing import Any
 
@@ -66,13 +67,10 @@ def as_data_type(name: str, value: Any) -> DataType:
     elif isinstance(value, str) or type(value).__module__ == "torch":
         found = _BY_NAME.get(str(value).lower().removeprefix("torch."))
     elif isinstance(value, type):
-        try:
-            dtype = np.dtype(value)
-            # Older versions of NumPy take an abstract type such as np.floating for a concrete one.
-            is_concrete = dtype.type is value or not issubclass(value, np.generic)
-            found = _BY_DTYPE.get(dtype) if is_concrete else None
-        except (TypeError, ValueError):
-            found = None
+        # Older versions of NumPy take an abstract type such as np.floating for a concrete one.
+        is_abstract = value.__module__ == "numpy" and value not in np.sctypeDict.values()
+        with suppress(TypeError, ValueError):
+            found = None if is_abstract else _BY_DTYPE.get(np.dtype(value))
     if found is None:
         hint = suggestion(value, [each.name for each in DataType])
         raise mismatch(name, f"one of {', '.join(DataType)}", shown(value) + hint)

@@ -40,7 +40,7 @@ def view_of_array(array: Any, *, as_bytes: bool = False) -> View:
 
 
 def _of_numpy(array: Any, as_bytes: bool) -> View:
-    if isinstance(array, np.ma.MaskedArray) or array.dtype.hasobject:
+    if isinstance(array, class_of("numpy.ma", "MaskedArray")) or array.dtype.hasobject:
         given = "Python objects" if array.dtype.hasobject else "a masked array"
         raise mismatch("array", "plain numbers", given)
     writable = array.flags.writeable

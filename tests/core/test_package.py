@@ -30,7 +30,7 @@ def output_of(script, **variables):
 def test_the_reference_engine_is_silent_and_needs_no_other_library():
     script = """
 import sys
-print(dnnl.ops.sum([1, 2]), {"cupy", "jax", "torch"} & set(sys.modules))
+print(dnnl.ops.sum([1, 2]), {"cupy", "jax", "numpy.ma", "torch"} & set(sys.modules))
 sys.modules["torch"] = None
 try:
     dnnl.torch

@@ -28,7 +28,7 @@ def test_a_compiled_function_may_run_a_primitive_between_its_graphs(way):
         "memories": lambda: primitive.execute(stream, memories),
         "bind": lambda: primitive.bind(stream, memories)(),
         "copies": lambda: memories[dnnl.Arg.DST].copy_from(summed()),
-        "reorder": lambda: reorder.execute(stream, x[:1] * 2, y),
+        "reorder": lambda: reorder.execute(stream, summed(), y),
         "ops": lambda: dnnl.ops.sum(x, 0, keepdims=True, out=y),
         "bound": primitive.bind(stream, args),
     }[way]
