@@ -35,7 +35,11 @@ def test_signatures(release):
 
 def check_pickles(stored):
     for pickled, seen in pickle.loads(stored.read_bytes()):
-        assert record.seen(pickle.loads(pickled)) == seen
+        # What a module inherits of its repr varies with the version of PyTorch.
+        today, then = (
+            it.replace(", bias=True", "") for it in (record.seen(pickle.loads(pickled)), seen)
+        )
+        assert today == then
 
 
 def test_pickles_of_the_reference_engine(release):
