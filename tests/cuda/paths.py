@@ -131,6 +131,15 @@ softmax within a warp
     cuda:rows_on_chip: chosen | 4 threads a row
 softmax of short odd rows
     --softmax --sdt=f16 --ddt=f16 301x11
+    cuda:rows_on_chip: chosen | short_rows | 1 threads a row
+softmax of very short rows, in several rounds
+    --softmax --sdt=f16 --ddt=f16 13001x3
+    cuda:rows_on_chip: chosen | short_rows | 512 rows a tile
+a norm of short rows that widens
+    --lnorm --dt=bf16:f32 --flags=CH 71x126
+    cuda:rows_on_chip: chosen | short_rows | 8 threads a row
+softmax of short rows that share sectors
+    --softmax --sdt=f16 --ddt=f16 301x24
     cuda:rows_on_chip: chosen | by way of a tile
 softmax over warps, with edges, in 64 bits
     --softmax --alg=logsoftmax 41x1001

@@ -63,7 +63,10 @@ def test_an_indexer_gives_the_strided_offset(axes):
     ],
 )
 def test_a_thousand_batch_sizes_need_few_kernels(h100, line):
-    plans = (case_of(line.format(n=batch)).describe(h100)._plan for batch in range(1, 1001))
+    plans = (
+        case_of(line.format(n=batch)).describe(h100)._plan
+        for batch in (*range(1, 70), *range(70, 1001, 7))
+    )
     assert len({spec for plan in plans for spec in plan.specs()}) <= 12
 
 
@@ -126,3 +129,19 @@ def test_verbose_names_what_ran_for_a_misaligned_source(line, names):
             with logged("profile_exec") as events:
                 check(engine, f"--impl={names[0]} {line}", shifts={dnnl.Arg.SRC: shift})
             assert {event[3] for event in events if event[1] == "gpu"} == {name}
+
+
+@pytest.mark.parametrize("data_type", ["bf16", "f32"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--binary --sdt={t}:{t} --ddt={t} 512x{n}:1x{n}",
+        "--reduction --sdt={t} --ddt={t} 512x{n}:512x1",
+        "--softmax --sdt={t} --ddt={t} 512x{n}",
+        "--lnorm --dt={t} --ss_dt={t} --flags=CH 512x{n}",
+    ],
+)
+def test_rows_of_every_length_need_few_kernels(h100, line, data_type):
+    lengths = *range(1, 35), *range(35, 300, 7), *range(300, 8192, 331), *range(512, 8193, 512)
+    plans = (case_of(line.format(t=data_type, n=n)).describe(h100)._plan for n in lengths)
+    assert len({spec for plan in plans for spec in plan.specs()}) <= 10

@@ -29,6 +29,11 @@ template <class A> constexpr bool IS_SAME<A, A> = true;
 template <class T>
 constexpr bool IS_INTEGER = IS_SAME<T, s64> || IS_SAME<T, s32> || IS_SAME<T, s8> || IS_SAME<T, u8>;
 
+// The type of a generic lambda's parameter, without its `const&`.
+template <class T> struct PlainOf;
+template <class T> struct PlainOf<const T&> { using Type = T; };
+template <class T> using Plain = typename PlainOf<T>::Type;
+
 constexpr int WARP = 32;
 
 extern __shared__ __align__(128) u8 shared_memory[];

@@ -65,7 +65,6 @@ struct alignas(8) InputSum {
 };
 
 template <class T, int MAX_WIDTH, class OffsetCalc> struct alignas(8) Output {
-    using Element = T;
     T* data;
     OffsetCalc offset;
 

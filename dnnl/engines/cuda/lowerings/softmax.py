@@ -1,11 +1,14 @@
 """Softmax, forward and backward."""
 
+import math
+from functools import partial
+
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
 from dnnl.engines.cuda.lowerings.attributes import finished
 from dnnl.engines.cuda.lowerings.lowering import ROWWISE, Arguments, implementations, scheduled
-from dnnl.ir.reducers import MAXIMUM, reduce, sum_of
-from dnnl.ir.values import Value, call
+from dnnl.ir.reducers import MAXIMUM, Reducer, Values, reduce, sum_of
+from dnnl.ir.values import Value, call, scalar, where
 from dnnl.primitives.softmax import SoftmaxBackwardOp, SoftmaxForwardOp
 
 
@@ -14,13 +17,33 @@ def _exp(x: Value, result_type: DataType) -> Value:
     return call("quick_exp" if ITEM_SIZES[result_type] < 4 else "exp", x)
 
 
-def _forward(problem: SoftmaxForwardOp, args: Arguments) -> dict[int, Value]:
-    x, axes = args[Arg.SRC], [problem.axis]
-    below_top = x - reduce(MAXIMUM, [x], axes)[0]
-    weight = _exp(below_top, problem.dst.data_type)
-    total = sum_of(weight, axes)
-    y = below_top - call("log", total) if problem.is_log else weight * (1 / total)
-    return {Arg.DST: finished(y, args)}
+def _online(result_type: DataType) -> Reducer:
+    """A maximum, and the sum of the exponentials below it."""
+
+    def combine(a: Values, b: Values) -> Values:
+        top, is_first = call("max", a[0], b[0]), call("ge", a[0], b[0])
+        # Two maxima that are both infinite have no difference to take.
+        gap = where(call("eq", a[0], b[0]), scalar(0, top.type), call("min", a[0], b[0]) - top)
+        higher, lower = where(is_first, a[1], b[1]), where(is_first, b[1], a[1])
+        return top, higher + lower * _exp(gap, result_type)
+
+    return Reducer(combine, (-math.inf, 0))
+
+
+def _forward(
+    problem: SoftmaxForwardOp, args: Arguments, is_online: bool = False
+) -> dict[int, Value]:
+    """Online, one pass finds both statistics, which pays where each pass reads memory."""
+    x, axes, result_type = args[Arg.SRC], [problem.axis], problem.dst.data_type
+    if is_online:
+        top, total = reduce(_online(result_type), [x, scalar(1, x.type)], axes)
+        total = total + (top - top)  # NaN if the maximum is infinite, as in the other form
+    else:
+        (top,) = reduce(MAXIMUM, [x], axes)
+        total = sum_of(_exp(x - top, result_type), axes)
+    if problem.is_log:
+        return {Arg.DST: finished(x - top - call("log", total), args)}
+    return {Arg.DST: finished(_exp(x - top, result_type) * (1 / total), args)}
 
 
 def _backward(problem: SoftmaxBackwardOp, args: Arguments) -> dict[int, Value]:
@@ -30,5 +53,8 @@ def _backward(problem: SoftmaxBackwardOp, args: Arguments) -> dict[int, Value]:
     return {Arg.DIFF_SRC: (dy - sum_of(dy * y, axes)) * y}
 
 
-implementations[SoftmaxForwardOp] = scheduled(_forward, ROWWISE)
+implementations[SoftmaxForwardOp] = [
+    scheduled(_forward, ROWWISE)[0],
+    scheduled(partial(_forward, is_online=True), ROWWISE)[1],
+]
 implementations[SoftmaxBackwardOp] = scheduled(_backward, ROWWISE)

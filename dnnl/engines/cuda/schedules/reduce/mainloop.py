@@ -26,6 +26,8 @@ from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import Leaf, Load, operands_of
 
+_MIN_UNROLL = 4
+
 
 def reduce_ordered(
     fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
@@ -213,7 +215,8 @@ class _Mainloop:
     def _kernel(self, geometry: _Geometry) -> Kernel:
         parts, space, vec, results = self.parts, self.space, self.vec, geometry.results
         steps = ceil_div(geometry.items, geometry.items_per_step)
-        unroll = min(self.unroll, ceil_power_of_two(steps))
+        # Idle slots cost little, and a kernel for each smaller unroll would cost a compile.
+        unroll = min(self.unroll, max(ceil_power_of_two(steps), _MIN_UNROLL) if steps > 1 else 1)
         wave = self.gpu.multiprocessors * geometry.min_blocks_per_sm
         splits = epilogue.choose_splits(parts, results, steps, self.gpu, wave)
         splits = min(splits, ceil_div(max(steps, 1), unroll))

@@ -10,7 +10,7 @@ from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import THREADS, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace, of_role, volume
-from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two
+from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.pointwise.vector_map import (
@@ -81,7 +81,7 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
 
     totals = Struct(
         "ThreadReduce",
-        (parts.total_op, run, min(ceil_power_of_two(volume(steps)), tuning.steps_in_flight)),
+        (parts.total_op, run, tuning.steps_in_flight if volume(steps) > 1 else 1),
         volume(steps),
         Indexer.over(lines).to_struct(),
         Indexer.over(steps).to_struct(),
@@ -164,7 +164,8 @@ def _kernel(parts: ReduceParts, tiling: Tiling) -> Kernel:
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
     kept = [number for number, axis in enumerate(space.axes) if not axis.reduced]
     lanes = 1 << lanes_log2(tiling.volume(kept), tiling.volume(reduced))
-    pattern = ReadPattern(kept, reduced, SCALAR, [divmod(lane, lanes) for lane in range(WARP)])
+    warp = [divmod(lane, lanes) for lane in range(WARP)]
+    pattern = ReadPattern(kept, reduced, SCALAR, warp, free_passes=3)  # as it stores so little
     staging = Staging(tiling, parts.term_leaves, pattern)
 
     cut = next((i for i, axis in enumerate(kept) if tiling.counts[axis] > 1), len(kept))

@@ -16,6 +16,14 @@ template <bool SIDE_BY_SIDE, class Row, class Column> struct alignas(8) RowIndex
     }
 };
 
+// Reduces `term` along the rows. From their values so far and that total, `update` finds the next.
+template <class ReductionOp, bool REMAT, class Term, class Update> struct alignas(8) RowStage {
+    using Op = ReductionOp;
+    static constexpr bool REMATERIALIZES = REMAT;
+    Term term;
+    Update update;
+};
+
 // The values of ROWS rows, as a vector of any size.
 template <class Values, int ROWS> struct Broadcast {
     const Vec<Values, ROWS>& rows;

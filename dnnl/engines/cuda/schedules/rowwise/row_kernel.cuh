@@ -4,18 +4,6 @@
 #include "schedules/rowwise/row_fragment.cuh"
 #include "schedules/rowwise/row_group.cuh"
 
-// Reduces `term` along the rows. From their values so far and that total, `update` finds the next.
-template <class Op, bool REMATERIALIZES, class Term, class Update> struct alignas(8) RowStage {
-    Term term;
-    Update update;
-
-    template <int ROWS, class Rows, class Group> DEVICE void run(Rows& rows, Group& group) const {
-        const auto totals = group.template all_reduce<Op>(rows.template thread_reduce<Op>(term));
-        if constexpr (REMATERIALIZES) rows.rematerialize();
-        rows.values = elementwise<ROWS>(update, rows.values, totals);
-    }
-};
-
 // A vector is WIDTH columns of a row, or with SIDE_BY_SIDE one column of WIDTH rows. The threads of
 // a group take vectors in turn. With PEELED, a row's vectors start where the first output is
 // aligned, and a thread also takes one element of the head or the tail; that output's pointer lies
@@ -82,7 +70,13 @@ struct alignas(8) RowKernel {
     template <class Loaded>
     DEVICE void run_stages(Rows& own, const Loaded& loaded, Group& group) const {
         own.values = evaluate<ROWS>(init, loaded);
-        for_each(stages, [&](auto, const auto& stage) { stage.template run<ROWS>(own, group); });
+        for_each(stages, [&](auto, const auto& stage) {
+            using Op = typename Plain<decltype(stage)>::Op;
+            const auto own_totals = own.template thread_reduce<Op>(stage.term);
+            const auto totals = group.template all_reduce<Op>(own_totals);
+            if constexpr (Plain<decltype(stage)>::REMATERIALIZES) own.rematerialize();
+            own.values = elementwise<ROWS>(stage.update, own.values, totals);
+        });
         if constexpr (!IS_SAME<Saved, Nothing>) {
             const u32 mask = group.rank() == 0 ? own.start.valid : 0;
             store_all(saved, own.start, elementwise<ROWS>(save, own.values), mask);

@@ -1,6 +1,7 @@
 """Plans row_kernel.cuh: what a thread holds of a row, and the functors of the stages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 
 import attrs
 
@@ -12,7 +13,8 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTERS, THREADS, 
 from dnnl.engines.cuda.schedules.integers import log2, round_up
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
-from dnnl.ir.values import Convert, Value, scalar
+from dnnl.engines.cuda.schedules.space import GlobalTensor
+from dnnl.ir.values import Convert, Leaf, scalar
 
 _MBARRIER_BYTES = 8
 
@@ -27,6 +29,36 @@ def row_group_bytes(bounds: LaunchBounds, rows: int, slot_bytes: int) -> int:
     """The shared memory that row_group.cuh takes to reduce so many rows side by side."""
     slots = (bounds.threads // WARP + bounds.cluster) * rows
     return round_up(2 * (slots * slot_bytes + _MBARRIER_BYTES), LINE_BYTES)
+
+
+def dense_tile(tensor: GlobalTensor, byte: int) -> Struct:
+    return Struct("DenseTile", [tensor.data_type], tensor.pointer(), byte, tensor.alignment_offset)
+
+
+def statistics(
+    space: RowSpace, vec: RowVectors, inputs: Sequence[Leaf], rematerializes: bool
+) -> list[Struct]:
+    """A kernel's members from `uniform` to `saved`. The terms are functors of `inputs`."""
+    stages, saved = space.stages, space.stages.saved
+    # The carried values after each stage, with a zero for each that is not known yet.
+    known = [
+        [it if stages.stage_of[it] <= stage else scalar(0, it.type) for it in stages.carried]
+        for stage in range(len(stages.accumulators) + 1)
+    ]
+    structs = []
+    for accumulator, (before, after) in zip(stages.accumulators, pairwise(known), strict=True):
+        totals = accumulator.results
+        terms = [term.to(each.type) for term, each in zip(accumulator.terms, totals, strict=True)]
+        functors = functor([*inputs, before], terms), functor([before, totals], after)
+        constants = reduction_op(accumulator, totals), rematerializes
+        structs.append(Struct("RowStage", constants, *functors))
+    return [
+        space.inputs(stages.uniform, vec),
+        functor(stages.uniform, known[0]),
+        tuple_of(structs),
+        functor([stages.carried], [*saved.values()]) if saved else NOTHING,
+        space.outputs(saved, vec),
+    ]
 
 
 @attrs.frozen
@@ -72,7 +104,7 @@ class RowKernel:
 
     def to_struct(self, tuning: RowwiseTuning) -> Struct:
         space, stages, vec = self.space, self.space.stages, self.vec
-        values, saved, results = stages.carried, stages.saved, stages.results
+        values, results = stages.carried, stages.results
         geometry = vec.size, self.vecs_per_thread, space.side_by_side, vec.is_peeled, self.lanes
         return Struct(
             "RowKernel",
@@ -82,37 +114,17 @@ class RowKernel:
             log2(self._span),
             space.lead.alignment_offset,
             space.inputs(space.cached, vec),
-            space.inputs(stages.uniform, vec),
-            functor(stages.uniform, self._values_after(0)),
-            tuple_of(self._stages(tuning)),
-            functor([values], [*saved.values()]) if saved else NOTHING,
-            space.outputs(saved, vec),
+            *statistics(space, vec, space.cached, self._rematerializes(tuning)),
             space.inputs(space.uncached, vec),
             functor([*space.cached, *space.uncached, values], [*results.values()]),
             space.outputs(results, vec),
         )
 
-    def _values_after(self, stage: int) -> Sequence[Value]:
-        """The carried values, with a zero for each that is not known yet."""
-        stages = self.space.stages
-        return [it if stages.stage_of[it] <= stage else scalar(0, it.type) for it in stages.carried]
-
-    def _stages(self, tuning: RowwiseTuning) -> Iterator[Struct]:
-        space, stages = self.space, self.space.stages
+    def _rematerializes(self, tuning: RowwiseTuning) -> bool:
         widened = sum(
-            each.args[0] in space.cached and ITEM_SIZES[each.args[0].type] < ITEM_SIZES[each.type]
-            for each in stages.fusion.values
+            each.args[0] in self.space.cached
+            and ITEM_SIZES[each.args[0].type] < ITEM_SIZES[each.type]
+            for each in self.space.stages.fusion.values
             if isinstance(each, Convert)
         )
-        rematerializes = widened * self.vecs_per_thread * self.vec.size > tuning.max_widened
-        for stage, accumulator in enumerate(stages.accumulators, 1):
-            known, totals = self._values_after(stage - 1), accumulator.results
-            terms = [
-                term.to(each.type) for term, each in zip(accumulator.terms, totals, strict=True)
-            ]
-            yield Struct(
-                "RowStage",
-                (reduction_op(accumulator, totals), rematerializes),
-                functor([*space.cached, known], terms),
-                functor([known, totals], self._values_after(stage)),
-            )
+        return widened * self.vecs_per_thread * self.vec.size > tuning.max_widened

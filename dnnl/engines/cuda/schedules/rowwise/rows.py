@@ -1,7 +1,7 @@
 """Plans rows.cuh, for rows that stay in registers between their statistics and their results."""
 
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.params import Index, Struct
+from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct
 from dnnl.engines.cuda.driver.properties import (
     ACCESS_BYTES,
     LINE_BYTES,
@@ -16,7 +16,8 @@ from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, require_shared_run
 from dnnl.engines.cuda.schedules.rowwise.passes import passes
-from dnnl.engines.cuda.schedules.rowwise.row_kernel import RowKernel, launch_bounds
+from dnnl.engines.cuda.schedules.rowwise.row_kernel import RowKernel, dense_tile, launch_bounds
+from dnnl.engines.cuda.schedules.rowwise.short_rows import short_rows_kernel
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.stages import RowStages, row_axes
 from dnnl.engines.cuda.schedules.rowwise.summing_rows import summing_kernels
@@ -96,10 +97,18 @@ def _row_kernel(space: RowSpace, is_staged: bool, gpu: DeviceProperties) -> RowK
     require(group * lanes <= limit, f"a row of {space.stages.length} is too long to stay on chip")
     cluster = min(max(group * lanes // THREADS, 1), max_cluster)
     bounds = launch_bounds(group * lanes, cluster, tuning.registers)
-    return RowKernel(space, vec, ceil_div(vecs, group), group, lanes, bounds)
+    each = ceil_div(vecs, group)
+    if (
+        vec.size <= ACCESS_BYTES // REGISTER_BYTES
+        and vec.size * space.lead.item_size == ACCESS_BYTES
+    ):
+        each = ceil_power_of_two(each)  # wide elements leave time for idle slots, and save kernels
+    return RowKernel(space, vec, each, group, lanes, bounds)
 
 
 def _kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel:
+    if short := short_rows_kernel(space, gpu):
+        return short
     tuning = gpu.tuning(RowwiseTuning)
     is_staged = _wants_staging(space, tuning)
     kernel = _row_kernel(space, is_staged, gpu)
@@ -109,10 +118,11 @@ def _kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel:
     is_staged = is_staged and kernel.shared_bytes + tile_bytes <= gpu.shared_bytes
     shared_bytes = kernel.shared_bytes + tile_bytes * is_staged
     require(shared_bytes <= gpu.shared_bytes, "its folds need too much shared memory")
-    members = Index(ahead), kernel.shared_bytes, kernel.to_struct(tuning)
+    tile = dense_tile(space.lead, kernel.shared_bytes) if is_staged else NOTHING
+    members = Index(ahead), tile, kernel.to_struct(tuning)
     return Kernel(
         "schedules/rowwise/rows.cuh",
-        Struct("RowsOnChip", (len(space.streamed), is_staged), *members),
+        Struct("RowsOnChip", [len(space.streamed)], *members),
         ceil_div(space.rows.count, rows) * kernel.bounds.cluster,
         max(space.whole.max_offset, space.rows.count + rows + ahead),
         kernel.note() + ", stored by way of a tile" * is_staged,

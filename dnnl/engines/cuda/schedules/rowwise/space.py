@@ -77,7 +77,10 @@ class RowSpace:
         first = (
             tensor.alignment_offset + origins[operand] - self.lead.alignment_offset - origins[lead]
         )
-        return gcd(vec.size, tensor.max_width, first, *distances)
+        width = gcd(vec.size, tensor.max_width, first, *distances)
+        # Widths between these two would be a kernel each, for inputs that L1 serves well enough.
+        is_cached = self.whole.footprint(operand) < self.whole.count
+        return 1 if is_cached and width < min(vec.size, tensor.max_width) else width
 
     def _accesses(self, operand: Operand, vec: RowVectors) -> int:
         """How many loads a vector takes."""

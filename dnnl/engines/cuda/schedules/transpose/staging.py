@@ -18,7 +18,6 @@ from dnnl.ir.values import Leaf
 _BANK_BYTES = 4
 _PIECE_BITS = 0x70  # which 16 bytes of a line
 _SHIFTS = range(3, 9)  # each brings three bits from above the line down to those
-_FREE_PASSES = 2  # shared memory has this much bandwidth to spare
 
 
 class Tiling(NamedTuple):
@@ -84,6 +83,7 @@ class ReadPattern(NamedTuple):
     columns: Sequence[int]
     vec: Vectorization
     lanes: Sequence[tuple[int, int]]  # the row and the index of each lane of a typical warp
+    free_passes: int = 2  # over the banks for each read: shared memory has this much to spare
 
 
 class Staging:
@@ -130,7 +130,9 @@ class Staging:
         column = tiling.along(pattern.columns, steps)
         width = gcd(column.width(*pattern.vec, 0), alignment(chunk, tile_offset, row))
         row, column = row.scaled(size), column.scaled(size)
-        swizzle = _swizzle([row(r) + column(index) for r, index in pattern.lanes])
+        swizzle = _swizzle(
+            [row(r) + column(index) for r, index in pattern.lanes], pattern.free_passes
+        )
         chunks_per_row = ceil_div(length + slack, chunk)
         copy = Struct(
             "TileCopy",
@@ -150,7 +152,7 @@ class Staging:
         return copy, Struct("StagedInput", (tensor.data_type, chunk, width), *offsets, swizzle)
 
 
-def _swizzle(addresses: Sequence[int]) -> Struct:
+def _swizzle(addresses: Sequence[int], free_passes: int) -> Struct:
     """The swizzle that best spreads a warp's reads over the banks, if it is worth its cost."""
 
     def passes(swizzled: Iterable[int]) -> int:
@@ -161,4 +163,4 @@ def _swizzle(addresses: Sequence[int]) -> Struct:
         return passes(address ^ address >> shift & _PIECE_BITS for address in addresses)
 
     shift = min(_SHIFTS, key=passes_with)
-    return Struct("Swizzle", [passes(addresses) > max(passes_with(shift), _FREE_PASSES)], shift)
+    return Struct("Swizzle", [passes(addresses) > max(passes_with(shift), free_passes)], shift)
