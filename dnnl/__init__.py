@@ -20,9 +20,8 @@ from dnnl.core.errors import (
 from dnnl.core.forking import import_lazily as _import_lazily
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.version import VERSION as _VERSION
-from dnnl.engines.cuda.backend import CudaBackend as _CudaBackend
 from dnnl.engines.cuda.driver.platform import CudaPlatform as _CudaPlatform
-from dnnl.engines.reference import backend as _reference
+from dnnl.engines.reference.platform import ReferencePlatform as _ReferencePlatform
 from dnnl.primitives.binary import Binary
 from dnnl.primitives.concat import Concat
 from dnnl.primitives.eltwise import EltwiseBackward, EltwiseForward
@@ -101,8 +100,8 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_backends.update(cpu=_reference.ReferenceBackend(), gpu=_CudaBackend())
-_register("cpu", _reference.ReferencePlatform())
+_backends.modules.update(cpu="dnnl.engines.reference.backend", gpu="dnnl.engines.cuda.backend")
+_register("cpu", _ReferencePlatform())
 _register("gpu", _CudaPlatform())
 
 # Pickles and tracebacks then name the public path, which stays when private files move.

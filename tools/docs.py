@@ -66,8 +66,9 @@ def _schema(op: type[Op]) -> str:
     rows = [_argument(op, field) for field in op.tensor_fields if field.arg]
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     lists = (
-        f"- {kind.upper()} implementations: {_code(it.name for it in backend.implementations(op))}"
-        for kind, backend in sorted(backends.items(), reverse=True)
+        f"- {kind.upper()} implementations: "
+        + _code(it.name for it in backends[kind].implementations(op))
+        for kind in ("gpu", "cpu")
     )
     table = report.table(header, [[row[column] for column in header] for row in rows])
     call = f"`{_CLASSES[op].__name__}.PrimitiveDesc{inspect.Signature(bare)}`"

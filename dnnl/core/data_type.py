@@ -5,12 +5,12 @@ from contextlib import suppress
 from enum import auto
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from dnnl.core.enums import NamedEnum
 from dnnl.core.errors import mismatch
+from dnnl.core.forking import import_lazily
 from dnnl.core.spelling import suggestion
 from dnnl.core.values import shown
 
@@ -32,19 +32,39 @@ class DataType(NamedEnum):
     u8 = auto()
 
 
-NUMPY_TYPES: dict[DataType, np.dtype[Any]] = {
-    DataType.f64: np.dtype(np.float64),
-    DataType.f32: np.dtype(np.float32),
-    DataType.f16: np.dtype(np.float16),
-    DataType.bf16: np.dtype(ml_dtypes.bfloat16),
-    DataType.f8_e4m3: np.dtype(ml_dtypes.float8_e4m3fn),
-    DataType.f8_e5m2: np.dtype(ml_dtypes.float8_e5m2),
-    DataType.s64: np.dtype(np.int64),
-    DataType.s32: np.dtype(np.int32),
-    DataType.s8: np.dtype(np.int8),
-    DataType.u8: np.dtype(np.uint8),
+# As NumPy, ml_dtypes and PyTorch all call them.
+DTYPE_NAMES = {
+    DataType.f64: "float64",
+    DataType.f32: "float32",
+    DataType.f16: "float16",
+    DataType.bf16: "bfloat16",
+    DataType.f8_e4m3: "float8_e4m3fn",
+    DataType.f8_e5m2: "float8_e5m2",
+    DataType.s64: "int64",
+    DataType.s32: "int32",
+    DataType.s8: "int8",
+    DataType.u8: "uint8",
 }
-ITEM_SIZES = {data_type: dtype.itemsize for data_type, dtype in NUMPY_TYPES.items()}
+# The types that NumPy lacks, each with its size and its largest value.
+_ML_TYPES = {
+    DataType.bf16: (2, (2 - 2**-7) * 2.0**127),
+    DataType.f8_e4m3: (1, 448.0),
+    DataType.f8_e5m2: (1, 57344.0),
+}
+
+
+class _NumpyTypes(dict[DataType, np.dtype[Any]]):
+    """ml_dtypes can take half a second to import, so that waits for one of its types."""
+
+    def __missing__(self, data_type: DataType) -> np.dtype[Any]:
+        self[data_type] = np.dtype(getattr(import_lazily("ml_dtypes"), DTYPE_NAMES[data_type]))
+        return self[data_type]
+
+
+NUMPY_TYPES = _NumpyTypes({it: np.dtype(DTYPE_NAMES[it]) for it in DataType if it not in _ML_TYPES})
+ITEM_SIZES = {
+    it: _ML_TYPES[it][0] if it in _ML_TYPES else NUMPY_TYPES[it].itemsize for it in DataType
+}
 INTEGERS = frozenset({DataType.s64, DataType.s32, DataType.s8, DataType.u8})
 _TOO_WIDE_FOR_F32 = frozenset({DataType.f64, DataType.s64, DataType.s32})
 
@@ -52,8 +72,9 @@ _BY_DTYPE = {dtype: data_type for data_type, dtype in NUMPY_TYPES.items()}
 _BY_DTYPE[np.dtype(np.bool_)] = DataType.u8
 # Strings never reach np.dtype, to which "u8" and "f16" are sizes in bytes.
 _BY_NAME = {
-    **{dtype.name: data_type for dtype, data_type in _BY_DTYPE.items()},
+    **{name: data_type for data_type, name in DTYPE_NAMES.items()},
     **{data_type.name: data_type for data_type in DataType},
+    "bool": DataType.u8,
     "double": DataType.f64,
     "half": DataType.f16,
 }
@@ -63,18 +84,32 @@ def as_data_type(name: str, value: Any) -> DataType:
     """The DataType for a member, a NumPy, ml_dtypes or PyTorch dtype, or the name of any."""
     found = None
     if isinstance(value, np.dtype):
-        found = _BY_DTYPE.get(value)
+        found = _BY_DTYPE.get(value) or _of_dtype(value)
     elif isinstance(value, str) or type(value).__module__ == "torch":
         found = _BY_NAME.get(str(value).lower().removeprefix("torch."))
     elif isinstance(value, type):
         # Older versions of NumPy take an abstract type such as np.floating for a concrete one.
         is_abstract = value.__module__ == "numpy" and value not in np.sctypeDict.values()
         with suppress(TypeError, ValueError):
-            found = None if is_abstract else _BY_DTYPE.get(np.dtype(value))
+            found = None if is_abstract else _of_dtype(np.dtype(value))
     if found is None:
         hint = suggestion(value, [each.name for each in DataType])
         raise mismatch(name, f"one of {', '.join(DataType)}", shown(value) + hint)
     return found
+
+
+def _of_dtype(dtype: np.dtype[Any]) -> DataType | None:
+    if dtype not in _BY_DTYPE and dtype.type.__module__.startswith("ml_dtypes"):
+        _BY_DTYPE.update({NUMPY_TYPES[each]: each for each in _ML_TYPES})
+    return _BY_DTYPE.get(dtype)
+
+
+def largest(data_type: DataType) -> float:
+    """The largest finite value."""
+    if data_type in _ML_TYPES:
+        return _ML_TYPES[data_type][1]
+    dtype = NUMPY_TYPES[data_type]
+    return float(np.iinfo(dtype).max if data_type in INTEGERS else np.finfo(dtype).max)
 
 
 def float_arithmetic(data_types: Iterable[DataType]) -> DataType:

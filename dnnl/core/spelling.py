@@ -1,7 +1,8 @@
 """Points from a word that we do not know to the one that was probably meant."""
 
-import difflib
 from collections.abc import Collection
+
+from dnnl.core.forking import import_lazily
 
 # What NumPy, PyTorch and CUDA call what we spell as oneDNN does.
 _SYNONYMS = {
@@ -46,5 +47,5 @@ def suggestion(given: object, choices: Collection[str]) -> str:
     word = given.lower()[:80] if isinstance(given, str) else ""
     if _OURS.get(word) in choices:
         return f" (did you mean {_OURS[word]!r}{_PARAMETERS.get(word, '')}?)"
-    close = difflib.get_close_matches(word, choices, n=1)
+    close = import_lazily("difflib").get_close_matches(word, choices, n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

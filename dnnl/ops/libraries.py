@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import NUMPY_TYPES, Array, DataType
+from dnnl.core.data_type import DTYPE_NAMES, NUMPY_TYPES, Array, DataType
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.ops.binding import Shape
@@ -155,7 +155,7 @@ class _PyTorch(Library):
         import torch
 
         device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
-        dtype = getattr(torch, NUMPY_TYPES[desc.data_type].name)
+        dtype = getattr(torch, DTYPE_NAMES[desc.data_type])
         strides = desc.strides if shape else ()
         return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
 

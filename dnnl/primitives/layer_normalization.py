@@ -8,10 +8,8 @@ import math
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
-
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, DataType, as_data_type
+from dnnl.core.data_type import INTEGERS, DataType, as_data_type, largest
 from dnnl.core.enums import Arg, NormalizationFlags, PropKind, as_flags
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import (
@@ -60,11 +58,6 @@ def _epsilon(name: str, value: object, _: object) -> float:
 
 def _data_type(name: str, value: object, _: object) -> DataType:
     return as_data_type(name, value)
-
-
-def _largest(data_type: DataType) -> float:
-    limits = ml_dtypes.iinfo if data_type in INTEGERS else ml_dtypes.finfo
-    return float(limits(NUMPY_TYPES[data_type]).max)
 
 
 class NormOp(Op):
@@ -160,7 +153,7 @@ class NormBackwardOp(NormOp, kind="layer_normalization"):
         """Whether forward may have saved an infinity for a row whose result was right."""
         if self.has_global_stats or self.stat.data_type in INTEGERS:
             return False
-        return _largest(self.src.data_type) > math.sqrt(_largest(self.stat.data_type))
+        return largest(self.src.data_type) > math.sqrt(largest(self.stat.data_type))
 
     @cached_property
     def diff_vector(self) -> MemoryDesc:

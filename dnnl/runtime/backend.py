@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from dnnl.core.forking import import_lazily
 from dnnl.core.op import Op
 from dnnl.runtime.implementation import Implementation
 from dnnl.runtime.view import View
@@ -23,4 +24,15 @@ class Backend(ABC):
         """An array of unsigned integers over an unblocked view, with `__dlpack__`."""
 
 
-backends: dict[str, Backend] = {}  # by engine kind
+class _Backends(dict[str, Backend]):
+    """By engine kind. Each is added by its module, which is imported when it is first needed."""
+
+    def __init__(self) -> None:
+        self.modules: dict[str, str] = {}
+
+    def __missing__(self, kind: str) -> Backend:
+        import_lazily(self.modules[kind])
+        return dict(self)[kind]
+
+
+backends = _Backends()

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, Array, DataType
+from dnnl.core.data_type import INTEGERS, Array, DataType, largest
 from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
@@ -65,9 +64,7 @@ def usual_peak(data_type: DataType) -> float:
 
 def room(data_type: DataType) -> float:
     """How large results should be: a few integers may saturate, but floats stay finite."""
-    if data_type in INTEGERS:
-        return float(np.iinfo(NUMPY_TYPES[data_type]).max)
-    return float(ml_dtypes.finfo(NUMPY_TYPES[data_type]).max) / 4  # type: ignore[no-untyped-call]
+    return largest(data_type) / (1 if data_type in INTEGERS else 4)
 
 
 def room_in(problem: Op) -> float:

@@ -1,8 +1,10 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
 import dnnl
 from dnnl import Algorithm, Arg, DataType, MemoryDesc, PropKind
+from dnnl.core.data_type import DTYPE_NAMES, ITEM_SIZES, NUMPY_TYPES, largest
 from tests.helpers import DTYPES
 
 
@@ -94,3 +96,11 @@ def test_argument_numbers():
 def test_another_librarys_word_leads_to_ours(make, word, ours):
     with pytest.raises(dnnl.InvalidArgumentsError, match=rf"\(did you mean {ours}\?\)"):
         make(word)
+
+
+@pytest.mark.parametrize("data_type", DataType)
+def test_what_is_known_without_ml_dtypes_agrees_with_it(data_type):
+    dtype = NUMPY_TYPES[data_type]
+    limits = ml_dtypes.iinfo if dtype.kind in "iu" else ml_dtypes.finfo
+    assert (DTYPE_NAMES[data_type], ITEM_SIZES[data_type]) == (dtype.name, dtype.itemsize)
+    assert largest(data_type) == float(limits(dtype).max)

@@ -40,6 +40,23 @@ except ImportError as error:
     assert output_of(CREATE + script).startswith("3 set()\ndnnl.torch needs PyTorch")
 
 
+def test_nothing_is_imported_before_it_is_needed():
+    script = """
+import sys
+def show(*names):
+    print(*(name for name in names if any(name in module for module in sys.modules)))
+import dnnl.ops
+show("ml_dtypes", "cupy", "dnnl.ir", "codegen", "lowerings", "schedules", "testing")
+show("reference.backend", "cuda.backend", "difflib", "concurrent", "rich")
+from dnnl.engines.cuda.diagnostics import kernel_sources, offline_gpu
+md = dnnl.MemoryDesc((64, 64), "bfloat16")
+assert kernel_sources(dnnl.Binary.PrimitiveDesc(offline_gpu(90), "add", md, md, md))
+show("ml_dtypes", "pointwise", "schedules.reduce", "rowwise", "tiled_map", "reference.backend")
+print(dnnl.ops.add([1.0], [2.0], dtype="bf16").dtype)
+"""
+    assert output_of(script).splitlines() == ["", "", "pointwise", "bfloat16"]
+
+
 @pytest.mark.parametrize("prefix", ["ONEDNN", "DNNL"])
 def test_environment_variables(prefix):
     variables = {"DNNL_VERBOSE": "dispatch", f"{prefix}_PRIMITIVE_CACHE_CAPACITY": "7"}

@@ -12,7 +12,7 @@ import pytest
 import dnnl
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.libcuda import fork_remedy
-from dnnl.engines.reference.backend import ReferenceDevice
+from dnnl.engines.reference.platform import ReferenceDevice
 from dnnl.runtime.foreign import TorchStream, out_of_memory
 from dnnl.runtime.workspace import Workspace
 

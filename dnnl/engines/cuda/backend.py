@@ -89,3 +89,6 @@ def _fills_its_span(desc: MemoryDesc) -> bool:
     """Whether the tensor is one ascending run of bytes."""
     layout = layout_of(desc)
     return layout.is_dense and all(level.stride > 0 for level in layout.levels)
+
+
+backends["gpu"] = CudaBackend()

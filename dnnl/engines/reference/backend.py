@@ -6,21 +6,17 @@ from functools import partial
 import numpy as np
 
 from dnnl.core.data_type import Array
-from dnnl.core.errors import OutOfMemoryError
 from dnnl.core.op import Op
 from dnnl.engines.generic.sum_many_inputs import SUM_MANY_INPUTS, require_few_inputs
 from dnnl.engines.reference.reorder import convert
 from dnnl.engines.reference.routines import routines
 from dnnl.engines.reference.tensor import Tensor, Tensors
 from dnnl.primitives.sum import SumOp
-from dnnl.runtime.backend import Backend
-from dnnl.runtime.device import Allocation, Device, Platform
+from dnnl.runtime.backend import Backend, backends
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Implementation, Launch, Plan, Program, Views
 from dnnl.runtime.view import View
 from dnnl.runtime.workspace import Workspace
-
-_ALIGNMENT = 64  # bytes, which DLPack consumers need to take memory without a copy
 
 
 class _NumpyPlan(Plan):
@@ -61,21 +57,4 @@ class ReferenceBackend(Backend):
         return view.logical_array()
 
 
-class ReferenceDevice(Device):
-    def describe(self, index: int) -> str:
-        return f"cpu,runtime:NumPy {np.__version__}"
-
-    def allocate(self, size: int, stream: int, *, zeroed: bool = False) -> Allocation:
-        try:
-            buffer = (np.zeros if zeroed else np.empty)(size + _ALIGNMENT, np.uint8)
-        except (MemoryError, ValueError) as error:
-            raise OutOfMemoryError(f"cpu:0 cannot allocate {size} bytes") from error
-        return Allocation(buffer.ctypes.data + -buffer.ctypes.data % _ALIGNMENT, buffer)
-
-
-class ReferencePlatform(Platform):
-    def count(self) -> int:
-        return 1
-
-    def open(self, index: int) -> Device:
-        return ReferenceDevice()
+backends["cpu"] = ReferenceBackend()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES
+from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined
 from dnnl.engines.cuda.codegen.params import Number, Struct, StructType
 from dnnl.ir.reducers import Accumulator
@@ -21,7 +21,7 @@ def size_of(values: Sequence[Value]) -> int:
     """The bytes of that type."""
     if len(values) == 1:
         return ITEM_SIZES[values[0].type]
-    return np.dtype([("", NUMPY_TYPES[each.type]) for each in values], align=True).itemsize
+    return np.dtype([("", f"u{ITEM_SIZES[each.type]}") for each in values], align=True).itemsize
 
 
 def functor(arguments: Iterable[Argument], results: Sequence[Value]) -> Struct:

@@ -1,41 +1,52 @@
 """What the lowerings share: a problem's arguments as operands, and the schedules by name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import arg_name
+from dnnl.core.forking import import_lazily
 from dnnl.core.op import Op
 from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.plan import FusionPlan
-from dnnl.engines.cuda.schedules.kernel import Schedule
-from dnnl.engines.cuda.schedules.pointwise.vector_map import plain_map, vector_map
-from dnnl.engines.cuda.schedules.reduce.mainloop import plain_reduce, reduce_atomic, reduce_ordered
-from dnnl.engines.cuda.schedules.reduce.short import reduce_packs, reduce_tiles
-from dnnl.engines.cuda.schedules.rowwise.passes import rows_in_passes
-from dnnl.engines.cuda.schedules.rowwise.rows import rows_on_chip
-from dnnl.engines.cuda.schedules.transpose.tiled_map import tiled_map
+from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import IndexMap, Operand
 from dnnl.ir.values import Load, Value, load, walk
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Implementation
 
+
+@cache
+def _imported(module: str, name: str) -> Schedule:
+    schedule: Schedule = getattr(import_lazily(f"dnnl.engines.cuda.schedules.{module}"), name)
+    return schedule
+
+
+def _schedules(**modules: str) -> dict[str, Schedule]:
+    """Each is imported from its module when it is first tried, as most problems try only one."""
+
+    def plan(module: str, name: str, *args: Any) -> list[Kernel]:
+        return _imported(module, name)(*args)
+
+    return {f"cuda:{name}": partial(plan, module, name) for name, module in modules.items()}
+
+
 # The last of each takes any layouts.
-POINTWISE = {
-    "cuda:vector_map": vector_map,
-    "cuda:tiled_map": tiled_map,
-    "cuda:plain_map": plain_map,
-}
-SHORT_REDUCE = {"cuda:reduce_packs": reduce_packs, "cuda:reduce_tiles": reduce_tiles}
-REDUCE = {
-    "cuda:reduce_ordered": reduce_ordered,
-    "cuda:reduce_atomic": reduce_atomic,
-    "cuda:plain_reduce": plain_reduce,
-}
-ROWWISE = {"cuda:rows_on_chip": rows_on_chip, "cuda:rows_in_passes": rows_in_passes}
+POINTWISE = _schedules(
+    vector_map="pointwise.vector_map",
+    tiled_map="transpose.tiled_map",
+    plain_map="pointwise.vector_map",
+)
+SHORT_REDUCE = _schedules(reduce_packs="reduce.short", reduce_tiles="reduce.short")
+REDUCE = _schedules(
+    reduce_ordered="reduce.mainloop",
+    reduce_atomic="reduce.mainloop",
+    plain_reduce="reduce.mainloop",
+)
+ROWWISE = _schedules(rows_on_chip="rowwise.rows", rows_in_passes="rowwise.passes")
 
 implementations: Registry[Sequence[Implementation]] = Registry(__package__)
 
