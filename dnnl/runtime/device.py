@@ -1,8 +1,9 @@
 """What the runtime asks of a device. A stream is an integer handle at this level."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Allocation(NamedTuple):
@@ -22,6 +23,9 @@ class Device(ABC):
     @abstractmethod
     def allocate(self, size: int, stream: int, *, zeroed: bool = False) -> Allocation:
         """Memory for use on `stream`, which may be dropped as soon as that work is queued."""
+
+    def preload(self, specs: Iterable[Any]) -> None:  # noqa: B027
+        """Compiles these kernels in parallel, so that building their plans need not."""
 
     def current_stream(self) -> int:
         return 0

@@ -29,6 +29,10 @@ class Plan(ABC):
     def describe(self) -> str:
         """What will run, in a line."""
 
+    def specs(self) -> Sequence[Any]:
+        """The kernels that `build` compiles, as the device names them."""
+        return ()
+
     @abstractmethod
     def build(self, children: Sequence[Program]) -> Program: ...
 

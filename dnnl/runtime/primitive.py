@@ -115,6 +115,8 @@ class Primitive:
 
     def _build(self) -> Program:
         try:
+            if self._pd._plan.children:
+                self._device.preload(self._pd._specs())
             with dispatch.nesting():
                 children = [primitive_of(child)._program for child in self._pd.children()]
             return self._pd._plan.build(children)

@@ -187,6 +187,11 @@ class PrimitiveDesc:
     def _identity(self) -> tuple[object, ...]:
         return self._engine, self._problem, self.impl_info_str()
 
+    def _specs(self) -> list[Any]:
+        """Each distinct kernel that it launches on aligned arguments, or its children do."""
+        nested = (spec for child in self.children() for spec in child._specs())
+        return list(dict.fromkeys([*self._plan.specs(), *nested]))
+
     def _all_verdicts(self) -> list[dispatch.Verdict]:
         listed = backends[self._engine.kind].implementations(self._op)
         return [dispatch.ask(each, self._problem, self._engine) for each in listed]

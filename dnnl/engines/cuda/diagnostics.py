@@ -8,7 +8,6 @@ from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.driver.disk_cache import cache_folder as cache_folder
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.plan import FusionPlan
 from dnnl.runtime.engine import Engine, OfflineEngine
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 
@@ -46,9 +45,7 @@ def offline_gpu(architecture: int, multiprocessors: int | None = None) -> Engine
 
 def kernel_sources(pd: PrimitiveDesc) -> list[str]:
     """The CUDA of each distinct kernel that it launches on aligned arguments, or its children."""
-    own = pd._plan.sources() if isinstance(pd._plan, FusionPlan) else []
-    nested = (source for child in pd.children() for source in kernel_sources(child))
-    return list(dict.fromkeys([*own, *nested]))
+    return list(dict.fromkeys(each.source() for each in pd._specs()))
 
 
 def resources(source: str, engine: Engine) -> Resources:

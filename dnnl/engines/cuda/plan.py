@@ -82,6 +82,8 @@ class _KernelSequence:
 
     def load(self, device: CudaDevice, args: Mapping[Operand, int], promised: int) -> Program:
         """`promised` is the scratch that the descriptor asked for, before it knew the alignment."""
+        if len(self.kernels) > 1:
+            device.preload(each.spec for each in self.kernels)
         loaded = [each.load(device) for each in self.kernels]
 
         def bind(views: Views, workspace: Workspace) -> Launch:

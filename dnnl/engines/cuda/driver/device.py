@@ -1,9 +1,13 @@
 """What the CUDA engine needs from a GPU. The tests supply one that runs on the host."""
 
+import os
+import threading
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
+from dnnl.core.forking import import_lazily
 from dnnl.engines.cuda.codegen.spec import KernelSpec
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Device
@@ -19,6 +23,7 @@ class CudaDevice(Device):
     def __init__(self, properties: DeviceProperties) -> None:
         self.properties = properties
         self._kernels: dict[KernelSpec, LoadedKernel] = {}
+        self._compiling: dict[tuple[int, KernelSpec], threading.Lock] = {}
 
     def describe(self, index: int) -> str:
         gpu = self.properties
@@ -30,8 +35,22 @@ class CudaDevice(Device):
     def load(self, spec: KernelSpec) -> LoadedKernel:
         # A kernel stays loaded for good, since a CUDA graph may outlive its primitive.
         if (kernel := self._kernels.get(spec)) is None:
-            kernel = self._kernels.setdefault(spec, self.compile(spec.source(), spec.entry_point))
+            # By process too, since a forked child lacks the thread that would release the lock.
+            with self._compiling.setdefault((os.getpid(), spec), threading.Lock()):
+                if (kernel := self._kernels.get(spec)) is None:
+                    kernel = self._kernels[spec] = self.compile(spec.source(), spec.entry_point)
         return kernel
+
+    def preload(self, specs: Iterable[KernelSpec]) -> None:
+        """NVRTC releases the GIL, so threads suffice. `load` raises what went wrong in them."""
+        missing = [each for each in dict.fromkeys(specs) if each not in self._kernels]
+        if len(missing) > 1:
+            with (
+                suppress(RuntimeError),  # a process that is exiting can start no pool
+                import_lazily("concurrent.futures.thread").ThreadPoolExecutor() as pool,
+            ):
+                for spec in missing:
+                    pool.submit(self.load, spec)
 
     @abstractmethod
     def compile(self, source: str, entry_point: str) -> LoadedKernel: ...
