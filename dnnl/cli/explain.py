@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
+from dnnl.cli import arch
 from dnnl.cli.parser import example, runnable_script
 from dnnl.core.errors import Error
 from dnnl.engines.cuda import diagnostics
@@ -15,7 +16,6 @@ from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.options import ENGINE
 from dnnl.testing.repro import arguments, driver_of
 
-_KNOWN = ", ".join(f"sm_{number}" for number in diagnostics.KNOWN_ARCHITECTURES)
 _USAGE = f"""\
 usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTIONS] PROBLEM ...
        dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] VERBOSE_LINE
@@ -25,7 +25,7 @@ Nothing runs. Problems are written as for `dnnl benchdnn`, or pasted from a verb
   dnnl explain --arch=sm_90 {example()}
 
   --arch=sm_NN  plan and compile for that GPU, without having one:
-                {_KNOWN}, or any with its multiprocessors
+                {arch.KNOWN}, or any with its multiprocessors
   --source      print the kernels' CUDA, with the rest as comments"""
 
 
@@ -33,13 +33,13 @@ def explain(args: Sequence[str]) -> int:
     if not args or {"-h", "--help"} & set(args):
         print(_USAGE)
         return 0
-    targets = {arg: _target(arg) for arg in args if arg.partition("=")[0] == "--arch"}
+    targets = {arg: arch.offline_gpu(arg) for arg in args if arg.partition("=")[0] == "--arch"}
     if len(targets) > 1:
         raise expected("one --arch", " ".join(targets))
     wants_source = "--source" in args
     rest = [arg for arg in args if arg not in (*targets, "--source")]
     script = runnable_script("explain", _from_log(rest, bool(targets) or wants_source) or rest)
-    offline = _offline_gpu(*next(iter(targets.values()))) if targets else None
+    offline = next(iter(targets.values()), None)
 
     def engine_for(case: Case) -> Engine:
         return offline if offline and case[ENGINE][0] != "cpu" else case.engine()
@@ -71,21 +71,6 @@ def _from_log(args: Sequence[str], needs_gpu: bool) -> list[str]:
     if "verbose," in pasted and not found:
         raise expected("a whole exec, create or dispatch line", pasted)
     return found
-
-
-def _target(arg: str) -> tuple[int, int | None]:
-    if not (found := re.fullmatch("--arch=sm_([1-9][0-9]{1,2})(?::([1-9][0-9]{0,3}))?", arg)):
-        raise expected("--arch=sm_NN or --arch=sm_NN:MULTIPROCESSORS", arg)
-    return int(found[1]), int(found[2]) if found[2] else None
-
-
-def _offline_gpu(architecture: int, multiprocessors: int | None) -> Engine:
-    if not multiprocessors and architecture not in diagnostics.KNOWN_ARCHITECTURES:
-        raise UsageError(
-            f"--arch: choose one of {_KNOWN}, or give the number of multiprocessors,"
-            f" as in --arch=sm_{architecture}:64"
-        )
-    return diagnostics.offline_gpu(architecture, multiprocessors)
 
 
 def _explain(case: Case, engine: Engine, wants_source: bool) -> bool:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 
 from dnnl.core.errors import Error
 from dnnl.core.version import VERSION
@@ -68,12 +69,22 @@ def _engines() -> Rows:
 def _caches() -> Rows:
     yield "primitive cache", f"capacity {cache_info().capacity}"
     try:
+        if shipped := diagnostics.readonly_folder():
+            yield "read-only cache", f"{shipped} ({_contents(shipped)})"
+    except OSError as error:
+        yield "read-only cache", f"unreadable ({error}); check DNNL_READONLY_CACHE_DIR"
+    try:
         folder = diagnostics.cache_folder()
-        sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
+        contents = _contents(folder) if folder.is_dir() else "0 kernels, 0.0 MB"
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home folder
         yield "kernel cache", f"unreadable ({error}); set DNNL_CACHE_DIR"
         return
     is_writable = nearest.is_dir() and os.access(nearest, os.W_OK)
     warning = "" if is_writable else "; not writable, so set DNNL_CACHE_DIR"
-    yield "kernel cache", f"{folder} ({len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB{warning})"
+    yield "kernel cache", f"{folder} ({contents}{warning})"
+
+
+def _contents(folder: Path) -> str:
+    sizes = [path.stat().st_size for path in folder.iterdir() if path.suffix == ".kernel"]
+    return f"{len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB"

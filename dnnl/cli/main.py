@@ -10,6 +10,7 @@ from dnnl.cli.benchdnn.command import benchdnn
 from dnnl.cli.explain import explain
 from dnnl.cli.info import info
 from dnnl.cli.report.command import report
+from dnnl.cli.warm.command import warm
 from dnnl.core.errors import Error
 from dnnl.core.version import VERSION
 from dnnl.testing.errors import expected
@@ -19,6 +20,7 @@ _COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "benchdnn": benchdnn,
     "explain": explain,
     "report": report,
+    "warm": warm,
 }
 _USAGE = """\
 usage: dnnl COMMAND [ARGS]
@@ -27,6 +29,7 @@ usage: dnnl COMMAND [ARGS]
   benchdnn  check, time or list problems written in benchdnn's syntax
   explain   which implementation takes such a problem, and why the others do not
   report    sum up a verbose log, from dnnl or from oneDNN
+  warm      compile kernels ahead: those of a log, of such problems, or of the common calls
 
 `dnnl COMMAND --help` describes a command."""
 

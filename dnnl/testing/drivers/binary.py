@@ -35,6 +35,11 @@ class BinaryCase(Case, ops=(BinaryOp,)):
         "--alg=add,div --sdt=bf16:f32 8x7x5:1x7x1",
         "--alg=select --sdt=s8:f16 --attr-scales=src1:common:0.3 3x7:1x7:3x1",
     )
+    common = (
+        "--sdt={dt}:{dt} --ddt={dt} --alg=add,sub,mul,div {m}x{n}:{m}x{n}",
+        "--sdt={dt}:{dt} --ddt={dt} --alg=add,mul {m}x{n}:1x{n}",
+        "--sdt={dt}:f32 --ddt={dt} --alg=add,mul,div {m}x{n}:1x1",
+    )
     samples = {"alg": "add,mul,min,gt,div,select,select"}
     one_entry_serves = False
 

@@ -24,6 +24,7 @@ class ConcatCase(Case, ops=(ConcatOp,)):
         "--sdt=bf16 --stag=axb 2x3x4:2x5x4",
         "--sdt=f32:s8 --attr-scales=msrc1:0 --stag=abx:axb 2x3x2:2x1x2",
     )
+    common = ("--sdt={dt} --ddt={dt} --axis=0,1 {m}x{n}:{m}x{n}",)
 
     def dims_of(self, field: TensorField, index: int) -> Dims:
         dims, axis = list(super().dims_of(field, index)), self["axis"]

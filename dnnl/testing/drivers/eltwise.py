@@ -36,6 +36,11 @@ class EltwiseCase(Case, ops=(EltwiseForwardOp, EltwiseBackwardOp)):
         "--alg=tanh --attr-post-ops=select:f16.per_oc,select:s8:1+relu 9x7",
         "--dir=BWD_D --alg=clip_v2_dst,gelu_erf --alpha=0.1 --beta=0.7 --dt=bf16 3x7",
     )
+    common = (
+        "--dt={dt} --alg=relu,logistic,tanh,exp {m}x{n}",
+        "--dir=FWD_D,BWD_D --dt={dt} --alg=gelu_erf,gelu_tanh {m}x{n}",
+        "--dir=FWD_D,BWD_D --dt={dt} --alg=swish --alpha=1 {m}x{n}",
+    )
 
     def parameters(self, engine: Engine) -> dict[str, Any]:
         try:

@@ -37,6 +37,7 @@ class NormCase(Case, ops=(NormForwardOp, NormBackwardOp)):
         "--flags=CH --tag=axb --stat_tag=ba --attr-post-ops=add:f32:per_oc 2x2x7",
         "--dir=BWD_DW --flags=CHM --dt=f16 --inplace=true 3x7",
     )
+    common = ("--dir=FWD_I,FWD_D,BWD_DW --dt={dt} --ss_dt={dt} --flags=CH,CM {m}x{n}",)
     parsers = {"stat_tag": tags.tag_or_undef, "ss_dt": options.several(options.data_type, 2)}
     samples = {"stat_tag": "any,undef,xba,aBx4b", "ss_dt": "f32,f32,bf16,f16:f32"}
 

@@ -25,6 +25,7 @@ class PreluCase(Case, ops=(PreluForwardOp, PreluBackwardOp)):
         "--dir=BWD_DW --sdt=f16:f32 --stag=axb 3x7x50:1x7x1",
         "--dir=BWD_DW --sdt=s8 9x4:9x1",
     )
+    common = ("--dir=FWD_D,BWD_DW --sdt={dt}:{dt} {m}x{n}:1x1",)
     parsers = {"strides": options.strides_list(5)}
     one_entry_serves = False
 

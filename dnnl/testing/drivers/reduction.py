@@ -36,6 +36,11 @@ class ReductionCase(Case, ops=(ReductionOp,)):
         "--alg=norm_lp_sum --p=2.5 --eps=1 --sdt=f64 --ddt=f64 5x60x3:5x1x3",
         "--attr-post-ops=sum:2+gelu_erf+add:f16:per_dim_0+prelu:5 5x60x3:5x1x3",
     )
+    common = (
+        "--sdt={dt} --ddt={dt} --alg=sum,mean,max {m}x{n}:{m}x1",
+        "--sdt={dt} --ddt={dt} --alg=sum,mean {m}x{n}:1x{n}",
+        "--sdt={dt} --ddt={dt} --alg=sum,mean,max {m}x{n}:1x1",
+    )
     parsers = {
         "strides": options.strides_list(2),
         "alg": lambda text: None if text == "dynamic_quantize" else _algorithm(text),

@@ -34,6 +34,11 @@ class ReorderCase(Case, ops=(ReorderOp,)):
         "--sdt=s8 --ddt=u8 --attr-scales=src:1+dst:2 --attr-post-ops=sum:0.3"
         " --attr-zero-points=src:4+dst:common:2 --strides=0x3x1:1x6x50 5x7x3",
     )
+    common = (
+        "--sdt={dt} --ddt={dt} --stag=ba {n}x{m}",
+        "--sdt={dt} --ddt=f32 {m}x{n}",
+        "--sdt=f32 --ddt={dt} {m}x{n}",
+    )
     parsers = {
         "strides": options.strides_list(2),
         "oflag": lambda text: {_flag(each.partition(":")[0]) for each in text.split("+")},

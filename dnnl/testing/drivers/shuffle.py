@@ -11,6 +11,7 @@ class ShuffleCase(Case, ops=(ShuffleForwardOp, ShuffleBackwardOp)):
         "--dir=FWD_D,BWD_D --dt=bf16 --tag=abx,axb,aBx8b --group=4 2x12x5x8",
         "--dt=f32:s8 --tag=aBx4b:abx --axis=2 --group=3 2x5x6",
     )
+    common = ("--dir=FWD_D,BWD_D --dt={dt} --group=2 {m}x8x{n}",)
     samples = {"group": "1,2,3,4"}
 
 

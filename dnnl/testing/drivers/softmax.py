@@ -41,6 +41,7 @@ class SoftmaxCase(Case, ops=(SoftmaxForwardOp, SoftmaxBackwardOp)):
         "--alg=logsoftmax --attr-post-ops=relu:0.1 --attr-scales=dst:0 2x7x2",
         "--dir=FWD_I,BWD_D --sdt=f16 --axis=0 7x3",
     )
+    common = ("--dir=FWD_D,BWD_D --sdt={dt} --ddt={dt} --alg=softmax,logsoftmax {m}x{n}",)
     parsers = {"alg": lambda text: _ALGORITHMS[options.one_of(_ALGORITHMS)(text)]}
     samples = {"alg": "softmax,logsoftmax"}
 

@@ -34,6 +34,7 @@ class SumCase(Case, ops=(SumOp,)):
         "--sdt=s32:s64 --dtag=axb --ddt=s64 5x7x3",
         "--sdt=bf16 --inputs=20 --inplace=true --attr-scratchpad=user 5x7x3",
     )
+    common = ("--sdt={dt}:{dt},{dt}:{dt}:{dt} --ddt={dt} {m}x{n}",)
     parsers = {
         "scales": options.optional(options.several(options.number)),
         "inputs": options.optional(options.integer(1, MAX_INPUTS)),

@@ -6,7 +6,7 @@ CuPy's own compile path always flushes subnormals to zero, so we call its NVRTC 
 from cupy.cuda import nvrtc
 
 from dnnl.core.errors import DeviceError
-from dnnl.engines.cuda.driver.disk_cache import DiskCache, content_key
+from dnnl.engines.cuda.driver.disk_cache import DiskCache, WarmedFolder, content_key
 from dnnl.runtime.verbose import compilation
 
 # Each with the first version that has it.
@@ -42,10 +42,21 @@ def compile_source(source: str, architecture: int, *extra_options: str) -> tuple
 
 def cubin_for(source: str, architecture: int) -> bytes:
     """The cubin, from the disk cache if it is there."""
-    key = content_key(str(_VERSION), *_options(architecture), source)
-    cubin = _disk.read(key)
-    if cubin is None:
-        with compilation():
-            cubin, _ = compile_source(source, architecture)
-        _disk.write(key, cubin)
+    key = _key(source, architecture)
+    if (cubin := _disk.read(key)) is None:
+        _disk.write(key, cubin := _counted(source, architecture))
     return cubin
+
+
+def compile_into(folder: WarmedFolder, source: str, architecture: int) -> bool:
+    """Returns whether the folder lacked the kernel."""
+    return folder.add(_key(source, architecture), lambda: _counted(source, architecture))
+
+
+def _key(source: str, architecture: int) -> str:
+    return content_key(str(_VERSION), *_options(architecture), source)
+
+
+def _counted(source: str, architecture: int) -> bytes:
+    with compilation():
+        return compile_source(source, architecture)[0]

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache, partial
-from importlib import resources
 from typing import Any, NamedTuple
 
 import attrs
@@ -19,7 +18,7 @@ from dnnl.core.errors import DeviceError
 from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
-from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
+from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
 from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
 from dnnl.runtime.device import Allocation
@@ -81,9 +80,8 @@ class CupyDevice(CudaDevice):
         super().__init__(gpu)
 
     def _query_max_cluster(self) -> int:
-        source = resources.files(__package__).joinpath("largest_block.cu").read_text("utf-8")
         function, shared = (
-            self._function(source, "dnnl_largest_block"),
+            self._function(cluster_query_source(), "dnnl_largest_block"),
             self.properties.shared_bytes,
         )
         with self._current():

@@ -5,6 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from importlib import resources
 from typing import Any
 
 from dnnl.core.forking import import_lazily
@@ -62,6 +63,11 @@ class CudaDevice(Device):
     @abstractmethod
     def export(self, view: View) -> Any:
         """As `Backend.export`."""
+
+
+def cluster_query_source() -> str:
+    """The kernel about which the driver is asked how large a cluster can be."""
+    return resources.files(__package__).joinpath("largest_block.cu").read_text("utf-8")
 
 
 def cuda_device(engine: Engine) -> CudaDevice:
