@@ -1,7 +1,7 @@
 """Primitive attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import attrs
@@ -113,6 +113,30 @@ class PrimitiveAttr:
 
 
 DEFAULT_ATTR = PrimitiveAttr()
+
+
+@attrs.frozen(init=False, getstate_setstate=False)
+class _AttrWithHostScalars(PrimitiveAttr):
+    host_scalars: frozenset[int] = frozenset()
+
+    def __init__(self, *, host_scalars: frozenset[int], **others: Any) -> None:
+        PrimitiveAttr.__init__(self, **others)
+        object.__setattr__(self, "host_scalars", host_scalars)
+
+    __hash__ = PrimitiveAttr.__hash__  # which is cached
+
+
+def host_scalars(attr: PrimitiveAttr) -> frozenset[int]:
+    """The arguments of one element that lie on the host, and that a kernel is given by value."""
+    return attr.host_scalars if isinstance(attr, _AttrWithHostScalars) else frozenset()
+
+
+@lru_cache(maxsize=256)
+def with_host_scalars(attr: PrimitiveAttr, *args: int) -> PrimitiveAttr:
+    if not args:
+        return attr
+    fields = attrs.asdict(attr, recurse=False) | {"host_scalars": host_scalars(attr).union(args)}
+    return _AttrWithHostScalars(**fields)
 
 
 def child_attr(attr: PrimitiveAttr) -> PrimitiveAttr:

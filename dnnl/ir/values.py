@@ -59,6 +59,13 @@ class Scalar(Value):
 
 
 @attrs.frozen(eq=False, repr=False)
+class HostScalar(Value):
+    """A number that each execution supplies, as the one element of an operand on the host."""
+
+    operand: Operand
+
+
+@attrs.frozen(eq=False, repr=False)
 class Convert(Value):
     pass
 
@@ -104,6 +111,10 @@ def interned(value: V) -> V:
 
 def load(operand: Operand) -> Value:
     return interned(Load(operand.desc.data_type, (), (operand,)))
+
+
+def host_scalar(operand: Operand) -> Value:
+    return interned(HostScalar(operand.desc.data_type, (), operand))
 
 
 def scalar(number: float, data_type: DataType) -> Value:

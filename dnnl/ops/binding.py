@@ -1,11 +1,11 @@
 """How a call on arrays becomes a primitive descriptor."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.attr import PrimitiveAttr, with_host_scalars
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, resolved
@@ -25,10 +25,16 @@ class ArrayDesc(NamedTuple):
     md: MemoryDesc
     is_bool: bool  # read as u8, but outranked by s8
     is_weak: bool = False  # a Python number, which takes on the type of the arrays beside it
+    is_number: bool = False  # that or NumPy's scalar, where the function takes numbers
 
     def require_shape(self, shape: Shape) -> None:
         if self.shape != shape:
             raise mismatch(self.name, f"shape {shape}", self.shape)
+
+
+def attr_for(inputs: Iterable[tuple[int, ArrayDesc]], attr: PrimitiveAttr = ATTR) -> PrimitiveAttr:
+    """`attr`, with the numbers among these arguments as host scalars."""
+    return with_host_scalars(attr, *(arg for arg, each in inputs if each.is_number))
 
 
 class CallDesc(NamedTuple):

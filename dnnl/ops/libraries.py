@@ -1,4 +1,4 @@
-"""What differs between array libraries: telling arrays apart, allocating, viewing, streams.
+"""What differs between array libraries: telling arrays apart, and allocating.
 
 Most methods return a callable, which is made once for a problem and then run at every call.
 """
@@ -6,22 +6,20 @@ Most methods return a callable, which is made once for a problem and then run at
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from functools import cache, lru_cache, partial
-from operator import attrgetter, methodcaller
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import DTYPE_NAMES, NUMPY_TYPES, Array, DataType
+from dnnl.core.data_type import DTYPE_NAMES, NUMPY_TYPES, DataType
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.ops.binding import Shape
+from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key, torch_key
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
-from dnnl.runtime.stream import Stream
-
-KeyFunction = Callable[[Any], Hashable]
 
 
 class Library(ABC):
@@ -37,17 +35,9 @@ class Library(ABC):
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         """Makes an array of `shape`, with the type and the dense layout of `desc`."""
 
-    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        """Views an array as `desc`, which only adds dims of 1 to it."""
-        return methodcaller("reshape", desc.dims)
-
-    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        """Views an array of the same rank as `desc`, whose dims are its axes in `order`."""
-        return methodcaller("transpose", order)
-
-    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
-        """Puts a 0-d host array on the engine as `desc`, in the order of the current stream."""
-        return methodcaller("reshape", desc.dims)
+    def new_address_reader(self) -> Reader | None:
+        """Reads the address of what `allocator` made, which needs no check."""
+        return None
 
     def temporary(self, array: Any) -> Any:
         """Returns an array that the caller will never see, which a graph may go on using."""
@@ -56,11 +46,6 @@ class Library(ABC):
     def address(self, array: Any) -> int | None:
         """Where the first element lies, if the array can be written."""
         return None
-
-    def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
-        """Finds the library's current stream."""
-        stream = Stream(engine)
-        return lambda: stream
 
     def finisher(self, shape: Shape, beside: Any) -> Callable[[Any], Any] | None:
         """Turns what `allocator` made into a result on the device of `beside`, if it is not one."""
@@ -79,9 +64,6 @@ class _NumPy(Library):
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         return _in_axis_order(np.empty, shape, desc)
 
-    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return lambda array: np.asarray(array).reshape(desc.dims)  # a matrix would stay 2-D
-
     def address(self, array: Any) -> int | None:
         return int(array.ctypes.data)
 
@@ -90,7 +72,7 @@ class _CuPy(Library):
     name = "CuPy"
 
     def key_function(self) -> KeyFunction:
-        return attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
+        return cupy_key
 
     def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
         import cupy
@@ -109,20 +91,8 @@ class _CuPy(Library):
 
         return allocate_on_its_device
 
-    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return methodcaller("reshape", *desc.dims)
-
-    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
-        allocate = self.allocator(desc.dims, desc, engine)
-        bits = np.dtype(f"i{desc.size}")  # as a float, CuPy would fill -0.0 as 0.0
-
-        def filled(number: Array) -> Any:
-            array = allocate()
-            with array.device:
-                array.view(bits).fill(number.view(bits).item())
-            return self.temporary(array)
-
-        return filled
+    def new_address_reader(self) -> Reader | None:
+        return attrgetter("data.ptr")
 
     def temporary(self, array: Any) -> Any:
         device = device_of(Engine("gpu", array.data.device_id))
@@ -141,13 +111,13 @@ class _PyTorch(Library):
         import torch
         from torch.autograd import forward_ad
 
-        def key(tensor: Any) -> tuple[Any, ...]:
+        def key(tensor: Any) -> Hashable:
             if tensor.requires_grad and torch.is_grad_enabled():
                 message = "dnnl.ops would lose this tensor's gradient; use dnnl.torch, or detach()"
                 raise InvalidArgumentsError(message)
             if forward_ad._current_level >= 0:
                 refuse_tangent(tensor)
-            return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+            return torch_key(tensor)
 
         return key
 
@@ -157,23 +127,23 @@ class _PyTorch(Library):
         device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
         dtype = getattr(torch, DTYPE_NAMES[desc.data_type])
         strides = desc.strides if shape else ()
-        return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
+        allocate = partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
+        # Inductor's way around the dispatcher takes half as long, and uses the current device.
+        direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+        if direct is None:
+            return allocate
+        directly = partial(direct, tuple(shape), tuple(strides or ()), dtype)
+        if engine.kind == "cpu" or Engine.count("gpu") == 1:
+            return directly
+        current_device, index = torch._C._cuda_getDevice, engine.index
+        return lambda: directly() if current_device() == index else allocate()
 
-    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return methodcaller("view", *desc.dims)
-
-    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return methodcaller("permute", order)
-
-    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
-        allocate = self.allocator(desc.dims, desc, engine)
-        return lambda number: allocate().fill_(number.item())
+    def new_address_reader(self) -> Reader | None:
+        reader: Reader = class_of("torch", "Tensor").data_ptr
+        return reader
 
     def address(self, array: Any) -> int | None:
         return int(array.data_ptr())
-
-    def stream_finder(self, engine: Engine) -> Callable[[], Stream]:
-        return super().stream_finder(engine) if engine.kind == "cpu" else _torch_streams(engine)
 
 
 class _Jax(Library):
@@ -203,20 +173,6 @@ class _Jax(Library):
             raise invalid("dtype", f": JAX needs jax_enable_x64 for {desc.data_type}")
         # JAX reads an axis order even into the strides of dims of 1.
         return partial(Memory, MemoryDesc(desc.dims, desc.data_type), engine)
-
-    def viewer(self, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return partial(Memory, desc, engine)
-
-    def transposer(self, order: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[Any], Any]:
-        return partial(Memory, desc, engine)
-
-    def filler(self, desc: MemoryDesc, engine: Engine) -> Callable[[Array], Any]:
-        def filled(number: Array) -> Memory:
-            memory = Memory(desc, engine)
-            memory.copy_from(number.reshape(desc.dims))
-            return memory
-
-        return filled
 
     def finisher(self, shape: Shape, beside: Any) -> Callable[[Any], Any] | None:
         import jax
@@ -284,13 +240,3 @@ def _in_axis_order(empty: Callable[..., Any], shape: Shape, desc: MemoryDesc) ->
     stored = tuple(shape[axis] for axis in order)
     back = tuple(map(order.index, range(len(shape))))
     return lambda: empty(stored, dtype).transpose(back)
-
-
-@cache
-def _torch_streams(engine: Engine) -> Callable[[], Stream]:
-    import torch
-
-    # torch.cuda.current_stream takes as long as a kernel launch.
-    current_handle, index = torch._C._cuda_getCurrentRawStream, engine.index
-    stream_of = lru_cache(maxsize=128)(partial(Stream, engine))
-    return lambda: stream_of(current_handle(index))

@@ -15,7 +15,7 @@ from dnnl.core.layout import permute
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.spelling import suggestion
 from dnnl.core.values import as_tuple, shown
-from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc
+from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc, attr_for
 from dnnl.ops.promotion import COMPARISONS, keeps_integers
 from dnnl.ops.shapes import with_rank
 
@@ -84,16 +84,19 @@ def _bind(
     binding = binder.bind(call._replace(inputs=call.inputs[:split]), *options)
     pd, has_fractions, remaining = binding.pd, binding.has_fractions, iter(call.inputs[split:])
     chain = list(pd.attr.post_ops)
+    inputs: list[tuple[int, ArrayDesc]] = []
     for step in steps:
         if isinstance(step, post_ops.Eltwise):
             chain.append(step)
             has_fractions |= not keeps_integers(step)
             continue
         operands = list(islice(remaining, _operand_count(step)))
+        inputs += enumerate(operands, Arg.post_op(len(chain)) | Arg.SRC_1)
         chain.append(post_ops.Binary(step, *(_against_dst(each, binding) for each in operands)))
         is_whole = operands[0].md.data_type in INTEGERS and step is not Algorithm.binary_div
         has_fractions |= not is_whole and forward_function(step) not in COMPARISONS
-    pd = pd._constructor(None)(*pd._call[0], attr=attrs.evolve(pd.attr, post_ops=chain))
+    attr = attr_for(inputs, attrs.evolve(pd.attr, post_ops=chain))
+    pd = pd._constructor(None)(*pd._call[0], attr=attr)
     return binding._replace(pd=pd, has_fractions=has_fractions)
 
 

@@ -47,11 +47,21 @@ def checked_views(
         for arg, desc in expected.items():
             if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):
                 raise invalid(arg_name(arg), f" is missing: expected {desc}")
+    check_outputs(views, problem)
+    return views
+
+
+def check_outputs(views: Mapping[int, View], problem: Op) -> None:
     for arg in problem.outputs:
         _check_output(arg, views, problem)
     if Arg.SCRATCHPAD in views:
         _check_output(Arg.SCRATCHPAD, views, problem)
-    return views
+
+
+def may_coincide(problem: Op, output: int, other: int) -> bool:
+    """Whether an output may be another argument itself."""
+    is_over_input = Arg.SCRATCHPAD not in (output, other) and other not in problem.outputs
+    return is_over_input and problem.may_overwrite(output, other)
 
 
 def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine, ...]) -> View:
@@ -79,13 +89,12 @@ def _checked_view(arg: int, tensor: Any, desc: MemoryDesc, engines: tuple[Engine
 
 
 def _check_output(arg: int, views: Mapping[int, View], problem: Op) -> None:
-    output, written = views[arg], {*problem.outputs, Arg.SCRATCHPAD}
+    output = views[arg]
     output.require_writable(arg_name(arg))
     for other, view in views.items():
         if other == arg:
             continue
-        is_over_input = arg != Arg.SCRATCHPAD and other not in written
-        allowed = is_over_input and problem.may_overwrite(arg, other)
+        allowed = may_coincide(problem, arg, other)
         if allowed and view.address == output.address and view.desc == output.desc:
             continue
         if output.overlaps(view):

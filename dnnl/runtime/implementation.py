@@ -5,6 +5,7 @@ Planning is pure, so dispatch runs anywhere. Building compiles. Binding fixes th
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,6 +18,8 @@ from dnnl.runtime.workspace import Workspace
 Launch = Callable[[int], None]  # queues the work on a stream
 Views = Mapping[int, View]
 Program = Callable[[Views, Workspace], Launch]
+Addresses = tuple[Any, ...]  # a host scalar has its bytes in place of an address
+Launcher = Callable[[Addresses, int], None]  # queues the work for these addresses on a stream
 
 
 class Plan(ABC):
@@ -42,6 +45,31 @@ class Implementation(NamedTuple):
     plan: Callable[[Any, Engine], Plan]  # takes the problem; may raise Declined
 
 
+class Variant(NamedTuple):
+    """A program's kernels for one misalignment of its buffers.
+
+    Each takes the buffers, the host scalars and, if either is needed, the scratch and the counters.
+    """
+
+    kernels: Sequence[Launcher]
+    scratch_size: int
+    counters_size: int
+    stand_in: str | None  # the implementation that they come from, if not the chosen one
+
+
+class KernelProgram(ABC):
+    """A program that only launches kernels, which a `Launcher` can do without binding it."""
+
+    buffers: Sequence[int]  # the arguments that it takes by address
+    host_scalars: Sequence[int]  # and by value
+    alignment: int
+    # By each buffer's address modulo the alignment. Binding adds the misaligned ones.
+    variants: dict[tuple[int, ...], Variant]
+
+    @abstractmethod
+    def __call__(self, views: Views, workspace: Workspace) -> Launch: ...
+
+
 @attrs.frozen
 class StandIn:
     """The launch of another implementation, as the chosen one declined these addresses."""
@@ -51,6 +79,13 @@ class StandIn:
 
     def __call__(self, stream: int) -> None:
         self.launch(stream)
+
+
+def picker(places: Sequence[int]) -> Callable[[Addresses], Addresses]:
+    """An `itemgetter` that gives a tuple however few the places are."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 def in_turn(launches: Sequence[Launch]) -> Launch:

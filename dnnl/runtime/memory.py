@@ -1,8 +1,8 @@
 """Memory objects: a descriptor, an engine and a buffer."""
 
 import ctypes
-import itertools
 import sys
+from functools import lru_cache
 from sys import modules
 from typing import Any
 
@@ -18,11 +18,10 @@ from dnnl.runtime import dlpack
 from dnnl.runtime.arrays import view_of_array
 from dnnl.runtime.backend import backends
 from dnnl.runtime.engine import Engine, device_of, gpu_at
-from dnnl.runtime.foreign import mark_written
+from dnnl.runtime.foreign import LibraryStream, is_tensor, mark_written
 from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
 
-_serials = itertools.count()  # unlike an id, a serial number never comes back
 _LOWEST_ADDRESS = 1 << 16  # nothing is mapped below, so a smaller number is a mistake
 
 
@@ -33,7 +32,7 @@ class Memory:
     of any type and at least `md.size` bytes, or the address of such memory.
     """
 
-    __slots__ = ("__weakref__", "_allocation", "_serial", "_view")
+    __slots__ = ("__weakref__", "_allocation", "_key", "_view")
 
     def __init__(self, md: MemoryDesc, engine: Engine, buffer: Any = None) -> None:
         as_instance("engine", engine, Engine)
@@ -43,13 +42,14 @@ class Memory:
         self._view = allocate(md, engine) if buffer is None else _over(md, engine, buffer)
         # It outlives `set_data_handle`, since a raw address may still lead to it.
         self._allocation = self._view.owner if buffer is None else None
-        self._serial = next(_serials)
+        self._key = _key_of(self._view)
 
     @classmethod
     def from_array(cls, array: Any) -> "Memory":
         """Views a NumPy, CuPy, PyTorch, JAX or other DLPack array, and keeps it alive."""
         memory = cls.__new__(cls)
-        memory._view, memory._serial = view_of(array), next(_serials)
+        memory._view = view_of(array)
+        memory._key = _key_of(memory._view)
         memory._view.require_shared("array")
         return memory
 
@@ -96,7 +96,8 @@ class Memory:
 
     def set_data_handle(self, buffer: Any) -> None:
         """Views another buffer or address from now on. Earlier bound calls keep the old one."""
-        self._view, self._serial = _over(self.desc, self.engine, buffer), next(_serials)
+        self._view = _over(self.desc, self.engine, buffer)
+        self._key = _key_of(self._view)
 
     def map_data(self) -> Array:
         """The buffer as a flat host array, in storage order. Pass it to `unmap_data` when done."""
@@ -174,13 +175,26 @@ def view_of(tensor: Any, *, as_bytes: bool = False) -> View:
         if tensor._view.desc.size and not tensor._view.address:
             raise mismatch("array", "memory with a buffer", "a null one; call set_data_handle")
         return tensor._view
-    return _aligned(view_of_array(tensor, as_bytes=as_bytes))
+    return aligned(view_of_array(tensor, as_bytes=as_bytes))
 
 
 def allocate(desc: MemoryDesc, engine: Engine, stream: int | None = None) -> View:
     device = device_of(engine)
     stream = device.current_stream() if stream is None else stream
     return View(desc, engine, *device.allocate(desc.size, stream))
+
+
+def _key_of(view: View) -> object:
+    """One object for the views that differ only in address, so that comparing them costs little."""
+    producer = view.await_producer
+    if not (view.address and isinstance(producer, LibraryStream | None)):
+        return object()
+    return _interned(view.desc, view.engine, view.writable, producer, is_tensor(view.owner))
+
+
+@lru_cache(maxsize=4096)
+def _interned(*properties: object) -> object:
+    return object()
 
 
 def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
@@ -198,7 +212,7 @@ def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
     size = ITEM_SIZES[view.desc.data_type]
     if (available := len(layout.span) * size) < desc.size:
         raise mismatch("buffer", f"at least {desc.size} bytes", available)
-    return _aligned(view._replace(desc=desc, address=view.address + layout.span.start * size))
+    return aligned(view._replace(desc=desc, address=view.address + layout.span.start * size))
 
 
 def _at(desc: MemoryDesc, engine: Engine, address: int) -> View:
@@ -207,14 +221,14 @@ def _at(desc: MemoryDesc, engine: Engine, address: int) -> View:
         raise mismatch("buffer", "an array or an address", shown(address))
     if address and desc.size and engine.kind != "cpu" and gpu_at(address) != engine:
         raise mismatch("buffer", f"an address on {engine}", hex(address))
-    return _aligned(View(desc, engine, address))
+    return aligned(View(desc, engine, address))
 
 
 def _is_flipped(desc: MemoryDesc) -> bool:
     return any(level.stride < 0 for level in layout_of(desc).levels)
 
 
-def _aligned(view: View) -> View:
+def aligned(view: View) -> View:
     size = ITEM_SIZES[view.desc.data_type]
     if view.engine.kind != "cpu" and view.address % size:  # the host reads at any address
         raise mismatch("GPU address", f"a multiple of the {size}-byte element", hex(view.address))

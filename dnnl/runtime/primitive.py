@@ -1,7 +1,7 @@
 """Primitives: compiled, immutable and safe to run from several threads and streams at once."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache, partial
 from sys import modules
@@ -10,30 +10,37 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dnnl.core.data_type import DataType
-from dnnl.core.enums import Arg, arg_name, as_arg
-from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, mismatch
+from dnnl.core.enums import Arg, arg_name
+from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, about, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.values import as_instance, shown
 from dnnl.runtime import cache, dispatch, primitive_desc, verbose
 from dnnl.runtime.arguments import checked_views, own_engines
-from dnnl.runtime.call_keys import call_key
-from dnnl.runtime.engine import device_of
+from dnnl.runtime.arrays import view_of_array
+from dnnl.runtime.checked_call import CheckedCall, address_reader, call_key, hazards
+from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import LibraryStream, TorchStream, is_tensor, mark_written
-from dnnl.runtime.implementation import Launch, Program, StandIn, Views
-from dnnl.runtime.memory import Memory
+from dnnl.runtime.implementation import (
+    Addresses,
+    KernelProgram,
+    Launch,
+    Launcher,
+    Program,
+    StandIn,
+    Views,
+)
+from dnnl.runtime.launcher import kernel_launcher
+from dnnl.runtime.memory import aligned
 from dnnl.runtime.stream import Stream
 from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
-from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace, is_current
+from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
-_MAX_RECENT_CALLS = 256  # of a primitive; allocators hand out the same addresses again and again
-# The launch, what it must wait for, the version of the workspace that it uses, and the keys of
-# the PyTorch tensors that it writes.
-_RecentCall = tuple[Launch, tuple[Callable[[int], None], ...], object, list[object]]
+_MAX_CHECKED_CALLS = 64  # of a primitive: the ways to name, order and hold its arguments
 _CLASSES: dict[type, type["Primitive"]] = {}  # by op
 
 
-@lru_cache(maxsize=_MAX_RECENT_CALLS)
+@lru_cache(maxsize=256)
 def _bytes(size: int) -> MemoryDesc:
     return MemoryDesc((size,), DataType.u8)
 
@@ -48,7 +55,6 @@ class Primitive:
     """The base of every primitive. Making one compiles its kernels, through the cache."""
 
     PrimitiveDesc: ClassVar[type[primitive_desc.PrimitiveDesc]]
-    _outputs_are_new = False  # in which case autograd cannot have saved them
 
     def __init_subclass__(cls) -> None:
         if "PrimitiveDesc" in vars(cls):
@@ -61,7 +67,7 @@ class Primitive:
         self._pd = pd
         self._engine, self._problem = pd._engine, pd._problem
         self._device = device_of(self._engine)
-        self._recent: dict[Hashable, _RecentCall] = {}
+        self._checked_calls: dict[Hashable, CheckedCall] = {}
         key = self._device, self._problem, pd.impl_info_str()
         self._program, cached = cache.programs.get(key, self._build)
         if verbose.wants("profile_create", pd._op.kind):
@@ -74,27 +80,18 @@ class Primitive:
             untraced(self.execute, np)(stream, args)
             return
         key = call_key(args)
-        recent = self._recent.get(key)
-        if recent and type(stream) is Stream and stream._device is self._device:
-            launch, producers, version, written = recent
-            pointer = stream._current()
-            if version is None or is_current(version, self._device, pointer):
-                for await_producer in producers:
-                    await_producer(pointer)
-                for name in written:
-                    given = args[name]
-                    mark_written(given._view.owner if isinstance(given, Memory) else given)
-                if verbose.logs[-1].topics:
-                    self._run_observed(launch, pointer)
-                else:
-                    launch(pointer)
-                return
-        launch, views, workspace = self._prepare(stream, args, private=False)
-        tensors = self._written_tensors(views)
-        self._caller(launch, stream, tensors)()
-        if key is not None:
-            written = [name for name in args if as_arg(name) in tensors] if tensors else []
-            self._remember(key, launch, views, workspace, written)
+        call = self._checked_calls.get(key)
+        is_own = type(stream) is Stream and stream._device is self._device
+        if call and is_own and call.repeat([*args.values()], stream._current()):
+            return
+        views, own = self._checked_views(stream, args), self._own(stream)
+        for tensor in self._written_tensors(views).values():
+            mark_written(tensor)
+        self._run(views, own._current())
+        if own is not stream:  # waiting on the given stream would not cover this work
+            own.wait()
+        if key is not None and call is None:
+            self._remember(key, args.values(), views)
 
     def bind(self, stream: Stream, args: Mapping[Any, Any]) -> Callable[[], None]:
         """Checks `args` once, and returns a callable that only launches.
@@ -104,13 +101,16 @@ class Primitive:
         """
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             return untraced(self.bind, np)(stream, args)
-        launch, views, workspace = self._prepare(stream, args, private=True)
+        views, pointer = self._checked_views(stream, args), self._own(stream)._current()
         for arg, view in views.items():
             view.require_shared(arg_name(arg))
+        torch = self._await_producers(views, pointer)
+        workspace = Workspace(self._device, pointer, private=True, torch=torch)
+        launch = self._program(self._with_scratchpad(views, workspace), workspace)
         return self._caller(launch, stream, self._written_tensors(views), views, workspace)
 
     def _written_tensors(self, views: Views) -> dict[int, object]:
-        written = () if self._outputs_are_new else (*self._problem.outputs, Arg.SCRATCHPAD)
+        written = *self._problem.outputs, Arg.SCRATCHPAD
         return {it: views[it].owner for it in written if it in views and is_tensor(views[it].owner)}
 
     def _build(self) -> Program:
@@ -124,47 +124,73 @@ class Primitive:
             verbose.log_error("error", "error", self._pd._op.kind, error)
             raise
 
-    def _prepare(
-        self, stream: Stream, args: Mapping[Any, Any], private: bool
-    ) -> tuple[Launch, dict[int, View], Workspace]:
+    def _checked_views(self, stream: Stream, args: Mapping[Any, Any]) -> dict[int, View]:
         try:
             self._check_stream(stream)
-            views = checked_views(args, self._pd._arguments, self._problem, self._engine)
+            return checked_views(args, self._pd._arguments, self._problem, self._engine)
         except InvalidArgumentsError as error:
             verbose.log_error("check", "exec:check", self._pd._op.kind, error)
             raise
-        pointer = self._own(stream)._current()
+
+    def _await_producers(self, views: Views, pointer: int) -> TorchStream | None:
+        """Returns PyTorch's stream, if it is one of them."""
         torch = None
         for view in views.values():
             if producer := view.await_producer:
                 producer(pointer)
                 if type(producer) is TorchStream and producer.device is self._device:
                     torch = producer
-        workspace = Workspace(self._device, pointer, private=private, torch=torch)
-        # The launch may be remembered, so it must not keep the arguments alive.
-        borrowed = {
-            arg: View(view.desc, view.engine, view.address, None, view.writable)
-            for arg, view in views.items()
-        }
-        return (
-            self._program(self._with_scratchpad(borrowed, workspace), workspace),
-            views,
-            workspace,
+        return torch
+
+    def _run(self, views: Views, pointer: int, torch: TorchStream | None = None) -> None:
+        """Binds arguments that were checked, and launches."""
+        torch = self._await_producers(views, pointer) or torch
+        workspace = Workspace(self._device, pointer, private=False, torch=torch)
+        launch = self._program(self._with_scratchpad(views, workspace), workspace)
+        if verbose.logs[-1].topics:
+            self._run_observed(launch, pointer)
+        else:
+            launch(pointer)
+
+    def _remember(self, key: Hashable, tensors: Iterable[Any], views: Views) -> None:
+        producers = {view.await_producer for view in views.values() if view.await_producer}
+        if not all(isinstance(each, LibraryStream) for each in producers):
+            return  # it would keep an array alive
+        order, descs = list(views), {arg: view.desc for arg, view in views.items()}
+        engines = [view.engine for view in views.values()]
+        ours = (it for it in producers if type(it) is TorchStream and it.device is self._device)
+        if len(self._checked_calls) >= _MAX_CHECKED_CALLS:
+            self._checked_calls.clear()
+        self._checked_calls[key] = CheckedCall(
+            self._launcher(order, engines, next(ours, None)),
+            list(filter(None, map(address_reader, tensors, descs.values()))),
+            hazards(self._problem, order, descs),
+            list(map(order.index, self._written_tensors(views))),
+            producers,
         )
 
-    def _remember(
-        self,
-        key: Hashable,
-        launch: Launch,
-        views: Views,
-        workspace: Workspace,
-        written: list[object],
-    ) -> None:
-        producers = {view.await_producer for view in views.values() if view.await_producer}
-        if not workspace.owns_memory and all(isinstance(p, LibraryStream) for p in producers):
-            if len(self._recent) >= _MAX_RECENT_CALLS:
-                self._recent.clear()
-            self._recent[key] = launch, tuple(producers), workspace.version, written
+    def _launcher(
+        self, order: Sequence[int | None], engines: Sequence[Engine], torch: TorchStream | None
+    ) -> Launcher:
+        """For the addresses of the arguments in `order`, which lie on these engines."""
+
+        def bind_and_launch(addresses: Addresses, pointer: int) -> None:
+            places = zip(order, engines, addresses, strict=True)
+            views = {arg: self._view_at(arg, on, at) for arg, on, at in places if arg is not None}
+            self._run(views, pointer, torch)
+
+        if isinstance(self._program, KernelProgram):
+            return kernel_launcher(self._program, self._device, order, bind_and_launch)
+        return bind_and_launch
+
+    def _view_at(self, arg: int, engine: Engine, address: int | bytes) -> View:
+        desc = self._pd._arguments[arg]
+        if isinstance(address, bytes):
+            return view_of_array(address)._replace(desc=desc)
+        try:
+            return aligned(View(desc, engine, address))
+        except InvalidArgumentsError as error:
+            raise about(arg_name(arg), error) from error
 
     def _own(self, stream: Stream) -> Stream:
         """A reorder between engines may be given the other engine's stream."""
@@ -175,12 +201,12 @@ class Primitive:
         if as_instance("stream", stream, Stream).engine not in engines:
             raise mismatch("stream", f"one on {self._engine}", f"one on {stream.engine}")
 
-    def _with_scratchpad(self, views: dict[int, View], workspace: Workspace) -> dict[int, View]:
+    def _with_scratchpad(self, views: Views, workspace: Workspace) -> Views:
         size = self._pd._plan.scratch_size
         if not size:
             return views
         given = views.get(Arg.SCRATCHPAD)
-        address = given.address if given else workspace.scratch(size + SCRATCH_ALIGNMENT)
+        address = given.address if given else workspace.scratch(size)
         address += -address % SCRATCH_ALIGNMENT
         scratchpad = View(_bytes(size), self._engine, address)
         return {**views, Arg.SCRATCHPAD: scratchpad}

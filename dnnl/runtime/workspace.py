@@ -2,8 +2,7 @@
 
 import threading
 from functools import partial
-
-import attrs
+from typing import NamedTuple
 
 from dnnl.runtime.device import Allocation, Device
 from dnnl.runtime.foreign import TorchStream
@@ -14,12 +13,14 @@ _MAX_KEPT_SCRATCH = 4 << 20  # more goes back to the allocator after each call
 _STREAMS_PER_THREAD = 16
 
 
-@attrs.define
-class _StreamMemory:
-    """What one thread's calls on one stream share, since they run in turn."""
+class _Kept(NamedTuple):
+    size: int = 0
+    allocation: Allocation = Allocation(0, None)
 
-    by_zeroed: dict[bool, tuple[int, Allocation]] = attrs.field(factory=dict)
-    version: object = attrs.field(factory=object)  # changes when an address does
+
+# The scratch and the counters that one thread's calls on one stream share, since they run in turn.
+_StreamMemory = tuple[_Kept, _Kept]
+_NOTHING_KEPT = _Kept(), _Kept()
 
 
 class _PerThread(threading.local):
@@ -30,17 +31,24 @@ class _PerThread(threading.local):
 _thread = _PerThread()
 
 
-def is_current(version: object, device: Device, stream: int) -> bool:
-    """Whether the addresses that a workspace of this version gave out still serve `stream`."""
-    memory = _thread.streams.get((device, stream))
-    return memory is not None and memory.version is version and not device.is_capturing(stream)
+def kept_memory(
+    device: Device, stream: int, scratch_size: int, counters_size: int
+) -> tuple[int, int] | None:
+    """The addresses of the scratch and the counters that a workspace left, if they will do."""
+    scratch, counters = _thread.streams.get((device, stream), _NOTHING_KEPT)
+    address = scratch.allocation.address
+    padding = -address % SCRATCH_ALIGNMENT
+    fits = scratch_size + padding <= scratch.size and counters_size <= counters.size
+    if not fits or device.is_capturing(stream):
+        return None
+    return address + padding, counters.allocation.address
 
 
 class Workspace:
     """The temporary memory of one call, which lives as long as this object.
 
     A `private` workspace shares nothing with other calls, so its call can be replayed on any
-    stream. Otherwise, unless it `owns_memory`, its addresses hold while `version` is current.
+    stream.
     """
 
     def __init__(
@@ -49,12 +57,12 @@ class Workspace:
         self._device, self._stream, self._private, self._torch = device, stream, private, torch
         self._held: list[Allocation] = []
         self._shared: set[bool] = set()
-        self.owns_memory = False
-        self.version: object = None
 
     def scratch(self, size: int) -> int:
-        """The address of `size` bytes that hold anything."""
-        return self._take(size, zeroed=False, may_share=size <= _MAX_KEPT_SCRATCH)
+        """The aligned address of `size` bytes that hold anything."""
+        size += SCRATCH_ALIGNMENT
+        address = self._take(size, zeroed=False, may_share=size <= _MAX_KEPT_SCRATCH)
+        return address + -address % SCRATCH_ALIGNMENT
 
     def counters(self, size: int) -> int:
         """The address of `size` zero bytes, which every kernel must leave zero."""
@@ -66,7 +74,6 @@ class Workspace:
             self._shared.add(zeroed)
             allocation = self._stream_memory(size, zeroed)
         else:
-            self.owns_memory = True
             if self._torch and self._torch.current() == self._stream:
                 allocation = self._torch.allocate(size, zeroed)
             else:
@@ -84,14 +91,13 @@ class Workspace:
 
     def _stream_memory(self, size: int, zeroed: bool) -> Allocation:
         streams, key = _thread.streams, (self._device, self._stream)
-        memory = streams.pop(key, _StreamMemory())
-        streams[key] = memory  # as the most recently used
+        streams[key] = memory = streams.pop(key, _NOTHING_KEPT)  # as the most recently used
         if len(streams) > _STREAMS_PER_THREAD:
             del streams[next(iter(streams))]
-        if zeroed not in memory.by_zeroed or memory.by_zeroed[zeroed][0] < size:
+        kept = memory[zeroed]
+        if kept.size < size:
             size = max(1 << (size - 1).bit_length(), _MIN_KEPT_SIZE)
             # Not PyTorch's: compiled code may be lending it a pool that nothing must stay in.
-            memory.by_zeroed[zeroed] = size, self._allocate(size, zeroed)
-            memory.version = object()
-        self.version = memory.version
-        return memory.by_zeroed[zeroed][1]
+            kept = _Kept(size, self._allocate(size, zeroed))
+            streams[key] = (memory[0], kept) if zeroed else (kept, memory[1])
+        return kept.allocation

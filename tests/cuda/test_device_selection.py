@@ -1,5 +1,6 @@
 """An engine works on its own GPU whichever is current, checked against a mock of CuPy."""
 
+import ctypes
 import sys
 from contextlib import contextmanager
 from unittest.mock import MagicMock
@@ -44,11 +45,11 @@ def gpus(monkeypatch):
     }
     runtime.driverGetVersion.return_value = 12010
     module, cupy.cuda.alloc = cupy.cuda.Module.return_value, gpus.recording("alloc")
-    module.load, module.get_function.return_value = gpus.recording("load"), gpus.recording("launch")
+    module.load, driver = gpus.recording("load"), MagicMock(launchKernel=gpus.recording("launch"))
     for name in ("memsetAsync", "memcpyAsync", "deviceSynchronize", "streamWaitEvent"):
         setattr(runtime, name, gpus.recording(name))
-    mocks = {"cupy": cupy, "runtime": runtime, "cubin_for": lambda *_: b""}
-    for name in ("cupy", "runtime", "cubin_for", "get_current_stream", "driver_library"):
+    mocks = {"cupy": cupy, "runtime": runtime, "driver": driver, "cubin_for": lambda *_: b""}
+    for name in (*mocks, "get_current_stream", "driver_library"):
         monkeypatch.setattr(cupy_device, name, mocks.get(name, MagicMock()))
     return gpus
 
@@ -57,7 +58,7 @@ def gpus(monkeypatch):
 def test_every_call_runs_on_the_engines_device_and_restores_the_current_one(gpus, current):
     gpus.current = current
     device = cupy_device.CupyDevice(OWN)
-    device.compile("source", "kernel")(1, 32, 0, bytearray(8))(STREAM)
+    device.compile("source", "kernel")(1, 32, 0, bytes(8), STREAM)
     device.allocate(64, STREAM, zeroed=True)
     device.transfer(0, 0, 0, STREAM)
     device.order(STREAM, STREAM + 1)
@@ -72,17 +73,25 @@ def test_every_call_runs_on_the_engines_device_and_restores_the_current_one(gpus
 def test_a_launch_that_fails_is_an_error_and_is_not_repeated(gpus, monkeypatch):
     failure = type("Failure", (Exception,), {"status": 1})
     monkeypatch.setattr(cupy_device, "_CUDA_ERRORS", (failure,))
-    gpus.current, function = (
-        OWN,
-        MagicMock(side_effect=[None, failure]),
-    )
-    cupy_device.cupy.cuda.Module().get_function.return_value = function
-    launch = cupy_device.CupyDevice(OWN).compile("source", "kernel")(1, 32, 0, bytearray(64))
-    launch(STREAM)
+    gpus.current, cupy_device.driver.launchKernel.side_effect = OWN, [None, failure]
+    launch = cupy_device.CupyDevice(OWN).compile("source", "kernel")
+    launch(1, 32, 0, bytes(64), STREAM)
     with pytest.raises(dnnl.DeviceError, match="gpu:1: "):
-        launch(STREAM)
-    assert function.call_count == 2
-    assert function.call_args.args[2][0].shape == (1,)  # which every version of CuPy can pass
+        launch(1, 32, 0, bytes(64), STREAM)
+    assert cupy_device.driver.launchKernel.call_count == 2
+
+
+def test_the_driver_is_given_a_pointer_to_a_pointer_to_the_parameter(gpus):
+    parameter, seen = bytes(range(64)), []
+
+    def launch_kernel(function, *numbers):
+        *geometry, parameters, extra = numbers
+        first = ctypes.c_void_p.from_address(parameters).value
+        seen.append((*geometry, ctypes.string_at(first, 64), extra))
+
+    cupy_device.driver.launchKernel = launch_kernel
+    cupy_device.CupyDevice(OWN).compile("source", "kernel")(5, 32, 16, parameter, STREAM)
+    assert seen == [(5, 1, 1, 32, 1, 1, 16, STREAM, parameter, 0)]
 
 
 @pytest.mark.parametrize(("reported", "used"), [(16, 8), (7, 4), (0, 1)])

@@ -27,7 +27,7 @@ def run(body, blocks=1, backwards=False):
     device.backwards = not backwards
     data = device.allocate(result.nbytes, 0, zeroed=True)
     kernel = device.compile(KERNEL.replace("BODY", body), "kernel")
-    kernel(blocks, 256, 1024, bytearray(struct.pack("Q", data.address)))(0)
+    kernel(blocks, 256, 1024, struct.pack("Q", data.address), 0)
     device.transfer(result.ctypes.data, data.address, result.nbytes, 0)
     return result
 

@@ -61,7 +61,7 @@ class HostDevice(CudaDevice):
                 with compilation():
                     _kernels[source] = build.kernel(source, entry_point)
         function = _kernels[source]
-        return lambda *launch: partial(self._launch, function, entry_point, *launch)
+        return partial(self._launch, function, entry_point)
 
     def _launch(self, function, name, blocks, threads, shared_bytes, parameter, stream):
         if (

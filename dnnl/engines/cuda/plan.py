@@ -1,8 +1,8 @@
 """The plan of a fusion: kernel launches, chosen again for each misalignment of its operands."""
 
-import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Mapping, Sequence
+from ctypes import string_at
+from functools import cached_property, partial
 
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
@@ -15,19 +15,26 @@ from dnnl.engines.cuda.schedules.kernel import (
     COUNTERS,
     SCRATCH,
     Kernel,
-    Misalignment,
     Schedule,
     first_accepting,
 )
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.runtime.implementation import Launch, Plan, Program, StandIn, Views, in_turn
+from dnnl.ir.values import HostScalar
+from dnnl.runtime.implementation import (
+    KernelProgram,
+    Launch,
+    Launcher,
+    Plan,
+    Program,
+    StandIn,
+    Variant,
+    Views,
+    in_turn,
+)
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
-Addresses = Mapping[Hashable, int]  # by the buffer that a Pointer names
-
 _MAX_VARIANTS = 64  # misalignments remembered for a primitive; others are planned each time
-_write_pointer = struct.Struct("Q").pack_into
 
 
 class _DeviceKernel:
@@ -56,16 +63,10 @@ class _DeviceKernel:
             f" ({kernel.note}, {self._index_bits}-bit indices{shared})"
         )
 
-    def load(self, device: CudaDevice) -> Callable[[Addresses], Launch]:
-        kernel, buffer, loaded = self.kernel, self._buffer, device.load(self.spec)
-
-        def bind(addresses: Addresses) -> Launch:
-            data = buffer.data.copy()
-            for position, (target, displacement) in buffer.pointers:
-                _write_pointer(data, position, (addresses[target] + displacement) % 2**64)
-            return loaded(kernel.blocks, kernel.bounds.threads, kernel.shared_bytes, data)
-
-        return bind
+    def load(self, device: CudaDevice, places: Mapping[Hashable, tuple[int, int]]) -> Launcher:
+        kernel, loaded, pack = self.kernel, device.load(self.spec), self._buffer.packer(places)
+        blocks, threads, shared_bytes = kernel.blocks, kernel.bounds.threads, kernel.shared_bytes
+        return lambda values, stream: loaded(blocks, threads, shared_bytes, pack(values), stream)
 
 
 class _KernelSequence:
@@ -80,25 +81,13 @@ class _KernelSequence:
             self._offsets[operand] = round_up(self.scratch_size, SCRATCH_ALIGNMENT)
             self.scratch_size = self._offsets[operand] + operand.desc.size
 
-    def load(self, device: CudaDevice, args: Mapping[Operand, int], promised: int) -> Program:
-        """`promised` is the scratch that the descriptor asked for, before it knew the alignment."""
-        if len(self.kernels) > 1:
-            device.preload(each.spec for each in self.kernels)
-        loaded = [each.load(device) for each in self.kernels]
-
-        def bind(views: Views, workspace: Workspace) -> Launch:
-            if self.scratch_size > promised:
-                scratch = workspace.scratch(self.scratch_size)
-            else:
-                scratch = views[Arg.SCRATCHPAD].address if promised else 0
-            addresses = {buffer: scratch + offset for buffer, offset in self._offsets.items()}
-            for operand, arg in args.items():
-                addresses[operand] = views[arg].address
-            if self._counters_size:
-                addresses[COUNTERS] = workspace.counters(self._counters_size)
-            return in_turn([each(addresses) for each in loaded])
-
-        return bind
+    def load(self, device: CudaDevice, operands: Sequence[Operand]) -> Variant:
+        """Its kernels take the operands in this order."""
+        places: dict[Hashable, tuple[int, int]] = {it: (i, 0) for i, it in enumerate(operands)}
+        places |= {buffer: (len(operands), offset) for buffer, offset in self._offsets.items()}
+        places[COUNTERS] = len(operands) + 1, 0
+        kernels = [each.load(device, places) for each in self.kernels]
+        return Variant(kernels, self.scratch_size, self._counters_size, None)
 
 
 class FusionPlan(Plan):
@@ -138,28 +127,42 @@ class FusionPlan(Plan):
         return [each.source() for each in self.specs()]
 
     def build(self, children: Sequence[Program]) -> Program:
-        variants: dict[tuple[tuple[Operand, int], ...], Program] = {
-            (): self._aligned.load(self._device, self._args, self.scratch_size)
-        }
+        return _FusionProgram(self)
 
-        def bind(views: Views, workspace: Workspace) -> Launch:
-            key = tuple(
-                (operand, offset)
-                for operand, arg in self._args.items()
-                if (offset := views[arg].address % SECTOR_BYTES)
-            )
-            if (program := variants.get(key)) is None:
-                program = self._misaligned(dict(key))
-                if len(variants) < _MAX_VARIANTS:
-                    variants[key] = program
-            return program(views, workspace)
 
-        return bind
+class _FusionProgram(KernelProgram):
+    alignment = SECTOR_BYTES
 
-    def _misaligned(self, misalignment: Misalignment) -> Program:
-        gpu, own = self._device.properties, next(iter(self._schedules))
-        name, kernels = first_accepting(self._schedules, self._fusion, gpu, misalignment)
-        program = _KernelSequence(kernels, gpu).load(self._device, self._args, self.scratch_size)
-        if name == own:
-            return program
-        return lambda views, workspace: StandIn(name, program(views, workspace))
+    def __init__(self, plan: FusionPlan) -> None:
+        self._plan, self._buffers = plan, plan._fusion.operands
+        scalars = [each.operand for each in plan._fusion.values if isinstance(each, HostScalar)]
+        self._operands = [*self._buffers, *scalars]
+        self.buffers = [plan._args[each] for each in self._buffers]
+        self.host_scalars = [plan._args[each] for each in scalars]
+        self.variants = {(0,) * len(self.buffers): plan._aligned.load(plan._device, self._operands)}
+
+    def __call__(self, views: Views, workspace: Workspace) -> Launch:
+        addresses = [views[arg].address for arg in self.buffers]
+        offsets = tuple(address % SECTOR_BYTES for address in addresses)
+        variant = self.variants.get(offsets) or self._misaligned(offsets)
+        # The descriptor asked for its scratchpad before it knew the alignment.
+        if variant.scratch_size > self._plan.scratch_size:
+            scratch = workspace.scratch(variant.scratch_size)
+        else:
+            scratch = views[Arg.SCRATCHPAD].address if variant.scratch_size else 0
+        counters = workspace.counters(variant.counters_size) if variant.counters_size else 0
+        scalars = (string_at(views[arg].address, views[arg].desc.size) for arg in self.host_scalars)
+        values = *addresses, *scalars, scratch, counters
+        launch = in_turn([partial(kernel, values) for kernel in variant.kernels])
+        return StandIn(variant.stand_in, launch) if variant.stand_in else launch
+
+    def _misaligned(self, offsets: tuple[int, ...]) -> Variant:
+        plan, gpu = self._plan, self._plan._device.properties
+        misalignment = {it: n for it, n in zip(self._buffers, offsets, strict=True) if n}
+        name, kernels = first_accepting(plan._schedules, plan._fusion, gpu, misalignment)
+        variant = _KernelSequence(kernels, gpu).load(plan._device, self._operands)
+        if name != next(iter(plan._schedules)):
+            variant = variant._replace(stand_in=name)
+        if len(self.variants) < _MAX_VARIANTS:
+            self.variants[offsets] = variant
+        return variant

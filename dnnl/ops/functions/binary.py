@@ -5,10 +5,10 @@ from typing import Any, Protocol
 import attrs
 
 from dnnl.core.data_type import INTEGERS, DataType
-from dnnl.core.enums import Algorithm, as_member, forward_function
+from dnnl.core.enums import Algorithm, Arg, as_member, forward_function
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import resolved
-from dnnl.ops.binding import ATTR, Binding, CallDesc, binder
+from dnnl.ops.binding import Binding, CallDesc, attr_for, binder
 from dnnl.ops.calls import run
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.libraries import is_same_place, library_of
@@ -59,6 +59,8 @@ def _of_two(doc: str, *options: Any) -> _OfTwo:
     def function(
         x: Any, y: Any, *, dtype: Any = None, out: Any = None, post_ops: PostOps = None
     ) -> Any:
+        if out is None:
+            return run(bind_binary, options, dtype, out, x, y, post_ops=post_ops)
         return _run(options, x, y, None, dtype, out, post_ops)
 
     function.__doc__ = f"{doc} Either may be a number, and they broadcast and promote as in NumPy."
@@ -114,8 +116,9 @@ def bind_binary(call: CallDesc, algorithm: str, quotient: DataType = DataType.f6
     srcs = [each.md.reshape(with_rank(each.md.dims, len(dst.dims))) for each in arrays]
     dst = resolved(dst, next((src for src in srcs if src.dims == dst.dims), srcs[0]))
     src2 = srcs[2] if condition else None
+    attr = attr_for(zip((Arg.SRC_0, Arg.SRC_1), values, strict=True))
     pd = Binary.PrimitiveDesc(
-        call.engine, function, srcs[0], srcs[1], dst, src2_desc=src2, attr=ATTR
+        call.engine, function, srcs[0], srcs[1], dst, src2_desc=src2, attr=attr
     )
     # As in NumPy, an element that was made from 0.1 equals 0.1.
     number_type = common if is_comparison and common not in INTEGERS else None

@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from dnnl.core.data_type import DataType, float_arithmetic
-from dnnl.core.enums import NormalizationFlags
+from dnnl.core.enums import Arg, NormalizationFlags
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.post_ops import Binary
 from dnnl.core.values import as_float, as_int
-from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, binder
+from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, attr_for, binder
 from dnnl.ops.calls import run
 from dnnl.ops.post_ops import PostOps
 from dnnl.ops.promotion import with_held_numbers
@@ -99,14 +99,15 @@ def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: in
     order = (*range(axis), *range(axis + 1, rank), axis)  # the primitive normalizes its last dim
     places = list(map(order.index, range(rank)))
     src, dst = x.md.permute_axes(places), call.dst_like(x).permute_axes(places)
-    attr, vector_type = ATTR, _vector_type(affine)
+    attr, vector_type = attr_for((Arg[it.name.upper()], it) for it in affine), _vector_type(affine)
     vector = MemoryDesc(src.dims[-1:], vector_type)
     if any(each.is_weak or each.md != vector for each in affine):
         # The primitive's own are dense vectors of one type. Post-ops take whatever broadcasts.
         held = with_held_numbers(call.inputs, dst.data_type)[1:]
         mds = {it.name: aligned(it, x, axis if len(it.shape) == 1 else -1) for it in held}
         steps = [Binary(_POST_OPS[name], md.permute_axes(places)) for name, md in mds.items()]
-        affine, attr = [], attrs.evolve(ATTR, post_ops=steps)
+        operands = ((Arg.post_op(index) | Arg.SRC_1, it) for index, it in enumerate(held))
+        affine, attr = [], attr_for(operands, attrs.evolve(ATTR, post_ops=steps))
     pd = LayerNormalizationForward.PrimitiveDesc(
         call.engine,
         prop_kind,

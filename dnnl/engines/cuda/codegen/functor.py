@@ -1,14 +1,15 @@
 """Prints values as flat scalar C++, a statement for each, for the hand-written kernels to call."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined
-from dnnl.engines.cuda.codegen.params import Number, Struct, StructType
+from dnnl.engines.cuda.codegen.params import HostNumber, Number, Struct, StructType
 from dnnl.ir.reducers import Accumulator
-from dnnl.ir.values import Call, Convert, Scalar, Value, walk
+from dnnl.ir.values import Call, Convert, HostScalar, Scalar, Value, walk
 
 Argument = Value | Sequence[Value]  # several values arrive as one tuple
 
@@ -29,9 +30,9 @@ def functor(arguments: Iterable[Argument], results: Sequence[Value]) -> Struct:
 
     Its members are the scalars.
     """
-    scalars: list[Number] = []
+    scalars: list[Number | HostNumber] = []
 
-    def member(number: Number) -> str:
+    def member(number: Number | HostNumber) -> str:
         scalars.append(number)
         return f"s{len(scalars) - 1}"
 
@@ -62,7 +63,7 @@ def reduction_op(accumulator: Accumulator, like: Sequence[Value]) -> StructType:
 
 
 def _function(
-    arguments: Iterable[Argument], results: Sequence[Value], spell: Callable[[Number], str]
+    arguments: Iterable[Argument], results: Sequence[Value], spell: Callable[[Any], str]
 ) -> tuple[str, list[str]]:
     """The parameter list and the body. `spell` gives the C++ for a scalar."""
     names: dict[Value, str] = {}
@@ -80,6 +81,9 @@ def _function(
         match value:
             case Scalar():
                 names[value] = spell(Number(value.type, value.number))
+                continue
+            case HostScalar():
+                names[value] = spell(HostNumber(value.type, value.operand))
                 continue
             case Convert():
                 function = f"convert<{value.type}>"

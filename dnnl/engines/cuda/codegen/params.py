@@ -5,12 +5,13 @@ changing them compiles nothing.
 """
 
 import struct
-from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType
 
 _ALIGNMENT = 8  # bytes, of every struct
 
@@ -46,6 +47,13 @@ class Pointer(NamedTuple):
     displacement: int = 0
 
 
+class HostNumber(NamedTuple):
+    """The value of a host scalar, which is known only at execution."""
+
+    data_type: DataType
+    buffer: Hashable
+
+
 class StructType(NamedTuple):
     """`name<arguments...>` from a header, or with `body` a struct that is generated."""
 
@@ -70,7 +78,7 @@ class Struct:
         self.type, self.members = StructType(name, (*constants, *types), body), members
 
 
-Member = Struct | Index | FastDivmod | Number | Pointer | int | list["Member"]
+Member = Struct | Index | FastDivmod | Number | HostNumber | Pointer | int | list["Member"]
 NOTHING = Struct("Nothing")
 
 
@@ -80,13 +88,49 @@ def tuple_of(members: Iterable[Struct]) -> Struct:
 
 
 class ParamBuffer:
-    """The bytes of a struct, and where its pointers go."""
+    """The bytes of a struct, and the slots in them that each execution fills."""
 
     def __init__(self, root: Struct, index_bits: int) -> None:
         self.data = bytearray()
-        self.pointers: list[tuple[int, Pointer]] = []
+        self.slots: list[tuple[int, int, Pointer | HostNumber]] = []  # from, to, and with what
         self._index_bits = index_bits
         self._write(root)
+
+    def packer(
+        self, places: Mapping[Hashable, tuple[int, int]]
+    ) -> Callable[[tuple[Any, ...]], bytes]:
+        """Makes the whole struct from a tuple of addresses, and of host scalars' bytes.
+
+        `places` gives each buffer's index in the tuple, and its offset from that address.
+        """
+        data, formats, end = bytes(self.data), ["="], 0
+        fixed: list[bytes] = []  # between the slots
+        fields: list[int] = []  # where `pack` finds each argument, in those and then the tuple
+        displaced: list[tuple[int, int]] = []
+        first = len(self.slots) + 1
+        for start, stop, member in self.slots:
+            index, offset = places[member.buffer]
+            if isinstance(member, Pointer) and (offset := offset + member.displacement):
+                displaced.append((index, offset))
+                index = -first - len(displaced)  # these follow the tuple, last first
+            formats.append(
+                f"{start - end}s" + ("Q" if type(member) is Pointer else f"{stop - start}s")
+            )
+            fields += len(fixed), first + index
+            fixed.append(data[end:start])
+            end = stop
+        pack = struct.Struct("".join(formats) + f"{len(data) - end}s").pack
+        fields.append(len(fixed))
+        pick, constants = itemgetter(*fields), (*fixed, data[end:])
+        if not displaced:
+            return lambda values: pack(*pick(constants + values))
+        displaced.reverse()
+
+        def pack_displaced(values: tuple[Any, ...]) -> bytes:
+            moved = [(values[index] + offset) % 2**64 for index, offset in displaced]
+            return pack(*pick((*constants, *values, *moved)))
+
+        return pack_displaced
 
     def _write(self, member: Member) -> None:
         match member:
@@ -106,9 +150,10 @@ class ParamBuffer:
                 self._write([Index(divisor), Index(magic), shift])
             case Number():
                 self._append(member.to_bytes())
-            case Pointer():
-                self._append(bytes(8))
-                self.pointers.append((len(self.data) - 8, member))
+            case Pointer() | HostNumber():
+                size = 8 if isinstance(member, Pointer) else ITEM_SIZES[member.data_type]
+                self._append(bytes(size))
+                self.slots.append((len(self.data) - size, len(self.data), member))
             case int():
                 self._append(struct.pack("I", member))
 

@@ -4,12 +4,12 @@ import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache, lru_cache, partial
+from ctypes import addressof, c_char_p
+from functools import cache
 from typing import Any, NamedTuple
 
 import attrs
 import cupy
-import numpy as np
 from cupy.cuda import driver, get_current_stream, nvtx, runtime
 from cupy.cuda.memory import OutOfMemoryError as _PoolError
 
@@ -23,7 +23,6 @@ from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cl
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
-from dnnl.runtime.implementation import Launch
 from dnnl.runtime.view import View
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
@@ -33,7 +32,7 @@ _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 class _RawStream(NamedTuple):
-    """A handle in the forms that CuPy accepts."""
+    """A handle in the form that CuPy accepts."""
 
     ptr: int
 
@@ -41,17 +40,8 @@ class _RawStream(NamedTuple):
         return 0, self.ptr
 
 
-_raw_stream = lru_cache(maxsize=64)(_RawStream)
-
-
 class _ThreadState(threading.local):
     has_context = False  # a new thread has none until it selects a device
-
-
-@cache
-def _parameter_type(size: int) -> np.dtype[np.void]:
-    """CuPy passes an array of one element by value. CuPy 14.0 refuses large structured scalars."""
-    return np.dtype([("words", np.uint64, (size // 8,))])
 
 
 @contextmanager
@@ -69,6 +59,7 @@ class CupyDevice(CudaDevice):
     def __init__(self, index: int) -> None:
         self._index = index
         self._thread = _ThreadState()
+        self._functions: list[Any] = []  # a module is unloaded once its functions are dropped
         with self._current():
             found = runtime.getDeviceProperties(index)
         architecture = found["major"] * 10 + found["minor"]
@@ -104,7 +95,28 @@ class CupyDevice(CudaDevice):
         return DeviceError(f"gpu:{self._index}: {error}{fork_remedy(error)}")
 
     def compile(self, source: str, entry_point: str) -> LoadedKernel:
-        return partial(self._bind, self._function(source, entry_point))
+        function = self._function(source, entry_point)
+        index, current_device, thread = self._index, runtime.getDevice, self._thread
+        # Calling the function itself would box the parameter, which is slow.
+        handle, launch_kernel = function.ptr, driver.launchKernel
+        self._functions.append(function)
+
+        def launch(blocks: int, threads: int, shared: int, parameter: bytes, stream: int) -> None:
+            try:
+                if thread.has_context and current_device() == index:
+                    # The driver takes an array of pointers to parameters, and copies them at once.
+                    pointer = c_char_p(parameter)
+                    array = addressof(pointer)
+                    launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
+                    return
+            except _CUDA_ERRORS as error:
+                raise self._ours(error) from error
+            with self._current():
+                runtime.setDevice(index)
+                thread.has_context = True
+                launch(blocks, threads, shared, parameter, stream)
+
+        return launch
 
     def _function(self, source: str, entry_point: str) -> Any:
         """What a RawKernel launches. A RawKernel itself takes machine code only from a file."""
@@ -113,27 +125,6 @@ class CupyDevice(CudaDevice):
             runtime.setDevice(self._index)
             module.load(cubin)
             return module.get_function(entry_point)
-
-    def _bind(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, parameter: bytearray
-    ) -> Launch:
-        grid, block = (blocks,), (threads,)
-        arguments = (np.frombuffer(parameter, _parameter_type(len(parameter))),)
-        index, current_device, thread = self._index, runtime.getDevice, self._thread
-
-        def launch(stream: int) -> None:
-            try:
-                if thread.has_context and current_device() == index:
-                    function(grid, block, arguments, shared_bytes, _raw_stream(stream))
-                    return
-            except _CUDA_ERRORS as error:
-                raise self._ours(error) from error
-            with self._current():
-                runtime.setDevice(index)
-                thread.has_context = True
-                function(grid, block, arguments, shared_bytes, _raw_stream(stream))
-
-        return launch
 
     def transfer(self, dst: int, src: int, size: int, stream: int) -> None:
         with self._current():

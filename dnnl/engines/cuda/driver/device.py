@@ -13,11 +13,11 @@ from dnnl.engines.cuda.codegen.spec import KernelSpec
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Device
 from dnnl.runtime.engine import Engine, device_of
-from dnnl.runtime.implementation import Launch
 from dnnl.runtime.view import View
 
-# Takes the numbers of blocks and of their threads, the bytes of shared memory and the parameter.
-LoadedKernel = Callable[[int, int, int, bytearray], Launch]
+# Launches so many blocks of so many threads, with so many bytes of shared memory and this
+# parameter, on a stream.
+LoadedKernel = Callable[[int, int, int, bytes, int], None]
 
 
 class CudaDevice(Device):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+from dnnl.core.attr import host_scalars
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import arg_name
 from dnnl.core.forking import import_lazily
@@ -14,7 +15,7 @@ from dnnl.engines.cuda.plan import FusionPlan
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import IndexMap, Operand
-from dnnl.ir.values import Load, Value, load, walk
+from dnnl.ir.values import Load, Value, host_scalar, load, walk
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Implementation
 
@@ -67,7 +68,8 @@ class Arguments:
 
     def load(self, arg: int, data_type: DataType | None = None) -> Value:
         """Its elements, by default in their own type."""
-        stored = load(self.operand(arg))
+        read = host_scalar if arg in host_scalars(self.problem.attr) else load
+        stored = read(self.operand(arg))
         return stored.to(data_type or stored.type)
 
     def operand(self, arg: int) -> Operand:
