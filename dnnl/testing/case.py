@@ -43,6 +43,7 @@ class Case:
     examples: ClassVar[tuple[str, ...]]  # small, and together they reach every op
     # What dnnl.ops and dnnl.torch commonly ask of {m} rows of {n} in type {dt}, for `dnnl warm`.
     common: ClassVar[tuple[str, ...]]
+    numbers: ClassVar[tuple[int, ...]] = ()  # the arguments for which dnnl.ops takes a number
     parsers: ClassVar[Mapping[str, Callable[[str], Any]]] = {}  # for options beyond the schema
     samples: ClassVar[Mapping[str, str]] = {}  # comma lists for random cases, likewise
     one_entry_serves: ClassVar[bool] = True  # for all the tensors of a list, if they are alike

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from dnnl.cli.parser import DRIVERS, Script, runnable_script
 from dnnl.cli.report.log import messages
+from dnnl.core.attr import with_host_scalars
+from dnnl.core.enums import Arg
 from dnnl.core.errors import Error
 from dnnl.core.layout import Dims
 from dnnl.runtime.engine import Engine
@@ -34,7 +36,18 @@ class Problem(NamedTuple):
         pd = self.case.primitive_desc(engine)
         if self.ran_on.startswith("cuda:") and self.ran_on != pd.impl_info_str():
             return [pd, *(it for it in pd.implementations() if it.impl_info_str() == self.ran_on)]
-        return [pd]
+        return [pd, *self._with_numbers(pd)]
+
+    def _with_numbers(self, pd: PrimitiveDesc) -> Iterator[PrimitiveDesc]:
+        """A line does not say which arguments of one element `dnnl.ops` was given as numbers."""
+        singles = [
+            arg
+            for arg, desc in pd._arguments.items()
+            if set(desc.dims) == {1} and (arg in self.case.numbers or arg >= Arg.post_op(0))
+        ]
+        if singles and pd.attr.deterministic:
+            for args in dict.fromkeys([*zip(singles), tuple(singles)]):
+                yield pd._constructor(None)(*pd._call[0], attr=with_host_scalars(pd.attr, *args))
 
 
 def common(drivers: Sequence[str], types: Sequence[str], shapes: Sequence[Dims]) -> list[Problem]:

@@ -83,6 +83,8 @@ class _KernelSequence:
 
     def load(self, device: CudaDevice, operands: Sequence[Operand]) -> Variant:
         """Its kernels take the operands in this order."""
+        if len(self.kernels) > 1:
+            device.preload(each.spec for each in self.kernels)
         places: dict[Hashable, tuple[int, int]] = {it: (i, 0) for i, it in enumerate(operands)}
         places |= {buffer: (len(operands), offset) for buffer, offset in self._offsets.items()}
         places[COUNTERS] = len(operands) + 1, 0

@@ -40,6 +40,7 @@ class BinaryCase(Case, ops=(BinaryOp,)):
         "--sdt={dt}:{dt} --ddt={dt} --alg=add,mul {m}x{n}:1x{n}",
         "--sdt={dt}:f32 --ddt={dt} --alg=add,mul,div {m}x{n}:1x1",
     )
+    numbers = Arg.SRC_0, Arg.SRC_1
     samples = {"alg": "add,mul,min,gt,div,select,select"}
     one_entry_serves = False
 
