@@ -18,6 +18,7 @@ from dnnl.core.errors import (
     UnimplementedError,
 )
 from dnnl.core.forking import import_lazily as _import_lazily
+from dnnl.core.layout import RUNTIME_DIM_VAL
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.version import VERSION as _VERSION
 from dnnl.engines.cuda.driver.platform import CudaPlatform as _CudaPlatform
@@ -47,6 +48,7 @@ from dnnl.runtime.verbose import set_verbose, verbose
 
 __version__ = _VERSION
 __all__ = [
+    "RUNTIME_DIM_VAL",
     "Algorithm",
     "Arg",
     "Binary",

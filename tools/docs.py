@@ -53,6 +53,7 @@ def _argument(op: type[Op], field: TensorField) -> dict[str, str]:
         "Role": ", ".join([role, *(each.text for each in field.when)]),
         "Descriptor": origin + " or `None`" * bool(desc.default or desc.is_optional),
         "Dims of": (rule.title or rule.model) + ", or 1" * rule.may_broadcast if rule else "",
+        "Run-time dims": "Yes" * desc.runtime_dims,
         "`any` is like": desc.any_like and text(desc.any_like),
         "In place over": ", ".join(field.in_place),
         "Attributes": "; ".join(takes),

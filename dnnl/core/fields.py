@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import attrs
 
 from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, PropKind, as_member
-from dnnl.core.errors import invalid, mismatch
+from dnnl.core.errors import UnimplementedError, invalid, mismatch
 from dnnl.core.layout import Dims, dims_text
-from dnnl.core.memory_desc import MemoryDesc, is_any, resolved
+from dnnl.core.memory_desc import MemoryDesc, has_runtime_dims, is_any, resolved
 from dnnl.core.overlap import overlaps_itself
 from dnnl.core.values import as_instance, as_int_between, as_tuple
 
@@ -138,6 +138,7 @@ class TensorField(Field):
     when: Sequence[Condition] = ()  # there is such an argument only if they all hold
     full_dims: str = ""  # the property with its dims at the problem's rank, if it has fewer
     engine: str = ""  # the parameter that says where it lies, if not on the primitive's engine
+    runtime_dims: bool = False  # whether its dims and strides may be RUNTIME_DIM_VAL
 
     in_place: tuple[str, ...] = ()  # the inputs that an output may be
     scales: MaskRule = "none"
@@ -185,6 +186,8 @@ class TensorField(Field):
     def _checked(self, name: str, desc: MemoryDesc, problem: Any) -> MemoryDesc:
         if is_any(as_instance(name, desc, MemoryDesc)) and not self.any_like:
             raise mismatch(name, "a definite layout", "format 'any'")
+        if not self.runtime_dims:
+            refuse_runtime_dims(name, desc, problem.kind)
         if rule := self.dims:
             # As given, since the model's layout may in turn follow this one's.
             model = f"{rule.model}_desc"
@@ -192,7 +195,14 @@ class TensorField(Field):
             rule.require(name, desc.dims, as_instance(model, given, MemoryDesc).dims)
         if is_any(desc):
             return resolved(desc, getattr(problem, self.any_like))
-        return require_disjoint(name, desc) if self.is_output else desc
+        return (
+            require_disjoint(name, desc) if self.is_output and not has_runtime_dims(desc) else desc
+        )
+
+
+def refuse_runtime_dims(name: str, desc: MemoryDesc, kind: str) -> None:
+    if has_runtime_dims(desc):
+        raise UnimplementedError(f"{name}: {kind} takes no run-time dims or strides, got {desc}")
 
 
 def require_disjoint(name: str, desc: MemoryDesc) -> MemoryDesc:

@@ -12,10 +12,11 @@ from dnnl.core.errors import UnimplementedError, invalid
 from dnnl.core.tags import Block, Tag
 
 Dims = tuple[int, ...]
+RUNTIME_DIM_VAL = -(2**63)  # a dim or a stride that is known only at execution
 
 
 def dims_text(dims: Sequence[int]) -> str:
-    return "x".join(map(str, dims))
+    return "x".join("*" if each == RUNTIME_DIM_VAL else str(each) for each in dims)
 
 
 class Level(NamedTuple):

@@ -9,9 +9,10 @@ import attrs
 
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
-from dnnl.core.layout import Dims, Layout, dims_text, permute
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, Layout, dims_text, permute
+from dnnl.core.runtime_layout import RuntimeLayout
 from dnnl.core.tags import MAX_DIMS, Block, Tag, parse_tag
-from dnnl.core.values import as_int_between, as_tuple, shown
+from dnnl.core.values import as_int, as_int_between, as_tuple, shown
 
 MAX_BYTES = 2**63 - 1
 
@@ -22,7 +23,8 @@ class MemoryDesc:
 
     `tag` is an abc-form ("acdb", "aBcd16b"), one of oneDNN's names ("nhwc", "OIhw16i16o"), or
     "any" to let a primitive choose. `strides` count elements, and may be gapped, zero or
-    negative. With neither, the layout is row-major.
+    negative. With neither, the layout is row-major. A dim or a stride may be RUNTIME_DIM_VAL, for
+    a primitive that takes it from the memory at execution.
     """
 
     dims: Dims
@@ -37,16 +39,18 @@ class MemoryDesc:
         *,
         strides: Iterable[int] | None = None,
     ) -> None:
-        dims = _as_dims(dims)
+        dims = _as_dims(dims, or_runtime=True)
         self._set(dims, as_data_type("data_type", data_type), _as_layout(dims, tag, strides))
 
     def _set(self, dims: Dims, data_type: DataType, layout: Layout | None) -> None:
+        self.__attrs_init__(dims, data_type, layout)
+        if type(layout) is RuntimeLayout:
+            return
         # An empty dim counts as one step, since the strides of the others must still fit.
         steps = map(max, layout.padded_dims, layout.block_sizes) if layout else filter(None, dims)
         elements = max(prod(steps), layout.span.stop if layout else 0)
         if (size := elements * ITEM_SIZES[data_type]) > MAX_BYTES:
             raise mismatch(f"size of {dims_text(dims)} {data_type}", "under 2^63 bytes", size)
-        self.__attrs_init__(dims, data_type, layout)
 
     @property
     def strides(self) -> Dims | None:
@@ -80,6 +84,7 @@ class MemoryDesc:
 
     def reshape(self, dims: Iterable[int]) -> "MemoryDesc":
         """The same memory under other dims: it adds, drops, splits and joins dims."""
+        require_known("reshape", self)
         dims = _as_dims(dims)
         if prod(dims) != prod(self.dims):
             expected = f"{prod(self.dims)} elements, as in {dims_text(self.dims)}"
@@ -90,6 +95,7 @@ class MemoryDesc:
 
     def permute_axes(self, permutation: Iterable[int]) -> "MemoryDesc":
         """The same memory with dim i renamed `permutation[i]`: NumPy's transpose, inverted."""
+        require_known("permute_axes", self)
         rank = len(self.dims)
         given = _per_dim("permutation", permutation, rank, -rank, rank - 1)
         order = tuple(dim % rank for dim in given)
@@ -101,6 +107,7 @@ class MemoryDesc:
 
     def submemory_desc(self, dims: Iterable[int], offsets: Iterable[int]) -> "MemoryDesc":
         """The box of `dims` that starts at `offsets`, within the same buffer."""
+        require_known("submemory", self)
         dims = _per_dim("dims", dims, len(self.dims), 0, MAX_BYTES)
         offsets = _per_dim("offsets", offsets, len(self.dims), 0, MAX_BYTES)
         for dim, (start, extent, whole) in enumerate(zip(offsets, dims, self.dims, strict=True)):
@@ -132,13 +139,13 @@ class MemoryDesc:
         parts = [str(self.dims), repr(self.data_type.name)]
         if layout is None:
             parts.append("'any'")
-        elif follows_its_tag(layout):
+        elif not has_runtime_dims(self) and follows_its_tag(layout):
             parts.append(repr(str(layout.tag)))
         else:
             parts += [repr(str(layout.tag))] if layout.blocks else []
             parts.append(f"strides={layout.strides}")
         parts += [f"offset={self.offset}"] if self.offset else []
-        return f"MemoryDesc({', '.join(parts)})"
+        return f"MemoryDesc({', '.join(parts)})".replace(str(RUNTIME_DIM_VAL), "RUNTIME_DIM_VAL")
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("dims", "strides", "inner_idxs", "inner_blks", "offset")
@@ -147,7 +154,7 @@ class MemoryDesc:
     def __setstate__(self, state: dict[str, Any]) -> None:
         dims, strides = state["dims"], state["strides"]
         blocks = tuple(map(Block, state["inner_idxs"], state["inner_blks"]))
-        layout = None if strides is None else Layout(dims, strides, blocks, state["offset"])
+        layout = strides and _layout_class(*dims, *strides)(dims, strides, blocks, state["offset"])
         self._set(dims, DataType(state["data_type"]), layout)
 
 
@@ -159,6 +166,26 @@ def describe(layout: Layout, data_type: DataType) -> MemoryDesc:
 
 def is_any(desc: MemoryDesc) -> bool:
     return desc._layout is None
+
+
+def has_runtime_dims(desc: MemoryDesc) -> bool:
+    """Or strides."""
+    return type(desc._layout) is RuntimeLayout
+
+
+def require_known(what: str, desc: MemoryDesc) -> None:
+    if isinstance(desc._layout, RuntimeLayout):
+        desc._layout.refuse(what)
+
+
+def fits(desc: MemoryDesc, declared: MemoryDesc) -> bool:
+    """Whether it is `declared`, with values for that one's run-time dims and strides."""
+    if not isinstance(layout := declared._layout, RuntimeLayout):
+        return desc == declared
+    if (len(desc.dims), desc.data_type) != (len(declared.dims), declared.data_type):
+        return False
+    filled = layout.filled_from(layout_of(desc))
+    return (filled.dims, filled.identity) == (desc.dims, layout_of(desc).identity)
 
 
 def layout_of(desc: MemoryDesc) -> Layout:
@@ -190,33 +217,47 @@ def resolved(desc: MemoryDesc, model: MemoryDesc) -> MemoryDesc:
     return dense_like(model, desc.dims, desc.data_type) if is_any(desc) else desc
 
 
-def _per_dim(name: str, values: Iterable[int], rank: int, low: int, high: int) -> Dims:
+def _per_dim(
+    name: str, values: Iterable[int], rank: int, low: int, high: int, or_runtime: bool = False
+) -> Dims:
     items = as_tuple(name, values, MAX_DIMS)
     if len(items) != rank:
         raise mismatch(name, f"one value for each of {rank} dims", len(items))
-    return tuple(as_int_between(name, item, low, high) for item in items)
+    return tuple(
+        RUNTIME_DIM_VAL
+        if or_runtime and as_int(name, item) == RUNTIME_DIM_VAL
+        else as_int_between(name, item, low, high)
+        for item in items
+    )
 
 
-def _as_dims(values: Iterable[int]) -> Dims:
+def _as_dims(values: Iterable[int], or_runtime: bool = False) -> Dims:
     items = as_tuple("dims", values, MAX_DIMS)
     if not items:
         raise mismatch("dims", f"1 to {MAX_DIMS} dims", "none; a scalar has dims (1,)")
-    return _per_dim("dims", items, len(items), 0, MAX_BYTES)
+    return _per_dim("dims", items, len(items), 0, MAX_BYTES, or_runtime)
+
+
+def _layout_class(*dims_and_strides: int) -> type[Layout]:
+    return RuntimeLayout if RUNTIME_DIM_VAL in dims_and_strides else Layout
 
 
 def _as_layout(dims: Dims, tag: str | None, strides: Iterable[int] | None) -> Layout | None:
     if strides is not None:
         if tag is not None:
             raise InvalidArgumentsError("give a tag or strides, not both", argument="strides")
-        return Layout.strided(dims, _per_dim("strides", strides, len(dims), -MAX_BYTES, MAX_BYTES))
+        steps = _per_dim("strides", strides, len(dims), -MAX_BYTES, MAX_BYTES, or_runtime=True)
+        return _layout_class(*dims, *steps).strided(dims, steps)
     if tag is None:
-        return Layout.dense(dims, Tag(tuple(range(len(dims)))))
+        return _layout_class(*dims).dense(dims, Tag(tuple(range(len(dims)))))
     if not isinstance(tag, str):
         raise mismatch("tag", "a string (strides go in strides=)", shown(tag))
     if tag.lower() == "any":
+        if RUNTIME_DIM_VAL in dims:
+            raise mismatch("tag", "a definite layout, as there are run-time dims", "'any'")
         return None
     parsed = parse_tag(tag)
     if len(parsed.order) != len(dims):
         given = f"{tag!r}, which has {len(parsed.order)}"
         raise mismatch("tag", f"{len(dims)} dims, as in {dims_text(dims)}", given)
-    return Layout.dense(dims, parsed)
+    return _layout_class(*dims).dense(dims, parsed)

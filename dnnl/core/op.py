@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 
@@ -12,9 +12,9 @@ from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, DataType, float_arithmetic
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import mismatch
-from dnnl.core.fields import Field, Param, TensorField, broadcast
-from dnnl.core.layout import Dims
-from dnnl.core.memory_desc import MemoryDesc, is_any, resolved
+from dnnl.core.fields import Field, Param, TensorField, broadcast, refuse_runtime_dims
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims
+from dnnl.core.memory_desc import MemoryDesc, has_runtime_dims, is_any, resolved
 from dnnl.core.values import float_bits
 
 ALL_POST_OPS = (post_ops.Sum, post_ops.Eltwise, post_ops.Binary, post_ops.Prelu)
@@ -36,6 +36,7 @@ class Op:
     tensor_fields: ClassVar[tuple[TensorField, ...]]
     _given_by: ClassVar[dict[str, str]]  # the parameter of each field that has one
     _takes_post_ops: ClassVar[tuple[type, ...]]
+    _runtime_fields: ClassVar[tuple[TensorField, ...]]
 
     prop_kind: str = "undef"
 
@@ -47,6 +48,7 @@ class Op:
         cls.tensor_fields = tuple(each for each in fields if isinstance(each, TensorField))
         cls._given_by = {each.name: each.parameter for each in fields if each.parameter}
         cls._takes_post_ops = sum((each.post_ops for each in cls.tensor_fields), ())
+        cls._runtime_fields = tuple(each for each in cls.tensor_fields if each.runtime_dims)
         if kind:
             cls.kind = kind
             OPS.append(cls)
@@ -56,6 +58,10 @@ class Op:
         self.given = {name: given[name] for name in self._given_by.values()}
         values = [_comparable(getattr(self, name)) for name in self._given_by]
         self.attr = attr
+        # Such a problem only stands for those that `specialized` gives at execution.
+        self.has_runtime_dims = any(
+            has_runtime_dims(desc) for each in self._runtime_fields for desc in each.descs(self)
+        )
         self.check()
         if attr.post_ops or attr.scales_masks or attr.zero_points_masks:
             self._check_masks()
@@ -65,6 +71,17 @@ class Op:
 
     def check(self) -> None:
         """The checks across fields."""
+
+    def specialized(self, attr: PrimitiveAttr, descs: Mapping[int, MemoryDesc]) -> Self:
+        """The problem in which these arguments have these descriptors."""
+        given = {str(self.own_fields[arg].parameter): desc for arg, desc in descs.items()}
+        return type(self)(attr, **self.given | given)
+
+    def runtime_dims_text(self) -> str:
+        """Which dims come at execution, as a verbose line's auxiliary field says it."""
+        dims = self._runtime_fields[0].descs(self)[0].dims
+        mask = sum(1 << dim for dim, extent in enumerate(dims) if extent == RUNTIME_DIM_VAL)
+        return f"runtime-dim-mask:{mask}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key == other._key
@@ -120,7 +137,7 @@ class Op:
     def arguments(self) -> Mapping[int, MemoryDesc]:
         """Every argument, as the user passes it: those that a mask shapes are flat."""
         masked = self._masked_tensors()
-        flat = {arg: MemoryDesc((prod(dims),), data_type) for arg, dims, data_type in masked}
+        flat = {arg: MemoryDesc((_count(dims),), data_type) for arg, dims, data_type in masked}
         return {**self.tensors, **self.own_tensors, **flat}
 
     @cached_property
@@ -164,6 +181,7 @@ class Op:
                 sources = post_ops.sources_of(post_op).values()
                 for number, desc in enumerate(sources, 1):
                     name = f"post_ops[{index}].src{number}_desc"
+                    refuse_runtime_dims(name, desc, "a post-op")
                     broadcast("dst").require(name, desc.dims, dst.dims)
                 if any(map(is_any, sources)):
                     descs = (resolved(desc, dst) for desc in sources)
@@ -184,6 +202,10 @@ class Op:
                     what, takes = name.replace("_", " "), masks.replace("common", "only mask 0")
                     return f"unsupported {what}: {self.kind} takes {takes} for {arg_name(arg)}"
         return None
+
+
+def _count(dims: Dims) -> int:
+    return RUNTIME_DIM_VAL if RUNTIME_DIM_VAL in dims else prod(dims)
 
 
 def _comparable(value: object) -> object:

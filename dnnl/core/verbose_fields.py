@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
-from dnnl.core.layout import Layout, dims_text
+from dnnl.core.layout import RUNTIME_DIM_VAL, Layout, dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
 from dnnl.core.op import Op
+from dnnl.core.runtime_layout import RuntimeLayout
 
 _ARG_LABELS: dict[int, str] = {
     Arg.SRC: "src0",
@@ -17,8 +18,12 @@ _ARG_LABELS: dict[int, str] = {
 }
 
 
-def problem_fields(problem: Op, attr: PrimitiveAttr) -> str:
-    """From `prop_kind` to `problem_desc`. `attr` is as it was given, with any `any`."""
+def problem_fields(problem: Op, attr: PrimitiveAttr, declared: Op) -> str:
+    """From `prop_kind` to `problem_desc`.
+
+    `attr` is as it was given, with any `any`. So is `declared`, with any run-time dims.
+    """
+    runtime_dims = [declared.runtime_dims_text()] if declared.has_runtime_dims else []
     params = (f"{it.label}:{_text(getattr(problem, it.name))}" for it in problem.params if it.label)
     shapes = (desc for it in problem.tensor_fields if it.is_shape for desc in it.descs(problem))
     return ",".join(
@@ -26,7 +31,7 @@ def problem_fields(problem: Op, attr: PrimitiveAttr) -> str:
             problem.prop_kind,
             " ".join(_descs(problem)),
             " ".join(_attributes(attr)),
-            " ".join(params),
+            " ".join([*params, *runtime_dims]),
             ":".join(dims_text(desc.dims) for desc in shapes),
         ]
     )
@@ -50,6 +55,9 @@ def _descs(problem: Op) -> Iterator[str]:
 def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:
     layout = layout_of(desc)
     properties = "a" * was_any + "p" * (desc.padded_dims != desc.dims) + "0" * bool(desc.offset)
+    if RUNTIME_DIM_VAL in layout.strides:
+        return f"{label}:{desc.data_type}:{properties}:blocked:*::f0"
+    layout = layout.example if isinstance(layout, RuntimeLayout) else layout
     return f"{label}:{desc.data_type}:{properties}:blocked:{layout.tag}:{_strides(layout)}:f0"
 
 

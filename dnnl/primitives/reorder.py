@@ -17,7 +17,7 @@ from dnnl.runtime.memory import Memory
 from dnnl.runtime.primitive import Primitive
 from dnnl.runtime.stream import Stream
 
-_QUANTIZED = {"scales": "any", "zero_points": "any"}
+_TAKES = {"scales": "any", "zero_points": "any", "runtime_dims": True}
 
 
 def _engine(name: str, value: object, _: object) -> Engine:
@@ -27,7 +27,7 @@ def _engine(name: str, value: object, _: object) -> Engine:
 class ReorderOp(Op, kind="reorder"):
     src_engine = param(Engine, _engine)
     dst_engine = param(Engine, _engine)
-    src = input(Arg.SRC, "src", engine="src_engine", is_shape=True, cli="s", **_QUANTIZED)
+    src = input(Arg.SRC, "src", engine="src_engine", is_shape=True, cli="s", **_TAKES)
     dst = output(
         Arg.DST,
         "dst",
@@ -35,7 +35,7 @@ class ReorderOp(Op, kind="reorder"):
         engine="dst_engine",
         post_ops=(post_ops.Sum,),
         cli="d",
-        **_QUANTIZED,
+        **_TAKES,
     )
 
     @classmethod
@@ -72,7 +72,10 @@ class Reorder(Primitive):
     """Copies Arg.SRC to Arg.DST, from any layout, type and engine to any other."""
 
     class PrimitiveDesc(primitive_desc.PrimitiveDesc):
-        """Takes scales and zero points for SRC and DST, with any mask, and one sum post-op."""
+        """Takes scales and zero points for SRC and DST, with any mask, and one sum post-op.
+
+        Dims and strides may be RUNTIME_DIM_VAL.
+        """
 
         _op = ReorderOp
 

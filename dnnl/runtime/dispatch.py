@@ -1,6 +1,6 @@
 """Dispatch: the first implementation in an engine's list that accepts a problem gets it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from dnnl.runtime import cache, verbose
 from dnnl.runtime.backend import backends
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.implementation import Implementation, Plan
+from dnnl.runtime.runtime_dims import RUNTIME_DIMS
 
 _nested = ContextVar("nested", default=False)
 
@@ -64,8 +65,14 @@ def choose(engine: Engine, problem: Op, pinned: str | None) -> Choice:
     return choice
 
 
+def implementations(engine: Engine, problem: Op) -> Sequence[Implementation]:
+    if problem.has_runtime_dims:
+        return [RUNTIME_DIMS]
+    return backends[engine.kind].implementations(type(problem))
+
+
 def _walk(engine: Engine, problem: Op, pinned: str | None) -> Choice:
-    listed = backends[engine.kind].implementations(type(problem))
+    listed = implementations(engine, problem)
     candidates = [each for each in listed if pinned in (None, each.name)]
     if not candidates:
         names = ", ".join(each.name for each in listed)

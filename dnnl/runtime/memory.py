@@ -11,7 +11,7 @@ import numpy as np
 from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
 from dnnl.core.errors import OutOfMemoryError, invalid, mismatch
 from dnnl.core.layout import dims_text
-from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of
+from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of, require_known
 from dnnl.core.overlap import array_interface, overlaps_itself
 from dnnl.core.values import as_instance, shown
 from dnnl.runtime import dlpack
@@ -39,6 +39,7 @@ class Memory:
         if is_any(as_instance("md", md, MemoryDesc)):
             given = "format 'any'; ask the primitive descriptor which layout it chose"
             raise mismatch("md", "a definite layout", given)
+        require_known("md", md)
         self._view = allocate(md, engine) if buffer is None else _over(md, engine, buffer)
         # It outlives `set_data_handle`, since a raw address may still lead to it.
         self._allocation = self._view.owner if buffer is None else None

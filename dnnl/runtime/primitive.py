@@ -13,8 +13,9 @@ from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, about, mismatch
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.op import Op
 from dnnl.core.values import as_instance, shown
-from dnnl.runtime import cache, dispatch, primitive_desc, verbose
+from dnnl.runtime import cache, dispatch, primitive_desc, runtime_dims, verbose
 from dnnl.runtime.arguments import checked_views, own_engines
 from dnnl.runtime.arrays import view_of_array
 from dnnl.runtime.checked_call import CheckedCall, address_reader, call_key, hazards
@@ -37,6 +38,7 @@ from dnnl.runtime.view import View
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
 _MAX_CHECKED_CALLS = 64  # of a primitive: the ways to name, order and hold its arguments
+_MAX_SPECIALIZATIONS = 256
 _CLASSES: dict[type, type["Primitive"]] = {}  # by op
 
 
@@ -55,6 +57,7 @@ class Primitive:
     """The base of every primitive. Making one compiles its kernels, through the cache."""
 
     PrimitiveDesc: ClassVar[type[primitive_desc.PrimitiveDesc]]
+    _declared: Op | None = None  # the problem with run-time dims that this one specializes
 
     def __init_subclass__(cls) -> None:
         if "PrimitiveDesc" in vars(cls):
@@ -68,6 +71,7 @@ class Primitive:
         self._engine, self._problem = pd._engine, pd._problem
         self._device = device_of(self._engine)
         self._checked_calls: dict[Hashable, CheckedCall] = {}
+        self._specializations: dict[Hashable, Primitive] = {}
         key = self._device, self._problem, pd.impl_info_str()
         self._program, cached = cache.programs.get(key, self._build)
         if verbose.wants("profile_create", pd._op.kind):
@@ -83,6 +87,10 @@ class Primitive:
         call = self._checked_calls.get(key)
         is_own = type(stream) is Stream and stream._device is self._device
         if call and is_own and call.repeat([*args.values()], stream._current()):
+            return
+        if self._problem.has_runtime_dims:
+            primitive, args = self._specialized(args)
+            Primitive.execute(primitive, stream, args)
             return
         views, own = self._checked_views(stream, args), self._own(stream)
         for tensor in self._written_tensors(views).values():
@@ -101,6 +109,9 @@ class Primitive:
         """
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             return untraced(self.bind, np)(stream, args)
+        if self._problem.has_runtime_dims:
+            primitive, args = self._specialized(args)
+            return primitive.bind(stream, args)
         views, pointer = self._checked_views(stream, args), self._own(stream)._current()
         for arg, view in views.items():
             view.require_shared(arg_name(arg))
@@ -108,6 +119,25 @@ class Primitive:
         workspace = Workspace(self._device, pointer, private=True, torch=torch)
         launch = self._program(self._with_scratchpad(views, workspace), workspace)
         return self._caller(launch, stream, self._written_tensors(views), views, workspace)
+
+    def _specialized(self, args: Mapping[Any, Any]) -> tuple["Primitive", Mapping[Any, Any]]:
+        """The primitive for the dims and strides of these arguments, and its own arguments."""
+        try:
+            args = runtime_dims.without_scratchpad(args)
+            key = call_key(args) or runtime_dims.specialized(self._problem, args)
+            if primitive := self._specializations.get(key):
+                return primitive, args
+            problem = runtime_dims.specialized(self._problem, args)
+        except InvalidArgumentsError as error:
+            verbose.log_error("check", "exec:check", self._pd._op.kind, error)
+            raise
+        with dispatch.nesting():
+            primitive = primitive_of(primitive_desc.descriptor_of(problem, self._engine))
+        primitive._declared = self._problem
+        if len(self._specializations) >= _MAX_SPECIALIZATIONS:
+            self._specializations.clear()
+        self._specializations[key] = primitive
+        return primitive, args
 
     def _written_tensors(self, views: Views) -> dict[int, object]:
         written = *self._problem.outputs, Arg.SCRATCHPAD
@@ -271,7 +301,7 @@ class Primitive:
 
     def _fields(self, launch: Launch | None) -> str:
         name = launch.name if isinstance(launch, StandIn) else self._pd.impl_info_str()
-        return self._pd._fields(name)
+        return self._pd._fields(name, self._declared)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._pd!r})"

@@ -19,7 +19,6 @@ from dnnl.core.values import as_instance, as_int, shown
 from dnnl.core.verbose_fields import problem_fields
 from dnnl.runtime import dispatch, verbose
 from dnnl.runtime.arguments import engines_of, own_engines
-from dnnl.runtime.backend import backends
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Plan
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT
@@ -193,14 +192,15 @@ class PrimitiveDesc:
         return list(dict.fromkeys([*self._plan.specs(), *nested]))
 
     def _all_verdicts(self) -> list[dispatch.Verdict]:
-        listed = backends[self._engine.kind].implementations(self._op)
+        listed = dispatch.implementations(self._engine, self._problem)
         return [dispatch.ask(each, self._problem, self._engine) for each in listed]
 
-    def _fields(self, implementation: str) -> str:
+    def _fields(self, implementation: str, declared: Op | None = None) -> str:
         problem = self._problem
         kinds = (engines_of(problem, arg, self._engine)[0].kind for arg in problem.own_tensors)
         engine = "2".join(dict.fromkeys(kinds))  # "cpu2gpu" for a reorder between them
-        return f"{engine},{problem.kind},{implementation},{problem_fields(problem, self._attr)}"
+        fields = problem_fields(problem, self._attr, declared or problem)
+        return f"{engine},{problem.kind},{implementation},{fields}"
 
     def _log_verdicts(self) -> None:
         for name, plan, reason, origin in self._choice:

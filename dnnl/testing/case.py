@@ -11,17 +11,18 @@ import attrs
 
 from dnnl.core.enums import MAX_INPUTS
 from dnnl.core.fields import Param, TensorField
-from dnnl.core.layout import Dims, dims_text
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
 from dnnl.core.op import OPS, Op
 from dnnl.core.registry import Registry
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive_desc import PrimitiveDesc, descriptor_class
 from dnnl.testing import attributes, options, schema, tags
 from dnnl.testing.errors import Skipped, UsageError, expected
-from dnnl.testing.logged import LoggedProblem, LoggedTensor, joined
+from dnnl.testing.logged import LoggedProblem, LoggedTensor, joined, named_values
 from dnnl.testing.options import ENGINE, IMPL, MODE, SKIP_IMPL, Option
 
 T = TypeVar("T")
+_RUNTIME_DIMS = "runtime-dim-mask"
 
 drivers: Registry[type["Case"]] = Registry(f"{__package__}.drivers")
 
@@ -166,7 +167,11 @@ class Case:
         strides = dict(zip(order, self.entries("strides", [fields[i] for i in order]), strict=True))
         given: dict[str, Any] = {}
         for index, (field, dims) in enumerate(self.tensors):
-            desc = tags.optional_desc(dims, data_types[index], layouts[index], strides[index])
+            mask = self[_RUNTIME_DIMS] * field.runtime_dims
+            declared = tuple(
+                RUNTIME_DIM_VAL if mask >> dim & 1 else n for dim, n in enumerate(dims)
+            )
+            desc = tags.optional_desc(declared, data_types[index], layouts[index], strides[index])
             name = str(field.parameter)
             given[name] = [*given.get(name, ()), desc] if field.is_variadic else desc
         return given
@@ -188,6 +193,12 @@ class Case:
         dst = given[str(field.parameter)] or given[str(self.tensors[0][0].parameter)][0]
         given["attr"] = attributes.attr_of(self.__getitem__, dims, dst.data_type)
         return descriptor_class(self.op)(**given | changes)
+
+    def executed(self, pd: PrimitiveDesc) -> PrimitiveDesc:
+        """What runs for this case's descriptor: itself, unless it has run-time dims."""
+        if not pd._problem.has_runtime_dims:
+            return pd
+        return attrs.evolve(self, texts={**self.texts, _RUNTIME_DIMS: ""}).describe(pd.engine)
 
     def in_place(self, problem: Op) -> dict[int, int]:
         """The outputs that share memory with an input, and that input."""
@@ -236,6 +247,8 @@ class Case:
     def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
         """The other options of a logged problem, but for its attributes."""
         texts = {each.label: logged.value_of(each) for each in cls.ops[0].params if each.label}
+        if _RUNTIME_DIMS in cls.options:
+            texts[_RUNTIME_DIMS] = named_values(logged.auxiliary).get(_RUNTIME_DIMS, "")
         return texts | ({"dir": logged.direction} if "dir" in cls.options else {})
 
     @classmethod

@@ -14,7 +14,7 @@ from dnnl.testing.options import short_name
 PROBLEM = r"(([cg]pu[\w:]*,\w+)(?:,[^,]*){6})"
 # Older versions of oneDNN join the label and the type with "_", and print no strides.
 _TENSOR = re.compile(
-    r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):(\w*):(?:([-\dx]*):)?(.*)"
+    r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):([\w*]*):(?:([-\dx]*):)?(.*)"
 )
 _DIRECTIONS = {"forward_training": "FWD_D", "forward_inference": "FWD_I", "backward_data": "BWD_D"}
 

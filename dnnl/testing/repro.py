@@ -22,6 +22,8 @@ def arguments(driver: type[Case], logged: LoggedProblem) -> list[str]:
     for each in logged.tensors():
         if each.format_kind not in ("blocked", "any") or each.flags not in ("f0", ""):
             raise UsageError(f"the layout of {each.label} is private to oneDNN")
+        if each.tag == "*":
+            raise UsageError(f"the strides of {each.label} are known only at execution")
     # Older versions of oneDNN follow a binary's shapes with dst's.
     if not re.fullmatch(r"[0-9a-z][0-9a-z:._]*", shapes := logged.shapes.partition(" ")[0]):
         raise expected("fixed dims", logged.shapes)

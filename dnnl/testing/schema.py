@@ -16,6 +16,7 @@ COMMON_OPTIONS: dict[str, Option[Any]] = {
     "strides": Option("strides", ":", options.strides_list()),
     "axis": Option("axis", "1", options.integer(-MAX_DIMS, MAX_DIMS - 1)),
     "mb": Option("mb", "0", options.integer()),
+    "runtime-dim-mask": Option("runtime-dim-mask", "0", options.integer()),
     "inplace": Option("inplace", "false", options.boolean),
 }
 _PARSERS: dict[type, Callable[[str], Any]] = {

@@ -73,6 +73,8 @@ def test_public_names_are_documented_and_pickle_by_their_public_paths(package):
     module = pytest.importorskip(package)
     for name in module.__all__:
         public = getattr(module, name)
+        if isinstance(public, int):
+            continue
         assert public.__doc__
         if not inspect.ismodule(public):
             assert pickle.dumps(public, 0).startswith(f"c{package}\n{name}\n".encode())

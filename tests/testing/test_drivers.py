@@ -190,7 +190,6 @@ def test_long_reductions_give_varied_finite_results(alg, data_type):
     [
         ("--reorder --ddt=s4 2", "not offered: 4-bit types"),
         ("--reorder --ddt=s8 --oflag=s8s8_comp:1+zp_comp:1 2", "not offered: compensation flags"),
-        ("--reorder --runtime-dim-mask=63 2", "not offered: run-time dims"),
         ("--reorder --attr-scales=src:per_tensor:bf16 2", "not offered: grouped or non-f32"),
         ("--reorder --attr-scales=src:per_tensor:f32:8x1 8x2", "not offered: grouped or non-f32"),
         ("--reorder --sdt=s8 --attr-zero-points=src:3:s4 2", "not offered: grouped or non-s32"),

@@ -63,6 +63,7 @@ def _run(case: Case, shift: int) -> Result:
     primitive, stream = primitive_of(pd), Stream(engine)
     if mode == "I":
         return Result("INITIALIZED")
+    pd = case.executed(pd)
     comparer = Comparer.of(case, pd._problem, shift)
     if mode == "B":
         first, second = (_outputs(primitive, stream, comparer.upload(pd)) for _ in range(2))

@@ -26,7 +26,7 @@ def repro(logged: LoggedProblem) -> Repro:
         command = f"dnnl benchdnn {case}"
         try:
             with verbose("none"):
-                size = bytes_moved(case.describe(Engine("cpu"))._problem)
+                size = bytes_moved(case.executed(case.describe(Engine("cpu")))._problem)
         except (Skipped, UnimplementedError) as error:
             return Repro(command, f"dnnl does not run it: {str(error).splitlines()[-1].strip()}")
     except Error as error:

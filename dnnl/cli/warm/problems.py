@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     ran_on: str = ""  # the implementation that a log names, which the program may have pinned
 
     def descriptors(self, engine: Engine) -> list[PrimitiveDesc]:
-        pd = self.case.primitive_desc(engine)
+        pd = self.case.executed(self.case.primitive_desc(engine))
         if self.ran_on.startswith("cuda:") and self.ran_on != pd.impl_info_str():
             return [pd, *(it for it in pd.implementations() if it.impl_info_str() == self.ran_on)]
         return [pd, *self._with_numbers(pd)]

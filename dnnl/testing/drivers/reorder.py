@@ -42,15 +42,12 @@ class ReorderCase(Case, ops=(ReorderOp,)):
     parsers = {
         "strides": options.strides_list(2),
         "oflag": lambda text: {_flag(each.partition(":")[0]) for each in text.split("+")},
-        "runtime-dim-mask": options.integer(),
         "cross-engine": options.one_of(("none", *_CROSSINGS)),
     }
 
     def parameters(self, engine: Engine) -> dict[str, Any]:
         if self["oflag"] != {"none"}:
             raise options.not_offered("compensation flags")
-        if self["runtime-dim-mask"] % (1 << len(self.shapes[0])):
-            raise options.not_offered("run-time dims")
         attr = attributes.attr_of(self.__getitem__, self.shapes[0], self["ddt"][0])
         for arg, (data_type,) in ((Arg.SRC, self["sdt"]), (Arg.DST, self["ddt"])):
             if arg in attr.zero_points_masks and data_type not in INTEGERS:
@@ -60,7 +57,8 @@ class ReorderCase(Case, ops=(ReorderOp,)):
 
     @classmethod
     def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
-        return {"cross-engine": logged.engine} if logged.engine in _CROSSINGS else {}
+        crossing = {"cross-engine": logged.engine} if logged.engine in _CROSSINGS else {}
+        return super().spell_parameters(logged) | crossing
 
 
 @checkers.of(ReorderOp)
