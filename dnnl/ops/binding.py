@@ -45,7 +45,7 @@ class CallDesc(NamedTuple):
     out: ArrayDesc | None
     data_type: DataType | None
     usual_type: Callable[[DataType], DataType]  # what the library makes of a default type
-    is_row_major: bool  # whether the library's new arrays must be
+    is_row_major: bool  # whether new arrays must be
 
     def dst(self, shape: Shape, dims: Shape, default: DataType, tag: str | None) -> MemoryDesc:
         """The descriptor, of `dims`, for a result of `shape`. The two differ only by ones."""
@@ -85,6 +85,15 @@ class Binder:
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else f"arrays[{index}]"
+
+
+def row_major(binder: Binder) -> Binder:
+    """The same, with results that are row-major whatever the order of the inputs."""
+
+    def bind(call: CallDesc, *options: object) -> Binding:
+        return binder.bind(call._replace(is_row_major=True), *options)
+
+    return attrs.evolve(binder, bind=bind)
 
 
 def binder(*names: str, **rules: Collection[str]) -> Callable[[Callable[..., Binding]], Binder]:

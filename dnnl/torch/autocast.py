@@ -19,11 +19,13 @@ def lowered(tensor: Tensor) -> Tensor:
 
 def result_type(operator: str, tensor: Tensor) -> torch.dtype:
     """The type that PyTorch's `operator` gives. Our kernels widen as they read, with no copy."""
-    in_f32 = (operator, tensor.device.type) in _IN_F32 and _is_cast(tensor)
+    in_f32 = _is_cast(tensor) and (operator, tensor.device.type) in _IN_F32
     return torch.float32 if in_f32 else tensor.dtype
 
 
 def _is_cast(tensor: Tensor) -> bool:
+    if not torch._C._is_any_autocast_enabled():
+        return False
     device = tensor.device.type
     eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     return bool(eligible and device in ("cpu", "cuda") and torch.is_autocast_enabled(device))

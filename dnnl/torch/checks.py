@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from dnnl.core.errors import mismatch
 from dnnl.ops.libraries import refuse_tangent
@@ -13,7 +14,7 @@ Item = TypeVar("Item")
 
 
 def listed(name: str, values: Iterable[Item]) -> list[Item]:
-    if not isinstance(values, Iterable):
+    if not isinstance(values, (tuple, list, Iterable)):  # an abstract class is slow to test for
         raise mismatch(name, "a sequence", f"a {type(values).__name__}")
     return list(values)
 
@@ -21,7 +22,8 @@ def listed(name: str, values: Iterable[Item]) -> list[Item]:
 def require_tensor(name: str, value: object) -> None:
     if not isinstance(value, Tensor):
         raise mismatch(name, "a tensor", f"a {type(value).__name__}")
-    refuse_tangent(value)
+    if forward_ad._current_level >= 0:
+        refuse_tangent(value)
 
 
 def require_device(name: str, tensor: Tensor, model: Tensor) -> None:
@@ -37,8 +39,12 @@ def require_floats(name: str, value: Tensor) -> None:
 
 
 def require_dim(dim: int, input: Tensor) -> None:
-    rank = max(input.dim(), 1)
-    if isinstance(dim, bool) or not isinstance(dim, numbers.Integral) or not -rank <= dim < rank:
+    rank = input.dim() or 1
+    if (
+        isinstance(dim, bool)
+        or not isinstance(dim, (int, numbers.Integral))
+        or not -rank <= dim < rank
+    ):
         expected = f"{-rank} to {rank - 1}, as input has shape {tuple(input.shape)}"
         raise mismatch("dim", expected, repr(dim))
 

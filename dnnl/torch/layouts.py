@@ -1,4 +1,4 @@
-"""Gives a kernel's result the strides that its operator promised."""
+"""The layouts of a kernel's inputs, and the strides that its operator promised for the result."""
 
 import torch
 from torch import Tensor
@@ -20,8 +20,9 @@ def row_major_like(model: Tensor, dtype: torch.dtype) -> Tensor:
     return model.new_empty(model.shape, dtype=dtype)
 
 
-def row_major(result: Tensor) -> Tensor:
-    """`result` with the strides of `row_major_like`, even for its dims of 1."""
-    if 1 in result.shape or not result.is_contiguous() or not result.numel():
-        return laid_out_like(row_major_like(result, result.dtype), result)
-    return result
+def in_rows(tensor: Tensor) -> Tensor:
+    """`tensor`, or a copy if it would have to be transposed on the way to a row-major result.
+
+    The kernels that hold a row on chip take any other strides as they are.
+    """
+    return tensor if tensor.is_contiguous() or tensor.stride(-1) <= 1 else tensor.contiguous()

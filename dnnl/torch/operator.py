@@ -3,15 +3,16 @@
 Its way through the dispatcher is Python that takes longer than most of our kernels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey, DispatchKeySet
+from torch._C import DispatchKey, DispatchKeySet, _dispatch_keys, _dispatch_tls_local_include_set
 from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 from torch.utils._pytree import tree_map
 
 # Any other key, on a tensor or on the thread, is a mode, a transform or an unusual tensor.
@@ -22,15 +23,7 @@ _UNUSUAL = ~reduce(
     DispatchKeySet.__or__,
     (DispatchKeySet(getattr(DispatchKey, key)) for key in _PLAIN_KEYS.split()),
 ).raw_repr()
-
-
-def _is_plain(tensors: Sequence[Tensor]) -> bool:
-    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
-    for tensor in tensors:
-        if type(tensor) not in (Tensor, torch.nn.Parameter):
-            return False
-        keys |= torch._C._dispatch_keys(tensor).raw_repr()
-    return not keys & _UNUSUAL and forward_ad._current_level < 0
+_OPTIONS = frozenset({type(None), bool, int, float, str, torch.dtype})  # faster to tell than Tensor
 
 
 def _is_under_func_grad() -> bool:
@@ -93,15 +86,16 @@ class Operator:
             return output
 
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-            first, *others = gradients(ctx, *grads)
-            return None, *(first if isinstance(first, list) else [first]), *others
+            found = gradients(ctx, *grads)
+            return (None, *found[0], *found[1:]) if type(found[0]) is list else (None, *found)
 
         def function(**methods: Callable[..., Any]) -> Any:
             members = {name: staticmethod(method) for name, method in methods.items()}
-            made: Any = type(f"dnnl_{self._name}", (torch.autograd.Function,), members)
-            return made.apply
+            return type(f"dnnl_{self._name}", (torch.autograd.Function,), members)
 
-        self._recorded = function(forward=forward, backward=backward)
+        # The Python of `Function.apply` deals with transforms, which a plain call is not under.
+        recorded = function(forward=forward, backward=backward)
+        self._recorded = super(torch.autograd.Function, recorded).apply  # type: ignore[misc]
         # `torch.func.grad` takes only this form, which costs more at each call.
         self._transformable = function(
             forward=lambda *spread: registered(*gathered(*spread)),
@@ -110,19 +104,25 @@ class Operator:
             vmap=lambda info, dims, *spread: self._vmap(
                 info, gathered(spread[0], *dims[1:]), *gathered(*spread)
             ),
-        )
+        ).apply
 
-    def __call__(self, first: Any, *others: Any) -> Any:
+    def __call__(self, *arguments: Any) -> Any:
         if torch.compiler.is_compiling():
-            return self._registered(first, *others)
-        listed = len(first) if isinstance(first, list) else None
-        given = (first, *others) if listed is None else (*first, *others)
-        tensors = [each for each in given if isinstance(each, Tensor)]
-        if _is_plain(tensors):
-            if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
-                return self._kernel(first, *others)
+            return self._registered(*arguments)
+        listed = len(arguments[0]) if type(arguments[0]) is list else None
+        given = arguments if listed is None else (*arguments[0], *arguments[1:])
+        keys, requires_grad = _dispatch_tls_local_include_set().raw_repr(), False
+        for each in given:
+            if (kind := type(each)) is Tensor or kind is Parameter:
+                keys |= _dispatch_keys(each).raw_repr()
+                requires_grad = requires_grad or each.requires_grad
+            elif kind not in _OPTIONS and isinstance(each, Tensor):
+                keys = _UNUSUAL
+        if not keys & _UNUSUAL and forward_ad._current_level < 0:
+            if not (requires_grad and torch.is_grad_enabled()):
+                return self._kernel(*arguments)
             if self._recorded:
                 return self._recorded(listed, *given)
         elif self._transformable and _is_under_func_grad():
             return self._transformable(listed, *given)
-        return self._registered(first, *others)
+        return self._registered(*arguments)

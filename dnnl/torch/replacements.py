@@ -22,6 +22,7 @@ class Formula(NamedTuple):
 
 replacements: dict[type, type[Any]] = {}  # by the class of `torch.nn`
 formulas: list[Formula] = []
+_PLAIN_TYPES = Tensor, torch.nn.Parameter
 
 
 def replacement(cls: type[Module]) -> type[Module]:
@@ -49,7 +50,7 @@ def is_for_dnnl(input: Tensor, *parameters: Tensor | None) -> bool:
     if is_transformed or torch.jit.is_tracing():
         return False
     for tensor in (input, *parameters):
-        if tensor is not None and type(tensor) not in (Tensor, torch.nn.Parameter):
+        if tensor is not None and type(tensor) not in _PLAIN_TYPES:
             return False
     is_plain = input.layout == torch.strided and not input.is_nested and input.is_floating_point()
-    return bool(is_plain and input.device.type in ("cpu", "cuda") and input.dim() <= MAX_DIMS)
+    return bool(is_plain and (input.is_cuda or input.is_cpu) and input.dim() <= MAX_DIMS)

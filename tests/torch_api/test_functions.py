@@ -64,6 +64,27 @@ def block_inputs(x):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm"])
+@pytest.mark.parametrize(
+    ("shape", "view"),
+    [((3, 2, 4), lambda x: x.transpose(0, 1)), ((2, 3, 6), lambda x: x[..., 1:5])],
+)
+def test_an_input_with_contiguous_rows_is_not_copied(device, name, shape, view, monkeypatch):
+    call, (_, *shapes) = CALLS[name]
+    inputs = [view(random(*shape, device=device)), *(random(*it, device=device) for it in shapes)]
+    theirs = with_gradients(lambda *tensors: call(F, *tensors), *inputs)
+
+    def refuse_to_copy(tensor):
+        assert tensor.is_contiguous()
+        return tensor
+
+    monkeypatch.setattr(torch.Tensor, "contiguous", refuse_to_copy)
+    ours = with_gradients(lambda *tensors: call(dnnl.torch, *tensors), *inputs)
+    assert_close(ours, theirs)
+    assert ours[0].stride() == theirs[0].stride()
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", CALLS)
 def test_results_and_gradients_are_pytorch_s(device, dtype, name):

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from dnnl.core.data_type import DataType, float_arithmetic
+from dnnl.core.data_type import DataType, as_data_type, float_arithmetic
 from dnnl.core.enums import Arg, NormalizationFlags
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -108,6 +108,7 @@ def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: in
         steps = [Binary(_POST_OPS[name], md.permute_axes(places)) for name, md in mds.items()]
         operands = ((Arg.post_op(index) | Arg.SRC_1, it) for index, it in enumerate(held))
         affine, attr = [], attr_for(operands, attrs.evolve(ATTR, post_ops=steps))
+    stat_tag = None if call.is_row_major else "any"
     pd = LayerNormalizationForward.PrimitiveDesc(
         call.engine,
         prop_kind,
@@ -115,7 +116,7 @@ def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: in
         dst,
         eps,
         _flags(is_rms, affine),
-        stat_desc=MemoryDesc(src.dims[:-1] or (1,), float_arithmetic([x.md.data_type]), "any"),
+        stat_desc=MemoryDesc(src.dims[:-1] or (1,), float_arithmetic([x.md.data_type]), stat_tag),
         scale_shift_data_type=vector_type,
         attr=attr,
     )
@@ -131,7 +132,7 @@ def bind_norm_backward(call: CallDesc, prop_kind: str, eps: float, shift_type: o
     flags = _flags("mean" not in given, scale)
     if shift_type is not None:
         flags |= NormalizationFlags.USE_SHIFT
-    vector_type = shift_type or _vector_type(scale)
+    vector_type = _vector_type(scale) if shift_type is None else as_data_type("bias", shift_type)
     pd = LayerNormalizationBackward.PrimitiveDesc(
         call.engine,
         prop_kind,

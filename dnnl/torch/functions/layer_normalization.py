@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dnnl.core.data_type import as_data_type
 from dnnl.core.errors import mismatch
+from dnnl.ops.binding import row_major
 from dnnl.ops.calls import run
 from dnnl.ops.functions.layer_normalization import bind_norm, bind_norm_backward
 from dnnl.torch import autocast
@@ -22,9 +22,11 @@ from dnnl.torch.checks import (
     require_floats,
     require_shape,
 )
-from dnnl.torch.layouts import row_major, row_major_like
+from dnnl.torch.layouts import in_rows, row_major_like
 from dnnl.torch.operator import Operator
 from dnnl.torch.replacements import Forward, is_for_dnnl, replacement, stands_in_for
+
+_bind, _bind_backward = row_major(bind_norm), row_major(bind_norm_backward)
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("layer_norm")
@@ -128,10 +130,10 @@ def _normalized(
     dtype: torch.dtype | None = None,
 ) -> Tensor:
     shape = tuple(listed("normalized_shape", normalized_shape))
-    if not shape or tuple(input.shape[-len(shape) :]) != shape:
+    if not shape or tuple(input.shape)[-len(shape) :] != shape:
         expected = f"the last dims of input, which has shape {tuple(input.shape)}"
         raise mismatch("normalized_shape", expected, shape)
-    if not isinstance(eps, (numbers.Real, torch.SymFloat)) or not eps >= 0:
+    if not isinstance(eps, (float, numbers.Real, torch.SymFloat)) or not eps >= 0:
         raise mismatch("eps", "a number that is not negative", repr(eps))
     for name, parameter in (("weight", weight), ("bias", bias)):
         if parameter is not None:
@@ -141,7 +143,9 @@ def _normalized(
     if weight is not None and bias is not None and weight.dtype != bias.dtype:
         common = torch.promote_types(weight.dtype, bias.dtype)
         weight, bias = weight.to(common), bias.to(common)
-    rows, weight, bias = (_joined(each, len(shape)) for each in (input, weight, bias))
+    rows = input
+    if len(shape) > 1:
+        rows, weight, bias = (_joined(each, len(shape)) for each in (input, weight, bias))
     dtype = dtype or autocast.result_type(operator, input)
     result, _, _ = _normalize(rows, weight, bias, eps, operator == "rms_norm", dtype)
     return result if len(shape) == 1 else result.view(input.shape)
@@ -149,7 +153,7 @@ def _normalized(
 
 def _joined(tensor: Tensor | None, dims: int) -> Tensor | None:
     """`tensor`, with its last dims made one."""
-    return tensor if tensor is None or dims == 1 else tensor.flatten(-dims)
+    return None if tensor is None else tensor.flatten(-dims)
 
 
 @Operator
@@ -163,9 +167,7 @@ def _normalize(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result, the mean and the variance."""
     options = "forward_training", is_rms, eps
-    y, *mean, variance = map(
-        row_major, run(bind_norm, options, dtype, None, *_dense(x, weight, bias))
-    )
+    y, *mean, variance = run(_bind, options, dtype, None, in_rows(x), _dense(weight), _dense(bias))
     if not x.numel():  # the statistics of empty rows are NaN, which PyTorch's checks trip over
         for statistic in (*mean, variance):
             statistic.zero_()
@@ -192,9 +194,9 @@ def _normalize_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients for x, for the weight if it is wanted, and for a bias of `bias_type`."""
     prop_kind = "backward" if wants_weight or bias_type else "backward_data"
-    options = prop_kind, eps, bias_type and as_data_type("bias", bias_type)
-    found = run(bind_norm_backward, options, None, None, *_dense(x, grad, mean, variance, weight))
-    grad_x, *others = map(row_major, found if isinstance(found, tuple) else [found])
+    inputs = in_rows(x), in_rows(grad), _dense(mean), _dense(variance), _dense(weight)
+    found = run(_bind_backward, (prop_kind, eps, bias_type), None, None, *inputs)
+    grad_x, *others = found if type(found) is tuple else [found]
     grad_weight = others[0] if wants_weight else x.new_empty(0)
     return grad_x, grad_weight, others[-1] if bias_type else x.new_empty(0)
 
@@ -213,8 +215,8 @@ def _arithmetic_type(x: Tensor) -> torch.dtype:
     return torch.float64 if x.dtype == torch.float64 else torch.float32
 
 
-def _dense(*tensors: Tensor | None) -> list[Tensor | None]:
-    return [tensor if tensor is None else tensor.contiguous() for tensor in tensors]
+def _dense(vector: Tensor | None) -> Tensor | None:
+    return None if vector is None else vector.contiguous()
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from dnnl.core.errors import mismatch
+from dnnl.ops.binding import row_major
 from dnnl.ops.calls import run
 from dnnl.ops.functions.softmax import bind_softmax, bind_softmax_backward
 from dnnl.torch import autocast
 from dnnl.torch.checks import require_dim, require_floats, require_tensor
-from dnnl.torch.layouts import row_major, row_major_like
+from dnnl.torch.layouts import in_rows, row_major_like
 from dnnl.torch.operator import Operator
+
+_bind, _bind_backward = row_major(bind_softmax), row_major(bind_softmax_backward)
 
 
 def softmax(
@@ -57,15 +60,14 @@ def _checked(
 
 @Operator
 def _softmax(x: Tensor, algorithm: str, dim: int, dtype: torch.dtype) -> Tensor:
-    return row_major(run(bind_softmax, (algorithm, dim), dtype, None, x.contiguous()))
+    return run(_bind, (algorithm, dim), dtype, None, in_rows(x))
 
 
 @Operator
 def _softmax_backward(
     y: Tensor, grad: Tensor, algorithm: str, dim: int, dtype: torch.dtype
 ) -> Tensor:
-    options = algorithm, dim
-    return row_major(run(bind_softmax_backward, options, dtype, None, y, grad.contiguous()))
+    return run(_bind_backward, (algorithm, dim), dtype, None, y, in_rows(grad))
 
 
 @_softmax.register_fake

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from dnnl.core.errors import mismatch
-from dnnl.ops.functions.sum import add_n as add_arrays
+from dnnl.ops.calls import run
+from dnnl.ops.functions.sum import bind_sum
 from dnnl.torch.checks import (
     listed,
     require_device,
@@ -17,6 +18,8 @@ from dnnl.torch.checks import (
 )
 from dnnl.torch.layouts import laid_out_like
 from dnnl.torch.operator import Operator
+
+_SUBSTITUTES = {torch.bool: torch.uint8, torch.int16: torch.int32}
 
 
 def add_n(tensors: Iterable[Tensor], scales: Iterable[float] | None = None) -> Tensor:
@@ -27,27 +30,26 @@ def add_n(tensors: Iterable[Tensor], scales: Iterable[float] | None = None) -> T
     terms = listed("tensors", tensors)
     if not terms:
         raise mismatch("tensors", "at least one tensor", "none")
-    factors = [True] * len(terms) if scales is None else listed("scales", scales)
-    if len(factors) != len(terms):
+    factors = None if scales is None else listed("scales", scales)
+    if factors is not None and len(factors) != len(terms):
         expected = f"one for each of {len(terms)} tensors"
         raise mismatch("scales", expected, len(factors))
-    dtypes = []
-    for index, (term, factor) in enumerate(zip(terms, factors, strict=True)):
+    dtype = None
+    for index, term in enumerate(terms):
         name = f"tensors[{index}]"
         require_tensor(name, term)
-        require_device(name, term, terms[0])
-        require_shape(name, term, terms[0].shape)
-        dtypes.append(_scaled_type(term, factor))
-    dtype = dtypes[0]
-    for other in dtypes:
-        dtype = torch.promote_types(dtype, other)
-    dtype = {torch.bool: torch.uint8, torch.int16: torch.int32}.get(dtype, dtype)
-    return _add_n(terms, [float(factor) for factor in factors], dtype)
+        if index:
+            require_device(name, term, terms[0])
+            require_shape(name, term, terms[0].shape)
+        own = term.dtype if factors is None else _scaled_type(term, factors[index])
+        dtype = own if dtype in (None, own) else torch.promote_types(dtype, own)
+    floats = [1.0] * len(terms) if factors is None else [float(factor) for factor in factors]
+    return _add_n(terms, floats, _SUBSTITUTES.get(dtype, dtype))
 
 
 def _scaled_type(term: Tensor, factor: object) -> torch.dtype:
     """The type of `factor * term`."""
-    if not isinstance(factor, (numbers.Real, torch.SymInt, torch.SymFloat)):
+    if not isinstance(factor, (float, numbers.Real, torch.SymInt, torch.SymFloat)):
         raise mismatch("scales", "numbers", f"a {type(factor).__name__}")
     if term.is_floating_point() or isinstance(factor, bool):
         return term.dtype
@@ -58,7 +60,8 @@ def _scaled_type(term: Tensor, factor: object) -> torch.dtype:
 
 @Operator
 def _add_n(tensors: Sequence[Tensor], scales: Sequence[float], dtype: torch.dtype) -> Tensor:
-    return laid_out_like(tensors[0], add_arrays(tensors, scales, dtype=dtype))
+    options = (tuple(map(float.hex, scales)),)
+    return laid_out_like(tensors[0], run(bind_sum, options, dtype, None, *tensors))
 
 
 @_add_n.register_fake
@@ -72,10 +75,11 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
 
 
 def _gradients(ctx: Any, grad: Tensor) -> Any:
-    grads = [
-        None if dtype is None else (grad if scale == 1 else grad * scale).to(dtype)
-        for scale, dtype in zip(ctx.scales, ctx.wanted, strict=True)
-    ]
+    grads = []
+    for index, dtype in enumerate(ctx.wanted):
+        scale = ctx.scales[index]
+        scaled = None if dtype is None else grad if scale == 1 else grad * scale
+        grads.append(scaled if scaled is None or scaled.dtype is dtype else scaled.to(dtype))
     return grads, None, None
 
 
