@@ -12,9 +12,9 @@ from dnnl import Arg, MemoryDesc
 from dnnl.runtime.engine import device_of
 
 
-def column_sum(engine, rows, columns):
+def column_sum(engine, rows, columns, attr=None):
     src, dst = MemoryDesc((rows, columns), "f32"), MemoryDesc((1, columns), "f32")
-    primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", src, dst))
+    primitive = dnnl.Reduction(dnnl.Reduction.PrimitiveDesc(engine, "sum", src, dst, attr=attr))
     return primitive, {Arg.SRC: dnnl.Memory(src, engine), Arg.DST: dnnl.Memory(dst, engine)}
 
 
@@ -87,3 +87,54 @@ def test_each_execution_is_a_named_range_when_asked(gpu, monkeypatch, capsys, fl
     assert len(names) == count
     assert all(name.startswith("gpu,reduction,cuda:") and "8x4:1x4" in name for name in names)
     assert capsys.readouterr().out == ""
+
+
+def test_new_memory_is_launched_on_without_the_checks_and_the_binding(small_gpu, monkeypatch):
+    primitive, args = column_sum(small_gpu, 40_000, 4)
+    result_for(1, primitive, args)
+    monkeypatch.delattr(dnnl.Primitive, "_run")
+    others = {arg: dnnl.Memory(memory.desc, small_gpu) for arg, memory in args.items()}
+    assert result_for(2, primitive, others) == [80_000]
+    assert np.unique(args[Arg.DST].numpy()).tolist() == [40_000]
+
+
+def test_each_call_works_in_the_scratchpad_that_it_is_given(small_gpu):
+    primitive, args = column_sum(small_gpu, 40_000, 4, dnnl.PrimitiveAttr(scratchpad_mode="user"))
+    desc = primitive._pd.scratchpad_desc()
+    for value in (1, 2):
+        args[Arg.SCRATCHPAD] = scratchpad = dnnl.Memory(desc, small_gpu)
+        scratchpad.copy_from(np.zeros(desc.dims, np.uint8))
+        assert result_for(value, primitive, args) == [value * 40_000]
+        assert scratchpad.numpy().any()
+
+
+@pytest.mark.parametrize("offset", [0, 16, 124, -12])
+def test_an_overlap_is_found_on_a_repeated_call(engine, offset):
+    primitive, args = column_sum(engine, 8, 4)
+    result_for(1, primitive, args)
+    buffer = dnnl.Memory(MemoryDesc((1024,), "u8"), engine)
+    start = buffer.get_data_handle() + 256
+    for arg, address in ((Arg.SRC, start), (Arg.DST, start + offset)):
+        args[arg].set_data_handle(address)
+    with pytest.raises(dnnl.InvalidArgumentsError, match="overlaps"):
+        primitive.execute(dnnl.Stream(engine), args)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda x: x._neg_view(), "lazily negated"),
+        (lambda x: (x.untyped_storage().resize_(0), x)[1], "storage"),
+        (lambda x: (x.untyped_storage().resize_(64), x)[1], "storage"),
+    ],
+)
+def test_a_tensor_whose_address_is_of_no_use_is_refused_on_a_repeated_call(cpu, spoil, complaint):
+    torch = pytest.importorskip("torch")
+    primitive, args = column_sum(cpu, 4, 4)
+    for call in (
+        lambda x: primitive.execute(dnnl.Stream(cpu), {**args, Arg.SRC: x}),
+        lambda x: dnnl.ops.sum(x, 0),
+    ):
+        call(torch.ones(5, 4)[1:])
+        with pytest.raises(dnnl.InvalidArgumentsError, match=complaint):
+            call(spoil(torch.ones(5, 4)[1:]))

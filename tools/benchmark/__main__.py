@@ -13,6 +13,8 @@ from tools.benchmark import report
 SECTIONS = [
     "first",
     "host",
+    "fresh",
+    "training",
     "random",
     "misaligned",
     "aspect",
@@ -25,7 +27,7 @@ SECTIONS = [
     "network",
     "main",
 ]
-_UNCHECKED = "first", "host", "batches"  # they time no kernel
+_UNCHECKED = "first", "host", "fresh", "training", "batches"  # they time no kernel
 
 
 def main() -> None:
@@ -58,7 +60,7 @@ def _run(options: argparse.Namespace) -> report.Results:
     except (dnnl.DeviceError, ImportError) as error:
         sys.exit(f"the benchmark needs a GPU, CuPy, PyTorch and Matplotlib: {error}")
 
-    from tools.benchmark import clocks, measure, sections, workload
+    from tools.benchmark import clocks, fresh_arrays, measure, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
 
     suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
@@ -68,6 +70,8 @@ def _run(options: argparse.Namespace) -> report.Results:
     rows = {
         "first": lambda: sections.first_results(problems + of_networks),
         "host": sections.host_times,
+        "fresh": fresh_arrays.calls,
+        "training": fresh_arrays.training_step,
         "main": lambda: sections.against_peers(problems, peers),
         "random": lambda: sections.alone(suites["random"]),
         "rows": lambda: sections.against_peers(suites["rows"], peers),

@@ -23,6 +23,7 @@ _ALONE = {
     "aspect": "Sums over each axis of 2^i x 2^(27-i), f32 and bf16",
     "atomic": "Split reductions with atomics pinned",
 }
+_ARRAYS = "dnnl on CuPy", "dnnl on PyTorch"
 _RATIOS = (  # section, numerator, denominator, title
     ("post_ops", "dnnl", "default", "Time of a reduction with three post-ops, against none"),
     ("atomic", "default", "dnnl", "Time of the ordered merge, against atomics"),
@@ -80,6 +81,17 @@ def _headline(results: Results) -> Iterator[tuple[str, str]]:
             base = "torch.sum" if name.startswith("ops") else "bare RawKernel"
             ratio = "" if name == base else f", {seconds / times[base]:.2f}x {base}"
             yield f"Host time: {name}", f"{seconds * 1e6:.1f} µs{ratio}"
+    if rows := results.get("fresh"):
+        for row in rows:
+            text = ", ".join(f"{name} {row[name] * 1e6:.1f} µs" for name in (*_ARRAYS, "PyTorch"))
+            yield f"Host time on fresh arrays: {row['problem']}", text
+        for name in _ARRAYS:
+            ratios = [row[name] / row["PyTorch"] for row in rows]
+            text = f"geometric mean {geometric_mean(ratios):.2f}x, highest {max(ratios):.2f}x"
+            yield f"Host time on fresh arrays: {name}, against PyTorch", text
+    for row in results.get("training", ()):
+        text = f"{row['dnnl'] * 1e6:.0f} µs, {row['dnnl'] / row['PyTorch']:.2f}x PyTorch"
+        yield f"Host time of a training step: {row['problem']}", text
     if rows := results.get("first"):
         first = sorted(row["dnnl"] * 1000 for row in rows)
         text = f"median {first[len(first) // 2]:.0f} ms, longest {first[-1]:.0f} ms"
