@@ -129,6 +129,12 @@ a concat that cuts a block
 softmax within a warp
     --softmax --sdt=bf16 --ddt=bf16 37x112
     cuda:rows_on_chip: chosen | 4 threads a row
+three planes of bytes, interleaved
+    --concat --sdt=u8 --ddt=u8 9001x1:9001x1:9001x1
+    cuda:single_pass_concat: chosen | interleave
+a norm's gradients, summed over odd rows
+    --lnorm --dir=BWD_DW --dt=f16 --flags=CH 301x203
+    cuda:rows_on_chip: chosen | and an edge a thread, summing
 softmax of short odd rows
     --softmax --sdt=f16 --ddt=f16 301x11
     cuda:rows_on_chip: chosen | short_rows | 1 threads a row

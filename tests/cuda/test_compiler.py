@@ -32,6 +32,7 @@ FAMILIES = {
     "a reduction between blocks that do not nest": "cuda:plain_reduce",
     "a concat of odd pieces": "cuda:single_pass_concat",
     "softmax over warps, with edges, in 64 bits": "cuda:rows_on_chip",
+    "three planes of bytes, interleaved": "cuda:single_pass_concat",
     "a norm of short rows that widens": "cuda:rows_on_chip",
     "a norm's gradients, summed by several row groups": "cuda:rows_on_chip",
 }

@@ -13,7 +13,7 @@ from dnnl.core.layout import Dims, Level
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.engines.cuda.codegen.params import Member, Number, Pointer, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, REGISTER_BYTES, SECTOR_BYTES
-from dnnl.engines.cuda.schedules.integers import ceil_power_of_two
+from dnnl.engines.cuda.schedules.integers import ceil_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Misalignment
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Leaf, Load, LoadSum
@@ -42,6 +42,14 @@ class GlobalTensor:
     def pointer(self, before: int = 0) -> Pointer:
         """To the lowest element, or so many elements before it."""
         return Pointer(self.operand, (self.span.start - before) * self.item_size)
+
+    def dense_tile(self, byte: int) -> Struct:
+        """For neighbouring elements that are staged from this byte of shared memory on."""
+        return Struct("DenseTile", [self.data_type], self.pointer(), byte, self.alignment_offset)
+
+    def tile_bytes(self, elements: int) -> int:
+        """The shared memory that such a tile takes, wherever it starts."""
+        return round_up(elements * self.item_size, ACCESS_BYTES) + ACCESS_BYTES
 
 
 GlobalTensors = Mapping[Operand, GlobalTensor]

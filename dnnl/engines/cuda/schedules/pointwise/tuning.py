@@ -13,6 +13,7 @@ class PointwiseTuning:
     min_blocks_per_sm: int = 6  # leaves a thread 40 registers
     max_unroll: int = 8  # vectors; more only cost registers and compile time
     max_concat_unroll: int = 4
+    interleaved_bytes: int = 24 * 1024  # staged by a block, of which eight then fit
 
     # An input this many times smaller than the problem stays in cache, however it is read.
     cached_input_ratio: int = 16

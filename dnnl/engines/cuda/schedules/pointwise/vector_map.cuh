@@ -28,25 +28,25 @@ struct alignas(8) VectorMap {
         store_all(outputs, at, results, within_bounds(stored, at));
     }
 
-    template <int N> DEVICE void map(Index index) const {
-        const auto at = coord<N>(index);
-        store(at, load_all(inputs, at));
-    }
-
     DEVICE void run() const {
         const Index first = Index(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
-        if (UNROLL > 1 && Index(blockIdx.x + 1) * (THREADS * UNROLL) <= vecs) {
+        if (first < vecs) {
+            // A slot past the end rereads the first, so that the loads need no branch.
             At<VEC> coords[UNROLL];
             decltype(load_all(inputs, coords[0])) loaded[UNROLL];
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-                coords[u] = coord<VEC>(peel + (first + u * THREADS) * VEC);
+                const Index vec = first + u * THREADS;
+                coords[u] = coord<VEC>(peel + (vec < vecs ? vec : first) * VEC);
                 loaded[u] = load_all(inputs, coords[u]);
             }
-            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) store(coords[u], loaded[u]);
-        } else {
-            PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL && first + u * THREADS < vecs; ++u)
-                map<VEC>(peel + (first + u * THREADS) * VEC);
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u)
+                if (first + u * THREADS < vecs) store(coords[u], loaded[u]);
         }
-        if (VEC > 1 && first < head_and_tail) map<1>(first < peel ? first : first + vecs * VEC);
+        if constexpr (VEC > 1) {
+            if (first < head_and_tail) {
+                const auto at = coord<1>(first < peel ? first : first + vecs * VEC);
+                store(at, load_all(inputs, at));
+            }
+        }
     }
 };

@@ -14,6 +14,7 @@ template <class Values, int SLOT_BYTES, int WIDTH, int VECS, bool SIDE_BY_SIDE, 
 struct alignas(8) RowKernel {
     static constexpr int VEC = WIDTH, VECS_PER_THREAD = VECS, ROWS = SIDE_BY_SIDE ? VEC : 1;
     static constexpr int CLUSTER = BLOCKS;
+    static constexpr bool IS_PEELED = PEELED;
     using Group = RowGroup<SLOT_BYTES, ROWS, LANES, CLUSTER>;
     using Rows = RowFragment<Values, VEC, ROWS, VECS, PEELED, Cached>;
     Index rows, length;

@@ -13,7 +13,6 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTERS, THREADS, 
 from dnnl.engines.cuda.schedules.integers import log2, round_up
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
-from dnnl.engines.cuda.schedules.space import GlobalTensor
 from dnnl.ir.values import Convert, Leaf, scalar
 
 _MBARRIER_BYTES = 8
@@ -29,10 +28,6 @@ def row_group_bytes(bounds: LaunchBounds, rows: int, slot_bytes: int) -> int:
     """The shared memory that row_group.cuh takes to reduce so many rows side by side."""
     slots = (bounds.threads // WARP + bounds.cluster) * rows
     return round_up(2 * (slots * slot_bytes + _MBARRIER_BYTES), LINE_BYTES)
-
-
-def dense_tile(tensor: GlobalTensor, byte: int) -> Struct:
-    return Struct("DenseTile", [tensor.data_type], tensor.pointer(), byte, tensor.alignment_offset)
 
 
 def statistics(

@@ -1,6 +1,6 @@
 // Softmax and normalization, where each row group takes one row.
 #pragma once
-#include "schedules/rowwise/dense_tile.cuh"
+#include "include/dense_tile.cuh"
 #include "schedules/rowwise/row_kernel.cuh"
 
 // The first PREFETCHED cached inputs are also asked for `prefetch_distance` rows ahead, on behalf

@@ -16,7 +16,7 @@ from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, require_shared_run
 from dnnl.engines.cuda.schedules.rowwise.passes import passes
-from dnnl.engines.cuda.schedules.rowwise.row_kernel import RowKernel, dense_tile, launch_bounds
+from dnnl.engines.cuda.schedules.rowwise.row_kernel import RowKernel, launch_bounds
 from dnnl.engines.cuda.schedules.rowwise.short_rows import short_rows_kernel
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.stages import RowStages, row_axes
@@ -118,7 +118,7 @@ def _kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel:
     is_staged = is_staged and kernel.shared_bytes + tile_bytes <= gpu.shared_bytes
     shared_bytes = kernel.shared_bytes + tile_bytes * is_staged
     require(shared_bytes <= gpu.shared_bytes, "its folds need too much shared memory")
-    tile = dense_tile(space.lead, kernel.shared_bytes) if is_staged else NOTHING
+    tile = space.lead.dense_tile(kernel.shared_bytes) if is_staged else NOTHING
     members = Index(ahead), tile, kernel.to_struct(tuning)
     return Kernel(
         "schedules/rowwise/rows.cuh",

@@ -2,7 +2,7 @@
 // loop over each in shared memory. So one kernel serves every such length.
 #pragma once
 #include "include/warp_reduce.cuh"
-#include "schedules/rowwise/dense_tile.cuh"
+#include "include/dense_tile.cuh"
 #include "schedules/rowwise/row_fragment.cuh"
 
 // 2^lanes_log2 lanes share a row. The functors take the staged inputs, then the others, then the

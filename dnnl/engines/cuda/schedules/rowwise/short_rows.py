@@ -3,9 +3,9 @@
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, WARP, DeviceProperties
-from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2, round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2
 from dnnl.engines.cuda.schedules.kernel import Kernel
-from dnnl.engines.cuda.schedules.rowwise.row_kernel import dense_tile, statistics
+from dnnl.engines.cuda.schedules.rowwise.row_kernel import statistics
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
 from dnnl.ir.values import operands_of
@@ -21,7 +21,8 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
     if row_bytes % ACCESS_BYTES == 0 or row_bytes > tuning.max_short_row_bytes:
         return None
     is_dense = all(space.whole.indexer(each.operand).is_contiguous for each in (output, *inputs))
-    if not (is_dense and space.has_contiguous_rows and len(stages.results) == 1):
+    has_rows = space.has_contiguous_rows or stages.length == 1
+    if not (is_dense and has_rows and len(stages.results) == 1):
         return None
 
     # A result takes the place of an element that its own thread has just read.
@@ -42,9 +43,7 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
     starts, shared_bytes = {}, 0
     for tensor in staged:
         starts[tensor] = shared_bytes
-        shared_bytes += (
-            round_up(rows * stages.length * tensor.item_size, ACCESS_BYTES) + ACCESS_BYTES
-        )
+        shared_bytes += tensor.tile_bytes(rows * stages.length)
     single, others = RowVectors(1), [it for it in space.elementwise if it not in space.streamed]
     arguments = [*space.streamed, *others]
     parameter = Struct(
@@ -54,11 +53,11 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
         stages.length,
         rows,
         log2(lanes),
-        tuple_of(dense_tile(each, starts[each]) for each in inputs),
+        tuple_of(each.dense_tile(starts[each]) for each in inputs),
         space.inputs(others, single),
         *statistics(space, single, arguments, rematerializes=False),
         functor([*arguments, stages.carried], [*stages.results.values()]),
-        dense_tile(output, starts[twin or output]),
+        output.dense_tile(starts[twin or output]),
     )
     return Kernel(
         "schedules/rowwise/short_rows.cuh",

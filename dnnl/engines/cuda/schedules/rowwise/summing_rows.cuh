@@ -6,12 +6,16 @@
 // A group's rows are `stride` apart. The first PER_ROW cached inputs change with the row, and a
 // thread prefetches its next ones: before the stages, or after them if L2 would not keep them that
 // long. `terms` gives a member for each of the `partials`.
+//
+// Peeled rows that are `stride` apart start alike, so a thread keeps its columns. Those of two
+// groups differ, so then each group leaves a row of its own.
 template <class Acc, int SUMS, int PER_ROW, bool PREFETCHES_LATE, class Kernel, class Terms,
           class Partials>
 struct alignas(8) SummingRows {
     using Group = typename Kernel::Group;
     using Rows = typename Kernel::Rows;
     static constexpr int VEC = Kernel::VEC, VECS_PER_THREAD = Kernel::VECS_PER_THREAD;
+    static constexpr bool PEELED = Kernel::IS_PEELED;
     Index stride;
     Kernel kernel;
     Terms terms;
@@ -19,12 +23,25 @@ struct alignas(8) SummingRows {
 
     // Loads the cached inputs that change with the row, or else the others.
     template <bool CHANGING> DEVICE void load(Rows& own, const Rows& where) const {
-        PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
-            for_each(kernel.cached, [&](auto i, const auto& input) {
-                if constexpr ((i.VALUE < PER_ROW) == CHANGING)
+        for_each(kernel.cached, [&](auto i, const auto& input) {
+            if constexpr ((i.VALUE < PER_ROW) == CHANGING) {
+                PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k)
                     member<i.VALUE>(own.cached[k]) = input.load(where.coords[k]);
-            });
-        }
+                if constexpr (PEELED) member<i.VALUE>(own.cached_peeled) = input.load(where.peeled);
+            }
+        });
+    }
+
+    // Adds the terms at a coordinate to its sums, and stores its results.
+    template <int N, class Loaded>
+    DEVICE void finish(const Rows& own, const RowCoord<N>& at, const Loaded& loaded,
+                       Vec<Acc, N> (&totals)[SUMS]) const {
+        if (!at.valid) return;
+        const auto added = own.template apply<N>(terms, loaded, Nothing{});
+        for_each(partials, [&](auto i, const auto&) {
+            PRAGMA_UNROLL for (int e = 0; e < N; ++e) totals[i.VALUE][e] += get<i.VALUE>(added[e]);
+        });
+        kernel.store(kernel.outputs, own, at, loaded);
     }
 
     DEVICE void run() const {
@@ -35,7 +52,8 @@ struct alignas(8) SummingRows {
         load<false>(own, next);
         auto next_uniform = load_all(kernel.uniform, next.start);
 
-        Vec<Acc, VEC> totals[SUMS][VECS_PER_THREAD] = {};
+        Vec<Acc, VEC> totals[VECS_PER_THREAD][SUMS] = {};
+        Vec<Acc, 1> peeled_totals[SUMS] = {};
         PRAGMA_NO_UNROLL for (Index top = first; top < kernel.rows; top += stride) {
             kernel.move_to(own, top + group.number(), group);
             load<true>(own, own);
@@ -47,19 +65,19 @@ struct alignas(8) SummingRows {
             kernel.run_stages(own, uniform, group);
             if (PREFETCHES_LATE) kernel.template prefetch_inputs<PER_ROW>(next);
 
-            PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
-                if (!own.coords[k].valid) continue;
-                const auto added = own.template apply<VEC>(terms, own.cached[k], Nothing{});
-                for_each(partials, [&](auto i, const auto&) {
-                    PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
-                        totals[i.VALUE][k][e] += get<i.VALUE>(added[e]);
-                });
-                kernel.store(kernel.outputs, own, own.coords[k], own.cached[k]);
-            }
-        }
-        for_each(partials, [&](auto i, const auto& output) {
             PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k)
-                store_partial(output, totals[i.VALUE][k], k, group);
+                finish(own, own.coords[k], own.cached[k], totals[k]);
+            if constexpr (PEELED) finish(own, own.peeled, own.cached_peeled, peeled_totals);
+        }
+        kernel.move_to(own, first + group.number(), group);
+        for_each(partials, [&](auto i, const auto& output) {
+            PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
+                const auto& at = own.coords[k];
+                if constexpr (PEELED) output.template store<0>(at, totals[k][i.VALUE], at.valid);
+                else store_partial(output, totals[k][i.VALUE], k, group);
+            }
+            if constexpr (PEELED)
+                output.template store<0>(own.peeled, peeled_totals[i.VALUE], own.peeled.valid);
         });
     }
 

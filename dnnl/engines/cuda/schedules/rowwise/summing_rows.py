@@ -47,10 +47,12 @@ def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     tuning, sums = gpu.tuning(RowwiseTuning), _column_sums(space)
     if space.side_by_side or sums is None:
         return []
-    vec, data_type = space.vectors(tuning, may_peel=False), sums.results[0].type
-    vecs, sum_bytes = space.vecs_in_row(vec), vec.size * ITEM_SIZES[data_type]
-    each = min(max(tuning.summed_column_bytes // sum_bytes, 1), tuning.max_vecs_per_thread // 2)
-    group = ceil_power_of_two(max(ceil_div(vecs, each), min(tuning.min_group, vecs)))
+    vec = space.vectors(tuning, may_peel=not space.rows.indexer(space.lead.operand).terms)
+    vecs, data_type = space.vecs_in_row(vec), sums.results[0].type
+    each = tuning.summed_column_bytes // (vec.size * ITEM_SIZES[data_type]) - vec.is_peeled
+    each = min(max(each, 1), tuning.max_vecs_per_thread // 2)
+    least = 2 * vec.size if vec.is_peeled else min(tuning.min_group, vecs)
+    group = ceil_power_of_two(max(ceil_div(vecs, each), least))
     cluster = max(group * tuning.summing_registers // REGISTERS, 1)
     if cluster > 1 and cluster > min(tuning.max_summing_cluster, gpu.max_cluster):
         return []
@@ -60,22 +62,29 @@ def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     # One wave leaves the fewest partial sums.
     needed = ceil_div(space.rows.count, kernel.rows_at_once)
     wave = gpu.multiprocessors * bounds.min_blocks_per_sm // cluster
-    rows = min(needed, max(wave, ceil_div(needed, gpu.tuning(ReduceTuning).max_steps_per_split)))
+    groups = max(wave, ceil_div(needed, gpu.tuning(ReduceTuning).max_steps_per_split))
+    if vec.is_peeled:
+        groups = max(groups - groups % vec.size, vec.size)
+    stride = min(needed, groups) * kernel.rows_at_once
+    rows = min(stride, space.rows.count) if vec.is_peeled else stride // kernel.rows_at_once
     desc = MemoryDesc((rows, space.stages.length), data_type)
     partials = [Operand(f"partial sums of {each.name}", desc) for each in space.stages.columns]
     return [
-        _summing_kernel(kernel, sums, partials, tuning),
+        _summing_kernel(kernel, sums, partials, stride, tuning),
         _totals_kernel(space, sums, partials),
         *padding_kernels(space.stages.columns),
     ]
 
 
 def _summing_kernel(
-    kernel: RowKernel, sums: Accumulator, partials: Sequence[Operand], tuning: RowwiseTuning
+    kernel: RowKernel,
+    sums: Accumulator,
+    partials: Sequence[Operand],
+    stride: int,
+    tuning: RowwiseTuning,
 ) -> Kernel:
     space, bounds, data_type = kernel.space, kernel.bounds, sums.results[0].type
     rows, length = partials[0].dims
-    stride = rows * kernel.rows_at_once
     per_row = sum(not space.is_shared_by_rows(each) for each in space.cached)
     prefetches_late = stride * space.row_bytes > tuning.max_prefetched_wave
     parameter = Struct(
@@ -84,13 +93,17 @@ def _summing_kernel(
         Index(stride),
         kernel.to_struct(tuning),
         functor([*space.cached, space.stages.carried], sums.terms),
-        _accesses("Output", partials, kernel.vec.size),
+        _accesses("Output", partials, 1 if kernel.vec.is_peeled else kernel.vec.size),
     )
-    group_sums = bounds.threads * kernel.vec.size if kernel.rows_at_once > 1 else 0
+    group_sums = (
+        bounds.threads * kernel.vec.size
+        if kernel.rows_at_once > 1 and not kernel.vec.is_peeled
+        else 0
+    )
     return Kernel(
         "schedules/rowwise/summing_rows.cuh",
         parameter,
-        rows * bounds.cluster,
+        stride // kernel.rows_at_once * bounds.cluster,
         max(space.whole.max_offset, space.rows.count + 2 * stride, rows * length),
         f"{kernel.note()}, summing {' and '.join(each.name for each in space.stages.columns)}",
         max(kernel.shared_bytes, group_sums * ITEM_SIZES[data_type]),
