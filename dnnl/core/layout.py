@@ -28,6 +28,15 @@ class Level(NamedTuple):
     stride: int
 
 
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
 @attrs.frozen
 class Layout:
     """Outer strides and inner blocks, as in oneDNN. Element (0, 0, ...) lies at `offset`."""
@@ -77,13 +86,13 @@ class Layout:
         return tuple(level for level in levels if level.extent > 1)
 
     @cached_property
-    def span(self) -> range:
+    def span(self) -> Span:
         """From the lowest element's offset to just past the highest's, padding included."""
         if 0 in self.dims:
-            return range(0)
+            return Span(0, 0)
         reaches = [(level.extent - 1) * level.stride for level in self.levels]
         low = self.offset + sum(reach for reach in reaches if reach < 0)
-        return range(low, self.offset + sum(reach for reach in reaches if reach > 0) + 1)
+        return Span(low, self.offset + sum(reach for reach in reaches if reach > 0) + 1)
 
     @cached_property
     def is_dense(self) -> bool:

@@ -67,7 +67,6 @@ class Op:
             self._check_masks()
             self._resolve_post_ops()
         self._key = type(self), self.attr, *values
-        self._hash = hash(self._key)
 
     def check(self) -> None:
         """The checks across fields."""
@@ -85,6 +84,10 @@ class Op:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key == other._key
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
 
     def __hash__(self) -> int:
         return self._hash

@@ -5,11 +5,12 @@ import operator
 import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from dnnl.core.errors import mismatch
+from dnnl.core.symbolic import SymInt
 
 T = TypeVar("T")
 
@@ -26,6 +27,8 @@ def shown(value: object) -> str:
 
 
 def as_int(name: str, value: Any) -> int:
+    if type(value) in (int, SymInt):
+        return cast(int, value)
     if not isinstance(value, bool):
         try:
             return operator.index(value)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dnnl.core.errors import Declined, mismatch, require
 from dnnl.core.op import Op
+from dnnl.core.symbolic import is_tracing
 from dnnl.core.values import shown
 from dnnl.runtime import cache, verbose
 from dnnl.runtime.backend import backends
@@ -60,6 +61,8 @@ def ask(implementation: Implementation, problem: Op, engine: Engine) -> Verdict:
 def choose(engine: Engine, problem: Op, pinned: str | None) -> Choice:
     if not isinstance(pinned, str | None):
         raise mismatch("impl", "an implementation's name", shown(pinned))
+    if is_tracing.get():
+        return _walk(engine, problem, pinned)
     key = device_of(engine), problem, pinned
     choice: Choice = cache.choices.get(key, lambda: _walk(engine, problem, pinned))[0]
     return choice

@@ -211,7 +211,7 @@ def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
     if not layout.is_dense or _is_flipped(view.desc):
         raise mismatch("buffer", "a dense array", "one with gaps, repeats or reversed axes")
     size = ITEM_SIZES[view.desc.data_type]
-    if (available := len(layout.span) * size) < desc.size:
+    if (available := layout.span.length * size) < desc.size:
         raise mismatch("buffer", f"at least {desc.size} bytes", available)
     return aligned(view._replace(desc=desc, address=view.address + layout.span.start * size))
 

@@ -142,7 +142,7 @@ softmax of very short rows, in several rounds
     --softmax --sdt=f16 --ddt=f16 13001x3
     cuda:rows_on_chip: chosen | short_rows | 512 rows a tile
 a norm of short rows that widens
-    --lnorm --dt=bf16:f32 --flags=CH 71x126
+    --lnorm --dt=bf16:f32 --flags=CH 71x94
     cuda:rows_on_chip: chosen | short_rows | 8 threads a row
 softmax of short rows that share sectors
     --softmax --sdt=f16 --ddt=f16 301x24

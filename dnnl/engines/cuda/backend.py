@@ -74,7 +74,7 @@ def _dense_twin(view: View, stream: int) -> View:
 def _transfer(gpu: Engine, dst: View, src: View, stream: int) -> None:
     size, span = ITEM_SIZES[src.desc.data_type], layout_of(src.desc).span
     target = dst.address + layout_of(dst.desc).span.start * size
-    cuda_device(gpu).transfer(target, src.address + span.start * size, len(span) * size, stream)
+    cuda_device(gpu).transfer(target, src.address + span.start * size, span.length * size, stream)
 
 
 def _reorder(dst: View, src: View, stream: int) -> None:

@@ -1,9 +1,9 @@
 """Offsets as functions of a position, in the form that indexing.cuh evaluates."""
 
 from collections.abc import Iterable
-from math import gcd
 from typing import NamedTuple
 
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Struct, tuple_of
 
 

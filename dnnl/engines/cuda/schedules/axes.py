@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims, Level
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer, bounds_struct
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.schedules.integers import round_up
@@ -69,7 +70,7 @@ class AxisSpace(Space):
         tensor = self.tensors[operand]
         width = gcd(self.indexer(operand).width(*vec, tensor.alignment_offset), tensor.max_width)
         if self.extents:  # an access is made if any of it is valid, so it must not straddle an end
-            width = gcd(width, tensor.alignment_offset, len(tensor.span))
+            width = gcd(width, tensor.alignment_offset, tensor.span.length)
         return width
 
     def exceeded(self, limits: Dims) -> list[tuple[int, int]]:

@@ -93,7 +93,7 @@ class Space(ABC):
 
     @property
     def max_offset(self) -> int:
-        return max(self.count, *(len(each.span) for each in self.tensors.values()))
+        return max(self.count, *(each.span.length for each in self.tensors.values()))
 
     def item_sizes(self, operands: Iterable[Operand]) -> list[int]:
         return [self.tensors[each].item_size for each in operands]

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import gcd, prod
+from math import prod
 
 import attrs
 
 from dnnl.core.errors import Declined, require
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Pointer, Struct
 from dnnl.engines.cuda.driver.properties import (

@@ -63,8 +63,9 @@ def map_space(fusion: Fusion, misalignment: Misalignment) -> AxisSpace:
 
 def _padded(fusion: Fusion) -> Sequence[Operand]:
     """The outputs whose padding a map walks, which it can where they all have the same."""
-    paddings = {None if each.index_map else each.desc.padded_dims for each in fusion.outputs}
-    return list(fusion.outputs) if len(paddings) == 1 and None not in paddings else []
+    padding = fusion.lead.desc.padded_dims
+    is_shared = all(not it.index_map and it.desc.padded_dims == padding for it in fusion.outputs)
+    return list(fusion.outputs) if is_shared else []
 
 
 def stored_dims(fusion: Fusion) -> Dims:
@@ -78,7 +79,9 @@ def unwalked_padding_kernels(fusion: Fusion) -> Iterator[Kernel]:
 def padding_kernels(outputs: Iterable[Operand]) -> Iterator[Kernel]:
     """Zeroes the padding of outputs, for a kernel that writes only the valid elements."""
     for output in outputs:
-        desc, tensors = output.desc, global_tensors([output], {})
+        if (desc := output.desc).padded_dims == desc.dims:
+            continue
+        tensors = global_tensors([output], {})
         padded = [range(extent) for extent in desc.padded_dims]
         for dim, extent in enumerate(desc.dims):
             ranges = [*padded[:dim], padded[dim][extent:], *padded[dim + 1 :]]

@@ -1,9 +1,10 @@
 """Chooses the column tile that a block of reduce_columns.cuh steps down the source."""
 
 from collections.abc import Iterator, Sequence
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES, THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisGroup, of_role, volume
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up

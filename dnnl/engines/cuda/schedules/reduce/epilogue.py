@@ -68,7 +68,7 @@ def choose_splits(
         splits = max(splits, steps // tuning.steps_per_storing_block)
     split_bytes = tiles * results.length * parts.total_bytes
     moved = sum(each.desc.size for each in parts.fusion.operands)
-    room = max(tuning.scratch_bytes, int(moved * tuning.scratch_share))
+    room = max(tuning.scratch_bytes, moved // tuning.moved_per_scratch_byte)
     splits = min(splits, steps // tuning.min_steps_per_split, room // split_bytes)
     return max(splits, ceil_div(steps, tuning.max_steps_per_split), 1)
 

@@ -26,8 +26,6 @@ from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import Leaf, Load, operands_of
 
-_MIN_UNROLL = 4
-
 
 def reduce_ordered(
     fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
@@ -145,6 +143,8 @@ class _Mainloop:
 
         # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
         least = tuning.min_storing_group if self.parts.side else tuning.min_group
+        if not (rows or self.parts.side) and items <= 2 * least:
+            least //= 2  # such rows adjoin, and this way take the kernel of longer ones
         group = max(items // max(self.unroll, tuning.chunks_per_thread), min(items, least))
         group = min(ceil_power_of_two(group), THREADS)
         members: list[Member] = [
@@ -215,8 +215,7 @@ class _Mainloop:
     def _kernel(self, geometry: _Geometry) -> Kernel:
         parts, space, vec, results = self.parts, self.space, self.vec, geometry.results
         steps = ceil_div(geometry.items, geometry.items_per_step)
-        # Idle slots cost little, and a kernel for each smaller unroll would cost a compile.
-        unroll = min(self.unroll, max(ceil_power_of_two(steps), _MIN_UNROLL) if steps > 1 else 1)
+        unroll = min(self.unroll, ceil_power_of_two(steps))
         wave = self.gpu.multiprocessors * geometry.min_blocks_per_sm
         splits = epilogue.choose_splits(parts, results, steps, self.gpu, wave)
         splits = min(splits, ceil_div(max(steps, 1), unroll))

@@ -1,10 +1,11 @@
 """Plans reduce_packs.cuh and reduce_tiles.cuh, for reductions too short for a mainloop."""
 
-from math import gcd, prod
+from math import prod
 
 import attrs
 
 from dnnl.core.errors import require
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of

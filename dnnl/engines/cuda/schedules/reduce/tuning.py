@@ -38,6 +38,6 @@ class ReduceTuning:
     # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
     values_per_level: int = 8192
     max_fan_in: int = 1024
-    # Scratch for partial results: these bytes, or this share of the bytes moved.
+    # Scratch for partial results: these bytes, or one for so many that are moved.
     scratch_bytes: int = 3 << 20
-    scratch_share: float = 0.009
+    moved_per_scratch_byte: int = 111

@@ -52,8 +52,10 @@ def _wants_staging(space: RowSpace, tuning: RowwiseTuning) -> bool:
         return False  # these are short of instructions already
     row_bytes = length * output.item_size
     is_one_access = ACCESS_BYTES % row_bytes == 0 and output.alignment_offset % length == 0
-    shares_sectors = row_bytes % SECTOR_BYTES or output.sector_offset
-    return bool(shares_sectors) and not is_one_access and row_bytes < tuning.max_staged_row_bytes
+    # Rows of up to a line go the same way even if they fill their sectors, which saves a kernel.
+    is_small = 2 * SECTOR_BYTES < row_bytes <= LINE_BYTES
+    wants = row_bytes % SECTOR_BYTES or output.sector_offset or is_small
+    return bool(wants) and not is_one_access and row_bytes < tuning.max_staged_row_bytes
 
 
 def _lanes_covering(run_bytes: int, space: RowSpace, vec: RowVectors) -> int:

@@ -11,7 +11,7 @@ template <class Tiles, class Others, class Uniform, class Init, class Stages, cl
           class Saved, class Functor, class OutputTile>
 struct alignas(8) ShortRows {
     Index rows;
-    u32 length, rows_per_block, lanes_log2;
+    u32 length, rows_per_block, lanes_log2, spacing_log2;
     Tiles tiles;
     Others others;
     Uniform uniform;
@@ -36,8 +36,12 @@ struct alignas(8) ShortRows {
         __syncthreads();
 
         const u32 lanes = 1u << lanes_log2, rank = threadIdx.x & (lanes - 1);
+        // A warp's rows are 2^spacing_log2 apart, which spreads its reads over the banks.
+        const u32 warp = threadIdx.x / WARP, turn = warp & ((1u << spacing_log2) - 1);
+        const u32 own = (warp - turn) * (WARP >> lanes_log2) + turn +
+                        (threadIdx.x % WARP >> lanes_log2 << spacing_log2);
         PRAGMA_NO_UNROLL for (u32 top = 0; top < count; top += THREADS >> lanes_log2) {
-            const u32 row = top + (threadIdx.x >> lanes_log2), stop = row < count ? length : 0;
+            const u32 row = top + own, stop = row < count ? length : 0;
             const RowCoord<1> start{{0, row < count}, first_row + row};
             auto values = evaluate<1>(init, load_all(uniform, start));
             const auto apply = [&](const auto& f, u32 column) {

@@ -1,5 +1,6 @@
 """Plans short_rows.cuh."""
 
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, WARP, DeviceProperties
@@ -10,7 +11,7 @@ from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
 from dnnl.ir.values import operands_of
 
-_BANK_PAIR_BYTES = 8
+_BANK_BYTES = 4
 
 
 def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
@@ -18,7 +19,7 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
     stages, tuning, output = space.stages, gpu.tuning(RowwiseTuning), space.lead
     inputs = [space.tensors[each] for each in operands_of(space.streamed)]
     row_bytes = stages.length * max(each.item_size for each in (output, *inputs))
-    if row_bytes % ACCESS_BYTES == 0 or row_bytes > tuning.max_short_row_bytes:
+    if row_bytes % ACCESS_BYTES == 0 or row_bytes >= tuning.max_staged_row_bytes:
         return None
     is_dense = all(space.whole.indexer(each.operand).is_contiguous for each in (output, *inputs))
     has_rows = space.has_contiguous_rows or stages.length == 1
@@ -31,10 +32,11 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
     staged = inputs if twin else [*inputs, output]
     staged_row_bytes = stages.length * sum(each.item_size for each in staged)
     lanes = ceil_power_of_two(ceil_div(THREADS * staged_row_bytes, tuning.short_tile_bytes))
-    # Rows that lie an even number of banks apart need two lanes each, to reach all the banks.
-    lanes = max(lanes, 2 if row_bytes % _BANK_PAIR_BYTES == 0 else 1)
     if lanes > WARP:
         return None
+    # Rows that start an odd multiple of their lanes' banks apart never meet in one.
+    banks = lanes * _BANK_BYTES
+    spacing = min(banks // gcd(banks, row_bytes), THREADS // WARP)
     # A block takes several rounds of very short rows, while there are blocks to spare.
     at_once = THREADS // lanes
     spare = space.rows.count // (at_once * gpu.multiprocessors * tuning.short_blocks_per_sm)
@@ -53,6 +55,7 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
         stages.length,
         rows,
         log2(lanes),
+        log2(spacing),
         tuple_of(each.dense_tile(starts[each]) for each in inputs),
         space.inputs(others, single),
         *statistics(space, single, arguments, rematerializes=False),

@@ -1,10 +1,10 @@
 """A fusion's tensors as rows and columns, and the vectors that threads take of them."""
 
 from collections.abc import Iterable
-from math import gcd
 from typing import NamedTuple
 
 from dnnl.core.errors import require
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES

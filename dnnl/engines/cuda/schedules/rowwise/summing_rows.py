@@ -1,10 +1,10 @@
 """Plans summing_rows.cuh, and column_totals.cuh to finish its sums."""
 
 from collections.abc import Sequence
-from math import gcd
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor, reduction_op, size_of
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct, tuple_of
@@ -128,7 +128,7 @@ def _totals_kernel(space: RowSpace, sums: Accumulator, partials: Sequence[Operan
         "schedules/rowwise/column_totals.cuh",
         parameter,
         ceil_div(length, lanes),
-        max(rows * length, *(len(space.tensors[each].span) for each in space.stages.columns)),
+        max(rows * length, *(space.tensors[each].span.length for each in space.stages.columns)),
         f"{rows} rows of partial sums",
         row_group_bytes(LaunchBounds(), lanes, size_of(sums.results)),
     )

@@ -18,8 +18,7 @@ class RowwiseTuning:
     max_staged_row_bytes: int = 384  # shorter rows that share sectors are stored through a tile
     prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
 
-    # Rows that are no whole vectors stay in shared memory up to this size.
-    max_short_row_bytes: int = 528
+    # Such rows that are not even whole vectors stay in shared memory.
     short_tile_bytes: int = 24 * 1024  # eight blocks then fit, so some load while others compute
     short_blocks_per_sm: int = 8
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP, DeviceProperties
@@ -139,7 +140,7 @@ class Staging:
             (tensor.data_type, chunk),
             tensor.pointer(before=first),
             Index(first),
-            Index(first + len(tensor.span)),
+            Index(first + tensor.span.length),
             length,
             chunks_per_row * tiling.volume(rows),
             FastDivmod(chunks_per_row),

@@ -1,11 +1,12 @@
 """Plans tiled_map.cuh: for inputs that run along other axes than the first output."""
 
 from collections.abc import Callable, Iterator, Sequence
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import bounds_struct
 from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, WARP, DeviceProperties

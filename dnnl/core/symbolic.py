@@ -1,0 +1,180 @@
+"""Sizes that record what is computed from them, so that it can be repeated for other sizes.
+
+Code that is run on them needs no change. Its arithmetic becomes the lines of a Python function,
+and each branch that it takes becomes a guard. Whatever else it does with a size, such as hashing it
+or counting up to it, guards on that exact value. So where the guards hold, the function gives what
+the code would. Only text is not guarded: a size prints as the value that it was traced with.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, cast
+
+# Whether some sizes are symbolic. Nothing may then be looked up in a cache, or left in one.
+is_tracing = ContextVar("is_tracing", default=False)
+
+
+class Trace:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._names: dict[str, str] = {}  # of the expressions and guards so far
+        self._inputs: dict[int, SymInt] = {}  # by value
+        self.exact: set[str] = set()  # the names that are guarded on their value
+
+    def input(self, expression: str, value: int) -> int:
+        """Sizes that are equal become one, so that comparing them costs no more guards."""
+        size = self.define(expression, value)
+        same = value if value in (0, 1) else self._inputs.setdefault(value, size)
+        if same is not size:
+            self.guard(f"{size.name} == {spelled(same)}")
+        return cast(int, same)
+
+    def define(self, expression: str, value: Any) -> "SymInt":
+        if (name := self._names.get(expression)) is None:
+            name = self._names[expression] = f"v{len(self._names)}"
+            self._lines.append(f"{name} = {expression}")
+        return SymInt(self, name, value)
+
+    def guard(self, condition: str) -> None:
+        if condition not in self._names:
+            self._names[condition] = ""
+            self._lines.append(f"if not {condition}: return None")
+
+    def compile(self, parameters: str, result: str, **constants: object) -> Callable[..., Any]:
+        """A function that gives the expression `result`, or None where a guard fails."""
+        body = "".join(f"    {line}\n" for line in [*self._lines, f"return {result}"])
+        names: dict[str, Any] = {"gcd": math.gcd, **constants}
+        exec(f"def traced({parameters}):\n{body}", names)
+        return cast(Callable[..., Any], names["traced"])
+
+
+def spelled(value: object) -> str:
+    """The expression for a number in a trace."""
+    if type(value) is SymInt:
+        return value.name
+    return f"({value!r})" if type(value) is float else f"({operator.index(cast(int, value))})"
+
+
+def spelled_tuple(values: Iterable[object]) -> str:
+    return f"({''.join(f'{spelled(each)}, ' for each in values)})"
+
+
+def _value(number: Any) -> Any:
+    return number.value if type(number) is SymInt else number
+
+
+def _arithmetic(sign: str, function: Callable[[Any, Any], Any], unit: int | None = None) -> Any:
+    """The method, and its reflection. `unit` is the right operand that changes nothing."""
+    commutes = sign in "+*&|"
+
+    def apply(trace: Trace, a: Any, b: Any) -> Any:
+        if not isinstance(a, _NUMBERS) or not isinstance(b, _NUMBERS):
+            return NotImplemented
+        if commutes and (type(a) is not SymInt or (type(b) is SymInt and a.name > b.name)):
+            a, b = b, a
+        value = function(_value(a), _value(b))
+        if type(b) is SymInt:
+            if sign in ("-", "%") and type(a) is SymInt and a.name == b.name:
+                return value
+        elif type(b) is not float and type(value) is int:
+            if b == unit:
+                return a
+            if (sign, b) in (("*", 0), ("%", 1)):
+                return 0
+        return trace.define(f"{spelled(a)} {sign} {spelled(b)}", value)
+
+    return lambda a, b: apply(a.trace, a, b), lambda b, a: apply(b.trace, a, b)
+
+
+def _comparison(sign: str, function: Callable[[Any, Any], bool]) -> Any:
+    def compare(self: "SymInt", other: Any) -> Any:
+        if not isinstance(other, _NUMBERS):
+            return NotImplemented
+        holds = function(self.value, _value(other))
+        if spelled(other) != self.name:
+            condition = f"({self.name} {sign} {spelled(other)})"
+            self.trace.guard(condition if holds else f"(not {condition})")
+        return holds
+
+    return compare
+
+
+class SymInt:
+    """A size, or a number that was computed from sizes, with its value in this trace."""
+
+    __slots__ = ("name", "trace", "value")
+
+    def __init__(self, trace: Trace, name: str, value: Any) -> None:
+        self.trace, self.name, self.value = trace, name, value
+
+    __add__, __radd__ = _arithmetic("+", operator.add, 0)
+    __sub__, __rsub__ = _arithmetic("-", operator.sub, 0)
+    __mul__, __rmul__ = _arithmetic("*", operator.mul, 1)
+    __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv, 1)
+    __truediv__, __rtruediv__ = _arithmetic("/", operator.truediv)
+    __mod__, __rmod__ = _arithmetic("%", operator.mod)
+    __pow__, __rpow__ = _arithmetic("**", operator.pow, 1)
+    __lshift__, __rlshift__ = _arithmetic("<<", operator.lshift, 0)
+    __rshift__, __rrshift__ = _arithmetic(">>", operator.rshift, 0)
+    __and__, __rand__ = _arithmetic("&", operator.and_)
+    __or__, __ror__ = _arithmetic("|", operator.or_, 0)
+    __xor__, __rxor__ = _arithmetic("^", operator.xor, 0)
+    __eq__, __ne__ = _comparison("==", operator.eq), _comparison("!=", operator.ne)
+    __lt__, __le__ = _comparison("<", operator.lt), _comparison("<=", operator.le)
+    __gt__, __ge__ = _comparison(">", operator.gt), _comparison(">=", operator.ge)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __neg__(self) -> "SymInt":
+        return self.trace.define(f"-{self.name}", -self.value)
+
+    def __abs__(self) -> "SymInt":
+        return self if self >= 0 else -self
+
+    def bit_length(self) -> "SymInt":
+        return self.trace.define(f"{self.name}.bit_length()", self.value.bit_length())
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __index__(self) -> int:
+        return operator.index(self._exact())
+
+    def __int__(self) -> int:
+        return int(self._exact())
+
+    def __float__(self) -> float:
+        return float(self._exact())
+
+    def __hash__(self) -> int:
+        return hash(self._exact())
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def _exact(self) -> Any:
+        self.trace.guard(f"({self.name} == {spelled(self.value)})")
+        self.trace.exact.add(self.name)
+        return self.value
+
+
+_NUMBERS = int, float, SymInt
+
+
+def gcd(*numbers: int) -> int:
+    """`math.gcd`, which would take symbolic sizes at their exact values."""
+    given: Sequence[Any] = numbers
+    if SymInt not in map(type, given):
+        return math.gcd(*given)
+    sizes = {each.name: each for each in given if type(each) is SymInt}
+    known = math.gcd(*(each for each in given if type(each) is not SymInt))
+    if known == 1:
+        return 1
+    trace, value = next(iter(sizes.values())).trace, math.gcd(*map(_value, given))
+    return cast(int, trace.define(f"gcd({known}, {', '.join(sorted(sizes))})", value))
