@@ -53,6 +53,9 @@ def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     each = min(max(each, 1), tuning.max_vecs_per_thread // 2)
     least = 2 * vec.size if vec.is_peeled else min(tuning.min_group, vecs)
     group = ceil_power_of_two(max(ceil_div(vecs, each), least))
+    # More threads, up to a block, where the inputs would not leave the sums their registers.
+    roomy = ceil_div(vecs, max(tuning.summing_cached_bytes // max(space.cached_bytes(vec), 1), 1))
+    group = max(group, min(ceil_power_of_two(roomy), REGISTERS // tuning.summing_registers))
     cluster = max(group * tuning.summing_registers // REGISTERS, 1)
     if cluster > 1 and cluster > min(tuning.max_summing_cluster, gpu.max_cluster):
         return []

@@ -25,6 +25,7 @@ class RowwiseTuning:
     # With column sums: a thread's bytes of each sum, and the registers that it then needs.
     summed_column_bytes: int = 96
     summing_registers: int = 128
+    summing_cached_bytes: int = 192  # of its inputs; with more it spills
     # Its blocks all run at once, and multiprocessors come in pairs: larger clusters leave gaps.
     max_summing_cluster: int = 2
     max_prefetched_wave: int = 11 << 19  # bytes; a larger one is asked for half a row's time ahead
