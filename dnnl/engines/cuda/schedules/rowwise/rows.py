@@ -100,11 +100,12 @@ def _row_kernel(space: RowSpace, is_staged: bool, gpu: DeviceProperties) -> RowK
     cluster = min(max(group * lanes // THREADS, 1), max_cluster)
     bounds = launch_bounds(group * lanes, cluster, tuning.registers)
     each = ceil_div(vecs, group)
-    if (
-        vec.size <= ACCESS_BYTES // REGISTER_BYTES
-        and vec.size * space.lead.item_size == ACCESS_BYTES
+    is_wide = vec.size * space.lead.item_size == ACCESS_BYTES >= vec.size * REGISTER_BYTES
+    # Wide elements leave time for idle slots, which save kernels. Doubles lack the registers.
+    if is_wide and (
+        space.lead.item_size == REGISTER_BYTES or each * ACCESS_BYTES < tuning.row_bytes
     ):
-        each = ceil_power_of_two(each)  # wide elements leave time for idle slots, and save kernels
+        each = ceil_power_of_two(each)
     return RowKernel(space, vec, each, group, lanes, bounds)
 
 
