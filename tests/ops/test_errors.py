@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from dnnl import InvalidArgumentsError, ops
+from dnnl.ops.calls import run
+from dnnl.ops.functions.layer_normalization import bind_norm_backward
 
 from .libraries import assert_same, ramp
 
@@ -98,3 +100,19 @@ def test_bad_input_is_explained_and_changes_nothing(call, message):
         call()
     assert caught.value.argument in str(caught.value)
     assert_same(X, ramp(2, 3))
+
+
+def test_an_array_that_its_primitive_would_misread_is_refused():
+    x, mean, variance = np.ones((2, 3, 4)), np.ones((3, 2)).T, np.ones((2, 3))
+    with pytest.raises(InvalidArgumentsError, match=r"^mean: expected the layout"):
+        run(
+            bind_norm_backward,
+            ("backward_data", 1e-5, None),
+            None,
+            None,
+            x,
+            x,
+            mean,
+            variance,
+            None,
+        )
