@@ -31,6 +31,7 @@ def device(small_gpu, capacity):
 
     with cupy.cuda.using_allocator(cupy.cuda.get_allocator() if HAS_GPU else allocate):
         yield device
+    capacity(0)  # or later tests would find calls prepared for this device
 
 
 @pytest.fixture
