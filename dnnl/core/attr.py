@@ -1,11 +1,12 @@
 """Primitive attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import attrs
 
+from dnnl.core import symbolic
 from dnnl.core.enums import (
     MAX_POST_OPS,
     AccumulationMode,
@@ -131,7 +132,7 @@ def host_scalars(attr: PrimitiveAttr) -> frozenset[int]:
     return attr.host_scalars if isinstance(attr, _AttrWithHostScalars) else frozenset()
 
 
-@lru_cache(maxsize=256)
+@symbolic.lru_cache(256)
 def with_host_scalars(attr: PrimitiveAttr, *args: int) -> PrimitiveAttr:
     if not args:
         return attr

@@ -6,59 +6,140 @@ or counting up to it, guards on that exact value. So where the guards hold, the 
 the code would. Only text is not guarded: a size prints as the value that it was traced with.
 """
 
+import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, cast
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
-# Whether some sizes are symbolic. Nothing may then be looked up in a cache, or left in one.
-is_tracing = ContextVar("is_tracing", default=False)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_current: ContextVar["Trace | None"] = ContextVar("trace", default=None)
+
+
+def is_tracing() -> bool:
+    """Whether some sizes are symbolic. Nothing may then be looked up in a cache, or left in one."""
+    return _current.get() is not None
 
 
 class Trace:
+    """A context, outside which its sizes are of no use."""
+
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._names: dict[str, str] = {}  # of the expressions and guards so far
         self._inputs: dict[int, SymInt] = {}  # by value
-        self.exact: set[str] = set()  # the names that are guarded on their value
+        self._constants: dict[str, object] = {"gcd": math.gcd}
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _current.reset(self._token)
 
     def input(self, expression: str, value: int) -> int:
         """Sizes that are equal become one, so that comparing them costs no more guards."""
         size = self.define(expression, value)
         same = value if value in (0, 1) else self._inputs.setdefault(value, size)
         if same is not size:
-            self.guard(f"{size.name} == {spelled(same)}")
+            self.guard(f"{size.name} == {_spelled(same)}")
         return cast(int, same)
 
     def define(self, expression: str, value: Any) -> "SymInt":
-        if (name := self._names.get(expression)) is None:
-            name = self._names[expression] = f"v{len(self._names)}"
-            self._lines.append(f"{name} = {expression}")
-        return SymInt(self, name, value)
+        return SymInt(self, self._name(expression), value)
 
     def guard(self, condition: str) -> None:
+        self._require_open()
         if condition not in self._names:
             self._names[condition] = ""
             self._lines.append(f"if not {condition}: return None")
 
-    def compile(self, parameters: str, result: str, **constants: object) -> Callable[..., Any]:
-        """A function that gives the expression `result`, or None where a guard fails."""
-        body = "".join(f"    {line}\n" for line in [*self._lines, f"return {result}"])
-        names: dict[str, Any] = {"gcd": math.gcd, **constants}
-        exec(f"def traced({parameters}):\n{body}", names)
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """The result, or its placeholder if it depends on sizes."""
+        if not _is_symbolic(arguments):
+            return function(*arguments)
+        return _Result(self._name(f"{self._spell(function)}{self._spell(arguments)}"))
+
+    def compile(self, parameters: str, result: object) -> Callable[..., Any]:
+        """A function that gives `result` for other sizes, or None where a guard fails."""
+        body = "".join(f"    {line}\n" for line in [*self._lines, f"return {self._spell(result)}"])
+        exec(f"def traced({parameters}):\n{body}", names := dict(self._constants))
         return cast(Callable[..., Any], names["traced"])
 
+    def _name(self, expression: str) -> str:
+        self._require_open()
+        if (name := self._names.get(expression)) is None:
+            name = self._names[expression] = f"v{len(self._names)}"
+            self._lines.append(f"{name} = {expression}")
+        return name
 
-def spelled(value: object) -> str:
-    """The expression for a number in a trace."""
-    if type(value) is SymInt:
-        return value.name
-    return f"({value!r})" if type(value) is float else f"({operator.index(cast(int, value))})"
+    def _spell(self, value: Any) -> str:
+        if type(value) in (int, SymInt, _Result):
+            return _spelled(value)
+        if not _is_symbolic(value):
+            self._constants[name := f"c{len(self._constants)}"] = value
+            return name
+        if isinstance(value, dict):
+            pairs = (f"{self._spell(key)}: {self._spell(each)}" for key, each in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        items = "".join(f"{self._spell(each)}, " for each in value)
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"{self._spell(type(value))}({items})" if hasattr(value, "_fields") else f"({items})"
+
+    def _require_open(self) -> None:
+        if _current.get() is not self:
+            raise AssertionError("a symbolic size has outlived its trace")
 
 
-def spelled_tuple(values: Iterable[object]) -> str:
-    return f"({''.join(f'{spelled(each)}, ' for each in values)})"
+class _Result:
+    """Of a deferred call. It can only be passed on."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def _is_symbolic(value: object) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(map(_is_symbolic, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, SymInt | _Result)
+
+
+def deferred(function: Callable[P, T]) -> Callable[P, T]:
+    """A trace records a call on its sizes, and does not make it.
+
+    This is how sizes get into a closure. They may be within tuples, lists and dicts.
+    """
+
+    def call(*arguments: Any) -> Any:
+        trace = _current.get()
+        return trace.call(function, arguments) if trace else cast(Any, function)(*arguments)
+
+    return cast(Callable[P, T], call)
+
+
+def lru_cache(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """As in `functools`, but a trace goes round it."""
+
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        cached = functools.lru_cache(size)(function)
+
+        def call(*arguments: Any) -> T:
+            return (function if _current.get() else cached)(*arguments)
+
+        call.__dict__["cache_clear"] = cached.cache_clear
+        return call
+
+    return decorate
+
+
+def _spelled(number: Any) -> str:
+    if isinstance(number, SymInt | _Result):
+        return number.name
+    return f"({number!r})" if type(number) is float else f"({operator.index(number)})"
 
 
 def _value(number: Any) -> Any:
@@ -83,7 +164,7 @@ def _arithmetic(sign: str, function: Callable[[Any, Any], Any], unit: int | None
                 return a
             if (sign, b) in (("*", 0), ("%", 1)):
                 return 0
-        return trace.define(f"{spelled(a)} {sign} {spelled(b)}", value)
+        return trace.define(f"{_spelled(a)} {sign} {_spelled(b)}", value)
 
     return lambda a, b: apply(a.trace, a, b), lambda b, a: apply(b.trace, a, b)
 
@@ -93,8 +174,8 @@ def _comparison(sign: str, function: Callable[[Any, Any], bool]) -> Any:
         if not isinstance(other, _NUMBERS):
             return NotImplemented
         holds = function(self.value, _value(other))
-        if spelled(other) != self.name:
-            condition = f"({self.name} {sign} {spelled(other)})"
+        if _spelled(other) != self.name:
+            condition = f"({self.name} {sign} {_spelled(other)})"
             self.trace.guard(condition if holds else f"(not {condition})")
         return holds
 
@@ -159,8 +240,7 @@ class SymInt:
         return repr(self.value)
 
     def _exact(self) -> Any:
-        self.trace.guard(f"({self.name} == {spelled(self.value)})")
-        self.trace.exact.add(self.name)
+        self.trace.guard(f"({self.name} == {_spelled(self.value)})")
         return self.value
 
 

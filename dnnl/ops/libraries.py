@@ -15,24 +15,28 @@ import numpy as np
 from dnnl.core.data_type import DTYPE_NAMES, NUMPY_TYPES, DataType
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.symbolic import deferred
 from dnnl.ops.binding import Shape
 from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key, torch_key
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
 
+Allocator = Callable[[], Any]
+
 
 class Library(ABC):
     name: str
     traces = False  # whether an array may be a placeholder, which only `key_function` can explain
     is_row_major = False  # whether its results must be
+    counts_bytes = True  # in its strides, and not elements
 
     @abstractmethod
     def key_function(self) -> KeyFunction:
-        """Gives equal values only for arrays of one class, shape, layout, type and device."""
+        """Gives an array's class, shape and layout, and then what tells its type and device."""
 
     @abstractmethod
-    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Allocator:
         """Makes an array of `shape`, with the type and the dense layout of `desc`."""
 
     def new_address_reader(self) -> Reader | None:
@@ -61,7 +65,7 @@ class _NumPy(Library):
     def key_function(self) -> KeyFunction:
         return attrgetter("__class__", "shape", "strides", "dtype")
 
-    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Allocator:
         return _in_axis_order(np.empty, shape, desc)
 
     def address(self, array: Any) -> int | None:
@@ -74,7 +78,7 @@ class _CuPy(Library):
     def key_function(self) -> KeyFunction:
         return cupy_key
 
-    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Allocator:
         import cupy
 
         if desc.data_type in (DataType.f8_e4m3, DataType.f8_e5m2):
@@ -82,14 +86,7 @@ class _CuPy(Library):
         allocate = _in_axis_order(cupy.ndarray, shape, desc)
         if Engine.count("gpu") == 1:
             return allocate
-
-        def allocate_on_its_device() -> Any:
-            if cupy.cuda.runtime.getDevice() == engine.index:
-                return allocate()
-            with cupy.cuda.Device(engine.index):
-                return allocate()
-
-        return allocate_on_its_device
+        return _on_device(cupy.cuda, engine.index, allocate)
 
     def new_address_reader(self) -> Reader | None:
         return attrgetter("data.ptr")
@@ -106,6 +103,7 @@ class _CuPy(Library):
 
 class _PyTorch(Library):
     name = "PyTorch"
+    counts_bytes = False
 
     def key_function(self) -> KeyFunction:
         import torch
@@ -121,22 +119,23 @@ class _PyTorch(Library):
 
         return key
 
-    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Allocator:
         import torch
 
         device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
         dtype = getattr(torch, DTYPE_NAMES[desc.data_type])
         strides = desc.strides if shape else ()
-        allocate = partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
+        allocate = _partial(
+            partial(torch.empty_strided, dtype=dtype, device=device), shape, strides
+        )
         # Inductor's way around the dispatcher takes half as long, and uses the current device.
         direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
         if direct is None:
             return allocate
-        directly = partial(direct, tuple(shape), tuple(strides or ()), dtype)
+        directly = _partial(direct, tuple(shape), tuple(strides or ()), dtype)
         if engine.kind == "cpu" or Engine.count("gpu") == 1:
             return directly
-        current_device, index = torch._C._cuda_getDevice, engine.index
-        return lambda: directly() if current_device() == index else allocate()
+        return _by_device(torch._C._cuda_getDevice, engine.index, directly, allocate)
 
     def new_address_reader(self) -> Reader | None:
         reader: Reader = class_of("torch", "Tensor").data_ptr
@@ -159,16 +158,17 @@ class _Jax(Library):
             """It holds the device too. Older versions of JAX call it `layout`."""
             return getattr(array, "format", None) or array.layout
 
-        def key(array: Any) -> Hashable:
+        def key(array: Any) -> tuple[Any, ...]:
             if isinstance(array, jax.core.Tracer):
                 raise InvalidArgumentsError("dnnl.ops cannot run inside jit, grad or vmap")
             if len(array.devices()) > 1:
                 raise mismatch("array", "an array on one device", "a sharded one")
-            return array.shape, array.dtype, layout_of(array), self.usual_type(DataType.s64)
+            wide = self.usual_type(DataType.s64)
+            return type(array), array.shape, layout_of(array), array.dtype, wide
 
         return key
 
-    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, desc: MemoryDesc, engine: Engine) -> Allocator:
         if self.usual_type(desc.data_type) != desc.data_type:
             raise invalid("dtype", f": JAX needs jax_enable_x64 for {desc.data_type}")
         # JAX reads an axis order even into the strides of dims of 1.
@@ -232,11 +232,37 @@ def refuse_tangent(tensor: Any) -> None:
         raise InvalidArgumentsError("dnnl has no forward-mode gradients")
 
 
-def _in_axis_order(empty: Callable[..., Any], shape: Shape, desc: MemoryDesc) -> Callable[[], Any]:
+def _in_axis_order(empty: Callable[..., Any], shape: Shape, desc: MemoryDesc) -> Allocator:
     dtype, strides = NUMPY_TYPES[desc.data_type], desc.strides or ()
     if desc == MemoryDesc(desc.dims, desc.data_type):
-        return partial(empty, shape, dtype)
+        return _partial(empty, shape, dtype)
     order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
     stored = tuple(shape[axis] for axis in order)
     back = tuple(map(order.index, range(len(shape))))
-    return lambda: empty(stored, dtype).transpose(back)
+    return _transposed(_partial(empty, stored, dtype), back)
+
+
+_partial: Callable[..., Allocator] = deferred(partial)
+
+
+@deferred
+def _transposed(allocate: Allocator, axes: Shape) -> Allocator:
+    return lambda: allocate().transpose(axes)
+
+
+@deferred
+def _on_device(cuda: Any, index: int, allocate: Allocator) -> Allocator:
+    def allocate_on_its_device() -> Any:
+        if cuda.runtime.getDevice() == index:
+            return allocate()
+        with cuda.Device(index):
+            return allocate()
+
+    return allocate_on_its_device
+
+
+@deferred
+def _by_device(
+    current: Callable[[], int], index: int, here: Allocator, other: Allocator
+) -> Allocator:
+    return lambda: here() if current() == index else other()

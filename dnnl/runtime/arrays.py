@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from dnnl.core import symbolic
 from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.layout import Layout
@@ -45,13 +46,13 @@ def _of_numpy(array: Any, as_bytes: bool) -> View:
         raise mismatch("array", "plain numbers", given)
     writable = array.flags.writeable
     array = np.asarray(array)
-    desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
+    desc = array_desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
     return _view(desc, engine_at("cpu"), array.ctypes.data, array, writable)
 
 
 def _of_cupy(array: Any, as_bytes: bool) -> View:
     engine = engine_at("gpu", array.data.device_id)
-    desc = _desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
+    desc = array_desc(array.shape, array.strides, array.dtype, array.itemsize, as_bytes)
     producer = _cupy_stream(device_of(engine))
     return _view(desc, engine, array.data.ptr, array, True, producer)
 
@@ -65,7 +66,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
         raise invalid("array", ": the tensor is lazily negated; call resolve_neg()")
     size = tensor.element_size()
     strides = tuple(stride * size for stride in tensor.stride())
-    desc = _desc(tuple(tensor.shape), strides, tensor.dtype, size, as_bytes)
+    desc = array_desc(tuple(tensor.shape), strides, tensor.dtype, size, as_bytes)
     if desc.size and not tensor.data_ptr():
         raise mismatch("array", "a tensor with storage", f"a {type(tensor).__name__} without")
     # Sharded training frees a tensor's storage and leaves its shape.
@@ -99,7 +100,7 @@ def _of_dlpack(array: Any, as_bytes: bool) -> View:
     tensor = dlpack.read(capsule)
     size = tensor.item_size
     strides = tensor.strides and tuple(stride * size for stride in tensor.strides)
-    desc = _desc(tensor.shape, strides, tensor.data_type, size, as_bytes)
+    desc = array_desc(tensor.shape, strides, tensor.data_type, size, as_bytes)
     # JAX arrays are immutable, though their capsules do not say so.
     writable = tensor.writable and not type(array).__module__.startswith("jax")
     view = _view(desc, engine, tensor.address, (array, capsule), writable, await_producer)
@@ -111,7 +112,7 @@ def _of_cuda_interface(array: Any, interface: dict[str, Any], as_bytes: bool) ->
     if interface.get("mask") is not None:
         raise mismatch("array", "plain numbers", "a masked array")
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-    desc = _desc(shape, strides and tuple(strides), dtype, dtype.itemsize, as_bytes)
+    desc = array_desc(shape, strides and tuple(strides), dtype, dtype.itemsize, as_bytes)
     if (engine := gpu_at(address) if desc.size else engine_at("gpu")) is None:
         raise mismatch("array", "memory on a GPU", f"the address {address:#x}")
     producer = None
@@ -150,8 +151,8 @@ def _torch_stream(device: Device, index: int, torch: Any) -> LibraryStream:
     return TorchStream(device, partial(current, index), torch.device("cuda", index))
 
 
-@lru_cache(maxsize=1024)
-def _desc(
+@symbolic.lru_cache(1024)
+def array_desc(
     shape: Sequence[int], byte_strides: Sequence[int] | None, dtype: Any, size: int, as_bytes: bool
 ) -> MemoryDesc:
     if as_bytes and not byte_strides:

@@ -10,12 +10,13 @@ from dnnl.core.enums import Arg
 from dnnl.core.errors import InvalidArgumentsError
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
+from dnnl.core.symbolic import deferred
 from dnnl.runtime.arguments import may_coincide
 from dnnl.runtime.foreign import class_of, is_tensor, mark_written
 from dnnl.runtime.implementation import Launcher
 from dnnl.runtime.memory import Memory
 
-KeyFunction = Callable[[Any], Hashable]
+KeyFunction = Callable[[Any], Any]
 # Gives an argument's address, or a host scalar's bytes. It raises if they are of no use.
 Reader = Callable[[Any], Any]
 # The places of an output and of another argument; the distances from the other to the output
@@ -61,12 +62,17 @@ def address_reader(tensor: Any, desc: MemoryDesc) -> Reader | None:
     if isinstance(tensor, Memory):
         return attrgetter("_view.address")
     if isinstance(tensor, class_of("cupy", "ndarray")):
-        offset = desc.offset * item_size
-        return (lambda array: array.data.ptr - offset) if offset else attrgetter("data.ptr")
-    if not is_tensor(tensor):
-        return None
-    size = desc.size
+        return _cupy_reader(desc.offset * item_size)
+    return _torch_reader(desc.size, item_size) if is_tensor(tensor) else None
 
+
+@deferred
+def _cupy_reader(offset: int) -> Reader:
+    return (lambda array: array.data.ptr - offset) if offset else attrgetter("data.ptr")
+
+
+@deferred
+def _torch_reader(size: int, item_size: int) -> Reader:
     def read(tensor: Any) -> Any:
         address = tensor.data_ptr()
         held = tensor.untyped_storage().nbytes() - tensor.storage_offset() * item_size

@@ -61,7 +61,7 @@ def ask(implementation: Implementation, problem: Op, engine: Engine) -> Verdict:
 def choose(engine: Engine, problem: Op, pinned: str | None) -> Choice:
     if not isinstance(pinned, str | None):
         raise mismatch("impl", "an implementation's name", shown(pinned))
-    if is_tracing.get():
+    if is_tracing():
         return _walk(engine, problem, pinned)
     key = device_of(engine), problem, pinned
     choice: Choice = cache.choices.get(key, lambda: _walk(engine, problem, pinned))[0]

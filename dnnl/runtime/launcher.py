@@ -1,11 +1,12 @@
 """Launches a program's kernels on new addresses, with no view, workspace or closure made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dnnl.core.enums import Arg
+from dnnl.core.symbolic import deferred
 from dnnl.runtime import verbose
 from dnnl.runtime.device import Device
-from dnnl.runtime.implementation import Addresses, KernelProgram, Launcher, picker
+from dnnl.runtime.implementation import Addresses, KernelProgram, Launcher, Variant, picker
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, kept_memory
 
 
@@ -20,8 +21,21 @@ def kernel_launcher(
     places = {arg: place for place, arg in enumerate(order)}
     pick = picker([places[arg] for arg in (*program.buffers, *program.host_scalars)])
     pointers, scratchpad = [places[arg] for arg in program.buffers], places.get(Arg.SCRATCHPAD)
-    variants, alignment, logs = program.variants, program.alignment, verbose.logs
-    aligned = variants[(0,) * len(pointers)]
+    variants, alignment = program.variants, program.alignment
+    return _launcher(variants, alignment, device, pick, pointers, scratchpad, fallback)
+
+
+@deferred
+def _launcher(
+    variants: Mapping[tuple[int, ...], Variant],
+    alignment: int,
+    device: Device,
+    pick: Callable[[Addresses], Addresses],
+    pointers: Sequence[int],
+    scratchpad: int | None,
+    fallback: Launcher,
+) -> Launcher:
+    aligned, logs = variants[(0,) * len(pointers)], verbose.logs
 
     def launch(addresses: Addresses, stream: int) -> None:
         bits = 0

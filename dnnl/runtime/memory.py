@@ -2,9 +2,9 @@
 
 import ctypes
 import sys
-from functools import lru_cache
 from sys import modules
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -185,17 +185,20 @@ def allocate(desc: MemoryDesc, engine: Engine, stream: int | None = None) -> Vie
     return View(desc, engine, *device.allocate(desc.size, stream))
 
 
+class _Key:
+    """Unlike a plain object, it can be referred to weakly."""
+
+
+_keys: WeakValueDictionary[tuple[object, ...], _Key] = WeakValueDictionary()
+
+
 def _key_of(view: View) -> object:
     """One object for the views that differ only in address, so that comparing them costs little."""
     producer = view.await_producer
     if not (view.address and isinstance(producer, LibraryStream | None)):
         return object()
-    return _interned(view.desc, view.engine, view.writable, producer, is_tensor(view.owner))
-
-
-@lru_cache(maxsize=4096)
-def _interned(*properties: object) -> object:
-    return object()
+    properties = view.desc, view.engine, view.writable, producer, is_tensor(view.owner)
+    return _keys.setdefault(properties, _Key())
 
 
 def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:

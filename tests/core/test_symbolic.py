@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from dnnl.core.symbolic import Trace, gcd, spelled_tuple
+from dnnl.core.symbolic import Trace, deferred, gcd
 
 FUNCTIONS = {
     "arithmetic": lambda a, b: (-a // b, 100 % a, a * 1 + 0, 0 * b, a - a, 2**b, a ^ b, a / b),
@@ -15,14 +15,15 @@ FUNCTIONS = {
     "division by a guarded zero": lambda a, b: (b // (a % 3) if a % 3 else -1,),
     "sets": lambda a, b: (len({a % 3, 2}), {0: 5}.get(b % 2, b)),
     "counting": lambda a, b: (sum(range(a % 4)), [3, 1][b % 2], math.gcd(a % 5, 4)),
+    "deferred calls": lambda a, b: (deferred(str)({"a": [a, (b + 1, None)]}), deferred(len)("x")),
     "conversions": lambda a, b: (int(a / 8) + b, float(b % 2), a * 0.0 + 1.5 * b),
 }
 PAIRS = [(a, b) for a in range(1, 14) for b in range(1, 10)]
 
 
 def traced(function, a, b):
-    trace = Trace()
-    return trace.compile("a, b", spelled_tuple(function(trace.input("a", a), trace.input("b", b))))
+    with Trace() as trace:
+        return trace.compile("a, b", function(trace.input("a", a), trace.input("b", b)))
 
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
@@ -38,5 +39,11 @@ def test_it_is_right_wherever_its_guards_hold(function):
 
 
 def test_a_number_of_another_kind_is_refused_and_not_taken_as_a_constant():
-    with pytest.raises(TypeError):
-        Trace().input("a", 5) * Fraction(1, 2)
+    with pytest.raises(TypeError), Trace() as trace:
+        trace.input("a", 5) * Fraction(1, 2)
+
+
+def test_a_size_that_a_closure_hides_is_never_taken_for_another():
+    hidden = traced(lambda a, b: lambda: a + 1, 5, 7)(6, 7)
+    with pytest.raises(AssertionError, match="outlived"):
+        hidden()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import dnnl
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import FastDivmod, ParamBuffer, Struct
+from dnnl.engines.cuda.codegen.params import FastDivmod, ParamBuffer, Pointer, Struct
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 
@@ -32,7 +32,8 @@ def h100():
 def test_multiplying_by_the_magic_number_divides(data, bits):
     top = 2 ** (bits - 1) - 1
     divisor = data.draw(st.integers(1, top))
-    parameter = ParamBuffer(Struct("", (), FastDivmod(divisor)), bits).data
+    parameter = ParamBuffer(Struct("", (), FastDivmod(divisor), Pointer("x")), bits)
+    parameter = parameter.packer({"x": (0, 0)})((0,))
     size = bits // 8
     magic, shift = int.from_bytes(parameter[size : 2 * size], "little"), parameter[2 * size]
     last_multiple = top // divisor * divisor

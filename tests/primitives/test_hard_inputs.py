@@ -128,7 +128,7 @@ def test_the_cache_does_not_grow_with_the_shapes(engine):
             assert (args[Arg.DST].numpy() == 64).all()
 
     def objects():
-        arrays._desc.cache_clear()  # which has a bound of its own
+        arrays.array_desc.cache_clear()  # which has a bound of its own
         gc.collect()
         return len(gc.get_objects())
 

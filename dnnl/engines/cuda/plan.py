@@ -6,9 +6,10 @@ from functools import cached_property, partial
 
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.params import ParamBuffer
+from dnnl.core.symbolic import deferred
+from dnnl.engines.cuda.codegen.params import Packer, ParamBuffer
 from dnnl.engines.cuda.codegen.spec import KernelSpec
-from dnnl.engines.cuda.driver.device import CudaDevice
+from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, SECTOR_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import (
@@ -50,7 +51,7 @@ class _DeviceKernel:
 
     @property
     def spec(self) -> KernelSpec:
-        kernel, size = self.kernel, len(self._buffer.data)
+        kernel, size = self.kernel, self._buffer.size
         return KernelSpec(
             kernel.header, kernel.parameter.type, size, self._index_bits, kernel.bounds
         )
@@ -65,8 +66,14 @@ class _DeviceKernel:
 
     def load(self, device: CudaDevice, places: Mapping[Hashable, tuple[int, int]]) -> Launcher:
         kernel, loaded, pack = self.kernel, device.load(self.spec), self._buffer.packer(places)
-        blocks, threads, shared_bytes = kernel.blocks, kernel.bounds.threads, kernel.shared_bytes
-        return lambda values, stream: loaded(blocks, threads, shared_bytes, pack(values), stream)
+        return _launcher(loaded, kernel.blocks, kernel.bounds.threads, kernel.shared_bytes, pack)
+
+
+@deferred
+def _launcher(
+    kernel: LoadedKernel, blocks: int, threads: int, shared: int, pack: Packer
+) -> Launcher:
+    return lambda values, stream: kernel(blocks, threads, shared, pack(values), stream)
 
 
 class _KernelSequence:

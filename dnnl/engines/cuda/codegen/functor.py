@@ -7,7 +7,7 @@ import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined
-from dnnl.engines.cuda.codegen.params import HostNumber, Number, Struct, StructType
+from dnnl.engines.cuda.codegen.params import HostNumber, Number, Struct, StructType, number_bytes
 from dnnl.ir.reducers import Accumulator
 from dnnl.ir.values import Call, Convert, HostScalar, Scalar, Value, walk
 
@@ -104,7 +104,7 @@ def _initializer(members: Sequence[str]) -> str:
 
 def _literal(number: Number) -> str:
     """By its bits, since C++ has no spelling for an infinity."""
-    data, data_type = number.to_bytes(), number.data_type
+    data, data_type = number_bytes(*number), number.data_type
     word = f"u{8 * len(data)}({int.from_bytes(data, 'little'):#x})"
     return f"bit_cast<{data_type}>({word})"
 

@@ -12,8 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType
+from dnnl.core.symbolic import deferred
 
 _ALIGNMENT = 8  # bytes, of every struct
+_F32_LIMIT = 2**127
+
+# Makes a whole struct from a tuple of addresses, and of host scalars' bytes.
+Packer = Callable[[tuple[Any, ...]], bytes]
 
 
 class Index(NamedTuple):
@@ -29,15 +34,6 @@ class FastDivmod(NamedTuple):
 class Number(NamedTuple):
     data_type: DataType
     value: float
-
-    def to_bytes(self) -> bytes:
-        """An integer saturates."""
-        dtype = NUMPY_TYPES[self.data_type]
-        if self.data_type in INTEGERS:
-            limits = np.iinfo(dtype)
-            return np.array(int(min(max(self.value, limits.min), limits.max)), dtype).tobytes()
-        with np.errstate(over="ignore"):
-            return np.array(float(self.value)).astype(dtype).tobytes()
 
 
 class Pointer(NamedTuple):
@@ -88,49 +84,34 @@ def tuple_of(members: Iterable[Struct]) -> Struct:
 
 
 class ParamBuffer:
-    """The bytes of a struct, and the slots in them that each execution fills."""
+    """The fields of a struct: runs of constants, and between them slots that each launch fills."""
 
     def __init__(self, root: Struct, index_bits: int) -> None:
-        self.data = bytearray()
-        self.slots: list[tuple[int, int, Pointer | HostNumber]] = []  # from, to, and with what
+        self.size = 0
+        self._formats = ["="]  # of each run, for `struct`
+        self._runs: list[list[Any]] = [[]]
+        self._slots: list[Pointer | HostNumber] = []
         self._index_bits = index_bits
         self._write(root)
 
-    def packer(
-        self, places: Mapping[Hashable, tuple[int, int]]
-    ) -> Callable[[tuple[Any, ...]], bytes]:
-        """Makes the whole struct from a tuple of addresses, and of host scalars' bytes.
-
-        `places` gives each buffer's index in the tuple, and its offset from that address.
-        """
-        data, formats, end = bytes(self.data), ["="], 0
-        fixed: list[bytes] = []  # between the slots
-        fields: list[int] = []  # where `pack` finds each argument, in those and then the tuple
+    def packer(self, places: Mapping[Hashable, tuple[int, int]]) -> Packer:
+        """`places` gives each buffer's index in the values, and its offset from that address."""
+        formats = ["="]
+        fields: list[int] = []  # where `pack` finds each argument, in the runs and then the values
         displaced: list[tuple[int, int]] = []
-        first = len(self.slots) + 1
-        for start, stop, member in self.slots:
+        first = len(self._runs)
+        for run, member in enumerate(self._slots):
             index, offset = places[member.buffer]
             if isinstance(member, Pointer) and (offset := offset + member.displacement):
-                displaced.append((index, offset))
-                index = -first - len(displaced)  # these follow the tuple, last first
-            formats.append(
-                f"{start - end}s" + ("Q" if type(member) is Pointer else f"{stop - start}s")
-            )
-            fields += len(fixed), first + index
-            fixed.append(data[end:start])
-            end = stop
-        pack = struct.Struct("".join(formats) + f"{len(data) - end}s").pack
-        fields.append(len(fixed))
-        pick, constants = itemgetter(*fields), (*fixed, data[end:])
-        if not displaced:
-            return lambda values: pack(*pick(constants + values))
-        displaced.reverse()
-
-        def pack_displaced(values: tuple[Any, ...]) -> bytes:
-            moved = [(values[index] + offset) % 2**64 for index, offset in displaced]
-            return pack(*pick((*constants, *values, *moved)))
-
-        return pack_displaced
+                displaced.insert(0, (index, offset))
+                index = -first - len(displaced)  # these follow the values, last first
+            slot = "Q" if isinstance(member, Pointer) else f"{ITEM_SIZES[member.data_type]}s"
+            formats.append(f"{struct.calcsize(self._formats[run])}s{slot}")
+            fields += run, first + index
+        whole = struct.Struct("".join(formats) + f"{struct.calcsize(self._formats[-1])}s")
+        runs = zip(self._formats, self._runs, strict=True)
+        constants = tuple(deferred(struct.pack)(layout, *values) for layout, values in runs)
+        return _packer(whole.pack, itemgetter(*fields, first - 1), constants, displaced)
 
     def _write(self, member: Member) -> None:
         match member:
@@ -142,24 +123,62 @@ class ParamBuffer:
                     self._write(each)
                 self._align(_ALIGNMENT)
             case Index(value):
-                code = "I" if self._index_bits == 32 else "Q"
-                self._append(struct.pack(code, value % 2**self._index_bits))
+                bits = self._index_bits
+                self._append("I" if bits == 32 else "Q", bits // 8, value % 2**bits)
             case FastDivmod(divisor):
                 shift = (divisor - 1).bit_length()
                 magic = -(-(1 << self._index_bits - 1 + shift) // divisor)
                 self._write([Index(divisor), Index(magic), shift])
-            case Number():
-                self._append(member.to_bytes())
+            case Number(data_type, value):
+                size = ITEM_SIZES[data_type]
+                self._append(f"{size}s", size, number_bytes(data_type, value))
             case Pointer() | HostNumber():
                 size = 8 if isinstance(member, Pointer) else ITEM_SIZES[member.data_type]
-                self._append(bytes(size))
-                self.slots.append((len(self.data) - size, len(self.data), member))
-            case int():
-                self._append(struct.pack("I", member))
+                self._align(size)
+                self.size += size
+                self._slots.append(member)
+                self._formats.append("=")
+                self._runs.append([])
+            case _:
+                self._append("I", 4, member)
 
-    def _append(self, value: bytes) -> None:
-        self._align(len(value))
-        self.data += value
+    def _append(self, code: str, size: int, value: object) -> None:
+        self._align(size)
+        self.size += size
+        self._formats[-1] += code
+        self._runs[-1].append(value)
 
     def _align(self, size: int) -> None:
-        self.data += bytes(-len(self.data) % size)
+        if padding := -self.size % size:
+            self.size += padding
+            self._formats[-1] += f"{padding}x"
+
+
+@deferred
+def number_bytes(data_type: DataType, value: float) -> bytes:
+    """An integer saturates."""
+    dtype = NUMPY_TYPES[data_type]
+    if data_type in INTEGERS:
+        limits = np.iinfo(dtype)
+        return np.array(int(min(max(value, limits.min), limits.max)), dtype).tobytes()
+    if data_type is DataType.f32 and abs(value) < _F32_LIMIT:  # NumPy takes ten times as long
+        return struct.pack("=f", value)
+    with np.errstate(over="ignore"):
+        return np.array(float(value)).astype(dtype).tobytes()
+
+
+@deferred
+def _packer(
+    pack: Callable[..., bytes],
+    pick: Callable[[tuple[Any, ...]], tuple[Any, ...]],
+    constants: tuple[bytes, ...],
+    displaced: Sequence[tuple[int, int]],
+) -> Packer:
+    if not displaced:
+        return lambda values: pack(*pick(constants + values))
+
+    def pack_displaced(values: tuple[Any, ...]) -> bytes:
+        moved = [(values[index] + offset) % 2**64 for index, offset in displaced]
+        return pack(*pick((*constants, *values, *moved)))
+
+    return pack_displaced

@@ -72,9 +72,9 @@ struct alignas(8) SummingRows {
         kernel.move_to(own, first + group.number(), group);
         for_each(partials, [&](auto i, const auto& output) {
             PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
-                const auto& at = own.coords[k];
-                if constexpr (PEELED) output.template store<0>(at, totals[k][i.VALUE], at.valid);
-                else store_partial(output, totals[k][i.VALUE], k, group);
+                const auto& total = totals[k][i.VALUE];
+                if constexpr (!PEELED) store_partial(output, total, k, group);
+                else output.template store<0>(own.coords[k], total, own.coords[k].valid);
             }
             if constexpr (PEELED)
                 output.template store<0>(own.peeled, peeled_totals[i.VALUE], own.peeled.valid);

@@ -1,0 +1,115 @@
+"""Calls at shapes not seen before, with no descriptor or plan made.
+
+Calls that differ only in sizes and strides are a family. When a family meets a second shape, its
+binder and planner run once more, on symbolic sizes. That gives a function from a call's key to the
+call itself, for the whole class of shapes at which they take the same branches.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.errors import Error
+from dnnl.core.symbolic import Trace, deferred
+from dnnl.ops.binding import Binder
+from dnnl.ops.inputs import Given, Inputs
+from dnnl.ops.prepared_call import Call, PreparedCall
+from dnnl.runtime.arrays import array_desc
+from dnnl.runtime.call_cache import CallCache, verbose_settings
+from dnnl.runtime.engine import device_of
+from dnnl.runtime.foreign import TorchStream
+from dnnl.runtime.implementation import Addresses, KernelProgram, Launcher
+from dnnl.runtime.launcher import kernel_launcher
+
+# The binder, its options and the type; and from `OUT` on, the keys of `out` and of the inputs.
+Key = tuple[Any, ...]
+_OUT = 3
+# Of a family. Tracing takes as long as planning five times, and each class is tried in turn.
+_MAX_CLASSES = 128
+
+
+class NeedsDescriptorError(Exception):
+    """The addresses are misaligned, or the thread keeps too little scratch. Nothing was queued."""
+
+
+class _Family:
+    def __init__(self) -> None:
+        # The last one used comes first. Threads replace the tuple, and so need no lock.
+        self.classes: tuple[Callable[[Key], Call | None], ...] = ()
+        self.is_traceable = True
+
+
+_families: CallCache[_Family] = CallCache()
+
+
+def _family_key(key: Key) -> Hashable:
+    parts = [*key[:_OUT]]
+    for each in key[_OUT:]:
+        parts.append((each[0], len(each[1]), each[3:]) if type(each) is tuple else each)
+    return tuple(parts)
+
+
+def in_known_class(key: Key) -> Call | None:
+    setting = verbose_settings[-1]
+    if setting.topics or setting.listeners:
+        return None
+    if family := _families.entries.get(_family_key(key)):
+        for place, traced in enumerate(classes := family.classes):
+            if call := traced(key):
+                if place:
+                    family.classes = traced, *classes[:place], *classes[place + 1 :]
+                call.announced_to = setting
+                return call
+    return None
+
+
+def learn(key: Key, inputs: Inputs, call: PreparedCall) -> None:
+    """Takes a call that `in_known_class` had no class for."""
+    setting = verbose_settings[-1]
+    only_launches = (
+        isinstance(call.primitive._program, KernelProgram) and not call.pd._plan.children
+    )
+    if setting.topics or setting.listeners or not (only_launches and call.reads_addresses):
+        return
+    if (family := _families.entries.get(family_key := _family_key(key))) is None:
+        _families.add(family_key, _Family())
+    elif family.is_traceable and len(family.classes) < _MAX_CLASSES:
+        try:
+            family.classes = _traced(key, inputs), *family.classes
+        except (Error, TypeError):  # its code needs a real int, so each shape is planned
+            family.is_traceable = False
+
+
+def _traced(key: Key, inputs: Inputs) -> Callable[[Key], Call | None]:
+    binder: Binder = key[0]
+    with Trace() as trace:
+
+        def symbolic(place: int, given: Given | None) -> Given | None:
+            if given is None or given.desc.is_number:
+                return given
+            shape, strides = (
+                tuple(trace.input(f"key[{place}][{part}][{i}]", n) for i, n in enumerate(sizes))
+                for part, sizes in enumerate(key[place][1:3], 1)
+            )
+            data_type = given.desc.md.data_type
+            size = ITEM_SIZES[data_type]
+            strides = strides if given.library.counts_bytes else tuple(n * size for n in strides)
+            md = array_desc(shape, strides, data_type, size, False)
+            return given._replace(desc=given.desc._replace(shape=shape, md=md))
+
+        out, *others = (symbolic(*each) for each in enumerate((inputs.out, *inputs.all), _OUT))
+        inputs = inputs._replace(out=out, all=others)
+        call = _SymbolicCall(inputs.bind(binder, key[1]), inputs)
+        parts = call.allocators, call.repeat, call.finishers, call.current_stream
+        return trace.compile("key", deferred(Call)(*parts))
+
+
+class _SymbolicCall(PreparedCall):
+    def _launcher(self, torch: TorchStream | None) -> Launcher:
+        program = self.pd._plan.build(())
+        assert isinstance(program, KernelProgram)
+        return kernel_launcher(program, device_of(self.pd.engine), self._order, _refuse)
+
+
+def _refuse(addresses: Addresses, stream: int) -> NoReturn:
+    raise NeedsDescriptorError
