@@ -16,6 +16,8 @@ from typing import Any, ParamSpec, Self, TypeVar, cast
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_KEPT_SEARCHES = 16
+
 _current: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 
@@ -63,6 +65,14 @@ class Trace:
             return function(*arguments)
         return _Result(self._name(f"{self._spell(function)}{self._spell(arguments)}"))
 
+    def search(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """The integers that it gives, as sizes."""
+        found = function(*_concrete(arguments))
+        if not _is_symbolic(arguments):
+            return found
+        name = self.call(function, arguments).name
+        return tuple(self.define(f"{name}[{place}]", each) for place, each in enumerate(found))
+
     def compile(self, parameters: str, result: object) -> Callable[..., Any]:
         """A function that gives `result` for other sizes, or None where a guard fails."""
         body = "".join(f"    {line}\n" for line in [*self._lines, f"return {self._spell(result)}"])
@@ -108,6 +118,13 @@ def _is_symbolic(value: object) -> bool:
     return isinstance(value, SymInt | _Result)
 
 
+def _concrete(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return _value(value)
+    items = map(_concrete, value)
+    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+
+
 def deferred(function: Callable[P, T]) -> Callable[P, T]:
     """A trace records a call on its sizes, and does not make it.
 
@@ -117,6 +134,21 @@ def deferred(function: Callable[P, T]) -> Callable[P, T]:
     def call(*arguments: Any) -> Any:
         trace = _current.get()
         return trace.call(function, arguments) if trace else cast(Any, function)(*arguments)
+
+    return cast(Callable[P, T], call)
+
+
+def search(function: Callable[P, T]) -> Callable[P, T]:
+    """For a pure function with too many branches to guard. A trace repeats the whole call.
+
+    Its sizes may be within tuples, and it gives a tuple of so many integers. The last few answers
+    are kept, as one trace after another may ask the same.
+    """
+    cached = functools.lru_cache(_KEPT_SEARCHES)(function)
+
+    def call(*arguments: Any) -> Any:
+        trace = _current.get()
+        return trace.search(cached, arguments) if trace else cached(*arguments)
 
     return cast(Callable[P, T], call)
 

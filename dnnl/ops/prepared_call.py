@@ -93,7 +93,7 @@ class PreparedCall(Call):
             return self._packers.setdefault(arg, packer)
         # Only the address is passed on, so the primitive must describe the array as it is.
         expected, actual = _as_array(binding, arg), given.desc.md
-        if actual != expected and actual.reshape(expected.dims) != expected:
+        if desc.size and _but_for_ones(actual) != _but_for_ones(expected):
             raise mismatch(given.desc.name, f"the layout of {expected}", actual)
         return address_reader(given.array, desc)
 
@@ -145,3 +145,8 @@ def _as_array(binding: Binding, arg: int) -> MemoryDesc:
     """An argument's descriptor, with its dims in the order of the caller's axes."""
     desc = binding.pd._arguments[arg]
     return desc.permute_axes(binding.order) if len(desc.dims) == len(binding.order) else desc
+
+
+def _but_for_ones(desc: MemoryDesc) -> object:
+    steps = [step for step in zip(desc.dims, desc.strides or (), strict=True) if step[0] != 1]
+    return desc.data_type, desc.offset, steps

@@ -26,10 +26,12 @@ Key = tuple[Any, ...]
 _OUT = 3
 # Of a family. Tracing takes as long as planning five times, and each class is tried in turn.
 _MAX_CLASSES = 128
+# Past the first few traces, each must be earned: by a call that a class served, or by many others.
+_FREE_TRACES, _MISSES_PER_TRACE = 16, 8
 
 
 class NeedsDescriptorError(Exception):
-    """The addresses are misaligned, or the thread keeps too little scratch. Nothing was queued."""
+    """The addresses are misaligned, or verbose output was turned on. Nothing was queued."""
 
 
 class _Family:
@@ -37,6 +39,7 @@ class _Family:
         # The last one used comes first. Threads replace the tuple, and so need no lock.
         self.classes: tuple[Callable[[Key], Call | None], ...] = ()
         self.is_traceable = True
+        self.credit: float = _FREE_TRACES
 
 
 _families: CallCache[_Family] = CallCache()
@@ -58,6 +61,7 @@ def in_known_class(key: Key) -> Call | None:
             if call := traced(key):
                 if place:
                     family.classes = traced, *classes[:place], *classes[place + 1 :]
+                family.credit += 1
                 call.announced_to = setting
                 return call
     return None
@@ -73,7 +77,10 @@ def learn(key: Key, inputs: Inputs, call: PreparedCall) -> None:
         return
     if (family := _families.entries.get(family_key := _family_key(key))) is None:
         _families.add(family_key, _Family())
+    elif family.credit < 1:
+        family.credit += 1 / _MISSES_PER_TRACE
     elif family.is_traceable and len(family.classes) < _MAX_CLASSES:
+        family.credit -= 1
         try:
             family.classes = _traced(key, inputs), *family.classes
         except (Error, TypeError):  # its code needs a real int, so each shape is planned
@@ -108,7 +115,7 @@ class _SymbolicCall(PreparedCall):
     def _launcher(self, torch: TorchStream | None) -> Launcher:
         program = self.pd._plan.build(())
         assert isinstance(program, KernelProgram)
-        return kernel_launcher(program, device_of(self.pd.engine), self._order, _refuse)
+        return kernel_launcher(program, device_of(self.pd.engine), torch, self._order, _refuse)
 
 
 def _refuse(addresses: Addresses, stream: int) -> NoReturn:

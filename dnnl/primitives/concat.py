@@ -8,7 +8,7 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import axis_of, inputs, output, same
-from dnnl.core.layout import Dims, dims_text
+from dnnl.core.layout import Dims, Span, dims_text
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
 from dnnl.core.op import Op
 from dnnl.runtime import primitive_desc
@@ -57,11 +57,11 @@ class ConcatOp(Op, kind="concat"):
         return any(extent % layout_of(desc).block_sizes[self.axis] for extent in extents[:-1])
 
     @cached_property
-    def pieces(self) -> dict[int, range]:
+    def pieces(self) -> dict[int, Span]:
         """For each input that is not empty, the indices along the axis that it fills."""
         stops = accumulate(src.dims[self.axis] for src in self.srcs)
         return {
-            arg: range(stop - src.dims[self.axis], stop)
+            arg: Span(stop - src.dims[self.axis], stop)
             for arg, (src, stop) in enumerate(zip(self.srcs, stops, strict=True), Arg.MULTIPLE_SRC)
             if 0 not in src.dims
         }

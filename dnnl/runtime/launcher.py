@@ -1,4 +1,4 @@
-"""Launches a program's kernels on new addresses, with no view, workspace or closure made."""
+"""Launches a program's kernels on new addresses, with no view or closure made."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -6,23 +6,28 @@ from dnnl.core.enums import Arg
 from dnnl.core.symbolic import deferred
 from dnnl.runtime import verbose
 from dnnl.runtime.device import Device
+from dnnl.runtime.foreign import TorchStream
 from dnnl.runtime.implementation import Addresses, KernelProgram, Launcher, Variant, picker
-from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, kept_memory
+from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace, kept_memory
 
 
 def kernel_launcher(
-    program: KernelProgram, device: Device, order: Sequence[int | None], fallback: Launcher
+    program: KernelProgram,
+    device: Device,
+    torch: TorchStream | None,
+    order: Sequence[int | None],
+    fallback: Launcher,
 ) -> Launcher:
     """`order` gives the argument that each address belongs to.
 
-    `fallback` binds the program. It gets the calls that are observed, that have a misalignment not
-    seen before, or that need memory which the thread does not keep for this stream.
+    `fallback` binds the program. It gets the calls that are observed, or that have a misalignment
+    not seen before.
     """
     places = {arg: place for place, arg in enumerate(order)}
     pick = picker([places[arg] for arg in (*program.buffers, *program.host_scalars)])
     pointers, scratchpad = [places[arg] for arg in program.buffers], places.get(Arg.SCRATCHPAD)
     variants, alignment = program.variants, program.alignment
-    return _launcher(variants, alignment, device, pick, pointers, scratchpad, fallback)
+    return _launcher(variants, alignment, device, torch, pick, pointers, scratchpad, fallback)
 
 
 @deferred
@@ -30,6 +35,7 @@ def _launcher(
     variants: Mapping[tuple[int, ...], Variant],
     alignment: int,
     device: Device,
+    torch: TorchStream | None,
     pick: Callable[[Addresses], Addresses],
     pointers: Sequence[int],
     scratchpad: int | None,
@@ -48,16 +54,16 @@ def _launcher(
         kernels, scratch_size, counters_size, _ = variant
         values = pick(addresses)
         if scratch_size or counters_size:
-            if scratchpad is not None and 0 < scratch_size <= aligned.scratch_size:
-                given = addresses[scratchpad]
-                kept = kept_memory(device, stream, 0, counters_size)
-                kept = kept and (given + -given % SCRATCH_ALIGNMENT, kept[1])
-            else:
-                kept = kept_memory(device, stream, scratch_size, counters_size)
-            if not kept:
-                fallback(addresses, stream)
-                return
-            values += kept
+            is_given = scratchpad is not None and 0 < scratch_size <= aligned.scratch_size
+            needed = 0 if is_given else scratch_size
+            if not (memory := kept_memory(device, stream, needed, counters_size)):
+                workspace = Workspace(device, stream, private=False, torch=torch)
+                scratch = needed and workspace.scratch(needed)
+                memory = scratch, counters_size and workspace.counters(counters_size)
+            if is_given:
+                given = addresses[scratchpad or 0]
+                memory = given + -given % SCRATCH_ALIGNMENT, memory[1]
+            values += memory
         for kernel in kernels:
             kernel(values, stream)
 

@@ -210,7 +210,7 @@ class Primitive:
             self._run(views, pointer, torch)
 
         if isinstance(self._program, KernelProgram):
-            return kernel_launcher(self._program, self._device, order, bind_and_launch)
+            return kernel_launcher(self._program, self._device, torch, order, bind_and_launch)
         return bind_and_launch
 
     def _view_at(self, arg: int, engine: Engine, address: int | bytes) -> View:

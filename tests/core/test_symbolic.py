@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from dnnl.core.symbolic import Trace, deferred, gcd
+from dnnl.core.symbolic import Trace, deferred, gcd, search
 
 FUNCTIONS = {
     "arithmetic": lambda a, b: (-a // b, 100 % a, a * 1 + 0, 0 * b, a - a, 2**b, a ^ b, a / b),
@@ -16,6 +16,7 @@ FUNCTIONS = {
     "sets": lambda a, b: (len({a % 3, 2}), {0: 5}.get(b % 2, b)),
     "counting": lambda a, b: (sum(range(a % 4)), [3, 1][b % 2], math.gcd(a % 5, 4)),
     "deferred calls": lambda a, b: (deferred(str)({"a": [a, (b + 1, None)]}), deferred(len)("x")),
+    "searches": lambda a, b: (*search(lambda pair: tuple(sorted(pair)))((a, b + 1)), a % 2),
     "conversions": lambda a, b: (int(a / 8) + b, float(b % 2), a * 0.0 + 1.5 * b),
 }
 PAIRS = [(a, b) for a in range(1, 14) for b in range(1, 10)]

@@ -22,5 +22,5 @@ def concat(problem: ConcatOp, tensors: Tensors) -> None:
                     values = exact_at_unit_scales(src.read(chunk), values, scales, DataType.s64)
             else:
                 values = src.read_for(dst, chunk)
-            indices = piece[chunk[axis].start : chunk[axis].stop]
+            indices = range(*piece)[chunk[axis].start : chunk[axis].stop]
             dst.write((*chunk[:axis], indices, *chunk[axis + 1 :]), values)

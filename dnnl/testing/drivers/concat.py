@@ -60,5 +60,7 @@ class ConcatChecker(Checker[ConcatOp]):
 
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
         start, pieces = chunk[self.problem.axis].start, self.problem.pieces
-        is_scaled = any(start in pieces.get(each, ()) for each in self.problem.attr.scales_masks)
+        is_scaled = any(
+            start in range(*pieces[it]) for it in pieces.keys() & self.problem.attr.scales_masks
+        )
         return self.around(result, np.abs(result)) if is_scaled else None

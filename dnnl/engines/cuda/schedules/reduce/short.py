@@ -9,7 +9,7 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import THREADS, WARP, DeviceProperties
+from dnnl.engines.cuda.driver.properties import THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -165,8 +165,7 @@ def _kernel(parts: ReduceParts, tiling: Tiling) -> Kernel:
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
     kept = [number for number, axis in enumerate(space.axes) if not axis.reduced]
     lanes = 1 << lanes_log2(tiling.volume(kept), tiling.volume(reduced))
-    warp = [divmod(lane, lanes) for lane in range(WARP)]
-    pattern = ReadPattern(kept, reduced, SCALAR, warp, free_passes=3)  # as it stores so little
+    pattern = ReadPattern(kept, reduced, SCALAR, lanes, free_passes=3)  # as it stores so little
     staging = Staging(tiling, parts.term_leaves, pattern)
 
     cut = next((i for i, axis in enumerate(kept) if tiling.counts[axis] > 1), len(kept))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
-from dnnl.core.symbolic import gcd
+from dnnl.core.symbolic import gcd, search
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP, DeviceProperties
@@ -83,7 +83,8 @@ class ReadPattern(NamedTuple):
     rows: Sequence[int]
     columns: Sequence[int]
     vec: Vectorization
-    lanes: Sequence[tuple[int, int]]  # the row and the index of each lane of a typical warp
+    lanes_per_row: int  # of a typical warp, each at the next vector
+    lanes: int = WARP
     free_passes: int = 2  # over the banks for each read: shared memory has this much to spare
 
 
@@ -131,9 +132,9 @@ class Staging:
         column = tiling.along(pattern.columns, steps)
         width = gcd(column.width(*pattern.vec, 0), alignment(chunk, tile_offset, row))
         row, column = row.scaled(size), column.scaled(size)
-        swizzle = _swizzle(
-            [row(r) + column(index) for r, index in pattern.lanes], pattern.free_passes
-        )
+        lanes = pattern.lanes, pattern.lanes_per_row, pattern.vec.size
+        shift, helps = _swizzle(row, column, *lanes, pattern.free_passes)
+        swizzle = Struct("Swizzle", [bool(helps)], shift)
         chunks_per_row = ceil_div(length + slack, chunk)
         copy = Struct(
             "TileCopy",
@@ -153,8 +154,12 @@ class Staging:
         return copy, Struct("StagedInput", (tensor.data_type, chunk, width), *offsets, swizzle)
 
 
-def _swizzle(addresses: Sequence[int], free_passes: int) -> Struct:
-    """The swizzle that best spreads a warp's reads over the banks, if it is worth its cost."""
+@search
+def _swizzle(
+    row: Indexer, column: Indexer, lanes: int, per_row: int, size: int, free_passes: int
+) -> tuple[int, int]:
+    """The shift that best spreads a warp's reads over the banks, and 1 if it is worth its cost."""
+    addresses = [row(lane // per_row) + column(lane % per_row * size) for lane in range(lanes)]
 
     def passes(swizzled: Iterable[int]) -> int:
         words = {address // _BANK_BYTES for address in swizzled}
@@ -163,5 +168,7 @@ def _swizzle(addresses: Sequence[int], free_passes: int) -> Struct:
     def passes_with(shift: int) -> int:
         return passes(address ^ address >> shift & _PIECE_BITS for address in addresses)
 
-    shift = min(_SHIFTS, key=passes_with)
-    return Struct("Swizzle", [passes(addresses) > max(passes_with(shift), free_passes)], shift)
+    if (plain := passes(addresses)) <= free_passes:
+        return 0, 0
+    fewest, shift = min((passes_with(shift), shift) for shift in _SHIFTS)
+    return shift, int(fewest < plain)

@@ -167,12 +167,9 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf) -> Kernel:
     space, lead = tiling.space, tiling.space.tensors[fusion.lead]
     stores, (columns, rows) = _row_stores(tiling, lead), tiling.split_rows(fusion.lead)
     size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
-    coords = (divmod(lane, stores.per_row) for lane in range(min(vecs, WARP)))
-    lanes = [(row, n * size) for row, n in coords]
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
-    staging = Staging(
-        tiling, fusion.leaves, ReadPattern(rows + reduced, columns, stores.vec, lanes)
-    )
+    pattern = ReadPattern(rows + reduced, columns, stores.vec, stores.per_row, min(vecs, WARP))
+    staging = Staging(tiling, fusion.leaves, pattern)
 
     def offset_calculator(strides: Sequence[int], origin: int = 0) -> Struct:
         column = tiling.along(columns, strides).to_struct(*stores.vec)
