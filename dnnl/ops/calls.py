@@ -11,12 +11,12 @@ from dnnl.core.errors import InvalidArgumentsError
 from dnnl.ops.binding import Binder
 from dnnl.ops.inputs import examine, key_functions
 from dnnl.ops.post_ops import PostOps, fused
-from dnnl.ops.prepared_call import Call, PreparedCall
+from dnnl.ops.prepared_call import PreparedCall, RepeatedCall
 from dnnl.ops.shape_classes import Key, NeedsDescriptorError, in_known_class, learn
 from dnnl.runtime.call_cache import CallCache, announce, verbose_settings
 from dnnl.runtime.untraced import untraced
 
-_calls: CallCache[Call] = CallCache()
+_calls: CallCache[RepeatedCall] = CallCache()
 _known = _calls.entries
 
 

@@ -26,8 +26,8 @@ from dnnl.runtime.primitive import primitive_of
 Repeat = Callable[[Sequence[Any], int], bool]
 
 
-class Call:
-    """What a repeated call needs."""
+class RepeatedCall:
+    """What is left to do once its key is known."""
 
     __slots__ = ("allocators", "announced_to", "current_stream", "finishers", "repeat")
 
@@ -43,7 +43,7 @@ class Call:
         self.announced_to: object = None  # the verbose setting that knows of it
 
 
-class PreparedCall(Call):
+class PreparedCall(RepeatedCall):
     """It also has the descriptor, and so can explain itself and take any addresses."""
 
     def __init__(self, binding: Binding, inputs: Inputs) -> None:

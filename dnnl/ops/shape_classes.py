@@ -13,7 +13,7 @@ from dnnl.core.errors import Error
 from dnnl.core.symbolic import Trace, deferred
 from dnnl.ops.binding import Binder
 from dnnl.ops.inputs import Given, Inputs
-from dnnl.ops.prepared_call import Call, PreparedCall
+from dnnl.ops.prepared_call import PreparedCall, RepeatedCall
 from dnnl.runtime.arrays import array_desc
 from dnnl.runtime.call_cache import CallCache, verbose_settings
 from dnnl.runtime.engine import device_of
@@ -37,7 +37,7 @@ class NeedsDescriptorError(Exception):
 class _Family:
     def __init__(self) -> None:
         # The last one used comes first. Threads replace the tuple, and so need no lock.
-        self.classes: tuple[Callable[[Key], Call | None], ...] = ()
+        self.classes: tuple[Callable[[Key], RepeatedCall | None], ...] = ()
         self.is_traceable = True
         self.credit: float = _FREE_TRACES
 
@@ -52,7 +52,7 @@ def _family_key(key: Key) -> Hashable:
     return tuple(parts)
 
 
-def in_known_class(key: Key) -> Call | None:
+def in_known_class(key: Key) -> RepeatedCall | None:
     setting = verbose_settings[-1]
     if setting.topics or setting.listeners:
         return None
@@ -87,7 +87,7 @@ def learn(key: Key, inputs: Inputs, call: PreparedCall) -> None:
             family.is_traceable = False
 
 
-def _traced(key: Key, inputs: Inputs) -> Callable[[Key], Call | None]:
+def _traced(key: Key, inputs: Inputs) -> Callable[[Key], RepeatedCall | None]:
     binder: Binder = key[0]
     with Trace() as trace:
 
@@ -108,7 +108,7 @@ def _traced(key: Key, inputs: Inputs) -> Callable[[Key], Call | None]:
         inputs = inputs._replace(out=out, all=others)
         call = _SymbolicCall(inputs.bind(binder, key[1]), inputs)
         parts = call.allocators, call.repeat, call.finishers, call.current_stream
-        return trace.compile("key", deferred(Call)(*parts))
+        return trace.compile("key", deferred(RepeatedCall)(*parts))
 
 
 class _SymbolicCall(PreparedCall):

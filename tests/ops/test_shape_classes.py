@@ -65,7 +65,7 @@ def backward(binder, options, *arrays):
 def norm_backward(x, y):
     statistics = array(3, x.shape[:-1], "f")
     arrays = x, y, statistics, statistics, y[0, 0]
-    return backward(layer_normalization.bind_norm_backward, ("backward", 1e-5, "f16"), *arrays)
+    return backward(layer_normalization.bind_norm_backward, ("backward", 1e-5, None), *arrays)
 
 
 # Of two arrays of one shape, with three axes.
