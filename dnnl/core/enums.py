@@ -194,6 +194,7 @@ class Arg(IntEnum):
     VARIANCE = 50
     SCALE = 51
     SHIFT = 52
+    WORKSPACE = 64
     SCRATCHPAD = 80
     DIFF_SRC = DIFF_SRC_0 = 129
     DIFF_DST = DIFF_DST_0 = 145

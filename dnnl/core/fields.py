@@ -58,6 +58,8 @@ def broadcast(model: str) -> DimsRule:
 class Field:
     label: str  # in verbose lines; for a Param, also the name of benchdnn's option
     name: str = attrs.field(init=False)
+    # Beyond the public signature, and None unless `PrimitiveDesc._extended` gives it.
+    is_extension: bool = attrs.field(default=False, kw_only=True)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -90,6 +92,11 @@ class Param(Field):
 
 def param(kind: type, check: Callable[[str, Any, Any], T], label: str = "") -> T:
     return cast(T, Param(label, kind, check))
+
+
+def extension(kind: type[T], label: str) -> T | None:
+    """A convention of PyTorch's that oneDNN lacks. Only our code gives one, so it is trusted."""
+    return cast(T, Param(label, kind, lambda name, value, problem: value, is_extension=True))
 
 
 def direction(family: str) -> PropKind:

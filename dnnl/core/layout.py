@@ -19,6 +19,16 @@ def dims_text(dims: Sequence[int]) -> str:
     return "x".join("*" if each == RUNTIME_DIM_VAL else str(each) for each in dims)
 
 
+def keyed_text(dims: Sequence[int], separator: str = "", **spatial: Sequence[int]) -> str:
+    """As oneDNN writes (N, C, spatial...): `mb2ic4ih8iw8`. Keywords add keys to spatial dims."""
+    keys, names = {"i": dims[2:], **spatial}, "dhw"[max(5 - len(dims), 0) :]
+    parts = (
+        "".join(f"{key}{name}{values[dim]}" for key, values in keys.items())
+        for dim, name in enumerate(names)
+    )
+    return separator.join([f"mb{dims[0]}ic{dims[1]}", *parts])
+
+
 class Level(NamedTuple):
     """One digit of a dim's index: it adds `index // weight % extent * stride` to the offset."""
 

@@ -13,7 +13,7 @@ from dnnl.core.data_type import INTEGERS, DataType, float_arithmetic
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import Field, Param, TensorField, broadcast, refuse_runtime_dims
-from dnnl.core.layout import RUNTIME_DIM_VAL, Dims
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
 from dnnl.core.memory_desc import MemoryDesc, has_runtime_dims, is_any, resolved
 from dnnl.core.values import float_bits
 
@@ -34,6 +34,7 @@ class Op:
     kind: ClassVar[str]  # oneDNN's name, which forward and backward share
     params: ClassVar[tuple[Param, ...]]
     tensor_fields: ClassVar[tuple[TensorField, ...]]
+    extensions: ClassVar[dict[str, None]]  # their parameters, with the default
     _given_by: ClassVar[dict[str, str]]  # the parameter of each field that has one
     _takes_post_ops: ClassVar[tuple[type, ...]]
     _runtime_fields: ClassVar[tuple[TensorField, ...]]
@@ -46,6 +47,7 @@ class Op:
         fields = [each for each in members.values() if isinstance(each, Field)]
         cls.params = tuple(each for each in fields if isinstance(each, Param))
         cls.tensor_fields = tuple(each for each in fields if isinstance(each, TensorField))
+        cls.extensions = {str(each.parameter): None for each in fields if each.is_extension}
         cls._given_by = {each.name: each.parameter for each in fields if each.parameter}
         cls._takes_post_ops = sum((each.post_ops for each in cls.tensor_fields), ())
         cls._runtime_fields = tuple(each for each in cls.tensor_fields if each.runtime_dims)
@@ -55,6 +57,7 @@ class Op:
 
     def __init__(self, attr: PrimitiveAttr = DEFAULT_ATTR, /, **given: Any) -> None:
         # Resolving a field leaves its normalised form here, for repr and pickle.
+        given = self.extensions | given
         self.given = {name: given[name] for name in self._given_by.values()}
         values = [_comparable(getattr(self, name)) for name in self._given_by]
         self.attr = attr
@@ -75,6 +78,11 @@ class Op:
         """The problem in which these arguments have these descriptors."""
         given = {str(self.own_fields[arg].parameter): desc for arg, desc in descs.items()}
         return type(self)(attr, **self.given | given)
+
+    def shapes_text(self) -> str:
+        """A verbose line's last field."""
+        shapes = (desc for it in self.tensor_fields if it.is_shape for desc in it.descs(self))
+        return ":".join(dims_text(desc.dims) for desc in shapes)
 
     def runtime_dims_text(self) -> str:
         """Which dims come at execution, as a verbose line's auxiliary field says it."""

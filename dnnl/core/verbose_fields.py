@@ -24,15 +24,15 @@ def problem_fields(problem: Op, attr: PrimitiveAttr, declared: Op) -> str:
     `attr` is as it was given, with any `any`. So is `declared`, with any run-time dims.
     """
     runtime_dims = [declared.runtime_dims_text()] if declared.has_runtime_dims else []
-    params = (f"{it.label}:{_text(getattr(problem, it.name))}" for it in problem.params if it.label)
-    shapes = (desc for it in problem.tensor_fields if it.is_shape for desc in it.descs(problem))
+    values = ((it, getattr(problem, it.name)) for it in problem.params if it.label)
+    params = (f"{it.label}:{_text(value)}" for it, value in values if value or not it.is_extension)
     return ",".join(
         [
             problem.prop_kind,
             " ".join(_descs(problem)),
             " ".join(_attributes(attr)),
             " ".join([*params, *runtime_dims]),
-            ":".join(dims_text(desc.dims) for desc in shapes),
+            problem.shapes_text(),
         ]
     )
 
@@ -40,6 +40,8 @@ def problem_fields(problem: Op, attr: PrimitiveAttr, declared: Op) -> str:
 def _text(value: object) -> str:
     if isinstance(value, NormalizationFlags):
         return "".join(letter for letter, flag in FLAG_LETTERS.items() if flag in value)
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
     return f"{value or 0:g}" if isinstance(value, float | None) else str(value)
 
 

@@ -49,12 +49,20 @@ class PrimitiveDesc:
     def __init_subclass__(cls) -> None:
         if "_op" in vars(cls):
             _CLASSES[cls._op] = cls
-            for name in (each.name for each in cls._op.params):
+            for name in (each.name for each in cls._op.params if not each.is_extension):
                 setattr(cls, name, property(attrgetter(f"_problem.{name}")))
 
     if TYPE_CHECKING:
 
         def __getattr__(self, parameter: str) -> Any: ...
+
+    @classmethod
+    def _extended(cls, extensions: Mapping[str, Any], /, *given: Any, **options: Any) -> Self:
+        """The constructor, with values for the op's extensions."""
+        pd = object.__new__(cls)
+        vars(pd)["_extensions"] = extensions
+        cls.__init__(pd, *given, **options)
+        return pd
 
     def _create(self, given: Mapping[str, Any]) -> None:
         """`given` holds the constructor's parameters by name, as its `locals()` do."""
@@ -65,7 +73,7 @@ class PrimitiveDesc:
             if hint is not None and not isinstance(hint, self._hint):
                 expected = f"a dnnl.{self._hint.__qualname__} or None"
                 raise mismatch("hint_fwd_pd", expected, shown(hint))
-            problem = self._op(attr, **given)
+            problem = self._op(attr, **{**given, **vars(self).get("_extensions", {})})
             self._dispatch(engine or _working_engine(problem), problem, attr, given["impl"])
         except InvalidArgumentsError as error:
             verbose.log_error("check", "create:check", self._op.kind, error)
@@ -131,6 +139,10 @@ class PrimitiveDesc:
 
     def variance_desc(self) -> Queried:
         return self._arguments.get(Arg.VARIANCE)
+
+    def workspace_desc(self) -> Queried:
+        """The opaque Arg.WORKSPACE, which `forward_training` leaves for backward."""
+        return self._arguments.get(Arg.WORKSPACE)
 
     def scratchpad_desc(self) -> Queried:
         """In scratchpad mode "user", the bytes to pass as Arg.SCRATCHPAD, which may be 0."""
@@ -223,6 +235,9 @@ class PrimitiveDesc:
 
     def _constructor(self, impl: str | None) -> Callable[..., Self]:
         constructor: Callable[..., Self] = type(self)
+        given = self._problem.given
+        if extensions := {name: given[name] for name in self._op.extensions if given[name]}:
+            constructor = partial(self._extended, extensions)
         return partial(constructor, **self._call[1], attr=self._attr, impl=impl)
 
     def __eq__(self, other: object) -> bool:
@@ -249,8 +264,10 @@ def _working_engine(problem: Op) -> Engine:
     return next((each for each in reversed(engines) if each.kind != "cpu"), engines[0])
 
 
-def descriptor_class(op: type[Op]) -> Callable[..., PrimitiveDesc]:
-    return _CLASSES[op]
+def described(op: type[Op], /, **given: Any) -> PrimitiveDesc:
+    """From the constructor's parameters by name, and any extensions."""
+    extensions = {name: given.pop(name) for name in op.extensions if name in given}
+    return _CLASSES[op]._extended(extensions, **given)
 
 
 def descriptor_of(problem: Op, engine: Engine) -> PrimitiveDesc:

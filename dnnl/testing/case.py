@@ -15,7 +15,7 @@ from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
 from dnnl.core.op import OPS, Op
 from dnnl.core.registry import Registry
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.primitive_desc import PrimitiveDesc, descriptor_class
+from dnnl.runtime.primitive_desc import PrimitiveDesc, described
 from dnnl.testing import attributes, options, schema, tags
 from dnnl.testing.errors import Skipped, UsageError, expected
 from dnnl.testing.logged import LoggedProblem, LoggedTensor, joined, named_values
@@ -72,6 +72,11 @@ class Case:
         # A name is printed in a command, so it keeps nothing that a shell would expand.
         name = re.sub(r"[^\w:.,+*&/=@%\x80-\U0010ffff-]", "_", name.strip('"'))
         name = "".join(each if each.isprintable() else "_" for each in name)
+        return cls.from_sizes(sizes, name, texts)
+
+    @classmethod
+    def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
+        """A driver whose problems are `Keys` overrides this, and `shapes_text`."""
         fields = [each for each in cls.ops[0].tensor_fields if each.is_shape]
         most = MAX_INPUTS if fields[0].is_variadic else len(fields)
         if not sum(not each.is_optional for each in fields) <= sizes.count(":") + 1 <= most:
@@ -192,7 +197,7 @@ class Case:
         field, dims = next((field, dims) for field, dims in self.tensors if field.is_output)
         dst = given[str(field.parameter)] or given[str(self.tensors[0][0].parameter)][0]
         given["attr"] = attributes.attr_of(self.__getitem__, dims, dst.data_type)
-        return descriptor_class(self.op)(**given | changes)
+        return described(self.op, **given | changes)
 
     def executed(self, pd: PrimitiveDesc) -> PrimitiveDesc:
         """What runs for this case's descriptor: itself, unless it has run-time dims."""

@@ -66,7 +66,7 @@ class LoggedProblem(NamedTuple):
     def value_of(self, param: Param) -> str:
         """As benchdnn writes it. Floats and flags may be left to their defaults."""
         value = named_values(self.auxiliary).get(param.label, "")
-        if not value and param.type in (Algorithm, int):
+        if not value and param.type in (Algorithm, int) and not param.is_extension:
             what = f"the {param.label}" if param.type is int else "an algorithm"
             raise expected(what, self.auxiliary)
         return short_name(value, param.family) if param.type is Algorithm else value

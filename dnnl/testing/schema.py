@@ -61,7 +61,7 @@ def samples(op: type[Op]) -> dict[str, str]:
     """For each option that sets a parameter, a comma list of values to try."""
     family = op.prop_kind.family if isinstance(op.prop_kind, Param) else op.prop_kind
     found = {"dir": ",".join(it for it, kind in options.PROP_KINDS.items() if family in kind)}
-    for param in (each for each in op.params if each.label):
+    for param in (each for each in op.params if each.label and not each.is_extension):
         names = ",".join(options.algorithms(param.family))
         found[param.label] = names if param.type is Algorithm else _SAMPLES[param.type]
     return found | {"inplace": "false,true"}

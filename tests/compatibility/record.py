@@ -80,12 +80,16 @@ def benchdnn():
         return command("benchdnn", *BENCHDNN.split()), log.getvalue()
 
 
+# The arguments of the first release. A record must not change as `Arg` gains members.
+FIRST_ARGS = 1, 2, 3, 17, 33, 49, 50, 51, 52, 80, 129, 145, 161, 255, 256
+
+
 def seen(value):
     """What a user can tell of a stored value. Of `explain()`, the free text may change."""
     if not isinstance(value, dnnl.PrimitiveDesc):
         return re.sub(r" at 0x[0-9a-f]+|^dnnl\.", "", repr(value))  # a module may add our name
     verdicts = re.findall(r"^  \S+: \w+:", explained := value.explain(), re.MULTILINE)
-    descs = [repr(value.arg_desc(arg)) for arg in Arg if arg < Arg.DIFF_SHIFT + 1]
+    descs = [repr(value.arg_desc(arg)) for arg in FIRST_ARGS]
     return "\n".join([repr(value), explained.partition("\n")[0], *verdicts, *descs])
 
 

@@ -102,6 +102,7 @@ def test_the_public_signature_has_the_schemas_parameters(op):
     if hasattr(_CLASSES[op], "_hint"):
         common.add("hint_fwd_pd")
     fields = {it.parameter: it for it in (*op.params, *op.tensor_fields) if it.parameter}
+    fields = {name: it for name, it in fields.items() if not it.is_extension}
     assert set(parameters) == set(fields) | common
     for name, field in fields.items():
         annotation = str(parameters[name].annotation)
