@@ -10,6 +10,12 @@ map with a tail
 map in 64 bits
     --prelu --sdt=f16 --stag=abx:abx 9x101x49:1x101x1
     cuda:vector_map: chosen | 64-bit
+map of rows that share a long input
+    --prelu --sdt=f16:f32 3x9001:1x9001
+    cuda:vector_map: chosen | 3 rows in turn
+a quick power
+    --eltwise --dt=bf16 --alg=pow --alpha=0.5 --beta=3 2003
+    cuda:vector_map: chosen | x 8 elements
 map into padding
     --reorder --ddt=s8 --stag=nhwc --dtag=nChw32c 2x35x5x3
     cuda:vector_map: chosen | 32-bit
@@ -144,6 +150,15 @@ softmax of very short rows, in several rounds
 a norm of short rows that widens
     --lnorm --dt=bf16:f32 --flags=CH 71x94
     cuda:rows_on_chip: chosen | short_rows | 8 threads a row
+softmax down an odd plane
+    --softmax --sdt=f16 --ddt=f16 2x150x7x43
+    cuda:rows_on_chip: chosen | short_rows | 2 threads a row, 128 rows
+softmax's gradient down a few channels
+    --softmax --dir=BWD_D --sdt=f32 --ddt=bf16 3x3x8193
+    cuda:rows_on_chip: chosen | short_rows | 1 threads a row
+a norm down an odd plane, with its statistics
+    --lnorm --flags=CH --tag=acb 2x131x40
+    cuda:rows_on_chip: chosen | short_rows | 32-bit
 softmax of short rows that share sectors
     --softmax --sdt=f16 --ddt=f16 301x24
     cuda:rows_on_chip: chosen | by way of a tile

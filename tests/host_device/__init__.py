@@ -14,6 +14,7 @@ import numpy as np
 import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.runtime.device import Allocation, Platform
 from dnnl.runtime.verbose import compilation
@@ -28,7 +29,10 @@ SMALL_GPU = DeviceProperties(
     multiprocessors=3,
     index_limit=40_000,
     max_cluster=1,  # blocks run one at a time
-    tunings=(ReduceTuning(max_fan_in=4, min_steps_per_split=2),),
+    tunings=(
+        ReduceTuning(max_fan_in=4, min_steps_per_split=2),
+        PointwiseTuning(max_cached_bytes=1 << 14),
+    ),
 )
 
 _lock = threading.RLock()  # the runtime's state is global

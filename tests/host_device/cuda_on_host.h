@@ -68,14 +68,16 @@ inline long long __double2ll_rn(double value) { return host_round(value, (long l
     template <class... A> float host_##n(float x, A... a) { return __builtin_##n##f(x, a...); } \
     template <class... A> double host_##n(double x, A... a) { return __builtin_##n(x, a...); }
 HOST_MATH(copysign) HOST_MATH(erfc) HOST_MATH(exp) HOST_MATH(expm1) HOST_MATH(fabs) HOST_MATH(log)
-HOST_MATH(log1p) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
+HOST_MATH(fma) HOST_MATH(log1p) HOST_MATH(log2) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
 #define copysign host_copysign
 #define erfc host_erfc
 #define exp host_exp
 #define expm1 host_expm1
 #define fabs host_fabs
+#define fma host_fma
 #define log host_log
 #define log1p host_log1p
+#define log2 host_log2
 #define pow host_pow
 #define rint host_rint
 #define sqrt host_sqrt

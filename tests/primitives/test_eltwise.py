@@ -106,6 +106,20 @@ def test_special_values(engine):
     assert np.signbit(result[3])
 
 
+@pytest.mark.parametrize("data_type", ["f16", "bf16"])
+@pytest.mark.parametrize("beta", [0, 1, -1, 2, 3, 0.5, -2.5, 15.5, -16, 17])
+def test_the_power_of_every_narrow_float(cpu, gpu, data_type, beta):
+    dtype = DTYPES[data_type]
+    with np.errstate(invalid="ignore"):
+        x = np.arange(2**16, dtype="u2").view(dtype).astype("f")
+    given = Eltwise("pow", 1, beta), np.append(x[~np.isnan(x)], nan), data_type
+    result, expected = (np.asarray(eltwise(each, *given)).astype(dtype) for each in (gpu, cpu))
+    assert np.array_equal(np.isnan(result), np.isnan(expected))
+    ulps = abs(result.view("u2").astype(int) - expected.view("u2"))[~np.isnan(expected)]
+    assert ulps.max() <= (beta not in (0, 1))
+    assert ulps.mean() < 0.01
+
+
 def test_a_parameter_of_minus_zero_keeps_its_sign(real_engine):
     assert np.signbit(eltwise(real_engine, Eltwise("linear", 1, -0.0), [-0.0]))
 

@@ -79,3 +79,11 @@ def test_a_norm_propagates_nan_past_eps(engine, algorithm):
 
 def test_only_norms_read_p_and_eps(cpu):
     assert reduce(cpu, "sum", [3, -4], p=nan, eps=100).tolist() == [-1]
+
+
+@pytest.mark.parametrize("length", [3, 7, 41, 255])
+def test_the_mean_of_bytes_is_the_rounded_quotient(engine, length):
+    totals = np.arange(0, 255 * length + 1, 1 + length // 10)
+    src = (totals[:, None] + np.arange(length)) // length
+    result = reduce(engine, "mean", src, src="u8")
+    assert_same(np.ravel(result), totals.astype("f") / np.float32(length))

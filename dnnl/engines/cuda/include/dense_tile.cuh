@@ -15,22 +15,29 @@ template <class T> struct alignas(8) DenseTile {
         return shared_at<T>(byte) + (alignment_offset + first) % CHUNK;
     }
 
-    // Every thread must call these two. Whole chunks move at once, and the head and the tail an
-    // element a thread.
-    DEVICE void start_load(Index first, u32 count) const { copy<true>(first, count); }
-    DEVICE void store(Index first, u32 count) const { copy<false>(first, count); }
+    // Every thread must call these two.
+    DEVICE void start_load(Index first, u32 count) const {
+        copy<true>(in_shared(first), first, count, threadIdx.x, THREADS);
+    }
+    DEVICE void store(Index first, u32 count) const {
+        copy<false>(in_shared(first), first, count, threadIdx.x, THREADS);
+    }
 
-    template <bool LOADS> DEVICE void copy(Index first, u32 count) const {
-        T* const target = LOADS ? in_shared(first) : data + first;
-        const T* const source = LOADS ? data + first : in_shared(first);
+    // By so many threads. Whole chunks move at once, and the head and the tail an element a thread.
+    template <bool LOADS>
+    DEVICE void copy(T* shared, Index first, u32 count, u32 rank, u32 threads) const {
+        T* const target = LOADS ? shared : data + first;
+        const T* const source = LOADS ? data + first : shared;
         const u32 peel = smaller(u32(0 - alignment_offset - first) % CHUNK, count);
         const u32 whole = (count - peel) / CHUNK * CHUNK;
         PRAGMA_NO_UNROLL
-        for (u32 at = peel + threadIdx.x * CHUNK; at < peel + whole; at += THREADS * CHUNK) {
+        for (u32 at = peel + rank * CHUNK; at < peel + whole; at += threads * CHUNK) {
             if constexpr (LOADS) cp_async<CHUNK>(target + at, source + at);
             else *reinterpret_cast<uint4*>(target + at) = load_word<CHUNK>(source + at);
         }
-        const u32 single = threadIdx.x < peel ? threadIdx.x : threadIdx.x + whole;
-        if (single < count) target[single] = source[single];
+        PRAGMA_NO_UNROLL for (u32 single = rank; single < count - whole; single += threads) {
+            const u32 at = single < peel ? single : single + whole;
+            target[at] = source[at];
+        }
     }
 };

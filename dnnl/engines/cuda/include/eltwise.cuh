@@ -76,6 +76,14 @@ FUNCTION pow_diff(T dy, T x, T alpha, T beta) {
     return beta == 0 ? T(0) : dy * (alpha * beta * ::pow(x, beta - 1));
 }
 
+// For a finite beta, and a result of 16 bits or fewer. Its error grows with beta.
+FUNCTION quick_pow(T x, T alpha, T beta) {
+    const bool is_whole = beta == rint(beta), is_odd = is_whole && beta / 2 != rint(beta / 2);
+    const T base = is_whole || x - x != 0 ? fabs(x) : x;  // else a negative one gives NaN
+    const T size = beta == 0 ? T(1) : quick_exp(beta * quick_log2(base), 0.69314718055994531);
+    return alpha * copysign(size, is_odd ? x : T(1));
+}
+
 FUNCTION round(T x) { return rint(x); }
 FUNCTION round_diff(T, T) { return 0; }
 

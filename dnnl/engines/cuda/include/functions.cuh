@@ -17,6 +17,8 @@ FUNCTION sub(T a, T b) {
     else return a - b;
 }
 FUNCTION div(T a, T b) { return a / b; }
+// a / b for whole numbers, with the same rounding and no branch, given 1 / b.
+FUNCTION div_whole(T a, T b, T inverse) { return fma(fma(-b, a * inverse, a), inverse, a * inverse); }
 FUNCTION mul(T a, T b) {
     if constexpr (IS_SAME<T, s64>) {  // saturates, as a product soon leaves 64 bits
         const s64 low = s64(u64(a) * u64(b)), high = __mul64hi(a, b);

@@ -21,6 +21,7 @@ _REDUCERS = {"max": MAXIMUM, "min": MINIMUM, "mul": PRODUCT}  # the rest add
 def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
     result = _norm(problem, args[Arg.SRC]) if problem.is_norm else _total(problem, args)
     is_mean = problem.algorithm is Algorithm.reduction_mean
+    is_small_integer = result.type is DataType.s32
     in_floats = is_mean or problem.attr.post_ops
     if problem.may_wrap:
         estimate = sum_of(args.load(Arg.SRC, DataType.f64), problem.axes)
@@ -29,7 +30,11 @@ def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
         result = result.to(
             DataType.f64 if result.type is DataType.s64 else problem.float_arithmetic
         )
-    return {Arg.DST: with_post_ops(result / problem.length if is_mean else result, args)}
+    if is_mean and is_small_integer:
+        result = call("div_whole", result, problem.length, 1 / problem.length)
+    elif is_mean:
+        result = result / problem.length
+    return {Arg.DST: with_post_ops(result, args)}
 
 
 def _norm(problem: ReductionOp, x: Value) -> Value:

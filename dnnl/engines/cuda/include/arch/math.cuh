@@ -40,6 +40,17 @@ template <class T> DEVICE T reciprocal(T x) {
     return 1 / x;
 }
 
+// Within 2^-22, or as many parts of a result above 1.
+template <class T> DEVICE T quick_log2(T x) {
+#ifdef __CUDA_ARCH__
+    if constexpr (IS_SAME<T, f32>) {
+        asm("lg2.approx.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
+#endif
+    return log2(x);
+}
+
 // exp(x * factor), within about 5 + |x * factor| ulps. The hardware's power of 2 flushes
 // subnormals, so it takes half the exponent, and squaring brings them back.
 template <class T> DEVICE T quick_exp(T x, f64 factor = 1) {

@@ -17,6 +17,7 @@ class PointwiseTuning:
 
     # An input this many times smaller than the problem stays in cache, however it is read.
     cached_input_ratio: int = 16
+    max_cached_bytes: int = 4 << 20  # a larger one leaves L2 while the others stream past
     # Contiguous bytes below which accesses waste DRAM bursts. An input that shares shorter runs
     # with the output goes through a tile.
     min_run_bytes: int = LINE_BYTES

@@ -4,11 +4,13 @@
 
 // A thread takes UNROLL vectors of VEC elements. They start after `peel` elements, where the first
 // output is aligned; the first block takes the head and the tail one element at a time.
-// `valid` bounds the tensors' dims, and `stored` the outputs' padded dims.
-template <int VEC, int UNROLL, class Inputs, class Functor, class Outputs, class Valid,
+// `valid` bounds the tensors' dims, and `stored` the outputs' padded dims. `order` gives each block
+// its place.
+template <int VEC, int UNROLL, class Order, class Inputs, class Functor, class Outputs, class Valid,
           class Stored>
 struct alignas(8) VectorMap {
     Index peel, vecs, head_and_tail;
+    Order order;
     Inputs inputs;
     Functor functor;
     Outputs outputs;
@@ -29,7 +31,7 @@ struct alignas(8) VectorMap {
     }
 
     DEVICE void run() const {
-        const Index first = Index(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
+        const Index first = order(Index(blockIdx.x)) * (THREADS * UNROLL) + threadIdx.x;
         if (first < vecs) {
             // A slot past the end rereads the first, so that the loads need no branch.
             At<VEC> coords[UNROLL];

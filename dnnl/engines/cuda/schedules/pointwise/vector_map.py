@@ -8,6 +8,7 @@ from dnnl.core.data_type import DataType
 from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Dims
 from dnnl.engines.cuda.codegen.functor import Argument, functor
+from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, DeviceProperties
@@ -32,13 +33,31 @@ def vector_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
     vec = space.vectorization(fusion.lead, ACCESS_BYTES // max(space.item_sizes(moved)))
     loaded = space.registers(fusion.inputs, vec)
     unroll = unroll_for(tuning.bytes_in_flight, loaded, gpu)
-    kernel = map_kernel(fusion, space, vec, unroll, global_inputs(space, fusion.leaves, vec))
+    inputs, rows = (
+        global_inputs(space, fusion.leaves, vec),
+        _rows_sharing(space, fusion.inputs, gpu),
+    )
+    kernel = map_kernel(fusion, space, vec, unroll, inputs, rows=rows)
     types = {each.type for each in fusion.outputs.values()}
     if loaded <= tuning.bytes_in_flight and types == {DataType.f32}:
         # Or the compiler spends registers on interleaving long functions, and few blocks fit.
         blocks = min(tuning.min_blocks_per_sm, gpu.resident_threads // THREADS)
         kernel = attrs.evolve(kernel, bounds=LaunchBounds(min_blocks_per_sm=blocks))
     return [kernel, *unwalked_padding_kernels(fusion)]
+
+
+def _rows_sharing(space: AxisSpace, inputs: Iterable[Operand], gpu: DeviceProperties) -> int:
+    """How many runs of the output read one input again, after L2 would have forgotten it."""
+    for operand in inputs:
+        size = space.footprint(operand) * space.tensors[operand].item_size
+        rows = 1
+        for axis in reversed(space.axes):
+            if axis.strides[operand]:
+                break
+            rows *= axis.extent
+        if rows > 1 and size >= gpu.tuning(PointwiseTuning).max_cached_bytes:
+            return rows
+    return 1
 
 
 def plain_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
@@ -131,16 +150,22 @@ def map_kernel(
     unroll: int,
     inputs: Inputs,
     valid: Struct | None = None,
+    rows: int = 1,
 ) -> Kernel:
+    """Neighbouring blocks take the same part of each of so many `rows`."""
     vecs = (space.count - vec.peel) // vec.size
+    per_row = ceil_div(vecs, THREADS * unroll * rows)
+    order = Indexer.over([(rows, per_row), (per_row, 1)]) if rows > 1 else Indexer(0, 1, ())
     parameter = Struct(
         "VectorMap",
         (vec.size, unroll),
         *map(Index, (vec.peel, vecs, space.count - vecs * vec.size)),
+        order.to_struct(),
         *inputs_and_functor(fusion, inputs),
         space.outputs(fusion.outputs, vec),
         valid or space.bounds(fusion.dims, vec),
         space.bounds(stored_dims(fusion), vec),
     )
-    blocks, note = ceil_div(vecs, THREADS * unroll), f"{unroll} x {vec.size} elements a thread"
+    blocks, note = rows * per_row, f"{unroll} x {vec.size} elements a thread"
+    note += f", {rows} rows in turn" * (rows > 1)
     return Kernel("schedules/pointwise/vector_map.cuh", parameter, blocks, space.max_offset, note)

@@ -1,10 +1,25 @@
 """Plans short_rows.cuh."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
-from dnnl.engines.cuda.codegen.params import Index, Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, WARP, DeviceProperties
-from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, tuple_of
+from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
+    LINE_BYTES,
+    THREADS,
+    WARP,
+    DeviceProperties,
+)
+from dnnl.engines.cuda.schedules.integers import (
+    ceil_div,
+    ceil_power_of_two,
+    floor_power_of_two,
+    log2,
+    round_up,
+)
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.engines.cuda.schedules.rowwise.row_kernel import statistics
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace, RowVectors
@@ -14,48 +29,94 @@ from dnnl.ir.values import operands_of
 _BANK_BYTES = 4
 
 
-def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
-    """None, unless the rows are short, adjoin, and are no whole vectors."""
-    stages, tuning, output = space.stages, gpu.tuning(RowwiseTuning), space.lead
-    inputs = [space.tensors[each] for each in operands_of(space.streamed)]
-    row_bytes = stages.length * max(each.item_size for each in (output, *inputs))
+class _RowTiles(NamedTuple):
+    """One of the structs of row_tiles.cuh, and how a block shares out its rows."""
+
+    struct: Struct
+    rows: int  # of a block
+    elements: int  # that a tile takes
+    blocks: int
+    lanes: int  # to a row
+    spacing: int = 1  # between the rows of a warp
+
+
+def _rows_per_block(space: RowSpace, lanes: int, row_bytes: int, gpu: DeviceProperties) -> int:
+    """A block takes several rounds of very short rows, while there are blocks to spare."""
+    at_once, tuning = THREADS // lanes, gpu.tuning(RowwiseTuning)
+    spare = space.rows.count // (at_once * gpu.multiprocessors * tuning.short_blocks_per_sm)
+    return at_once * max(min(tuning.short_tile_bytes // (at_once * row_bytes), spare), 1)
+
+
+def _adjoining(space: RowSpace, sizes: Sequence[int], gpu: DeviceProperties) -> _RowTiles | None:
+    length, tuning = space.stages.length, gpu.tuning(RowwiseTuning)
+    row_bytes = length * max(sizes)
     if row_bytes % ACCESS_BYTES == 0 or row_bytes >= tuning.max_staged_row_bytes:
         return None
-    is_dense = all(space.whole.indexer(each.operand).is_contiguous for each in (output, *inputs))
-    has_rows = space.has_contiguous_rows or stages.length == 1
-    if not (is_dense and has_rows and len(stages.results) == 1):
-        return None
-
-    # A result takes the place of an element that its own thread has just read.
-    alike = (it for it in inputs if it.item_size == output.item_size)
-    twin = next((it for it in alike if it.alignment_offset == output.alignment_offset), None)
-    staged = inputs if twin else [*inputs, output]
-    staged_row_bytes = stages.length * sum(each.item_size for each in staged)
-    lanes = ceil_power_of_two(ceil_div(THREADS * staged_row_bytes, tuning.short_tile_bytes))
+    lanes = ceil_power_of_two(ceil_div(THREADS * length * sum(sizes), tuning.short_tile_bytes))
     if lanes > WARP:
         return None
     # Rows that start an odd multiple of their lanes' banks apart never meet in one.
     banks = lanes * _BANK_BYTES
     spacing = min(banks // gcd(banks, row_bytes), THREADS // WARP)
-    # A block takes several rounds of very short rows, while there are blocks to spare.
-    at_once = THREADS // lanes
-    spare = space.rows.count // (at_once * gpu.multiprocessors * tuning.short_blocks_per_sm)
-    rows = at_once * max(min(tuning.short_tile_bytes // (at_once * staged_row_bytes), spare), 1)
+    rows = _rows_per_block(space, lanes, length * sum(sizes), gpu)
+    struct = Struct("AdjoiningRows", (), Index(space.rows.count), length, rows)
+    return _RowTiles(struct, rows, rows * length, ceil_div(space.rows.count, rows), lanes, spacing)
+
+
+def _strided(space: RowSpace, sizes: Sequence[int], gpu: DeviceProperties) -> _RowTiles | None:
+    length, tuning, groups = space.stages.length, gpu.tuning(RowwiseTuning), space.whole.groups()
+    access = space.vectors(tuning, may_peel=False).size * min(sizes)
+    if access > tuning.max_staged_access_bytes or sum(each.reduced for each in groups) != 1:
+        return None
+    stride, chunk, lanes = groups[0].extent, ACCESS_BYTES // min(sizes), 1
+    while min(THREADS // lanes, stride) * min(sizes) >= LINE_BYTES:
+        rows = min(_rows_per_block(space, lanes, length * sum(sizes), gpu), round_up(stride, chunk))
+        # The margin also moves a warp's columns to banks of their own.
+        pitch = rows + round_up(WARP // lanes, chunk) + stride % chunk
+        if (length * pitch + 2 * chunk) * sum(sizes) <= min(
+            tuning.strided_tile_bytes, gpu.shared_bytes
+        ):
+            threads = min(floor_power_of_two(rows // chunk), WARP)
+            per_plane = ceil_div(stride, rows)
+            members = Index(stride), Index(space.whole.count), length, rows, pitch, log2(threads)
+            struct = Struct("StridedRows", (), *members, FastDivmod(per_plane))
+            return _RowTiles(
+                struct, rows, length * pitch, space.rows.count // stride * per_plane, lanes
+            )
+        lanes *= 2
+    return None
+
+
+def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
+    """None, unless the rows are short and dense, and their vectors would be misaligned."""
+    stages, output = space.stages, space.lead
+    inputs = [space.tensors[each] for each in operands_of(space.streamed)]
+    # A result takes the place of an element that its own thread has just read.
+    alike = (it for it in inputs if it.item_size == output.item_size)
+    twin = next((it for it in alike if it.alignment_offset == output.alignment_offset), None)
+    staged = inputs if twin else [*inputs, output]
+    sizes = [each.item_size for each in staged]
+    if space.has_contiguous_rows or stages.length == 1:
+        tiles = _adjoining(space, sizes, gpu)
+    else:
+        tiles = _strided(space, sizes, gpu) if space.side_by_side else None
+    if tiles is None or len(stages.results) > 1:
+        return None
+    if not all(space.whole.indexer(each.operand).is_contiguous for each in (output, *inputs)):
+        return None
 
     starts, shared_bytes = {}, 0
     for tensor in staged:
         starts[tensor] = shared_bytes
-        shared_bytes += tensor.tile_bytes(rows * stages.length)
+        shared_bytes += tensor.tile_bytes(tiles.elements)
     single, others = RowVectors(1), [it for it in space.elementwise if it not in space.streamed]
     arguments = [*space.streamed, *others]
     parameter = Struct(
         "ShortRows",
         (),
-        Index(space.rows.count),
-        stages.length,
-        rows,
-        log2(lanes),
-        log2(spacing),
+        log2(tiles.lanes),
+        log2(tiles.spacing),
+        tiles.struct,
         tuple_of(each.dense_tile(starts[each]) for each in inputs),
         space.inputs(others, single),
         *statistics(space, single, arguments, rematerializes=False),
@@ -65,8 +126,8 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
     return Kernel(
         "schedules/rowwise/short_rows.cuh",
         parameter,
-        ceil_div(space.rows.count, rows),
-        max(space.whole.max_offset, space.rows.count + rows),
-        f"{lanes} threads a row, {rows} rows a tile",
+        tiles.blocks,
+        max(space.whole.max_offset, space.rows.count + tiles.rows + THREADS),
+        f"{tiles.lanes} threads a row, {tiles.rows} rows a tile",
         shared_bytes,
     )

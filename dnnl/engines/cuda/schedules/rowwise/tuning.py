@@ -21,6 +21,9 @@ class RowwiseTuning:
     # Such rows that are not even whole vectors stay in shared memory.
     short_tile_bytes: int = 24 * 1024  # eight blocks then fit, so some load while others compute
     short_blocks_per_sm: int = 8
+    # So do rows that lie side by side, if a thread could access no more bytes of them at once.
+    max_staged_access_bytes: int = 4
+    strided_tile_bytes: int = 48 * 1024  # long runs count for more than many blocks
 
     # With column sums: a thread's bytes of each sum, and the registers that it then needs.
     summed_column_bytes: int = 96

@@ -103,7 +103,7 @@ def _tiling(
 
     while shortest := min(growths(), default=None):
         run, axis, grown = shortest
-        if run >= tuning.ample_run_bytes and 4 * prod(extents) > volume:
+        if run >= tuning.ample_run_bytes and prod(extents) > volume * tuning.min_tile_share:
             break
         extents[axis] = grown
 

@@ -12,6 +12,7 @@ class TransposeTuning:
     tile_bytes: int = 32 * 1024
     min_run_bytes: int = LINE_BYTES  # contiguous bytes below which accesses waste DRAM bursts
     ample_run_bytes: int = 512  # with such runs, a smaller tile is 1% faster
+    min_tile_share: float = 0.25  # of a whole tile, that such a one has
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
