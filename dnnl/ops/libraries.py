@@ -5,7 +5,7 @@ Most methods return a callable, which is made once for a problem and then run at
 
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,7 +17,7 @@ from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.symbolic import deferred
 from dnnl.ops.binding import Shape
-from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key, torch_key
+from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
@@ -109,13 +109,15 @@ class _PyTorch(Library):
         import torch
         from torch.autograd import forward_ad
 
-        def key(tensor: Any) -> Hashable:
+        def key(tensor: Any) -> tuple[Any, ...]:
             if tensor.requires_grad and torch.is_grad_enabled():
                 message = "dnnl.ops would lose this tensor's gradient; use dnnl.torch, or detach()"
                 raise InvalidArgumentsError(message)
             if forward_ad._current_level >= 0:
                 refuse_tangent(tensor)
-            return torch_key(tensor)
+            # As `torch_key`, which would be one more call.
+            shape, strides = tensor.shape, tensor.stride()
+            return type(tensor), shape, strides, tensor.dtype, tensor.device, tensor.is_neg()
 
         return key
 

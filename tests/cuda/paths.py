@@ -149,7 +149,7 @@ softmax of very short rows, in several rounds
     cuda:rows_on_chip: chosen | short_rows | 512 rows a tile
 a norm of short rows that widens
     --lnorm --dt=bf16:f32 --flags=CH 71x94
-    cuda:rows_on_chip: chosen | short_rows | 8 threads a row
+    cuda:rows_on_chip: chosen | short_rows | 4 threads a row
 softmax down an odd plane
     --softmax --sdt=f16 --ddt=f16 2x150x7x43
     cuda:rows_on_chip: chosen | short_rows | 2 threads a row, 128 rows

@@ -41,7 +41,9 @@ class _RawStream(NamedTuple):
 
 
 class _ThreadState(threading.local):
-    has_context = False  # a new thread has none until it selects a device
+    # The array of one pointer that a launch gives the driver, and its address. A new thread has
+    # none, and no context, until it selects a device.
+    parameters: tuple[c_char_p, int] | None = None
 
 
 @contextmanager
@@ -103,17 +105,16 @@ class CupyDevice(CudaDevice):
 
         def launch(blocks: int, threads: int, shared: int, parameter: bytes, stream: int) -> None:
             try:
-                if thread.has_context and current_device() == index:
-                    # The driver takes an array of pointers to parameters, and copies them at once.
-                    pointer = c_char_p(parameter)
-                    array = addressof(pointer)
+                if (own := thread.parameters) and current_device() == index:
+                    pointer, array = own
+                    pointer.value = parameter  # which the driver copies at once
                     launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
                     return
             except _CUDA_ERRORS as error:
                 raise self._ours(error) from error
             with self._current():
                 runtime.setDevice(index)
-                thread.has_context = True
+                thread.parameters = (pointer := c_char_p()), addressof(pointer)
                 launch(blocks, threads, shared, parameter, stream)
 
         return launch

@@ -46,16 +46,16 @@ def _wants_staging(space: RowSpace, tuning: RowwiseTuning) -> bool:
     """Whether the one output's rows are short, adjoin, and end inside sectors."""
     output, length = space.lead, space.stages.length
     is_dense = space.has_contiguous_rows and space.whole.indexer(output.operand).is_contiguous
-    if not is_dense or len(space.stages.results) > 1:
+    row_bytes = length * output.item_size
+    if not is_dense or len(space.stages.results) > 1 or row_bytes >= tuning.max_staged_row_bytes:
         return False
     if output.item_size < REGISTER_BYTES and space.vectors(tuning, may_peel=True).is_peeled:
         return False  # these are short of instructions already
-    row_bytes = length * output.item_size
     is_one_access = ACCESS_BYTES % row_bytes == 0 and output.alignment_offset % length == 0
     # Rows of up to a line go the same way even if they fill their sectors, which saves a kernel.
     is_small = 2 * SECTOR_BYTES < row_bytes <= LINE_BYTES
     wants = row_bytes % SECTOR_BYTES or output.sector_offset or is_small
-    return bool(wants) and not is_one_access and row_bytes < tuning.max_staged_row_bytes
+    return bool(wants) and not is_one_access
 
 
 def _lanes_covering(run_bytes: int, space: RowSpace, vec: RowVectors) -> int:
@@ -127,7 +127,7 @@ def _kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel:
         "schedules/rowwise/rows.cuh",
         Struct("RowsOnChip", [len(space.streamed)], *members),
         ceil_div(space.rows.count, rows) * kernel.bounds.cluster,
-        max(space.whole.max_offset, space.rows.count + rows + ahead),
+        space.whole.max_offset + rows + ahead,
         kernel.note() + ", stored by way of a tile" * is_staged,
         shared_bytes,
         bounds=kernel.bounds,

@@ -44,20 +44,21 @@ def _rows_per_block(space: RowSpace, lanes: int, row_bytes: int, gpu: DeviceProp
     """A block takes several rounds of very short rows, while there are blocks to spare."""
     at_once, tuning = THREADS // lanes, gpu.tuning(RowwiseTuning)
     spare = space.rows.count // (at_once * gpu.multiprocessors * tuning.short_blocks_per_sm)
-    return at_once * max(min(tuning.short_tile_bytes // (at_once * row_bytes), spare), 1)
+    most = tuning.rounds_tile_bytes // (at_once * row_bytes)
+    return at_once * min(most, spare) if spare and most else at_once
 
 
 def _adjoining(space: RowSpace, sizes: Sequence[int], gpu: DeviceProperties) -> _RowTiles | None:
     length, tuning = space.stages.length, gpu.tuning(RowwiseTuning)
     row_bytes = length * max(sizes)
-    if row_bytes % ACCESS_BYTES == 0 or row_bytes >= tuning.max_staged_row_bytes:
+    if row_bytes % ACCESS_BYTES == 0 or row_bytes >= tuning.max_short_row_bytes:
         return None
     lanes = ceil_power_of_two(ceil_div(THREADS * length * sum(sizes), tuning.short_tile_bytes))
     if lanes > WARP:
         return None
     # Rows that start an odd multiple of their lanes' banks apart never meet in one.
     banks = lanes * _BANK_BYTES
-    spacing = min(banks // gcd(banks, row_bytes), THREADS // WARP)
+    spacing = gcd(banks // gcd(banks, row_bytes), THREADS // WARP)
     rows = _rows_per_block(space, lanes, length * sum(sizes), gpu)
     struct = Struct("AdjoiningRows", (), Index(space.rows.count), length, rows)
     return _RowTiles(struct, rows, rows * length, ceil_div(space.rows.count, rows), lanes, spacing)
@@ -127,7 +128,7 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
         "schedules/rowwise/short_rows.cuh",
         parameter,
         tiles.blocks,
-        max(space.whole.max_offset, space.rows.count + tiles.rows + THREADS),
+        space.whole.max_offset + tiles.rows + THREADS,
         f"{tiles.lanes} threads a row, {tiles.rows} rows a tile",
         shared_bytes,
     )

@@ -18,11 +18,13 @@ class RowwiseTuning:
     max_staged_row_bytes: int = 384  # shorter rows that share sectors are stored through a tile
     prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
 
-    # Such rows that are not even whole vectors stay in shared memory.
-    short_tile_bytes: int = 24 * 1024  # eight blocks then fit, so some load while others compute
+    # Short rows that are not even whole vectors stay in shared memory.
+    max_short_row_bytes: int = 1024
+    short_tile_bytes: int = 44 * 1024  # the fewer lanes a row has, the less its reductions cost
+    rounds_tile_bytes: int = 24 * 1024  # eight blocks then fit, so some load while others compute
     short_blocks_per_sm: int = 8
     # So do rows that lie side by side, if a thread could access no more bytes of them at once.
-    max_staged_access_bytes: int = 4
+    max_staged_access_bytes: int = 8
     strided_tile_bytes: int = 48 * 1024  # long runs count for more than many blocks
 
     # With column sums: a thread's bytes of each sum, and the registers that it then needs.

@@ -51,10 +51,11 @@ def tiled_kernel(
     inputs = streamed(space, fusion.inputs, gpu)
     sizes = space.item_sizes(inputs)
     moved = max(sum(sizes), max(sizes, default=0) + output.item_size)
-    volume = tile_volume(space, tuning.tile_bytes // moved, gpu)
+    tile_bytes = tuning.byte_tile_bytes if output.item_size == 1 else tuning.tile_bytes
+    volume = tile_volume(space, tile_bytes // moved, gpu)
     while True:
         tiling = _with_halo(_tiling(space, output, inputs, volume, tuning), output, tuning)
-        kernel = _kernel(fusion, _ordered(tiling, [fusion.lead, *inputs]), inputs_of)
+        kernel = _kernel(fusion, _ordered(tiling, [fusion.lead, *inputs]), inputs_of, tuning)
         if kernel.shared_bytes <= gpu.shared_bytes:
             return kernel
         require(volume := volume // 2, "its inputs need too much shared memory")
@@ -103,7 +104,7 @@ def _tiling(
 
     while shortest := min(growths(), default=None):
         run, axis, grown = shortest
-        if run >= tuning.ample_run_bytes and prod(extents) > volume * tuning.min_tile_share:
+        if run >= tuning.ample_run_bytes and prod(extents) * min(output.item_size, 4) > volume:
             break
         extents[axis] = grown
 
@@ -147,9 +148,9 @@ class _RowStores(NamedTuple):
     is_ragged: bool = False
 
 
-def _row_stores(tiling: Tiling, output: GlobalTensor) -> _RowStores:
+def _row_stores(tiling: Tiling, output: GlobalTensor, widest: int) -> _RowStores:
     columns, _ = tiling.split_rows(output.operand)
-    length, widest = tiling.volume(columns), output.max_width
+    length = tiling.volume(columns)
     aligned = _row_alignment(tiling, output)
     if tiling.halos:
         start = tiling.halos[columns[-1]] * tiling.volume(columns[:-1])
@@ -163,9 +164,12 @@ def _row_stores(tiling: Tiling, output: GlobalTensor) -> _RowStores:
     return _RowStores(Vectorization(size), length // size)
 
 
-def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf) -> Kernel:
+def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: TransposeTuning) -> Kernel:
     space, lead = tiling.space, tiling.space.tensors[fusion.lead]
-    stores, (columns, rows) = _row_stores(tiling, lead), tiling.split_rows(fusion.lead)
+    stores, (columns, rows) = (
+        _row_stores(tiling, lead, min(lead.max_width, tuning.max_store_elements)),
+        tiling.split_rows(fusion.lead),
+    )
     size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
     pattern = ReadPattern(rows + reduced, columns, stores.vec, stores.per_row, min(vecs, WARP))

@@ -11,8 +11,11 @@ class TransposeTuning:
     # while others store.
     tile_bytes: int = 32 * 1024
     min_run_bytes: int = LINE_BYTES  # contiguous bytes below which accesses waste DRAM bursts
-    ample_run_bytes: int = 512  # with such runs, a smaller tile is 1% faster
-    min_tile_share: float = 0.25  # of a whole tile, that such a one has
+    # With such runs, a tile of wide elements is 1% faster at a fraction of its size. One of bytes
+    # has too many instructions to an element, and a block's own would then show.
+    ample_run_bytes: int = 512
+    byte_tile_bytes: int = 48 * 1024
+    max_store_elements: int = 16
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
