@@ -50,9 +50,19 @@ def overlap(a: MemoryDesc, a_address: int, b: MemoryDesc, b_address: int) -> boo
     return bool(a.size and b.size) and _share(_places(a, a_address), _places(b, b_address))
 
 
+def _nests(desc: MemoryDesc) -> bool:
+    """Whether each stride steps over all the smaller ones reach, as in any slice of an array."""
+    reach = 0
+    for level in sorted(layout_of(desc).levels, key=lambda each: abs(each.stride)):
+        if level.extent > 1 and abs(level.stride) <= reach:
+            return False
+        reach += abs(level.stride) * max(level.extent - 1, 0)
+    return True
+
+
 def overlaps_itself(desc: MemoryDesc) -> bool:
     """Whether two of the descriptor's elements lie in one place."""
-    if layout_of(desc).is_dense:
+    if layout_of(desc).is_dense or _nests(desc):
         return False
     array = _places(desc, _ANY_ADDRESS)
     # Two such elements first differ on some axis, and can be shifted to 0 on the axes before it.

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.core.errors import Error
 from dnnl.core.symbolic import Trace, deferred
 from dnnl.ops.binding import Binder
 from dnnl.ops.inputs import Given, Inputs
@@ -21,7 +20,7 @@ from dnnl.runtime.foreign import TorchStream
 from dnnl.runtime.implementation import Addresses, KernelProgram, Launcher
 from dnnl.runtime.launcher import kernel_launcher
 
-# The binder, its options and the type; and from `OUT` on, the keys of `out` and of the inputs.
+# The binder, its options and the type; and from `_OUT` on, the keys of `out` and of the inputs.
 Key = tuple[Any, ...]
 _OUT = 3
 # Of a family. Tracing takes as long as planning five times, and each class is tried in turn.
@@ -83,7 +82,7 @@ def learn(key: Key, inputs: Inputs, call: PreparedCall) -> None:
         family.credit -= 1
         try:
             family.classes = _traced(key, inputs), *family.classes
-        except (Error, TypeError):  # its code needs a real int, so each shape is planned
+        except Exception:  # the call is valid, but its code needs real ints: each shape is planned
             family.is_traceable = False
 
 

@@ -16,6 +16,7 @@ from dnnl.runtime import primitive
 from dnnl.runtime.engine import device_of
 
 from ..conftest import HAS_GPU
+from . import libraries
 from .libraries import assert_same, ramp
 
 cupy = pytest.importorskip("cupy")
@@ -69,6 +70,22 @@ def test_a_repeated_call_on_new_arrays_binds_nothing(bindings, shape, call):
     bindings.reset_mock()
     results += map(call, arrays[1:])
     assert not bindings.called
+    for result, host in zip(results, hosts, strict=True):
+        assert_same(take(result), call(host))
+
+
+@pytest.mark.parametrize("library", ["cupy", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "call",
+    [lambda x: ops.add(x[:, 8:], x[0, 8:]), lambda x: ops.relu(x.T), lambda x: ops.sum(x, 0)],
+    ids=["add", "transposed relu", "sum"],
+)
+def test_new_shapes_make_no_primitive(library, call):
+    hosts = [ramp(300 + step, 64) for step in range(8)]
+    arrays = [give(each) if library == "cupy" else libraries.give(library, each) for each in hosts]
+    misses = dnnl.cache_info().misses
+    results = list(map(call, arrays))
+    assert dnnl.cache_info().misses - misses <= 4
     for result, host in zip(results, hosts, strict=True):
         assert_same(take(result), call(host))
 

@@ -72,6 +72,7 @@ def norm_backward(x, y):
 CALLS = {
     "add a row": lambda x, y: ops.add(x, y[0, 0]),
     "add a column, in place": lambda x, y: ops.add(x, y[..., :1], out=x),
+    "add into a slice": lambda x, y: ops.add(x[..., ::2], 1, out=y[..., ::2]),
     "times a number": lambda x, y: ops.multiply(x, 0.125),
     "where": lambda x, y: ops.where(y, x, 0),
     "gelu of a slice": lambda x, y: ops.gelu(x[:, ::2]),
