@@ -51,12 +51,12 @@ def overlap(a: MemoryDesc, a_address: int, b: MemoryDesc, b_address: int) -> boo
 
 
 def _nests(desc: MemoryDesc) -> bool:
-    """Whether each stride steps over all the smaller ones reach, as in any slice of an array."""
+    """Whether each stride steps past all that the smaller ones reach, as in a slice of an array."""
     reach = 0
     for level in sorted(layout_of(desc).levels, key=lambda each: abs(each.stride)):
-        if level.extent > 1 and abs(level.stride) <= reach:
+        if abs(level.stride) <= reach:
             return False
-        reach += abs(level.stride) * max(level.extent - 1, 0)
+        reach += abs(level.stride) * (level.extent - 1)
     return True
 
 
