@@ -23,9 +23,17 @@ from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.version import VERSION as _VERSION
 from dnnl.engines.cuda.driver.platform import CudaPlatform as _CudaPlatform
 from dnnl.engines.reference.platform import ReferencePlatform as _ReferencePlatform
+from dnnl.primitives.batch_normalization import (
+    BatchNormalizationBackward,
+    BatchNormalizationForward,
+)
 from dnnl.primitives.binary import Binary
 from dnnl.primitives.concat import Concat
 from dnnl.primitives.eltwise import EltwiseBackward, EltwiseForward
+from dnnl.primitives.group_normalization import (
+    GroupNormalizationBackward,
+    GroupNormalizationForward,
+)
 from dnnl.primitives.layer_normalization import (
     LayerNormalizationBackward,
     LayerNormalizationForward,
@@ -51,6 +59,8 @@ __all__ = [
     "RUNTIME_DIM_VAL",
     "Algorithm",
     "Arg",
+    "BatchNormalizationBackward",
+    "BatchNormalizationForward",
     "Binary",
     "Concat",
     "DataType",
@@ -59,6 +69,8 @@ __all__ = [
     "EltwiseForward",
     "Engine",
     "Error",
+    "GroupNormalizationBackward",
+    "GroupNormalizationForward",
     "InvalidArgumentsError",
     "LayerNormalizationBackward",
     "LayerNormalizationForward",

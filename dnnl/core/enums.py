@@ -150,6 +150,8 @@ class NormalizationFlags(IntFlag, boundary=STRICT):
     USE_GLOBAL_STATS = 0x1
     USE_SCALE = 0x2
     USE_SHIFT = 0x4
+    FUSE_NORM_RELU = 0x8
+    FUSE_NORM_ADD_RELU = 0x10
     RMS_NORM = 0x20
 
     def __repr__(self) -> str:
@@ -161,6 +163,8 @@ FLAG_LETTERS = {
     "G": NormalizationFlags.USE_GLOBAL_STATS,
     "C": NormalizationFlags.USE_SCALE,
     "H": NormalizationFlags.USE_SHIFT,
+    "R": NormalizationFlags.FUSE_NORM_RELU,
+    "A": NormalizationFlags.FUSE_NORM_ADD_RELU,
     "M": NormalizationFlags.RMS_NORM,
 }
 
@@ -197,6 +201,7 @@ class Arg(IntEnum):
     WORKSPACE = 64
     SCRATCHPAD = 80
     DIFF_SRC = DIFF_SRC_0 = 129
+    DIFF_SRC_1 = 130
     DIFF_DST = DIFF_DST_0 = 145
     DIFF_WEIGHTS = DIFF_WEIGHTS_0 = 161
     DIFF_SCALE = 255

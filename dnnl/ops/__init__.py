@@ -7,6 +7,7 @@ steps to fuse, such as `["relu", ("add", residual)]`.
 """
 
 from dnnl.ops.explaining import explain
+from dnnl.ops.functions.batch_normalization import batch_norm
 from dnnl.ops.functions.binary import (
     add,
     binary,
@@ -19,6 +20,7 @@ from dnnl.ops.functions.binary import (
 )
 from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.eltwise import abs, eltwise, exp, gelu, log, relu, sigmoid, silu, sqrt, tanh
+from dnnl.ops.functions.group_normalization import group_norm
 from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
 from dnnl.ops.functions.prelu import prelu, prelu_backward
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
@@ -31,6 +33,7 @@ __all__ = [
     "abs",
     "add",
     "add_n",
+    "batch_norm",
     "binary",
     "concat",
     "divide",
@@ -38,6 +41,7 @@ __all__ = [
     "exp",
     "explain",
     "gelu",
+    "group_norm",
     "layer_norm",
     "log",
     "log_softmax",

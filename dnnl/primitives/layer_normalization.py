@@ -4,14 +4,12 @@ The statistics are over the last dim. RMS normalization has no mean, and its var
 of the squares.
 """
 
-import math
 from functools import cached_property
 from typing import Any
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS, DataType, as_data_type, largest
-from dnnl.core.enums import Arg, NormalizationFlags, PropKind, as_flags
-from dnnl.core.errors import mismatch
+from dnnl.core.data_type import DataType, as_data_type
+from dnnl.core.enums import Arg, NormalizationFlags, PropKind
 from dnnl.core.fields import (
     Condition,
     descriptor,
@@ -22,11 +20,21 @@ from dnnl.core.fields import (
     require_disjoint,
     same,
 )
-from dnnl.core.layout import Dims, Layout
+from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
-from dnnl.core.op import ALL_POST_OPS, Op
+from dnnl.core.op import ALL_POST_OPS
 from dnnl.core.tags import Tag
-from dnnl.core.values import as_float
+from dnnl.primitives.normalization import (
+    COMMON_FLAGS,
+    GIVEN,
+    PER_ROW,
+    SAVED,
+    SCALED,
+    SHIFTED,
+    VECTOR,
+    WHOLE,
+    NormOp,
+)
 from dnnl.runtime import primitive_desc
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive import Primitive
@@ -37,54 +45,32 @@ _STAT = {
     "default": "default_stat",
     "is_always_logged": True,
 }
-_PER_ROW = {"desc": "stat", "full_dims": "row_dims"}
-_VECTOR = {"desc": "vector", "full_dims": "vector_dims"}
 _DIFF_VECTOR = {"desc": "diff_vector", "full_dims": "vector_dims"}
 
 _CENTRED = Condition("without `RMS_NORM`", lambda it: it.is_centred)
-_GIVEN = Condition("with `USE_GLOBAL_STATS`", lambda it: it.has_global_stats)
-_SAVED = Condition("in training without `USE_GLOBAL_STATS`", lambda it: it.saves_stats)
-_SCALED = Condition("with `USE_SCALE`", lambda it: NormalizationFlags.USE_SCALE in it.flags)
-_SHIFTED = Condition("with `USE_SHIFT`", lambda it: NormalizationFlags.USE_SHIFT in it.flags)
-_WHOLE = Condition("in `backward`", lambda it: it.prop_kind is PropKind.backward)
 _USED = Condition("", lambda it: it.has_global_stats or it.saves_stats)
-
-
-def _epsilon(name: str, value: object, _: object) -> float:
-    if not (epsilon := as_float(name, value)) >= 0:
-        raise mismatch(name, "a number that is not negative", epsilon)
-    return epsilon
 
 
 def _data_type(name: str, value: object, _: object) -> DataType:
     return as_data_type(name, value)
 
 
-class NormOp(Op):
-    epsilon = param(float, _epsilon)
-    flags = param(NormalizationFlags, lambda name, value, _: as_flags(name, value), "flags")
+class LayerNormOp(NormOp):
+    known_flags = COMMON_FLAGS | NormalizationFlags.RMS_NORM
+
     scale_shift_data_type = param(DataType, _data_type)
-    src: MemoryDesc
 
     @property
     def axis(self) -> int:
         return len(self.src.dims) - 1
 
     @property
-    def is_centred(self) -> bool:
-        return NormalizationFlags.RMS_NORM not in self.flags
+    def axes(self) -> tuple[int, ...]:
+        return (self.axis,)
 
     @property
-    def has_global_stats(self) -> bool:
-        return NormalizationFlags.USE_GLOBAL_STATS in self.flags
-
-    @property
-    def row_dims(self) -> Dims:
-        return (*self.src.dims[:-1], 1)
-
-    @property
-    def vector_dims(self) -> Dims:
-        return (1,) * self.axis + self.src.dims[-1:]
+    def vector_axes(self) -> tuple[int, ...]:
+        return self.axes
 
     @cached_property
     def vector(self) -> MemoryDesc:
@@ -101,7 +87,7 @@ class NormOp(Op):
         return describe(Layout.dense(dims, others), DataType.f32)
 
 
-class NormForwardOp(NormOp, kind="layer_normalization"):
+class NormForwardOp(LayerNormOp, kind="layer_normalization"):
     prop_kind = direction("forward")
     src = input(Arg.SRC, "src", scales="common", is_shape=True, cli="")
     dst = output(
@@ -115,45 +101,34 @@ class NormForwardOp(NormOp, kind="layer_normalization"):
         cli="",
     )
     stat = descriptor("stats", when=[_USED], **_STAT)
-    mean = input(Arg.MEAN, when=[_GIVEN, _CENTRED], **_PER_ROW)
-    variance = input(Arg.VARIANCE, when=[_GIVEN], **_PER_ROW)
-    saved_mean = output(Arg.MEAN, when=[_SAVED, _CENTRED], **_PER_ROW)
-    saved_variance = output(Arg.VARIANCE, when=[_SAVED], **_PER_ROW)
-    scale = input(Arg.SCALE, "scale", when=[_SCALED], **_VECTOR)
-    shift = input(Arg.SHIFT, "shift", when=[_SHIFTED], **_VECTOR)
-
-    @property
-    def saves_stats(self) -> bool:
-        return self.prop_kind is PropKind.forward_training and not self.has_global_stats
+    mean = input(Arg.MEAN, when=[GIVEN, _CENTRED], **PER_ROW)
+    variance = input(Arg.VARIANCE, when=[GIVEN], **PER_ROW)
+    saved_mean = output(Arg.MEAN, when=[SAVED, _CENTRED], **PER_ROW)
+    saved_variance = output(Arg.VARIANCE, when=[SAVED], **PER_ROW)
+    scale = input(Arg.SCALE, "scale", when=[SCALED], **VECTOR)
+    shift = input(Arg.SHIFT, "shift", when=[SHIFTED], **VECTOR)
 
     def check(self) -> None:
         if self.saves_stats:
             require_disjoint("stat_desc", self.stat)
 
 
-class NormBackwardOp(NormOp, kind="layer_normalization"):
+class NormBackwardOp(LayerNormOp, kind="layer_normalization"):
     prop_kind = direction("backward")
     diff_scale_shift_data_type = param(DataType, _data_type)
     src = input(Arg.SRC, "src", is_shape=True, cli="")
     diff_dst = input(Arg.DIFF_DST, "dst", dims=same("src"), any_like="src", cli="")
     stat = descriptor("stats", **_STAT)
-    mean = input(Arg.MEAN, when=[_CENTRED], **_PER_ROW)
-    variance = input(Arg.VARIANCE, **_PER_ROW)
-    scale = input(Arg.SCALE, "scale", when=[_SCALED], **_VECTOR)
-    shift = descriptor("shift", when=[_SHIFTED], **_VECTOR)  # which oneDNN logs, and does not read
+    mean = input(Arg.MEAN, when=[_CENTRED], **PER_ROW)
+    variance = input(Arg.VARIANCE, **PER_ROW)
+    scale = input(Arg.SCALE, "scale", when=[SCALED], **VECTOR)
+    shift = descriptor("shift", when=[SHIFTED], **VECTOR)  # which oneDNN logs, and does not read
     # In oneDNN this `any` follows src, where those of the other gradients follow diff_dst.
     diff_src = output(
         Arg.DIFF_SRC, "diff_src", dims=same("src"), any_like="src", in_place=("diff_dst",), cli=""
     )
-    diff_scale = output(Arg.DIFF_SCALE, "diff_scale", when=[_WHOLE, _SCALED], **_DIFF_VECTOR)
-    diff_shift = output(Arg.DIFF_SHIFT, "diff_shift", when=[_WHOLE, _SHIFTED], **_DIFF_VECTOR)
-
-    @property
-    def variance_may_overflow(self) -> bool:
-        """Whether forward may have saved an infinity for a row whose result was right."""
-        if self.has_global_stats or self.stat.data_type in INTEGERS:
-            return False
-        return largest(self.src.data_type) > math.sqrt(largest(self.stat.data_type))
+    diff_scale = output(Arg.DIFF_SCALE, "diff_scale", when=[WHOLE, SCALED], **_DIFF_VECTOR)
+    diff_shift = output(Arg.DIFF_SHIFT, "diff_shift", when=[WHOLE, SHIFTED], **_DIFF_VECTOR)
 
     @cached_property
     def diff_vector(self) -> MemoryDesc:

@@ -57,7 +57,9 @@ class Case:
     name: str
     texts: Mapping[str, str]  # by option name; empty or absent for the default
 
-    def __init_subclass__(cls, ops: tuple[type[Op], ...]) -> None:
+    def __init_subclass__(cls, ops: tuple[type[Op], ...] = ()) -> None:
+        if not ops:  # it only holds what several drivers share
+            return
         cls.ops, cls.driver = ops, cls.usage.split()[0].removeprefix("--")
         cls.options = {
             name: Option(name, default, cls.parsers.get(name) or schema.parser(name, ops))

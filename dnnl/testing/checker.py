@@ -74,6 +74,10 @@ class Checker(Generic[P]):
         """Whether terms may cancel, so that the error does not shrink with the result."""
         return False
 
+    def is_threshold(self, arg: int) -> bool:
+        """Whether an output says how an inexact value compares, so that it may go either way."""
+        return False
+
     def dyadic_data(self) -> dict[int, Values]:
         """For the inputs where small multiples of 1/4 will not do."""
         return {}
@@ -106,6 +110,7 @@ class DyadicChecker(Checker[Op]):
     def __init__(self, problem: Op) -> None:
         super().__init__(problem)
         self._own = checkers[type(problem)](problem)
+        self._own.inputs, self._own.peaks = self.inputs, self.peaks
 
     def all_data(self) -> dict[int, Values]:
         def usual(arg: int) -> Values:
@@ -121,6 +126,8 @@ class DyadicChecker(Checker[Op]):
         return self.problem.attr
 
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
+        if self._own.is_threshold(arg):
+            return self._own.bounds(arg, chunk, result)
         chain = self.problem.attr.post_ops
         if self._own.rounds_dyadic_data or FUNCTION_ROUNDINGS in map(roundings_in, chain):
             ulp = float(np.finfo(NUMPY_TYPES[self.problem.float_arithmetic]).eps)

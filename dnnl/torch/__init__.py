@@ -8,7 +8,21 @@ except ModuleNotFoundError as error:
     message = "dnnl.torch needs PyTorch; install it, or dnnl's `torch` extra"
     raise ModuleNotFoundError(message, name="torch") from None
 
+from dnnl.torch.functions.batch_normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    batch_norm,
+)
 from dnnl.torch.functions.eltwise import GELU, SiLU, gelu, silu
+from dnnl.torch.functions.group_normalization import (
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    InstanceNorm3d,
+    group_norm,
+    instance_norm,
+)
 from dnnl.torch.functions.layer_normalization import LayerNorm, RMSNorm, layer_norm, rms_norm
 from dnnl.torch.functions.prelu import PReLU, prelu
 from dnnl.torch.functions.shuffle import channel_shuffle
@@ -18,15 +32,25 @@ from dnnl.torch.modules import conversion_report, convert
 
 __all__ = [
     "GELU",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "GroupNorm",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
     "LayerNorm",
     "PReLU",
     "RMSNorm",
     "SiLU",
     "add_n",
+    "batch_norm",
     "channel_shuffle",
     "conversion_report",
     "convert",
     "gelu",
+    "group_norm",
+    "instance_norm",
     "layer_norm",
     "log_softmax",
     "prelu",

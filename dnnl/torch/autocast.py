@@ -3,10 +3,18 @@
 import torch
 from torch import Tensor
 
+_CANDIDATES = (
+    "softmax.int",
+    "log_softmax.int",
+    "layer_norm",
+    "rms_norm",
+    "group_norm",
+    "pow.Tensor_Scalar",
+)
 # The operators that PyTorch runs in f32, which differ by device and by release.
 _IN_F32 = frozenset(
     (name, device)
-    for name in ("softmax.int", "log_softmax.int", "layer_norm", "rms_norm", "pow.Tensor_Scalar")
+    for name in _CANDIDATES
     for device in ("cpu", "cuda")
     if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", f"Autocast{device.upper()}")
 )

@@ -26,3 +26,13 @@ def in_rows(tensor: Tensor) -> Tensor:
     The kernels that hold a row on chip take any other strides as they are.
     """
     return tensor if tensor.is_contiguous() or tensor.stride(-1) <= 1 else tensor.contiguous()
+
+
+def in_order_of(model: Tensor, tensor: Tensor) -> Tensor:
+    """`tensor`, or a copy if its innermost dim is not that of `model`, which has its shape."""
+    if tensor.stride() == model.stride():
+        return tensor
+    steps = zip(model.shape, model.stride(), tensor.stride(), strict=True)
+    if all(own == 1 for extent, theirs, own in steps if extent > 1 and theirs == 1):
+        return tensor
+    return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)

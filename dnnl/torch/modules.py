@@ -3,15 +3,14 @@
 import inspect
 import re
 from collections import Counter
-from functools import cache, update_wrapper
-from types import FunctionType
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from dnnl.core.errors import mismatch, warn
-from dnnl.torch.replacements import Formula, formulas, is_for_dnnl, replacements
+from dnnl.torch.replacements import Formula, formulas, is_for_dnnl, original_forward, replacements
 from dnnl.torch.tracing import Untraceable, expression_of
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -107,19 +106,11 @@ def _subclass(original: Any, formula: Formula) -> type:
     forward.__code__ = code.replace(co_varnames=("self", name, *code.co_varnames[2:]))
     members = {
         "forward": forward,
-        "_original_forward": _named(original.forward, "_original_forward"),
+        "_original_forward": original_forward(original),
         "_get_name": lambda self: f"dnnl.{original.__name__}",
         "__reduce_ex__": reduce,
     }
     return type(original.__name__, (original,), members)
-
-
-def _named(function: Any, name: str) -> Any:
-    """A copy, since TorchScript knows a method by its function's name."""
-    parts = function.__code__, function.__globals__, name, function.__defaults__
-    copy = update_wrapper(FunctionType(*parts, function.__closure__), function)
-    copy.__name__ = name
-    return copy
 
 
 def _input_name(cls: Any) -> str:

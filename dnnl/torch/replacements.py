@@ -1,6 +1,8 @@
 """How a primitive's file offers its modules to `convert`."""
 
 from collections.abc import Callable
+from functools import update_wrapper
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -30,6 +32,40 @@ def replacement(cls: type[Module]) -> type[Module]:
     replacements[cls.__bases__[0]] = cls
     cls._get_name = lambda self: f"dnnl.{type(self).__name__}"
     return cls
+
+
+def computed_by(ours: Forward) -> Callable[[type[Module]], type[Module]]:
+    """As `replacement`. The class calls `ours` where it can, and else its base's `forward`."""
+
+    def forward(self: Any, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
+            if is_for_dnnl(input, *self._parameters.values()):
+                return _computed(self, input)
+        return self._original_forward(input)
+
+    def define(cls: Any) -> Any:
+        cls.forward, cls._dnnl_forward = forward, ours
+        cls._original_forward = original_forward(cls.__bases__[0])
+        return replacement(cls)
+
+    return define
+
+
+def _computed(module: Any, input: Tensor) -> Tensor:
+    result: Tensor = module._dnnl_forward(input)
+    return result
+
+
+torch.fx.wrap("_computed")  # a trace then follows the module's mode, and updates its buffers
+
+
+def original_forward(cls: Any) -> Any:
+    """A copy of its `forward`, renamed, since TorchScript knows a method by its function's name."""
+    function, name = cls.forward, "_original_forward"
+    parts = function.__code__, function.__globals__, name, function.__defaults__
+    copy = update_wrapper(FunctionType(*parts, function.__closure__), function)
+    copy.__name__ = name
+    return copy
 
 
 def stands_in_for(*theirs: Forward) -> Callable[[Forward], Forward]:

@@ -35,6 +35,7 @@ FAMILIES = {
     "three planes of bytes, interleaved": "cuda:single_pass_concat",
     "a norm of short rows that widens": "cuda:rows_on_chip",
     "a norm's gradients, summed by several row groups": "cuda:rows_on_chip",
+    "a group's gradients, through L2": "cuda:channel_tiles",
 }
 
 

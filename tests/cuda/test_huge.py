@@ -189,3 +189,25 @@ def test_layer_normalization(gpu, torch, x):
     for plan in each_result(backward, pd, args, [Arg.DIFF_SRC, Arg.DIFF_SHIFT]):
         assert torch.equal(shift, sum(part.float().sum(0) for part in dy.chunk(16))), plan
         assert_close(torch, y, lambda x, dy: torch.func.vjp(normalized, x)[1](dy)[0], x, dy)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_group_and_batch_normalization(gpu, torch, x, channels_last):
+    x = as_rows(x, (-1, 64, 1024)).bfloat16()
+    x = x.view(-1, 1024, 64).transpose(1, 2) if channels_last else x
+    y, inference = torch.empty_like(x), "forward_inference"
+    args = {Arg.SRC: x, Arg.DST: y}
+    forward = dnnl.GroupNormalizationForward
+    pd = forward.PrimitiveDesc(gpu, inference, desc(x), desc(y), 8, 1e-5, 0)
+    for _ in each_result(forward, pd, args, [Arg.DST]):
+        assert_close(torch, y, lambda x: torch.nn.functional.group_norm(x, 8), x)
+
+    mean, square = (
+        sum(part.double().pow(power).sum((0, 2)) for part in x.chunk(16)) * 64 / x.numel()
+        for power in (1, 2)
+    )
+    mean, deviation = mean.float()[:, None], (square - mean**2).sqrt().float()[:, None]
+    forward = dnnl.BatchNormalizationForward
+    pd = forward.PrimitiveDesc(gpu, inference, desc(x), desc(y), 0, 0)
+    for _ in each_result(forward, pd, args, [Arg.DST]):
+        assert_close(torch, y, lambda x: (x - mean) / deviation, x)

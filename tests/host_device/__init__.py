@@ -27,6 +27,7 @@ SMALL_GPU = DeviceProperties(
     "host",
     architecture=90,
     multiprocessors=3,
+    l2_bytes=1 << 19,
     index_limit=40_000,
     max_cluster=1,  # blocks run one at a time
     tunings=(

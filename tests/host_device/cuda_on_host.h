@@ -48,6 +48,11 @@ inline unsigned atomicInc(unsigned* cell, unsigned top) {
     return atomicExch(cell, *cell >= top ? 0 : *cell + 1);
 }
 
+inline int __popc(unsigned bits) {
+    int count = 0;
+    for (; bits; bits &= bits - 1) ++count;
+    return count;
+}
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;

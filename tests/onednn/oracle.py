@@ -241,3 +241,30 @@ def norm_backward(prop_kind, diff_src, diff_dst, src, epsilon, flags, stat_desc=
     given = diff_src, diff_dst, src, stat_desc, epsilon, int(flags), None
     head = "layer_normalization_backward", engine(), enum("prop_kind")[prop_kind]
     return PrimitiveDesc(*head, *given, attr=attr)
+
+
+def _channel_norm(kind, prop_kind, *given, attr):
+    return PrimitiveDesc(kind, engine(), enum("prop_kind")[prop_kind], *given, attr=attr)
+
+
+def batch_norm_forward(prop_kind, src, dst, epsilon, flags, attr=None):
+    given = src, dst, epsilon, int(flags)
+    return _channel_norm("batch_normalization_forward", prop_kind, *given, attr=attr)
+
+
+def batch_norm_backward(prop_kind, diff_src, diff_dst, src, epsilon, flags, attr=None):
+    hint = batch_norm_forward("forward_training", src, src, epsilon, flags)
+    given = diff_src, diff_dst, src, epsilon, int(flags), hint
+    pd = _channel_norm("batch_normalization_backward", prop_kind, *given, attr=attr)
+    pd.hint = hint
+    return pd
+
+
+def group_norm_forward(prop_kind, src, dst, groups, epsilon, flags, attr=None):
+    given = src, dst, ct.c_int64(groups), epsilon, int(flags)
+    return _channel_norm("group_normalization_forward", prop_kind, *given, attr=attr)
+
+
+def group_norm_backward(prop_kind, diff_src, diff_dst, src, groups, epsilon, flags, attr=None):
+    given = diff_src, diff_dst, src, ct.c_int64(groups), epsilon, int(flags), None
+    return _channel_norm("group_normalization_backward", prop_kind, *given, attr=attr)

@@ -20,6 +20,10 @@ shuffle_forward = partial(dnnl.ShuffleForward.PrimitiveDesc, CPU, "forward_train
 shuffle_backward = partial(dnnl.ShuffleBackward.PrimitiveDesc, CPU)
 norm_forward = partial(dnnl.LayerNormalizationForward.PrimitiveDesc, CPU)
 norm_backward = partial(dnnl.LayerNormalizationBackward.PrimitiveDesc, CPU)
+batch_norm_forward = partial(dnnl.BatchNormalizationForward.PrimitiveDesc, CPU)
+batch_norm_backward = partial(dnnl.BatchNormalizationBackward.PrimitiveDesc, CPU)
+group_norm_forward = partial(dnnl.GroupNormalizationForward.PrimitiveDesc, CPU)
+group_norm_backward = partial(dnnl.GroupNormalizationBackward.PrimitiveDesc, CPU)
 
 
 def reorder(src, dst, attr=None):

@@ -13,7 +13,7 @@ import dnnl
 from dnnl import ops
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.ops import calls, shape_classes
-from dnnl.ops.functions import eltwise, layer_normalization, softmax
+from dnnl.ops.functions import eltwise, group_normalization, layer_normalization, softmax
 from dnnl.runtime.device import Allocation
 
 from ..conftest import serving
@@ -68,6 +68,13 @@ def norm_backward(x, y):
     return backward(layer_normalization.bind_norm_backward, ("backward", 1e-5, None), *arrays)
 
 
+def group_norm_backward(x, y):
+    images = [array(3 + i, (*x.shape, 64), x.dtype).transpose(0, 3, 1, 2) for i in range(2)]
+    arrays = *images, *[array(5, (len(x), 8), "f")] * 2, array(6, (64,), "f")
+    options = "backward", 1e-5, None, 8
+    return backward(group_normalization.bind_group_norm_backward, options, *arrays)
+
+
 # Of two arrays of one shape, with three axes.
 CALLS = {
     "add a row": lambda x, y: ops.add(x, y[0, 0]),
@@ -88,6 +95,10 @@ CALLS = {
     "softmax's gradient": lambda x, y: backward(softmax.bind_softmax_backward, ("log", 2), x, y),
     "layer norm": lambda x, y: ops.layer_norm(x, y[0, 0], y[0, 0], dtype="f16"),
     "layer norm's gradients": norm_backward,
+    "batch norm": lambda x, y: ops.batch_norm(x, array(3, x.shape[1:2], "f")),
+    "batch norm, channels last": lambda x, y: ops.batch_norm(x.swapaxes(1, 2)),
+    "instance norm": lambda x, y: ops.group_norm(array(3, (x.shape[0], 8, *x.shape[1:]), "e"), 8),
+    "group norm's gradients": group_norm_backward,
     "prelu": lambda x, y: ops.prelu(x, y[0, 0], axis=2),
     "prelu's gradients": lambda x, y: ops.prelu_backward(x, y[0, 0], y, axis=2),
     "transpose": lambda x, y: ops.reorder(x.swapaxes(1, 2), dtype="f32"),

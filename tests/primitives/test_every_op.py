@@ -15,6 +15,7 @@ import dnnl
 from dnnl import Arg, Memory, MemoryDesc, PrimitiveAttr
 from dnnl.core.op import ALL_POST_OPS, OPS
 from dnnl.post_ops import Binary, Eltwise, Prelu, Sum
+from dnnl.primitives.normalization import ChannelNormOp
 from dnnl.runtime.primitive import primitive_of
 from dnnl.runtime.primitive_desc import _CLASSES
 from tests import strategies
@@ -40,13 +41,20 @@ CHOICES = {
     "epsilon": [0.125],
     "group_size": [1],
     "flags": ["use_scale|use_shift", "use_global_stats|rms_norm"],
+    "groups": [1],
+}
+CHOICES_OF = {
+    "batch_normalization": {
+        "flags": ["use_scale|use_shift", "use_global_stats|fuse_norm_add_relu"]
+    },
+    "group_normalization": {"flags": ["use_scale|use_shift", "use_global_stats"]},
 }
 # Those whose results on these values are rounded, and by how many steps they may differ.
-STEPS = {"softmax": 16, "layer_normalization": 16}
+STEPS = {"softmax": 16, **{f"{it}_normalization": 16 for it in ("layer", "batch", "group")}}
 
 
 def variants(op, rank=4):
-    known = CHOICES | {"axis": range(-1, -1 - rank, -1)}
+    known = CHOICES | CHOICES_OF.get(op.kind, {}) | {"axis": range(-1, -1 - rank, -1)}
     choices = {it.name: known[key] for it in op.params if (key := it.family or it.name) in known}
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
@@ -84,10 +92,13 @@ def assert_right(pd, result, expected):
 
 
 def check(op, engine, variant, dims, *layouts, inputs=None, in_place=None):
-    """Against the reference engine in row-major, and at a low rank with a leading dim of 1."""
+    """Against the reference engine in row-major, and at a low rank with one more dim of 1."""
+    if issubclass(op, ChannelNormOp) and len(dims) == 1:
+        dims = (*dims, 1)
     pd = describe(op, engine, variant, dims, *layouts)
     inputs = inputs or values_for(pd)
-    plain = describe(op, CPU, variant, dims if len(dims) >= 4 else (1, *dims), PLAIN)
+    wider = (*dims, 1) if issubclass(op, ChannelNormOp) else (1, *dims)
+    plain = describe(op, CPU, variant, dims if len(dims) >= 4 else wider, PLAIN)
     reshaped = {arg: it.reshape(plain.arg_desc(arg).dims) for arg, it in inputs.items()}
     expected = results(CPU, plain, reshaped)
     for arg, result in results(engine, pd, inputs, in_place).items():

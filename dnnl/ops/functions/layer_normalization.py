@@ -3,27 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
-from dnnl.core.data_type import DataType, as_data_type, float_arithmetic
-from dnnl.core.enums import Arg, NormalizationFlags
-from dnnl.core.errors import invalid, mismatch
+from dnnl.core.data_type import float_arithmetic
+from dnnl.core.enums import NormalizationFlags
+from dnnl.core.errors import invalid
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.post_ops import Binary
 from dnnl.core.values import as_float, as_int
-from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, attr_for, binder
+from dnnl.ops.binding import ATTR, Binding, CallDesc, binder
 from dnnl.ops.calls import run
+from dnnl.ops.normalization import AFFINE, Affine, backward_affine, forward_affine, require_epsilon
 from dnnl.ops.post_ops import PostOps
-from dnnl.ops.promotion import with_held_numbers
-from dnnl.ops.shapes import aligned, position
+from dnnl.ops.shapes import position
 from dnnl.primitives.layer_normalization import (
     LayerNormalizationBackward,
     LayerNormalizationForward,
 )
 
-_FLAGS = {"scale": NormalizationFlags.USE_SCALE, "shift": NormalizationFlags.USE_SHIFT}
-_POST_OPS = {"scale": "mul", "shift": "add"}
 _SEQUENCES = tuple, list
 
 
@@ -89,25 +85,16 @@ def _refuse_a_shape(function: str, x: Any, scale: Sequence[Any]) -> None:
         )
 
 
-@binder("x", *_FLAGS, numbers=_FLAGS, optional=_FLAGS)
+@binder("x", *AFFINE, numbers=AFFINE, optional=AFFINE)
 def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: int = -1) -> Binding:
     """In training, the statistics are results too."""
-    if not eps >= 0:
-        raise mismatch("eps", "a number that is not negative", eps)
-    x, *affine = call.inputs
+    require_epsilon(eps)
+    x, *vectors = call.inputs
     axis, rank = position(axis, x), len(x.md.dims)
     order = (*range(axis), *range(axis + 1, rank), axis)  # the primitive normalizes its last dim
     places = list(map(order.index, range(rank)))
     src, dst = x.md.permute_axes(places), call.dst_like(x).permute_axes(places)
-    attr, vector_type = attr_for((Arg[it.name.upper()], it) for it in affine), _vector_type(affine)
-    vector = MemoryDesc(src.dims[-1:], vector_type)
-    if any(each.is_weak or each.md != vector for each in affine):
-        # The primitive's own are dense vectors of one type. Post-ops take whatever broadcasts.
-        held = with_held_numbers(call.inputs, dst.data_type)[1:]
-        mds = {it.name: aligned(it, x, axis if len(it.shape) == 1 else -1) for it in held}
-        steps = [Binary(_POST_OPS[name], md.permute_axes(places)) for name, md in mds.items()]
-        operands = ((Arg.post_op(index) | Arg.SRC_1, it) for index, it in enumerate(held))
-        affine, attr = [], attr_for(operands, attrs.evolve(ATTR, post_ops=steps))
+    affine = forward_affine(x, vectors, axis, dst.data_type, places)
     stat_tag = None if call.is_row_major else "any"
     pd = LayerNormalizationForward.PrimitiveDesc(
         call.engine,
@@ -117,8 +104,8 @@ def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: in
         eps,
         _flags(is_rms, affine),
         stat_desc=MemoryDesc(src.dims[:-1] or (1,), float_arithmetic([x.md.data_type]), stat_tag),
-        scale_shift_data_type=vector_type,
-        attr=attr,
+        scale_shift_data_type=affine.data_type,
+        attr=affine.attr,
     )
     moved = order if axis != rank - 1 else ()
     return Binding(pd, x.shape, src.dims[:-1], has_fractions=True, order=moved)
@@ -126,13 +113,8 @@ def bind_norm(call: CallDesc, prop_kind: str, is_rms: bool, eps: float, axis: in
 
 @binder("x", "diff_dst", "mean", "variance", "scale", optional=("mean", "scale"))
 def bind_norm_backward(call: CallDesc, prop_kind: str, eps: float, shift_type: object) -> Binding:
-    """Of the shift, the gradients need only its type: None if there was no shift."""
     given = {each.name: each for each in call.inputs}
-    x, scale = given["x"], [given["scale"]] if "scale" in given else []
-    flags = _flags("mean" not in given, scale)
-    if shift_type is not None:
-        flags |= NormalizationFlags.USE_SHIFT
-    vector_type = _vector_type(scale) if shift_type is None else as_data_type("bias", shift_type)
+    x, affine = given["x"], backward_affine(given.get("scale"), shift_type)
     pd = LayerNormalizationBackward.PrimitiveDesc(
         call.engine,
         prop_kind,
@@ -140,21 +122,14 @@ def bind_norm_backward(call: CallDesc, prop_kind: str, eps: float, shift_type: o
         given["diff_dst"].md,
         x.md,
         eps,
-        flags,
+        _flags("mean" not in given, affine),
         stat_desc=given["variance"].md,
-        scale_shift_data_type=vector_type,
-        diff_scale_shift_data_type=vector_type,
+        scale_shift_data_type=affine.data_type,
+        diff_scale_shift_data_type=affine.data_type,
         attr=ATTR,
     )
     return Binding(pd, x.shape, x.shape[-1:])
 
 
-def _flags(is_rms: bool, vectors: Sequence[ArrayDesc]) -> NormalizationFlags:
-    flags = NormalizationFlags.RMS_NORM if is_rms else NormalizationFlags.NONE
-    for vector in vectors:
-        flags |= _FLAGS[vector.name]
-    return flags
-
-
-def _vector_type(vectors: Sequence[ArrayDesc]) -> DataType:
-    return vectors[0].md.data_type if vectors else DataType.f32
+def _flags(is_rms: bool, affine: Affine) -> NormalizationFlags:
+    return affine.flags | NormalizationFlags.RMS_NORM if is_rms else affine.flags

@@ -120,7 +120,7 @@ class SoftmaxBackwardChecker(Checker[SoftmaxBackwardOp]):
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds:
         """diff_src is the difference of a term and a probability times the row's total."""
         axis, y = self.problem.axis, self.read(Arg.DST, chunk)
-        rows = Rows((*chunk[:axis], range(1), *chunk[axis + 1 :]), self.problem.dst.dims, axis)
+        rows = Rows.through(chunk, self.problem.dst.dims, (axis,))
         total, in_total = self._total(rows)
         probability = np.exp(y) if self.problem.is_log else np.abs(y)
         own = _exp_roundings(np.where(probability > 0, y, 0)) if self.problem.is_log else 0
@@ -136,4 +136,4 @@ class SoftmaxBackwardChecker(Checker[SoftmaxBackwardOp]):
         """Its size, and its error."""
         total = np.abs(rows.total(lambda chunk, _: self._terms(chunk)))
         walk = np.sqrt(rows.total(lambda chunk, _: self._terms(chunk) ** 2))
-        return total, roundings_in_sum(rows.dims[rows.axis]) * (total + walk)
+        return total, roundings_in_sum(rows.length) * (total + walk)

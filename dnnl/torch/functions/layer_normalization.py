@@ -1,9 +1,5 @@
-"""Layer and RMS normalization, whose operators work on the last dim.
+"""Layer and RMS normalization, whose operators work on the last dim."""
 
-An operator cannot return None, so an empty tensor stands for a result that does not apply.
-"""
-
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,11 +14,22 @@ from dnnl.ops.functions.layer_normalization import bind_norm, bind_norm_backward
 from dnnl.torch import autocast
 from dnnl.torch.checks import (
     listed,
-    require_device,
     require_floats,
-    require_shape,
 )
 from dnnl.torch.layouts import in_rows, row_major_like
+from dnnl.torch.normalization import (
+    arithmetic_type,
+    checked_pair,
+    dense,
+    differentiable_gradients,
+    fake_gradients,
+    note_wanted,
+    only_wanted,
+    padded,
+    prop_kind_for,
+    require_epsilon,
+    zero_if_empty,
+)
 from dnnl.torch.operator import Operator
 from dnnl.torch.replacements import Forward, is_for_dnnl, replacement, stands_in_for
 
@@ -53,7 +60,7 @@ def rms_norm(
 ) -> Tensor:
     """`torch.nn.functional.rms_norm`. By default `eps` is that of f32, or for f64 that of f64."""
     require_floats("input", input)
-    eps = torch.finfo(_arithmetic_type(input)).eps if eps is None else eps
+    eps = torch.finfo(arithmetic_type(input)).eps if eps is None else eps
     return _normalized("rms_norm", input, normalized_shape, weight, None, eps)
 
 
@@ -133,16 +140,8 @@ def _normalized(
     if not shape or tuple(input.shape)[-len(shape) :] != shape:
         expected = f"the last dims of input, which has shape {tuple(input.shape)}"
         raise mismatch("normalized_shape", expected, shape)
-    if not isinstance(eps, (float, numbers.Real, torch.SymFloat)) or not eps >= 0:
-        raise mismatch("eps", "a number that is not negative", repr(eps))
-    for name, parameter in (("weight", weight), ("bias", bias)):
-        if parameter is not None:
-            require_floats(name, parameter)
-            require_device(name, parameter, input)
-            require_shape(name, parameter, shape)
-    if weight is not None and bias is not None and weight.dtype != bias.dtype:
-        common = torch.promote_types(weight.dtype, bias.dtype)
-        weight, bias = weight.to(common), bias.to(common)
+    require_epsilon(eps)
+    weight, bias = checked_pair(input, shape, weight=weight, bias=bias)
     rows = input
     if len(shape) > 1:
         rows, weight, bias = (_joined(each, len(shape)) for each in (input, weight, bias))
@@ -167,17 +166,15 @@ def _normalize(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result, the mean and the variance."""
     options = "forward_training", is_rms, eps
-    y, *mean, variance = run(_bind, options, dtype, None, in_rows(x), _dense(weight), _dense(bias))
-    if not x.numel():  # the statistics of empty rows are NaN, which PyTorch's checks trip over
-        for statistic in (*mean, variance):
-            statistic.zero_()
+    y, *mean, variance = run(_bind, options, dtype, None, in_rows(x), dense(weight), dense(bias))
+    zero_if_empty(x, (*mean, variance))
     return y, mean[0] if mean else variance.new_empty(0), variance
 
 
 @_normalize.register_fake
 def _results(x: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
     *_, is_rms, dtype = others
-    variance = x.new_empty(x.shape[:-1], dtype=_arithmetic_type(x))
+    variance = x.new_empty(x.shape[:-1], dtype=arithmetic_type(x))
     return row_major_like(x, dtype), variance.new_empty(0 if is_rms else variance.shape), variance
 
 
@@ -193,40 +190,23 @@ def _normalize_backward(
     bias_type: torch.dtype | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients for x, for the weight if it is wanted, and for a bias of `bias_type`."""
-    prop_kind = "backward" if wants_weight or bias_type else "backward_data"
-    inputs = in_rows(x), in_rows(grad), _dense(mean), _dense(variance), _dense(weight)
-    found = run(_bind_backward, (prop_kind, eps, bias_type), None, None, *inputs)
-    grad_x, *others = found if type(found) is tuple else [found]
-    grad_weight = others[0] if wants_weight else x.new_empty(0)
-    return grad_x, grad_weight, others[-1] if bias_type else x.new_empty(0)
+    options = prop_kind_for(wants_weight, bias_type), eps, bias_type
+    inputs = in_rows(x), in_rows(grad), dense(mean), dense(variance), dense(weight)
+    return padded(run(_bind_backward, options, None, None, *inputs), wants_weight, bias_type)
 
 
 @_normalize_backward.register_fake
 def _backward_results(x: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
     *_, weight, _, wants_weight, bias_type = others
-    grad_weight = (
-        weight.new_empty(weight.shape) if weight is not None and wants_weight else x.new_empty(0)
-    )
-    grad_bias = x.new_empty(x.shape[-1] if bias_type else 0, dtype=bias_type)
-    return row_major_like(x, x.dtype), grad_weight, grad_bias
-
-
-def _arithmetic_type(x: Tensor) -> torch.dtype:
-    return torch.float64 if x.dtype == torch.float64 else torch.float32
-
-
-def _dense(vector: Tensor | None) -> Tensor | None:
-    return None if vector is None else vector.contiguous()
+    grad_x = row_major_like(x, x.dtype)
+    return fake_gradients(grad_x, x.shape[-1], weight, wants_weight, bias_type)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
     x, weight, bias, ctx.eps, is_rms, _ = inputs
     _, mean, variance = output
-    ctx.wants_weight = weight is not None and weight.requires_grad
-    ctx.bias_type = bias.dtype if bias is not None and bias.requires_grad else None
     ctx.save_for_backward(x, variance, None if is_rms else mean, weight)
-    ctx.mark_non_differentiable(mean, variance)
-    ctx.set_materialize_grads(False)  # which would launch a kernel for each statistic
+    note_wanted(ctx, weight, bias, mean, variance)
 
 
 def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> Any:
@@ -234,35 +214,11 @@ def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> Any:
         return (None,) * 6
     x, variance, mean, weight = ctx.saved_tensors
     if torch.is_grad_enabled():
-        found = _differentiable_gradients(x, grad, weight, ctx.eps, is_rms=mean is None)
+        grad_x, *terms = differentiable_gradients(x, grad, weight, ctx.eps, [-1], mean is None)
+        found = grad_x, terms[0].sum_to_size(x.shape[-1]), terms[1].sum_to_size(x.shape[-1])
     else:
-        wanted = ctx.wants_weight, ctx.bias_type
-        found = _normalize_backward(x, grad, variance, mean, weight, ctx.eps, *wanted)
-    grad_weight, grad_bias = (
-        found[1] if ctx.wants_weight else None,
-        found[2] if ctx.bias_type else None,
-    )
-    return found[0], grad_weight, grad_bias, None, None, None
-
-
-def _differentiable_gradients(
-    x: Tensor, grad: Tensor, weight: Tensor | None, eps: float, is_rms: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """For a second derivative. The statistics are found again, as they depend on x."""
-
-    def centred(rows: Tensor) -> Tensor:
-        return rows if is_rms else rows - rows.mean(-1, keepdim=True)
-
-    x, grad = centred(x.to(_arithmetic_type(x))), grad.to(_arithmetic_type(x))
-    reciprocal = (x.square().mean(-1, keepdim=True) + eps).rsqrt()
-    normalized, scaled = x * reciprocal, grad if weight is None else grad * weight
-    along = normalized * (scaled * normalized).mean(-1, keepdim=True)
-    width = x.shape[-1:]
-    return (
-        (centred(scaled) - along) * reciprocal,
-        (grad * normalized).sum_to_size(width),
-        grad.sum_to_size(width),
-    )
+        found = _normalize_backward(x, grad, variance, mean, weight, ctx.eps, *ctx.wanted)
+    return *only_wanted(ctx, found), None, None, None
 
 
 _normalize.register_autograd(_gradients, _save)

@@ -65,7 +65,8 @@ class CupyDevice(CudaDevice):
         with self._current():
             found = runtime.getDeviceProperties(index)
         architecture = found["major"] * 10 + found["minor"]
-        gpu = DeviceProperties(found["name"].decode(), architecture, found["multiProcessorCount"])
+        sizes = found["multiProcessorCount"], found["l2CacheSize"]
+        gpu = DeviceProperties(found["name"].decode(), architecture, *sizes)
         if architecture >= 90:
             gpu = attrs.evolve(gpu, max_cluster=cache(self._query_max_cluster))
         if runtime.driverGetVersion() < _LARGE_PARAMETERS:

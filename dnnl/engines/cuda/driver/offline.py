@@ -10,13 +10,13 @@ from dnnl.engines.cuda.driver.properties import DeviceProperties
 TYPICAL_GPUS = {
     gpu.architecture: gpu
     for gpu in (
-        DeviceProperties("T4", 75, 40),
-        DeviceProperties("A100", 80, 108),
-        DeviceProperties("A10", 86, 72),
-        DeviceProperties("L40S", 89, 142),
-        DeviceProperties("H100 SXM", 90, 132),
-        DeviceProperties("B200", 100, 148),
-        DeviceProperties("RTX 5090", 120, 170),
+        DeviceProperties("T4", 75, 40, 4 << 20),
+        DeviceProperties("A100", 80, 108, 40 << 20),
+        DeviceProperties("A10", 86, 72, 6 << 20),
+        DeviceProperties("L40S", 89, 142, 96 << 20),
+        DeviceProperties("H100 SXM", 90, 132, 50 << 20),
+        DeviceProperties("B200", 100, 148, 126 << 20),
+        DeviceProperties("RTX 5090", 120, 170, 96 << 20),
     )
 }
 

@@ -24,6 +24,7 @@ class DeviceProperties:
     name: str
     architecture: int  # 90 for sm_90
     multiprocessors: int
+    l2_bytes: int = 4 << 20
     shared_bytes: int = 48 * 1024  # what a block gets on every GPU without asking
     max_blocks: int = 2**31 - 1
     # Positions and offsets below this use 32 bits. The margin is for blocks that overhang.

@@ -44,6 +44,9 @@ FUNCTION prelu(T x, T slope) { return x > 0 ? x : x * slope; }
 FUNCTION prelu_diff_src(T dy, T x, T slope) { return x > 0 ? dy : dy * slope; }
 FUNCTION prelu_diff_weights(T dy, T x) { return x > 0 ? T(0) : dy * x; }
 
+// A quotient within 2 ulps, which is exactly 1 for the whole, even if that is nothing.
+FUNCTION share(T part, T whole) { return part == whole ? T(1) : part * reciprocal(whole); }
+
 // An estimate plus its error. An infinite estimate has no error to speak of.
 FUNCTION refined(T value, T error) { return error == error ? value + error : value; }
 

@@ -26,28 +26,28 @@ def _imported(module: str, name: str) -> Schedule:
     return schedule
 
 
-def _schedules(**modules: str) -> dict[str, Schedule]:
+def lazy_schedules(**modules: str) -> dict[str, Schedule]:
     """Each is imported from its module when it is first tried, as most problems try only one."""
 
-    def plan(module: str, name: str, *args: Any) -> list[Kernel]:
-        return _imported(module, name)(*args)
+    def plan(module: str, name: str, *args: Any, **options: Any) -> list[Kernel]:
+        return _imported(module, name)(*args, **options)
 
     return {f"cuda:{name}": partial(plan, module, name) for name, module in modules.items()}
 
 
 # The last of each takes any layouts.
-POINTWISE = _schedules(
+POINTWISE = lazy_schedules(
     vector_map="pointwise.vector_map",
     tiled_map="transpose.tiled_map",
     plain_map="pointwise.vector_map",
 )
-SHORT_REDUCE = _schedules(reduce_packs="reduce.short", reduce_tiles="reduce.short")
-REDUCE = _schedules(
+SHORT_REDUCE = lazy_schedules(reduce_packs="reduce.short", reduce_tiles="reduce.short")
+REDUCE = lazy_schedules(
     reduce_ordered="reduce.mainloop",
     reduce_atomic="reduce.mainloop",
     plain_reduce="reduce.mainloop",
 )
-ROWWISE = _schedules(rows_on_chip="rowwise.rows", rows_in_passes="rowwise.passes")
+ROWWISE = lazy_schedules(rows_on_chip="rowwise.rows", rows_in_passes="rowwise.passes")
 
 implementations: Registry[Sequence[Implementation]] = Registry(__package__)
 

@@ -28,6 +28,7 @@ class Axis(NamedTuple):
     extent: int
     strides: Mapping[Key, int]
     reduced: bool = False
+    role: int = 0  # what a schedule makes of its dim; axes of different roles stay apart
 
 
 class AxisGroup(NamedTuple):
@@ -133,6 +134,7 @@ def coalesce(
     *,
     reduced: Collection[int] = (),
     padded: Collection[Operand] = (),
+    roles: Sequence[int] = (),
 ) -> AxisSpace:
     """The fewest axes that describe every tensor, in the order in which `lead` ascends.
 
@@ -167,7 +169,7 @@ def coalesce(
                 origins = {key: origins[key] + (extent - 1) * strides[key] for key in origins}
                 strides = {key: -stride for key, stride in strides.items()}
             if extent > 1:
-                axes.append(Axis(extent, strides, dim in reduced))
+                axes.append(Axis(extent, strides, dim in reduced, roles[dim] if roles else 0))
     axes.sort(key=lambda axis: (axis.strides[lead] == 0, axis.strides[lead]))
     return AxisSpace(tensors, _merged(axes), origins, extents)
 
@@ -191,5 +193,5 @@ def _merged(axes: Iterable[Axis]) -> list[Axis]:
 
 def _continues(inner: Axis, outer: Axis) -> bool:
     strides = inner.strides.items()
-    same_role = inner.reduced == outer.reduced
+    same_role = (inner.reduced, inner.role) == (outer.reduced, outer.role)
     return same_role and all(outer.strides[key] == inner.extent * s for key, s in strides)

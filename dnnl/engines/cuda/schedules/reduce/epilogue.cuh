@@ -19,20 +19,23 @@ struct alignas(8) Epilogue {
     Valid valid;
 
     DEVICE BlockTile block_tile() const {
-        const Index tile = tiles.remainder(blockIdx.x);
+        return block_tile(tiles.remainder(blockIdx.x), tiles.quotient(blockIdx.x));
+    }
+
+    DEVICE BlockTile block_tile(Index tile, Index split) const {
         const Index start = tiles_per_line.remainder(tile) * tile_length;
-        return {tile, tiles.quotient(blockIdx.x),
-                tiles_per_line.quotient(tile) * line_length + start,
+        return {tile, split, tiles_per_line.quotient(tile) * line_length + start,
                 u32(smaller(tile_length, line_length - start))};
     }
 
     // Every thread must call this. Result k of the tile combines read(k, j) over j < terms.
-    template <int UNROLL, class Read> DEVICE void run(const BlockTile& own, Read read) const {
+    // It says whether this block stored the results.
+    template <int UNROLL, class Read> DEVICE bool run(const BlockTile& own, Read read) const {
         using Acc = typename Op::Acc;
         const auto reduce_own = [&](auto emit) {
             block_reduce<Op, UNROLL, (UNROLL > 1)>(own.count, terms, lanes_log2, read, emit);
         };
-        grid_reduce.template run<Op>(own, reduce_own, [&](u32 k, Acc total) {
+        return grid_reduce.template run<Op>(own, reduce_own, [&](u32 k, Acc total) {
             const Coord<1, false> at{own.first + k, 1};
             if (!within_bounds(valid, at)) return;
             const auto loaded = load_all(inputs, at);

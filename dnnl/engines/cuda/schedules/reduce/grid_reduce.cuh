@@ -2,6 +2,7 @@
 // ticket when it is done, and the last to arrive carries on.
 //
 // `run` takes reduce_own(emit), which gives this block's totals, and emit(k, total) for results.
+// It says whether this block emitted them.
 #pragma once
 #include "schedules/reduce/block_reduce.cuh"
 
@@ -36,8 +37,9 @@ DEVICE Tuple<T...> load_volatile(const TupleOf<Ints<I...>, T...>& slot) {
 
 struct alignas(8) Unsplit {
     template <class Op, class ReduceOwn, class Emit>
-    DEVICE void run(const BlockTile&, ReduceOwn reduce_own, Emit emit) const {
+    DEVICE bool run(const BlockTile&, ReduceOwn reduce_own, Emit emit) const {
         reduce_own(emit);
+        return true;
     }
 };
 
@@ -49,7 +51,7 @@ struct alignas(8) OrderedGridReduce {
     u32 splits, fan_in_log2, tickets_per_tile, slots_per_split, lanes_log2;
 
     template <class Op, class ReduceOwn, class Emit>
-    DEVICE void run(const BlockTile& own, ReduceOwn reduce_own, Emit emit) const {
+    DEVICE bool run(const BlockTile& own, ReduceOwn reduce_own, Emit emit) const {
         using Acc = typename Op::Acc;
         Acc* slots = static_cast<Acc*>(scratch) + (own.tile * splits + own.split) * slots_per_split;
         reduce_own([&](u32 k, Acc total) { slots[k] = total; });
@@ -61,7 +63,7 @@ struct alignas(8) OrderedGridReduce {
             const u32 group = rank >> fan_in_log2;
             const u32 groups = (left + fan_in - 1) >> fan_in_log2;
             const u32 size = smaller(fan_in, left - group * fan_in);
-            if (!is_last_to_arrive(level_tickets + group, size)) return;
+            if (!is_last_to_arrive(level_tickets + group, size)) return false;
             slots -= (rank & (fan_in - 1)) * distance;  // the group's first slots take its totals
             block_reduce<Op, 8, false>(
                 own.count, size, lanes_log2,
@@ -75,6 +77,7 @@ struct alignas(8) OrderedGridReduce {
             rank = group;
             left = groups;
         }
+        return true;
     }
 };
 
@@ -115,13 +118,14 @@ template <Atomic KIND> struct alignas(8) AtomicGridReduce {
     u32 splits;
 
     template <class Op, class ReduceOwn, class Emit>
-    DEVICE void run(const BlockTile& own, ReduceOwn reduce_own, Emit emit) const {
+    DEVICE bool run(const BlockTile& own, ReduceOwn reduce_own, Emit emit) const {
         using Acc = typename Op::Acc;
         u64* const first = cells + own.first * ARITY<Acc>;
         reduce_own([&](u32 k, Acc total) { add(first + k * ARITY<Acc>, total); });
-        if (!is_last_to_arrive(tickets + own.tile, splits)) return;
+        if (!is_last_to_arrive(tickets + own.tile, splits)) return false;
         for (u32 k = threadIdx.x; k < own.count; k += THREADS)
             emit(k, take(first + k * ARITY<Acc>, Acc{}));
+        return true;
     }
 
     template <class T> static DEVICE void add(u64* cell, T it) { Cell<KIND, T>::add(cell, it); }

@@ -25,6 +25,12 @@ def rows_in_passes(
     return passes(RowStages(fusion, row_axes(fusion)), gpu, misalignment)
 
 
+def pass_kernels(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    """For a map, or one reduction."""
+    schedules = _REDUCTIONS if fusion.reductions else _MAPS
+    return first_accepting(schedules, fusion, gpu, misalignment)[1]
+
+
 def passes(stages: RowStages, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
     fusion = stages.fusion
     stored: dict[Value, Value] = {}  # how later passes load what earlier ones found
@@ -36,8 +42,7 @@ def passes(stages: RowStages, gpu: DeviceProperties, misalignment: Misalignment)
             own = attrs.evolve(fusion, outputs=values)
             if of_rows and not own.reductions:
                 own = attrs.evolve(own, dims=stages.row_dims)
-            schedules = _REDUCTIONS if own.reductions else _MAPS
-            kernels.extend(first_accepting(schedules, own, gpu, misalignment)[1])
+            kernels.extend(pass_kernels(own, gpu, misalignment))
 
     kept = [each for each in stages.carried if not _is_loaded(each)]
     temporaries = {value: _temporary(stages, value) for value in kept}

@@ -1,0 +1,98 @@
+"""Group and instance normalization."""
+
+import numbers
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dnnl.core.errors import mismatch
+from dnnl.torch import autocast
+from dnnl.torch.channel_norm import (
+    WHOLE_BATCH,
+    channels_of,
+    normalized,
+    running_statistics,
+    update_running,
+)
+from dnnl.torch.replacements import computed_by
+
+# torch.fx then records these calls, whose checks need real tensors.
+torch.fx.wrap("group_norm")
+torch.fx.wrap("instance_norm")
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`torch.nn.functional.group_norm`. The result keeps the input's layout."""
+    (channels,) = channels_of(input)
+    is_integer = isinstance(num_groups, (int, numbers.Integral, torch.SymInt))
+    if not is_integer or num_groups < 1 or channels % num_groups:
+        expected = f"a divisor of the {channels} channels of {tuple(input.shape)}"
+        raise mismatch("num_groups", expected, repr(num_groups))
+    dtype = autocast.result_type("group_norm", input)
+    return normalized(input, weight, bias, eps, num_groups, dtype=dtype)[0]
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`torch.nn.functional.instance_norm`. With `use_input_stats` it updates any running ones."""
+    statistics = running_statistics(input, running_mean, running_var, not use_input_stats)
+    if not use_input_stats:
+        return normalized(input, weight, bias, eps, WHOLE_BATCH, statistics)[0]
+    if (count := input.shape[2:].numel()) == 1:
+        raise mismatch("input", "more than 1 spatial element", tuple(input.shape))
+    result, mean, variance = normalized(input, weight, bias, eps, max(input.shape[1], 1))
+    if input.numel() and (running_mean is not None or running_var is not None):
+        update_running((running_mean, running_var), mean.mean(0), variance.mean(0), count, momentum)
+    return result
+
+
+def _group_forward(module: Any, input: Tensor) -> Tensor:
+    return group_norm(input, module.num_groups, module.weight, module.bias, module.eps)
+
+
+def _instance_forward(module: Any, input: Tensor) -> Tensor:
+    module._check_input_dim(input)
+    if input.dim() == module._get_no_batch_dim():
+        return _instance_forward(module, input.unsqueeze(0)).squeeze(0)
+    return instance_norm(
+        input,
+        *(module.running_mean, module.running_var, module.weight, module.bias),
+        use_input_stats=module.training or not module.track_running_stats,
+        momentum=module.momentum or 0.0,
+        eps=module.eps,
+    )
+
+
+@computed_by(_group_forward)
+class GroupNorm(torch.nn.GroupNorm):
+    """`torch.nn.GroupNorm`, with the same arguments and state dict, computed by dnnl."""
+
+
+@computed_by(_instance_forward)
+class InstanceNorm1d(torch.nn.InstanceNorm1d):
+    """`torch.nn.InstanceNorm1d`, with the same arguments and state dict, computed by dnnl."""
+
+
+@computed_by(_instance_forward)
+class InstanceNorm2d(torch.nn.InstanceNorm2d):
+    """`torch.nn.InstanceNorm2d`, with the same arguments and state dict, computed by dnnl."""
+
+
+@computed_by(_instance_forward)
+class InstanceNorm3d(torch.nn.InstanceNorm3d):
+    """`torch.nn.InstanceNorm3d`, with the same arguments and state dict, computed by dnnl."""
