@@ -54,6 +54,11 @@ class Indexer(NamedTuple):
             return 1
         return gcd(self.run(size, peel), alignment_offset + self.origin + peel, *self.jumps)
 
+    def to_general_struct(self, run: int = 1) -> Struct:
+        """With fewer constants, so that more shapes share a kernel. For use outside a loop."""
+        members = self.to_struct().members
+        return Struct("Indexer", (max(len(self.terms), 1), run, "ANY_STEP"), *members)
+
     def to_struct(self, size: int = 1, peel: int = 0) -> Struct:
         terms: list[Member] = [
             [FastDivmod(period), Index(jump)] for period, jump in self.terms or [(1, 0)]

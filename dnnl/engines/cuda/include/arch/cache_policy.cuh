@@ -5,20 +5,22 @@
 enum Eviction : u32 { EVICT_NORMAL, EVICT_FIRST, EVICT_LAST };
 
 DEVICE u64 cache_policy(u32 eviction) {
-    u64 policy = 0;
+    u64 normal = 0, first = 0, last = 0;
 #if __CUDA_ARCH__ >= 800
-    if (eviction == EVICT_FIRST) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    else if (eviction == EVICT_LAST) asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));
-    else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(last));
 #endif
-    return policy;
+    return eviction == EVICT_FIRST ? first : eviction == EVICT_LAST ? last : normal;
 }
 
 // Copies of 4 and 8 bytes bypass the registers too.
 template <int N, class T> DEVICE void cp_async(T* shared, const T* global, u64 policy) {
 #if __CUDA_ARCH__ >= 800
     constexpr int BYTES = sizeof(T) * N;
-    const u32 target = u32(__cvta_generic_to_shared(shared));
+    // Before 13.4, ptxas can make an illegal instruction of a copy with a policy. It seems to need
+    // a target that is a sum with a uniform term, and the minimum, which changes nothing, is none.
+    const u32 target = smaller(u32(__cvta_generic_to_shared(shared)), 0x7fffffffu);
     if constexpr (BYTES == 16) {
         asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;"
                      :: "r"(target), "l"(global), "l"(policy) : "memory");

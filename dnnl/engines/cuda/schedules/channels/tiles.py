@@ -154,7 +154,7 @@ class _Reduction:
             eviction,
             self.loop.to_struct(bytes_of),
             self._lift,
-            *(each.to_struct() for each in tiling.partials(rows)),
+            *(each.to_general_struct() for each in tiling.partials(rows)),
             epilogue.epilogue_struct(self.parts, space.results[0], results, terms, grid),
             groups,
         )

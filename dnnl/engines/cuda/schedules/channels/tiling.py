@@ -18,12 +18,12 @@ from dnnl.engines.cuda.driver.properties import (
     THREADS,
     DeviceProperties,
 )
-from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace, coalesce
+from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace, Key, coalesce
 from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import require_shared_run
-from dnnl.engines.cuda.schedules.space import global_tensors
+from dnnl.engines.cuda.schedules.space import Vectorization, global_tensors
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 
@@ -32,6 +32,11 @@ _ALONG_ROW = -1  # an axis's role
 
 def _volume(axes: Iterable[Axis]) -> int:
     return prod(axis.extent for axis in axes)
+
+
+class _ResultSpace(AxisSpace):
+    def offset_calculator(self, operand: Key, vec: Vectorization) -> Struct:
+        return self.indexer(operand).to_general_struct()
 
 
 class ChannelSpace:
@@ -54,7 +59,7 @@ class ChannelSpace:
         self.columns = AxisSpace(self.tensors, along, dict.fromkeys(whole.origins, 0), {})
         # For each reduction, the space of its results.
         self.results = [
-            AxisSpace(self.tensors, [it for it in across if it.role > n], whole.origins, {})
+            _ResultSpace(self.tensors, [it for it in across if it.role > n], whole.origins, {})
             for n in range(reductions)
         ]
         self.group_rows = _volume(axis for axis in across if axis.role < reductions)
@@ -105,7 +110,9 @@ class ChannelSpace:
 
     def _offset_calculator(self, operand: Operand) -> Struct:
         along = 1 if self.side_by_side or self.is_ragged else self.vec
-        rows = self.rows.indexer(operand).to_struct(self.vec if self.side_by_side else 1)
+        rows = self.rows.indexer(operand).to_general_struct(
+            self.width(operand) if self.side_by_side else 1
+        )
         columns = self.columns.indexer(operand).to_struct(along)
         return Struct("RowIndexer", [self.side_by_side], rows, columns)
 
