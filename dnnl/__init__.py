@@ -38,9 +38,12 @@ from dnnl.primitives.layer_normalization import (
     LayerNormalizationBackward,
     LayerNormalizationForward,
 )
+from dnnl.primitives.lrn import LrnBackward, LrnForward
+from dnnl.primitives.pooling import PoolingBackward, PoolingForward
 from dnnl.primitives.prelu import PreluBackward, PreluForward
 from dnnl.primitives.reduction import Reduction
 from dnnl.primitives.reorder import Reorder
+from dnnl.primitives.resampling import ResamplingBackward, ResamplingForward
 from dnnl.primitives.shuffle import ShuffleBackward, ShuffleForward
 from dnnl.primitives.softmax import SoftmaxBackward, SoftmaxForward
 from dnnl.primitives.sum import Sum
@@ -74,10 +77,14 @@ __all__ = [
     "InvalidArgumentsError",
     "LayerNormalizationBackward",
     "LayerNormalizationForward",
+    "LrnBackward",
+    "LrnForward",
     "Memory",
     "MemoryDesc",
     "NormalizationFlags",
     "OutOfMemoryError",
+    "PoolingBackward",
+    "PoolingForward",
     "PreluBackward",
     "PreluForward",
     "Primitive",
@@ -86,6 +93,8 @@ __all__ = [
     "PropKind",
     "Reduction",
     "Reorder",
+    "ResamplingBackward",
+    "ResamplingForward",
     "ScratchpadMode",
     "ShuffleBackward",
     "ShuffleForward",

@@ -124,6 +124,16 @@ class Algorithm(NamedEnum):
     binary_ne = auto()
     binary_select = auto()
 
+    pooling_max = auto()
+    pooling_avg_include_padding = auto()
+    pooling_avg_exclude_padding = auto()
+
+    resampling_nearest = auto()
+    resampling_linear = auto()
+
+    lrn_across_channels = auto()
+    lrn_within_channel = auto()
+
     softmax_accurate = auto()
     softmax_log = auto()
 

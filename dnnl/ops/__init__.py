@@ -22,9 +22,12 @@ from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.eltwise import abs, eltwise, exp, gelu, log, relu, sigmoid, silu, sqrt, tanh
 from dnnl.ops.functions.group_normalization import group_norm
 from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
+from dnnl.ops.functions.lrn import lrn
+from dnnl.ops.functions.pooling import avg_pool, max_pool
 from dnnl.ops.functions.prelu import prelu, prelu_backward
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
 from dnnl.ops.functions.reorder import reorder
+from dnnl.ops.functions.resampling import resize
 from dnnl.ops.functions.shuffle import shuffle
 from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
@@ -33,6 +36,7 @@ __all__ = [
     "abs",
     "add",
     "add_n",
+    "avg_pool",
     "batch_norm",
     "binary",
     "concat",
@@ -45,7 +49,9 @@ __all__ = [
     "layer_norm",
     "log",
     "log_softmax",
+    "lrn",
     "max",
+    "max_pool",
     "maximum",
     "mean",
     "min",
@@ -57,6 +63,7 @@ __all__ = [
     "prod",
     "relu",
     "reorder",
+    "resize",
     "rms_norm",
     "shuffle",
     "sigmoid",

@@ -24,7 +24,29 @@ from dnnl.torch.functions.group_normalization import (
     instance_norm,
 )
 from dnnl.torch.functions.layer_normalization import LayerNorm, RMSNorm, layer_norm, rms_norm
+from dnnl.torch.functions.lrn import LocalResponseNorm, local_response_norm
+from dnnl.torch.functions.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 from dnnl.torch.functions.prelu import PReLU, prelu
+from dnnl.torch.functions.resampling import Upsample, interpolate
 from dnnl.torch.functions.shuffle import channel_shuffle
 from dnnl.torch.functions.softmax import log_softmax, softmax
 from dnnl.torch.functions.sum import add_n
@@ -32,6 +54,12 @@ from dnnl.torch.modules import conversion_report, convert
 
 __all__ = [
     "GELU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
@@ -40,10 +68,21 @@ __all__ = [
     "InstanceNorm2d",
     "InstanceNorm3d",
     "LayerNorm",
+    "LocalResponseNorm",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
     "PReLU",
     "RMSNorm",
     "SiLU",
+    "Upsample",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
     "add_n",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "channel_shuffle",
     "conversion_report",
@@ -51,8 +90,13 @@ __all__ = [
     "gelu",
     "group_norm",
     "instance_norm",
+    "interpolate",
     "layer_norm",
+    "local_response_norm",
     "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "prelu",
     "rms_norm",
     "silu",

@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+_OF_ANY_RANK = (
+    "max_pool",
+    "avg_pool",
+    "adaptive_avg_pool",
+    "upsample_nearest",
+    "_upsample_nearest_exact",
+)
 _CANDIDATES = (
     "softmax.int",
     "log_softmax.int",
@@ -10,6 +17,8 @@ _CANDIDATES = (
     "rms_norm",
     "group_norm",
     "pow.Tensor_Scalar",
+    *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"),
+    *(f"{name}{rank}d" for name in _OF_ANY_RANK for rank in (1, 2, 3)),
 )
 # The operators that PyTorch runs in f32, which differ by device and by release.
 _IN_F32 = frozenset(

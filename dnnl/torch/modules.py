@@ -35,7 +35,7 @@ def convert(model: Model) -> Model:
 
 
 def conversion_report(model: torch.nn.Module) -> str:
-    """For each class of norm or activation: how many modules are converted, or left and why."""
+    """For each class that dnnl may compute: how many modules are converted, or left and why."""
     counts = Counter(
         (_original(type(module)), verdict if isinstance(verdict, str) else "can be converted")
         for module, verdict in _verdicts(model)
@@ -61,6 +61,9 @@ def _verdict(module: torch.nn.Module) -> type | str:
         return "left, as its forward was replaced on the instance"
     if getattr(module, "inplace", False) and isinstance(module, torch.nn.SiLU):
         return "left, as it works in place"
+    unoffered = getattr(replacements.get(_original(cls)), "_unoffered", None)
+    if option := unoffered and unoffered(module):
+        return f"left, as it has {option}"
     if cls is not _original(cls) or any(cls.forward is it.forward for it in replacements.values()):
         return _CONVERTED
     if cls in replacements:

@@ -34,17 +34,22 @@ def replacement(cls: type[Module]) -> type[Module]:
     return cls
 
 
-def computed_by(ours: Forward) -> Callable[[type[Module]], type[Module]]:
-    """As `replacement`. The class calls `ours` where it can, and else its base's `forward`."""
+def computed_by(
+    ours: Forward, unoffered: Callable[[Any], str] = lambda module: ""
+) -> Callable[[type[Module]], type[Module]]:
+    """As `replacement`. The class calls `ours` where it can, and else its base's `forward`.
+
+    `unoffered` names any option of a module that `ours` lacks.
+    """
 
     def forward(self: Any, input: Tensor) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript would compile both sides)
-            if is_for_dnnl(input, *self._parameters.values()):
+            if is_for_dnnl(input, *self._parameters.values()) and not self._unoffered():
                 return _computed(self, input)
         return self._original_forward(input)
 
     def define(cls: Any) -> Any:
-        cls.forward, cls._dnnl_forward = forward, ours
+        cls.forward, cls._dnnl_forward, cls._unoffered = forward, ours, unoffered
         cls._original_forward = original_forward(cls.__bases__[0])
         return replacement(cls)
 

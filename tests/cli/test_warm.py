@@ -147,9 +147,9 @@ class TestWhatIsCompiled:
 
         with open("run.log", "w") as log, dnnl.verbose("profile_exec", log):
             makers = recorded(program)
-            print("onednn_verbose,v1,primitive,exec,cpu,lrn,any,undef,,,,mb2,0.1", file=log)
+            print("onednn_verbose,v1,primitive,exec,cpu,rnn,any,undef,,,,mb2,0.1", file=log)
         outcome = command("warm", "--arch=sm_90 run.log")
-        assert (outcome.code, outcome.errors) == (0, "dnnl: passed over 1: dnnl has no lrn\n")
+        assert (outcome.code, outcome.errors) == (0, "dnnl: passed over 1: dnnl has no rnn\n")
         assert compilations(*makers) == 0
 
     def test_a_pinned_implementation_in_a_log(self, command, monkeypatch):

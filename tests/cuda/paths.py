@@ -210,6 +210,36 @@ groups that blocks cut
 softmax over a padded dim
     --softmax --stag=aBc8b 2x19x6
     cuda:rows_in_passes: chosen | then vector_map
+strips of paired maxima and their taps
+    --pool --dt=bf16 --tag=axb mb2ic256ih7oh4kh3sh2ph1
+    cuda:window_strips: chosen | 4 x 8 elements
+gradients of maxima, into padding
+    --pool --dir=BWD_D --dt=f16 --tag=aBx8b mb2ic12ih7oh4kh3sh2ph1
+    cuda:window_strips: chosen | x 8 elements
+tiles of odd images, with a ragged vector
+    --pool --dir=FWD_I --alg=avg_np --dt=f16 --attr-post-ops=add:f32:per_oc mb1ic131ih7kh3ph1
+    cuda:window_tiles: chosen | 7 x 2 images
+large dilated windows in 64 bits
+    --pool --dt=s8 mb1ic3id3kd2dd1pd1ih130kh7sh9ph3iw110kw19sw8dw1pw9
+    cuda:window_strips: accepts | in a loop, 64-bit
+pooling as a reduction
+    --pool --alg=avg_p --attr-post-ops=add:f32:per_tensor mb2ic3ih16kh8sh8
+    cuda:reduce_ordered:
+upsampling by a whole factor
+    --resampling --alg=linear --sdt=f16 --ddt=f16 mb2ic9ih5oh20
+    cuda:window_strips: | x 4 images
+gradients of upsampling, in a loop
+    --resampling --dir=BWD_D --alg=linear --tag=axb mb2ic4ih7oh25
+    cuda:window_strips: chosen | 4 x 4 elements a thread, in a loop
+nearest as f32 finds it
+    --resampling --in-f32=1 --sdt=u8 --ddt=u8 --tag=axb mb2ic3ih26oh11
+    cuda:window_strips:
+lrn's gradients in two passes
+    --lrn --dir=BWD_D --whole=1 mb2ic11ih5ls4alpha1
+    cuda:window_strips: | then window_strips
+lrn across blocked channels
+    --lrn --tag=aBx8b mb2ic11ih3alpha1
+    cuda:plain_window: chosen | zeroing the padding
 """
 # Only a GPU runs these.
 _CLUSTER_PATHS = """

@@ -36,6 +36,11 @@ FAMILIES = {
     "a norm of short rows that widens": "cuda:rows_on_chip",
     "a norm's gradients, summed by several row groups": "cuda:rows_on_chip",
     "a group's gradients, through L2": "cuda:channel_tiles",
+    "strips of paired maxima and their taps": "cuda:window_strips",
+    "gradients of maxima, into padding": "cuda:window_strips",
+    "tiles of odd images, with a ragged vector": "cuda:window_tiles",
+    "gradients of upsampling, in a loop": "cuda:window_strips",
+    "lrn across blocked channels": "cuda:plain_window",
 }
 
 

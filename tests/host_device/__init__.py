@@ -16,6 +16,7 @@ from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
+from dnnl.engines.cuda.schedules.window.tuning import WindowTuning
 from dnnl.runtime.device import Allocation, Platform
 from dnnl.runtime.verbose import compilation
 
@@ -33,6 +34,7 @@ SMALL_GPU = DeviceProperties(
     tunings=(
         ReduceTuning(max_fan_in=4, min_steps_per_split=2),
         PointwiseTuning(max_cached_bytes=1 << 14),
+        WindowTuning(min_items_per_sm=64, prefetch_bytes=1 << 10),
     ),
 )
 

@@ -58,6 +58,10 @@ def planned(monkeypatch):
     return spy
 
 
+def image(x):
+    return array(3, (2, *x.shape), x.dtype)
+
+
 def backward(binder, options, *arrays):
     return calls.run(binder, options, None, None, *arrays)
 
@@ -105,6 +109,12 @@ CALLS = {
     "transposed relu": lambda x, y: ops.relu(x.swapaxes(0, 2)),
     "concat": lambda x, y: ops.concat([x, y], -1),
     "concat of rows": lambda x, y: ops.concat([x, y[:1], x], 0),
+    "max pool": lambda x, y: ops.max_pool(image(x), 3, stride=2, padding=1, ceil_mode=True),
+    "average of channels last": lambda x, y: ops.avg_pool(
+        image(x).transpose(0, 3, 1, 2), 3, stride=1, padding=1, count_padding=False
+    ),
+    "resize": lambda x, y: ops.resize(image(x), (50, 33)),
+    "lrn": lambda x, y: ops.lrn(x, 5),
     "shuffle": lambda x, y: ops.shuffle(array(3, (*x.shape, 6), x.dtype), 2, 3),
 }
 

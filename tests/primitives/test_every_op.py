@@ -42,7 +42,15 @@ CHOICES = {
     "group_size": [1],
     "flags": ["use_scale|use_shift", "use_global_stats|rms_norm"],
     "groups": [1],
+    "pooling": ["max", "avg_exclude_padding"],
+    "resampling": ["nearest", "linear"],
+    "lrn": ["across_channels", "within_channel"],
+    "local_size": [3],
+    "k": [1],
 }
+# The same for each spatial dim. These windows keep the dims as they are.
+WINDOW = {"strides": 1, "kernel": 3, "dilation": 0, "padding_l": 1, "padding_r": 1}
+RANKS = {"pooling": range(3, 6), "resampling": range(3, 6), "lrn": range(2, 6)}
 CHOICES_OF = {
     "batch_normalization": {
         "flags": ["use_scale|use_shift", "use_global_stats|fuse_norm_add_relu"]
@@ -50,7 +58,12 @@ CHOICES_OF = {
     "group_normalization": {"flags": ["use_scale|use_shift", "use_global_stats"]},
 }
 # Those whose results on these values are rounded, and by how many steps they may differ.
-STEPS = {"softmax": 16, **{f"{it}_normalization": 16 for it in ("layer", "batch", "group")}}
+STEPS = {
+    "softmax": 16,
+    "lrn": 16,
+    "pooling": 16,
+    **{f"{it}_normalization": 16 for it in ("layer", "batch", "group")},
+}
 
 
 def variants(op, rank=4):
@@ -63,12 +76,14 @@ def describe(op, engine, variant, dims, *layouts, **options):
     """A descriptor whose tensors take `layouts` in turn. Those that may broadcast do."""
     parameters = inspect.signature(_CLASSES[op]).parameters
     given = {name: engine for name in parameters if name.endswith("engine")} | variant
+    given |= {name: [it] * (len(dims) - 2) for name, it in WINDOW.items() if name in parameters}
     narrow = [extent if (len(dims) - dim) % 2 else 1 for dim, extent in enumerate(dims)]
-    fields = [each for each in op.tensor_fields if each.parameter]
+    fields = [each for each in op.tensor_fields if each.parameter in parameters]
     for field in fields:
         is_narrow = field.dims and (field.dims.may_broadcast or field.dims.model == "weights")
         md = PLAIN(narrow if is_narrow and field.name != "src0" else dims)
         is_absent = field.default or (field.is_optional and variant["algorithm"] != "select")
+        is_absent = is_absent and op.kind != "resampling"  # whose default needs factors
         given[field.parameter] = None if is_absent else [md, md] if field.is_variadic else md
     problem, layouts = _CLASSES[op](**given)._problem, cycle(layouts)
     for field in fields:
@@ -79,6 +94,8 @@ def describe(op, engine, variant, dims, *layouts, **options):
 
 def values_for(pd):
     values = {arg: whole_numbers(pd.arg_desc(arg).dims, seed=arg) / 4 for arg in pd._problem.inputs}
+    if pd.kind == "pooling" and Arg.WORKSPACE in values:
+        values[Arg.WORKSPACE] = abs(4 * values[Arg.WORKSPACE])  # the number of a tap
     return {arg: abs(it) if arg == Arg.VARIANCE else it for arg, it in values.items()}
 
 
@@ -91,14 +108,19 @@ def assert_right(pd, result, expected):
     return assert_close(result, expected, STEPS[problem.kind], size=size)
 
 
+def of_its_rank(op, dims):
+    """The nearest dims that the op takes."""
+    ranks = RANKS.get(op.kind, range(1 + issubclass(op, ChannelNormOp), 13))
+    return (*dims, 1, 1)[: min(max(len(dims), ranks[0]), ranks[-1])]
+
+
 def check(op, engine, variant, dims, *layouts, inputs=None, in_place=None):
     """Against the reference engine in row-major, and at a low rank with one more dim of 1."""
-    if issubclass(op, ChannelNormOp) and len(dims) == 1:
-        dims = (*dims, 1)
+    dims = of_its_rank(op, dims)
     pd = describe(op, engine, variant, dims, *layouts)
     inputs = inputs or values_for(pd)
     wider = (*dims, 1) if issubclass(op, ChannelNormOp) else (1, *dims)
-    plain = describe(op, CPU, variant, dims if len(dims) >= 4 else wider, PLAIN)
+    plain = describe(op, CPU, variant, dims if len(dims) >= 4 or op.kind in RANKS else wider, PLAIN)
     reshaped = {arg: it.reshape(plain.arg_desc(arg).dims) for arg, it in inputs.items()}
     expected = results(CPU, plain, reshaped)
     for arg, result in results(engine, pd, inputs, in_place).items():
@@ -211,14 +233,16 @@ def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
 
 @EVERY_OP
 def test_one_primitive_runs_on_aligned_buffers_and_on_slices(engine, op):
-    pd = describe(op, engine, variants(op)[0], (2, 512), PLAIN)
+    dims = (2, 16, 32) if op.kind in RANKS else (2, 512)
+    pd = describe(op, engine, variants(op)[0], dims, PLAIN)
     primitive, inputs = primitive_of(pd), values_for(pd)
-    expected = results(CPU, describe(op, CPU, variants(op)[0], (2, 512), PLAIN), inputs)
+    expected = results(CPU, describe(op, CPU, variants(op)[0], dims, PLAIN), inputs)
     for sliced in [None, *pd._arguments]:
         buffers, args = {}, {}
         for arg, md in pd._arguments.items():
             count = np.prod(md.dims)
-            part = MemoryDesc((count + 1,), "f32").submemory_desc([count], [int(arg == sliced)])
+            whole = MemoryDesc((count + 1,), md.data_type)
+            part = whole.submemory_desc([count], [int(arg == sliced)])
             buffers[arg] = Buffer(part, engine, np.ravel(inputs.get(arg, 7)))
             args[arg] = Memory(md, engine, buffers[arg].memory)
         primitive.execute(dnnl.Stream(engine), args)

@@ -1,7 +1,7 @@
 """Reads and writes a tensor a chunk at a time, so that its size does not matter."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -94,6 +94,11 @@ class Tensor:
     def read_float(self, chunk: Chunk) -> Array:
         return self.stored(chunk).astype(np.float64)
 
+    def gather(self, indices: Sequence[Array]) -> Array:
+        """As `read`, at an array of indices for each dim. They broadcast against each other."""
+        is_blocked = self.desc.inner_blks
+        return widen(self._storage[self._offsets(indices) if is_blocked else tuple(indices)])
+
     def write(self, chunk: Chunk, values: Array) -> None:
         self._storage[self._index(chunk)] = narrow(values, self.desc.data_type)
 
@@ -104,11 +109,13 @@ class Tensor:
                 self._storage[self._index(chunk)] = 0
 
     def _index(self, chunk: Chunk) -> Any:
-        desc = self.desc
-        if not desc.inner_blks:
+        if not self.desc.inner_blks:
             return tuple(slice(indices.start, indices.stop) for indices in chunk)
+        return self._offsets(np.ix_(*(np.arange(r.start, r.stop) for r in chunk)))
+
+    def _offsets(self, logical: Sequence[Array]) -> Any:
         # Each block takes the lowest digit that is left of its dim's index.
-        indices = list(np.ix_(*(np.arange(r.start, r.stop) for r in chunk)))
+        desc, indices = self.desc, list(logical)
         offsets = [np.zeros_like(index) for index in indices]
         stride = 1
         for dim, size in zip(reversed(desc.inner_idxs), reversed(desc.inner_blks), strict=True):

@@ -35,6 +35,8 @@ FUNCTION square_diff(T dy, T x) { return dy * (2 * x); }
 FUNCTION abs(T x) { return fabs(x); }
 FUNCTION abs_diff(T dy, T x) { return x > 0 ? dy : x < 0 ? -dy : fabs(x); }
 
+using ::quick_sqrt;
+using ::reciprocal;
 using ::sqrt;
 FUNCTION sqrt_diff(T dy, T x) { return dy / (2 * sqrt(x)); }
 FUNCTION sqrt_from_dst(T dy, T y) { return dy / (2 * y); }

@@ -19,6 +19,11 @@ FUNCTION sub(T a, T b) {
 FUNCTION div(T a, T b) { return a / b; }
 // a / b for whole numbers, with the same rounding and no branch, given 1 / b.
 FUNCTION div_whole(T a, T b, T inverse) { return fma(fma(-b, a * inverse, a), inverse, a * inverse); }
+// The same for any a, including an infinite one.
+FUNCTION div_by_whole(T a, T b, T inverse) {
+    const T quotient = div_whole(a, b, inverse);
+    return quotient == quotient ? quotient : a;
+}
 FUNCTION mul(T a, T b) {
     if constexpr (IS_SAME<T, s64>) {  // saturates, as a product soon leaves 64 bits
         const s64 low = s64(u64(a) * u64(b)), high = __mul64hi(a, b);
@@ -39,6 +44,8 @@ FUNCTION ne(T a, T b) { return a != b; }
 template <class Condition, class T> DEVICE T where(Condition condition, T a, T b) {
     return widen(condition) != 0 ? a : b;
 }
+// Whether `a` takes a maximum from `b`. The first NaN keeps it.
+FUNCTION beats(T a, T b) { return !(a <= b) && b == b; }
 
 FUNCTION prelu(T x, T slope) { return x > 0 ? x : x * slope; }
 FUNCTION prelu_diff_src(T dy, T x, T slope) { return x > 0 ? dy : dy * slope; }

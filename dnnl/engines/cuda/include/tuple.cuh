@@ -33,3 +33,9 @@ template <int... I, class... T, class Visit>
 DEVICE void for_each(const TupleOf<Ints<I...>, T...>& tuple, Visit visit) {
     (visit(Int<I>{}, tuple.Member<I, T>::value), ...);
 }
+
+// The tuple of f(member).
+template <int... I, class... T, class F>
+DEVICE auto transformed(const TupleOf<Ints<I...>, T...>& tuple, F f) {
+    return Tuple<decltype(f(T{}))...>{{f(tuple.Member<I, T>::value)}...};
+}

@@ -16,6 +16,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import IndexMap, Operand
 from dnnl.ir.values import Load, Value, host_scalar, load, walk
+from dnnl.ir.windows import Windowed
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Implementation
 
@@ -100,7 +101,10 @@ def _plan(
 ) -> FusionPlan:
     args = Arguments(problem)
     outputs = {args.operand(arg): value for arg, value in lowering(problem, args).items()}
-    loaded = (each.operand for each in walk(outputs.values()) if isinstance(each, Load))
+    values = walk(outputs.values())
+    if any(isinstance(each, Windowed) for each in values):  # whose terms have dims of their own
+        values = []
+    loaded = (each.operand for each in values if isinstance(each, Load))
     extents = zip(*(each.dims for each in (*outputs, *loaded)), strict=True)
     dims = tuple(next((n for n in each if n != 1), 1) for each in extents)
     fusion = Fusion(dims, outputs, problem.attr.deterministic)

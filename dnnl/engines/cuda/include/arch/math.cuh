@@ -8,6 +8,18 @@ DEVICE u32 opaque(u32 value) {
     return value;
 }
 
+// As one predicated instruction, where the compiler would select and then add.
+template <class T> DEVICE void add_if(T& total, T term, s32 condition) {
+#ifdef __CUDA_ARCH__
+    if constexpr (IS_SAME<T, f32>) {
+        asm("{ .reg .pred p; setp.ne.s32 p, %2, 0; @p add.f32 %0, %0, %1; }"
+            : "+f"(total) : "f"(term), "r"(condition));
+        return;
+    }
+#endif
+    if (condition) total += term;
+}
+
 // These two propagate NaN.
 template <class T> DEVICE T max_nan(T a, T b) {
 #if __CUDA_ARCH__ >= 800
@@ -38,6 +50,17 @@ template <class T> DEVICE T reciprocal(T x) {
     }
 #endif
     return 1 / x;
+}
+
+// Within an ulp, where x is not subnormal.
+template <class T> DEVICE T quick_sqrt(T x) {
+#ifdef __CUDA_ARCH__
+    if constexpr (IS_SAME<T, f32>) {
+        asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
+#endif
+    return sqrt(x);
 }
 
 // Within 2^-22, or as many parts of a result above 1.

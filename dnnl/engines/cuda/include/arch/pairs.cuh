@@ -1,0 +1,47 @@
+// Comparisons of two f16 or two bf16 values in one register.
+#pragma once
+#include "include/arch/narrow_floats.cuh"
+
+template <class T> constexpr u16 NEGATIVE_INFINITY = IS_SAME<T, f16> ? 0xfc00 : 0xff80;
+
+// The bits of `a` in the mask, and of `b` outside it.
+DEVICE u32 select_bits(u32 mask, u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+    asm("lop3.b32 %0, %0, %1, %2, 0xca;" : "+r"(mask) : "r"(a), "r"(b));
+    return mask;
+#else
+    return (mask & a) | (~mask & b);
+#endif
+}
+
+// All ones in each half where `a` is the greater, or the only NaN.
+template <class T> DEVICE u32 pair_beats(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+    u32 above, is_number;
+    if constexpr (IS_SAME<T, f16>) {
+        asm("set.gtu.u32.f16x2 %0, %1, %2;" : "=r"(above) : "r"(a), "r"(b));
+        asm("set.eq.u32.f16x2 %0, %1, %1;" : "=r"(is_number) : "r"(b));
+        return above & is_number;
+    } else if constexpr (__CUDA_ARCH__ >= 900) {
+        asm("set.gtu.u32.bf16x2 %0, %1, %2;" : "=r"(above) : "r"(a), "r"(b));
+        asm("set.eq.u32.bf16x2 %0, %1, %1;" : "=r"(is_number) : "r"(b));
+        return above & is_number;
+    }
+#endif
+    const auto half = [&](int shift) {
+        const f32 x = widen(T{u16(a >> shift)}), y = widen(T{u16(b >> shift)});
+        return !(x <= y) && y == y ? 0xffffu << shift : 0;
+    };
+    return half(0) | half(16);
+}
+
+// It propagates NaN.
+template <class T> DEVICE u32 pair_max(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (IS_SAME<T, f16>) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    return select_bits(pair_beats<T>(b, a), b, a);
+#endif
+}

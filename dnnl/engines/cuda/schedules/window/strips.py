@@ -1,0 +1,164 @@
+"""Plans strips.cuh: the shape of a thread's strip."""
+
+from math import prod
+
+from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.symbolic import gcd
+from dnnl.engines.cuda.codegen.functor import functor, reduction_op
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, StructType
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTER_BYTES, DeviceProperties
+from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.window.problem import WindowProblem
+from dnnl.engines.cuda.schedules.window.space import StridedSpace, WindowSpace
+from dnnl.engines.cuda.schedules.window.taps import (
+    AxisPlan,
+    is_regular,
+    most_taps,
+    overlaps,
+    period_of,
+)
+from dnnl.engines.cuda.schedules.window.tuning import WindowTuning
+from dnnl.ir.operands import Operand
+from dnnl.ir.reducers import MAXIMUM
+from dnnl.ir.values import operands_of
+from dnnl.ir.windows import ARGMAX, TAP_NUMBER, Window
+
+_LENGTHS = 1, 2, 4, 7, 8, 16  # of a strip; 7 divides the sides of most networks' images
+_SETUP_ROWS = 4  # a thread's indices cost about as much as so many rows of taps
+
+
+def _cost(plan: AxisPlan) -> int:
+    """In rows of taps, for a whole column."""
+    return plan.strips * (plan._replace(is_unrolled=True).taps + plan.rows + _SETUP_ROWS)
+
+
+def _is_paired(problem: WindowProblem) -> bool:
+    return problem.accumulator.terms[0].type in (DataType.f16, DataType.bf16)
+
+
+class Strips:
+    """As it is made, a thread takes one result, and loops over its taps."""
+
+    def __init__(self, space: WindowSpace) -> None:
+        self.space, self.problem = space, space.problem
+        self.axes = list(map(AxisPlan, space.axes))
+        self.across = 1  # images in a vector
+        self.inner, self.outer = space.inner, space.outer
+
+    @property
+    def vector(self) -> int:
+        return self.space.vector * self.across
+
+    @property
+    def items_per_vector(self) -> int:
+        """For each vector of the outer part."""
+        return self.inner // self.space.vector * prod(each.strips for each in self.axes)
+
+    @property
+    def items(self) -> int:
+        return ceil_div(self.outer, self.across) * self.items_per_vector
+
+    @property
+    def max_offset(self) -> int:
+        return max(self.space.max_offset, *(each.max_index for each in self.axes))
+
+    @property
+    def note(self) -> str:
+        how = "images" if self.across > 1 else "elements"
+        loops = "" if all(it.is_unrolled or not it.window for it in self.axes) else ", in a loop"
+        return f"{self.axes[1].rows} x {self.vector} {how} a thread{loops}"
+
+    def to_struct(self) -> Struct:
+        problem, accumulator, along = self.problem, self.problem.accumulator, self.space.vector
+        method = "CONDITIONAL" if problem.conditions else "SEPARABLE"
+        if is_argmax := accumulator.reducers == [ARGMAX]:
+            method = "ARGMAX"
+        if _is_paired(problem):
+            total = StructType("PairedMax", (self.vector, problem.terms[0].type, is_argmax))
+        else:
+            total = StructType(
+                "Totals", (self.vector, reduction_op(accumulator, accumulator.results))
+            )
+        term = functor([*problem.term_leaves, TAP_NUMBER], problem.terms)
+        axes = (each.to_struct() for each in self.axes)
+        results = [*problem.fusion.outputs.values()]
+        steps = (along, self.inner) if along > 1 else (self.outer, self.across)
+        return Struct(
+            "Strips",
+            (self.vector, self.inner > along, self.across > 1),
+            FastDivmod(self.inner // along),
+            *map(Index, (self.items, *steps, self.outer - self.across)),
+            Struct("WindowReduce", (self.vector, method, total), term, *axes),
+            functor([*problem.epilogue_leaves, accumulator.results], results),
+            self.space.valid(),
+        )
+
+
+class TunedStrips(Strips):
+    """The longest strip, and then the widest vector, that fit a thread."""
+
+    def __init__(self, space: StridedSpace, gpu: DeviceProperties, most_across: int) -> None:
+        super().__init__(space)
+        self._tuning = tuning = gpu.tuning(WindowTuning)
+        depth, height, width = space.axes
+        row = self._axis(width, tuning.max_row_taps)
+        in_row = row.taps if row.is_unrolled else tuning.max_unrolled_taps
+        column = self._axis(height, tuning.max_unrolled_taps // in_row)
+        self.axes = [self._axis(depth, 2 if column.is_unrolled else 1), column, row]
+        self._lengthen_strip()
+        busy = gpu.multiprocessors * tuning.min_items_per_sm
+        if space.vector == 1 and self.items >= busy:
+            most = min(tuning.max_across, most_across, self.outer)
+            wanted = (it for it in (4, 3, 2) if it <= most and (it != 3 or self.outer == 3))
+            self.across = next((it for it in wanted if self._fits(self.axes[1], it)), 1)
+
+    def share_channels_out(self, item_size: int) -> None:
+        """Leaves a part of a wide pixel to other blocks."""
+        part = gcd(self.inner, self._tuning.channel_bytes // item_size)
+        is_shared = overlaps(self.axes[2].window) and self.space.vector > 1
+        if is_shared and part * item_size >= LINE_BYTES:
+            self.inner, self.outer = part, self.outer * self.inner // part
+
+    def _axis(self, window: Window | None, most: int) -> AxisPlan:
+        is_constant = window is not None and is_regular(window, self._tuning.max_constant)
+        is_idempotent = self.problem.accumulator.reducers in ([MAXIMUM], [ARGMAX])
+        return AxisPlan(window, is_constant, most_taps(window) <= most, 1, is_idempotent)
+
+    def _lengthen_strip(self) -> None:
+        plan = self.axes[1]
+        if not (window := plan.window) or window.dilation > 1 or window.f32_index:
+            return
+        if plan.is_unrolled and plan.is_constant:
+            period = period_of(window)
+            lengths = [period * each for each in _LENGTHS]
+        elif not plan.is_unrolled and 2 * window.width >= 3 * window.down:
+            # A loop tries each tap on every row.
+            lengths = [each for each in _LENGTHS if each <= 2 * ceil_div(window.width, window.down)]
+        else:  # it would not know at compile time which results a tap feeds
+            return
+        plans = (plan._replace(rows=each) for each in lengths if each <= self._tuning.max_rows)
+        self.axes[1] = min((it for it in plans if self._fits(it, 1)), key=_cost, default=plan)
+
+    def _registers(self, operand: Operand, vector: int) -> int:
+        """The bytes of them that a vector fills."""
+        width = self.space.width(operand)
+        return vector // width * self.space.tensors[operand].loaded_bytes(width)
+
+    def _fits(self, column: AxisPlan, across: int) -> bool:
+        problem, space, tuning = self.problem, self.space, self._tuning
+        (depth, _, row), vector = self.axes, space.vector * across
+        least = 2 if _is_paired(problem) else REGISTER_BYTES
+        sizes = (ITEM_SIZES[each.type] for each in problem.accumulator.results)
+        held = vector * sum(least if _is_paired(problem) else max(it, least) for it in sizes)
+        held += sum(self._registers(it, vector) for it in operands_of(problem.epilogue_leaves))
+        loads = depth.taps * row.taps * sum(vector // space.width(it) for it in problem.sources)
+        loaded = depth.taps * row.taps * sum(self._registers(it, vector) for it in problem.sources)
+        # A loop's loads grow only with the vector.
+        in_flight = column.taps if column.is_unrolled else tuning.rows_of_loop * (across > 1)
+        terms = depth.taps * row.taps * column._replace(rows=1).taps * column.rows * vector
+        return (
+            held * column.rows <= tuning.result_registers * REGISTER_BYTES
+            and loads * in_flight <= tuning.max_loads
+            and loaded * in_flight <= tuning.max_loaded_registers * REGISTER_BYTES
+            and (not problem.conditions or terms <= tuning.max_conditional_terms)
+        )

@@ -1,0 +1,28 @@
+"""Measured on an H100. Sizes are for one multiprocessor, so they carry over to other cards."""
+
+import attrs
+
+
+@attrs.frozen
+class WindowTuning:
+    min_blocks_per_sm: int = 4  # leaves a thread 64 registers
+
+    # A thread's strip.
+    max_rows: int = 8
+    max_across: int = 4  # images, which share the work on indices and weights
+    min_items_per_sm: int = 8192  # with fewer, images are not combined
+    result_registers: int = 32  # its totals, and the inputs of its epilogue
+    max_loads: int = 60  # unrolled; more only cost compile time
+    max_loaded_registers: int = 160  # with more, the compiler spills
+    max_conditional_terms: int = 400  # likewise
+    max_unrolled_taps: int = 25  # of one window; a loop takes larger ones a row at a time
+    rows_of_loop: int = 4  # how many rows of taps a loop counts as
+    max_row_taps: int = 16
+    max_constant: int = 16  # larger strides and ratios are launch parameters
+
+    # Of a pixel's channels, a block takes so many bytes. The rest of its threads take the pixels
+    # whose windows overlap, which L1 then serves.
+    channel_bytes: int = 256
+    prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
+
+    tile_bytes: int = 24 * 1024  # eight blocks then fit, so some load while others compute

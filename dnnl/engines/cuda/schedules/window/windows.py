@@ -1,0 +1,160 @@
+"""Plans the window kernels: through tiles, straight from global memory, and for any layout."""
+
+from collections.abc import Callable
+from functools import wraps
+from math import prod
+
+import attrs
+
+from dnnl.core.errors import require
+from dnnl.core.memory_desc import dense_like, layout_of
+from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
+    SECTOR_BYTES,
+    THREADS,
+    DeviceProperties,
+)
+from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule
+from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
+from dnnl.engines.cuda.schedules.window.problem import WindowProblem, windowed_in
+from dnnl.engines.cuda.schedules.window.space import PlainSpace, StridedSpace
+from dnnl.engines.cuda.schedules.window.strips import Strips, TunedStrips
+from dnnl.engines.cuda.schedules.window.tuning import WindowTuning
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.operands import Operand
+from dnnl.ir.values import Leaf, Value, load, substituted
+
+_Planner = Callable[[WindowProblem, DeviceProperties, Misalignment], list[Kernel]]
+
+
+def _found_first(fusion: Fusion) -> list[Value]:
+    """The terms that have windows of their own, and any such windows that differ from the last."""
+    if len(found := windowed_in(fusion)) == 1:
+        return []
+    nested = fusion.depending_on(found)
+    terms = (term for each in found for term in each.args if term in nested)
+    others = (each for each in found if each.windows != found[-1].windows)
+    return list(dict.fromkeys([*terms, *others]))
+
+
+def _in_passes(plan: _Planner) -> Schedule:
+    """Of nested windows, the inner ones go to the scratchpad first."""
+
+    @wraps(plan)
+    def schedule(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+        saved = {
+            Operand("a term", dense_like(fusion.lead.desc, data_type=each.type)): each
+            for each in _found_first(fusion)
+        }
+        loads: dict[Value, Value] = {term: load(operand) for operand, term in saved.items()}
+        last = {operand: substituted(value, loads) for operand, value in fusion.outputs.items()}
+        passes = (WindowProblem(fusion.storing(each)) for each in (saved, last) if each)
+        kernels = (kernel for each in passes for kernel in plan(each, gpu, misalignment))
+        return [attrs.evolve(each, temporaries=[*saved]) for each in kernels]
+
+    return schedule
+
+
+@_in_passes
+def window_tiles(
+    problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    space, tuning = StridedSpace(problem, misalignment), gpu.tuning(WindowTuning)
+    lead = space.tensors[space.lead]
+    require(space.vector * lead.item_size < ACCESS_BYTES, "whole vectors need no staging")
+    staged = [*problem.sources, *problem.fusion.outputs]
+    for each in staged:
+        require(space.holds_whole_images(each), f"{each.name} is not one image after another")
+    require(not set(problem.fusion.outputs) & set(problem.fusion.inputs), "it reads its output")
+    images = {each: space.tensors[each].span.length // space.outer for each in staged}
+    image_bytes = sum(size * space.tensors[each].item_size for each, size in images.items())
+    room = gpu.shared_bytes - 2 * ACCESS_BYTES * len(staged)
+    require(image_bytes <= room, "an image does not fit shared memory")
+
+    wanted = max(tuning.tile_bytes // image_bytes, 1)
+    strips = TunedStrips(space, gpu, most_across=wanted)
+    vectors = min(wanted // strips.across, ceil_div(space.outer, strips.across))
+    count = vectors * strips.across
+    tiles, shared_bytes = {}, 0
+    for each in staged:
+        tiles[each] = space.tensors[each].dense_tile(shared_bytes)
+        shared_bytes += space.tensors[each].tile_bytes(count * images[each])
+
+    def through_tile(operand: Operand | None, access: Struct) -> Struct:
+        if operand not in tiles:
+            return access
+        return Struct("Staged", (), Index(images[operand]), tiles[operand], access)
+
+    def operand_of(leaf: Leaf) -> Operand | None:
+        return next(iter(leaf.operands), None)
+
+    parameter = Struct(
+        "WindowTiles",
+        (),
+        Index(space.outer),
+        Index(space.outer - strips.across),
+        count,
+        vectors * strips.items_per_vector,
+        tuple_of(through_tile(operand_of(it), space.source(it)) for it in problem.term_leaves),
+        tuple_of(through_tile(operand_of(it), space.input(it)) for it in problem.epilogue_leaves),
+        tuple_of(through_tile(it, space.access("Output", it)) for it in problem.fusion.outputs),
+        strips.to_struct(),
+    )
+    header, note = "schedules/window/window_tiles.cuh", f"tiles of {count} images, {strips.note}"
+    blocks, bounds = ceil_div(space.outer, count), _bounds(gpu)
+    return [Kernel(header, parameter, blocks, strips.max_offset, note, shared_bytes, bounds=bounds)]
+
+
+@_in_passes
+def window_strips(
+    problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    space, tuning = StridedSpace(problem, misalignment), gpu.tuning(WindowTuning)
+    strips = TunedStrips(space, gpu, tuning.max_across)
+    strips.share_channels_out(space.tensors[space.lead].item_size)
+    return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(gpu))]
+
+
+@_in_passes
+def plain_window(
+    problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
+) -> list[Kernel]:
+    if not prod(problem.fusion.dims):
+        return []
+    kernel = _strips_kernel(Strips(PlainSpace(problem, misalignment)), NOTHING, LaunchBounds())
+    return [kernel, *padding_kernels(problem.fusion.outputs)]
+
+
+def _strips_kernel(strips: Strips, prefetcher: Struct, bounds: LaunchBounds) -> Kernel:
+    problem, space = strips.problem, strips.space
+    parameter = Struct(
+        "WindowStrips",
+        (),
+        prefetcher,
+        tuple_of(map(space.source, problem.term_leaves)),
+        tuple_of(map(space.input, problem.epilogue_leaves)),
+        tuple_of(space.access("Output", each) for each in problem.fusion.outputs),
+        strips.to_struct(),
+    )
+    header, blocks = "schedules/window/window_strips.cuh", ceil_div(strips.items, THREADS)
+    return Kernel(header, parameter, blocks, strips.max_offset, strips.note, bounds=bounds)
+
+
+def _prefetcher(strips: Strips, tuning: WindowTuning) -> Struct:
+    """For a source that the blocks read all of, from its start to its end."""
+    source = strips.space.tensors[strips.problem.sources[0]]
+    skips = any(each.width < each.down for each in strips.problem.windows)
+    if skips or not tuning.prefetch_bytes or not layout_of(source.operand.desc).is_dense:
+        return NOTHING
+    sectors = source.span.length * source.item_size // SECTOR_BYTES
+    share = ceil_div(sectors, ceil_div(strips.items, THREADS))
+    numbers = sectors, share, tuning.prefetch_bytes // SECTOR_BYTES
+    return Struct("Prefetcher", (), source.pointer(), *map(Index, numbers))
+
+
+def _bounds(gpu: DeviceProperties) -> LaunchBounds:
+    wanted = gpu.tuning(WindowTuning).min_blocks_per_sm
+    return LaunchBounds(min_blocks_per_sm=min(wanted, gpu.resident_threads // THREADS))

@@ -1,0 +1,44 @@
+"""What the functions on (N, C, spatial...) arrays share."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex, TypeVar
+
+from dnnl.core.errors import mismatch
+from dnnl.core.memory_desc import MemoryDesc, resolved
+from dnnl.core.values import as_int
+from dnnl.ops.binding import ArrayDesc, CallDesc, Shape
+from dnnl.ops.options import as_items
+
+T = TypeVar("T")
+Sizes = SupportsIndex | Iterable[SupportsIndex]  # one for all spatial dims, or one for each
+
+
+def is_several(value: object) -> bool:
+    return isinstance(value, tuple | list | Iterable) and getattr(value, "ndim", None) != 0
+
+
+def as_sizes(name: str, value: Any) -> int | Shape:
+    if type(value) is int:
+        return value
+    if not is_several(value):
+        return as_int(name, value)
+    return tuple([it if type(it) is int else as_int(name, it) for it in as_items(name, value)])
+
+
+def for_each_spatial_dim(
+    name: str, value: int | tuple[T, ...], shape: Shape
+) -> tuple[T | int, ...]:
+    if not 3 <= len(shape) <= 5:
+        raise mismatch("x", "N, C and 1 to 3 spatial axes", f"shape {shape}")
+    if not isinstance(value, tuple):
+        return (value,) * len(shape[2:])
+    if len(value) != len(shape[2:]):
+        raise mismatch(name, f"an integer, or one for each spatial axis of {shape}", value)
+    return value
+
+
+def resized(call: CallDesc, x: ArrayDesc, shape: Shape, channels_last: bool | None) -> MemoryDesc:
+    """The descriptor of a result. Unless told where its channels lie, it has the order of x."""
+    spatial = "cde"[: len(shape) - 2]
+    tag = "any" if channels_last is None else f"a{spatial}b" if channels_last else None
+    return resolved(call.dst(shape, shape, x.md.data_type, tag), x.md)

@@ -1,0 +1,146 @@
+"""`--pool`."""
+
+import math
+import random
+from collections.abc import Mapping
+from typing import Any, Self
+
+from dnnl.core.data_type import Array
+from dnnl.core.enums import Algorithm, Arg
+from dnnl.core.layout import Dims, keyed_text
+from dnnl.engines.reference.tensor import Chunk
+from dnnl.primitives.pooling import PooledDim, PoolingBackwardOp, PoolingForwardOp, PoolingOp
+from dnnl.runtime.engine import Engine
+from dnnl.testing import options
+from dnnl.testing.bounds import Bounds
+from dnnl.testing.checker import checkers
+from dnnl.testing.errors import Skipped, expected
+from dnnl.testing.keyed import Keys
+from dnnl.testing.logged import LoggedProblem
+from dnnl.testing.values import Values
+from dnnl.testing.windows import SpatialCase, WindowChecker
+
+_SHORT_NAMES = {"avg_include_padding": "avg_p", "avg_exclude_padding": "avg_np", "max": "max"}
+_ALGORITHMS = {
+    name: Algorithm[f"pooling_{long}"]
+    for long, short in _SHORT_NAMES.items()
+    for name in (short, f"pooling_{long}")
+}
+
+
+def _completed(given: Mapping[str, int], text: str) -> Dims:
+    """A dim's i, o, k, s, d and p. benchdnn's divisions round toward zero."""
+    i, k, s, d = given["i"], given["k"], given.get("s", 1), given.get("d", 0)
+    if not (s and k):
+        raise expected("kernels and strides of at least 1", text)
+    reach = (k - 1) * (d + 1) + 1
+    room = i - reach + 2 * given.get("p", 0)
+    o = given.get("o", (room // s if room >= 0 else -(-room // s)) + 1)
+    lacking = (o - 1) * s + reach - i if "o" in given else 0
+    return i, o, k, s, d, given.get("p", lacking // 2 if lacking >= 0 else -(-lacking // 2))
+
+
+class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
+    """Its other shapes are the kernel, the strides, the dilation and the left padding."""
+
+    usage = "--pool --dir=FWD_D --dt=f32 --tag=abx --strides=: --alg=max --overhang= --mb=0 PROBLEM"
+    examples = (
+        "--dir=FWD_D,BWD_D --dt=bf16 --tag=axb mb2ic8_ih7oh4kh3sh2ph1",
+        "--dir=FWD_I,BWD_D --alg=avg_np mb2ic3_iw9kw3sw2dw1pw2",
+        "--dir=FWD_I --dt=u8:s8 --alg=avg_p --attr-post-ops=add:f32:per_oc ic3_id4kd2sd2",
+    )
+    common = (
+        "--dir=FWD_I,FWD_D,BWD_D --dt={dt} --tag=abx,axb mb{m}ic64ih112kh3sh2ph1",
+        "--dir=FWD_I,FWD_D,BWD_D --dt={dt} --tag=abx,axb mb{m}ic64ih112kh2sh2",
+        "--dir=FWD_I,BWD_D --dt={dt} --tag=abx,axb --alg=avg_p mb{m}ic512ih7kh7",
+    )
+    parsers = {
+        "alg": lambda text: _ALGORITHMS[options.one_of(_ALGORITHMS)(text)],
+        "overhang": options.optional(options.dims),
+    }
+    samples = {"alg": "max,max,avg_p,avg_np"}
+
+    @classmethod
+    def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
+        keys = Keys(sizes, "ioksdp")
+        dims = [_completed(each, sizes) for each in keys.spatial(required="ik")]
+        tensors = cls.src_and_dst(keys, [(each[0], each[1]) for each in dims], sizes)
+        return cls((*tensors, *zip(*(each[2:] for each in dims), strict=True)), name, texts)
+
+    @property
+    def shapes_text(self) -> str:
+        src, dst, *window = self.shapes
+        return keyed_text(src, "_", o=dst[2:], **dict(zip("ksdp", window, strict=True)))
+
+    def parameters(self, engine: Engine) -> dict[str, Any]:
+        src, dst, kernel, strides, dilation, padding = self.shapes
+        spacing = (each + 1 for each in dilation)
+        dims = list(map(PooledDim, src[2:], dst[2:], kernel, strides, spacing, padding))
+        if self["alg"] is Algorithm.pooling_avg_exclude_padding and any(
+            it.may_be_empty for it in dims
+        ):
+            raise Skipped("invalid: avg_np with a window wholly in the padding")
+        overhang = self["overhang"] or (0,) * len(dims)
+        if len(overhang) != len(dims) or any(
+            a >= b.reach for a, b in zip(overhang, dims, strict=True)
+        ):
+            raise expected(
+                "an overhang within the kernel, for each spatial dim", self.texts["overhang"]
+            )
+        after = [max(each.end - each.src, -each.stride) for each in dims]
+        window = {"kernel": kernel, "strides": strides, "dilation": dilation}
+        return super().parameters(engine) | window | {"padding_l": padding, "padding_r": after}
+
+    @classmethod
+    def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
+        texts = super().spell_parameters(logged)
+        return texts | {"alg": _SHORT_NAMES.get(texts["alg"], texts["alg"])}
+
+    @classmethod
+    def random_shapes(cls, draw: random.Random, dims: Dims, axis: int) -> list[Dims]:
+        def window(size: int) -> Dims:
+            kernel = draw.choice([1, 2, 2, 3, 3, 3, 5, 7 if dims[4:] else 19])
+            stride = draw.choice([1, 1, 2, 2, 3, kernel])
+            spacing = draw.choice([1, 1, 1, 1, 2, 3])
+            reach = (kernel - 1) * spacing + 1
+            before, after = draw.choices([0, reach // 2, reach // 2, draw.randint(0, reach)], k=2)
+            after = max(after, reach - size - before)
+            return (
+                (size + before + after - reach) // stride + 1,
+                kernel,
+                stride,
+                spacing - 1,
+                before,
+            )
+
+        src = cls.random_src(draw, dims)
+        sizes, *others = zip(*map(window, src[2:]), strict=True)
+        return [src, (*src[:2], *sizes), *others]
+
+
+@checkers.of(PoolingForwardOp, PoolingBackwardOp)
+class PoolingChecker(WindowChecker[PoolingOp]):
+    @property
+    def selects(self) -> bool:
+        return self.problem.is_max and self.problem.is_forward
+
+    @property
+    def terms(self) -> int:
+        if self.problem.is_forward:
+            return math.prod(self.problem.kernel)
+        dims = self.problem.pooled_dims
+        return math.prod(min(each.kernel, -(-each.reach // each.stride)) for each in dims)
+
+    @property
+    def rounds_dyadic_data(self) -> bool:
+        return not self.problem.is_max
+
+    def dyadic_data(self) -> dict[int, Values]:
+        taps = math.prod(self.problem.kernel)
+        return {Arg.WORKSPACE: Values(lambda draw, count: draw.integers(0, taps, count) * 1.0)}
+
+    def data(self) -> dict[int, Values]:
+        return super().data() | self.dyadic_data()
+
+    def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
+        return None if arg == Arg.WORKSPACE else super().bounds(arg, chunk, result)
