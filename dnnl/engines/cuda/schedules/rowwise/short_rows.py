@@ -51,7 +51,10 @@ def _rows_per_block(space: RowSpace, lanes: int, row_bytes: int, gpu: DeviceProp
 def _adjoining(space: RowSpace, sizes: Sequence[int], gpu: DeviceProperties) -> _RowTiles | None:
     length, tuning = space.stages.length, gpu.tuning(RowwiseTuning)
     row_bytes = length * max(sizes)
-    if row_bytes % ACCESS_BYTES == 0 or row_bytes >= tuning.max_short_row_bytes:
+    # Inputs that are not staged, such as a norm's scale, cost a load for each element.
+    is_all_staged = len(space.streamed) == len(space.elementwise)
+    limit = tuning.max_short_row_bytes if is_all_staged else tuning.max_staged_row_bytes
+    if row_bytes % ACCESS_BYTES == 0 or row_bytes >= limit:
         return None
     lanes = ceil_power_of_two(ceil_div(THREADS * length * sum(sizes), tuning.short_tile_bytes))
     if lanes > WARP:

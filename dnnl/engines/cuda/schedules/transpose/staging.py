@@ -94,6 +94,7 @@ class Staging:
     def __init__(self, tiling: Tiling, leaves: Iterable[Leaf], pattern: ReadPattern) -> None:
         self._tiling, self._pattern = tiling, pattern
         self.shared_bytes = 0
+        self.byte_passes = 0  # over the banks, that a warp's worst read of single bytes takes
         staged = {each: self._add(plain_operand(each)) for each in dict.fromkeys(leaves)}
         self.copies = tuple_of(copy for copy, _ in staged.values())
         self.inputs = {leaf: reader for leaf, (_, reader) in staged.items()}
@@ -133,8 +134,10 @@ class Staging:
         width = gcd(column.width(*pattern.vec, 0), alignment(chunk, tile_offset, row))
         row, column = row.scaled(size), column.scaled(size)
         lanes = pattern.lanes, pattern.lanes_per_row, pattern.vec.size
-        shift, helps = _swizzle(row, column, *lanes, pattern.free_passes)
-        swizzle = Struct("Swizzle", [bool(helps)], shift)
+        shift, passes = _swizzle(row, column, *lanes, pattern.free_passes)
+        swizzle = Struct("Swizzle", [bool(shift)], shift)
+        if size * width == 1:
+            self.byte_passes = max(self.byte_passes, passes)
         chunks_per_row = ceil_div(length + slack, chunk)
         copy = Struct(
             "TileCopy",
@@ -158,7 +161,7 @@ class Staging:
 def _swizzle(
     row: Indexer, column: Indexer, lanes: int, per_row: int, size: int, free_passes: int
 ) -> tuple[int, int]:
-    """The shift that best spreads a warp's reads over the banks, and 1 if it is worth its cost."""
+    """The shift that best spreads a warp's reads over the banks, or else 0, and the passes left."""
     addresses = [row(lane // per_row) + column(lane % per_row * size) for lane in range(lanes)]
 
     def passes(swizzled: Iterable[int]) -> int:
@@ -169,6 +172,6 @@ def _swizzle(
         return passes(address ^ address >> shift & _PIECE_BITS for address in addresses)
 
     if (plain := passes(addresses)) <= free_passes:
-        return 0, 0
+        return 0, plain
     fewest, shift = min((passes_with(shift), shift) for shift in _SHIFTS)
-    return shift, int(fewest < plain)
+    return (shift, fewest) if fewest < plain else (0, plain)

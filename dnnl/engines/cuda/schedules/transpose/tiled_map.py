@@ -9,7 +9,7 @@ from dnnl.core.layout import Dims
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import bounds_struct
 from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, WARP, DeviceProperties
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, SECTOR_BYTES, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -166,14 +166,15 @@ def _row_stores(tiling: Tiling, output: GlobalTensor, widest: int) -> _RowStores
 
 def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: TransposeTuning) -> Kernel:
     space, lead = tiling.space, tiling.space.tensors[fusion.lead]
-    stores, (columns, rows) = (
-        _row_stores(tiling, lead, min(lead.max_width, tuning.max_store_elements)),
-        tiling.split_rows(fusion.lead),
-    )
-    size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
+    columns, rows = tiling.split_rows(fusion.lead)
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
-    pattern = ReadPattern(rows + reduced, columns, stores.vec, stores.per_row, min(vecs, WARP))
-    staging = Staging(tiling, fusion.leaves, pattern)
+    for widest in (lead.max_width, ACCESS_BYTES // 2):
+        stores = _row_stores(tiling, lead, widest)
+        size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
+        pattern = ReadPattern(rows + reduced, columns, stores.vec, stores.per_row, min(vecs, WARP))
+        staging = Staging(tiling, fusion.leaves, pattern)
+        if size < ACCESS_BYTES or staging.byte_passes <= tuning.max_byte_passes:
+            break
 
     def offset_calculator(strides: Sequence[int], origin: int = 0) -> Struct:
         column = tiling.along(columns, strides).to_struct(*stores.vec)

@@ -15,7 +15,8 @@ class TransposeTuning:
     # has too many instructions to an element, and a block's own would then show.
     ample_run_bytes: int = 512
     byte_tile_bytes: int = 48 * 1024
-    max_store_elements: int = 16
+    # Over the banks, for each of the 16 reads that make a store of bytes. Past it, stores take 8.
+    max_byte_passes: int = 3
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
