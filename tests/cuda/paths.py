@@ -198,6 +198,9 @@ a channel's gradients in two kernels
 small images, pixel by pixel
     --bnorm --dt=f16 --flags=CH mb120ic24ih7
     cuda:channel_tiles: chosen | tiles later | slabs of 392 rows side by side
+three channels, eight pixels at a time
+    --gnorm --dt=f16 --tag=axb --flags=CH g1mb2ic3ih40
+    cuda:channel_tiles: chosen | slabs of 24 rows side by side
 groups of odd images, held on chip
     --gnorm --dt=bf16 --flags=CH --attr-post-ops=swish:1 g2mb5ic6ih9iw7
     cuda:channel_tiles: chosen | held in shared memory | ragged runs

@@ -2,37 +2,26 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import cast
 
 import attrs
 
-from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.functor import functor, reduction_op
-from dnnl.engines.cuda.codegen.params import NOTHING, Index, Member, Pointer, Struct, tuple_of
+from dnnl.engines.cuda.codegen.params import Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.channels.passes import Passes
-from dnnl.engines.cuda.schedules.channels.tiling import (
-    ChannelSpace,
-    SlabTiling,
-    block_shape,
-    channel_space,
-)
+from dnnl.engines.cuda.schedules.channels.phases import StripLoop, TileReduce
+from dnnl.engines.cuda.schedules.channels.space import ChannelSpace, channel_space
+from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling, block_shape
 from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
-from dnnl.engines.cuda.schedules.reduce import epilogue
-from dnnl.engines.cuda.schedules.reduce.epilogue import UNSPLIT, GridReduce, ResultTiles
-from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
-from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
+from dnnl.engines.cuda.schedules.reduce.epilogue import UNSPLIT, GridReduce
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
-from dnnl.engines.cuda.schedules.space import SCALAR, plain_operand
+from dnnl.engines.cuda.schedules.space import plain_operand
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.moments import from_shifted_sums, is_moments, shifted_terms
-from dnnl.ir.reducers import SUM, Accumulator, Reduced, Values, sum_of
-from dnnl.ir.values import Leaf, Value, scalar, substituted, walk
+from dnnl.ir.values import Leaf
 
 _HEADER_BYTES = 16  # of shared memory, where blocks keep their tickets
 _COUNTER_BYTES = 4
@@ -63,103 +52,6 @@ def channel_tiles(
     return passes.owning([*kernels, *padding_kernels(passes.map.outputs)])
 
 
-class _Loop:
-    """Plans StripLoop, whose functor gives `results`. `shift` is wanted at the first element."""
-
-    def __init__(self, space: ChannelSpace, results: Values, *shift: tuple[Value, Value]) -> None:
-        self._space, self._results, self._shifts = space, results, dict(shift)
-        values = walk(results)
-        inputs = [each for each in values if isinstance(each, Leaf)]
-        self.staged = [each for each in inputs if plain_operand(each) in space.streamed]
-        self._invariants = [each for each in inputs if each not in self.staged]
-        varying: set[Value] = {*self.staged}
-        loaded: set[Value] = {*self._invariants, *self._shifts}
-        for value in values:
-            for found in (varying, loaded):
-                if not found.isdisjoint(value.args):
-                    found.add(value)
-        used = {*results, *(arg for each in varying for arg in each.args)}
-        hoisted = [each for each in values if each in used & loaded - varying]
-        self.coefficients = hoisted or [scalar(0, DataType.f32)]
-
-    def to_struct(self, bytes_of: dict[Leaf, int]) -> Struct:
-        space = self._space
-        staged = (
-            Struct("StagedInput", (), bytes_of[each], space.access("Input", plain_operand(each)))
-            for each in self.staged
-        )
-        coefficients = [substituted(each, self._shifts) for each in self.coefficients]
-        return Struct(
-            "StripLoop",
-            (),
-            tuple_of(staged),
-            space.accesses("Input", map(plain_operand, self._invariants)),
-            functor([*self._invariants, *self.staged], coefficients),
-            functor([*self.staged, self.coefficients], self._results),
-        )
-
-
-class _Reduction:
-    """Plans TileReduce. Threads only ever add."""
-
-    def __init__(self, space: ChannelSpace, fusions: Sequence[Fusion]) -> None:
-        self._space, (self.parts, *self._groups) = space, map(ReduceParts, fusions)
-        require(len(self._groups) <= 1, "it takes at most two reductions before the map")
-        accumulator, count = self.parts.accumulator, Value(DataType.s32, ())
-        terms = accumulator.terms
-        if len(accumulator.reducers) == 1 and is_moments(accumulator.reducers[0]):
-            shift = Value(terms[1].type, ())
-            self.loop = _Loop(space, summed := shifted_terms(terms, shift), (shift, terms[1]))
-            self._sums = Accumulator(cast(Reduced, sum_of(each, ())) for each in summed)
-            lifted = from_shifted_sums(self._sums.results, shift, count.to(shift.type))
-        else:
-            require(set(accumulator.reducers) == {SUM}, "it takes only sums and moments")
-            self.loop, self._sums, lifted = _Loop(space, terms), accumulator, accumulator.results
-        self._lift = functor([self._sums.results, self.loop.coefficients, count], lifted)
-
-    def _results(self, level: int, tiling: SlabTiling) -> ResultTiles:
-        count = self._space.results[level].count
-        return ResultTiles(count, count, tiling.shape.width // (self._space.rows.count // count))
-
-    def shared_bytes(self, tiling: SlabTiling) -> int:
-        slots = THREADS * (tiling.slots + (tiling.slots > 1))
-        return round_up(slots * self.parts.total_bytes, ACCESS_BYTES)
-
-    def grid_reduce(self, tiling: SlabTiling, gpu: DeviceProperties) -> GridReduce:
-        if tiling.splits == 1:
-            return UNSPLIT
-        results = self._results(0, tiling)
-        return epilogue.ordered(self.parts, results, tiling.splits, gpu.tuning(ReduceTuning))
-
-    def to_struct(
-        self, tiling: SlabTiling, grid: GridReduce, bytes_of: dict[Leaf, int], eviction: int
-    ) -> Struct:
-        space, results, groups = self._space, self._results(0, tiling), NOTHING
-        for parts in self._groups:
-            own = self._results(1, tiling)
-            groups = Struct(
-                "GroupReduce",
-                (),
-                space.results[0].inputs(parts.term_leaves, SCALAR),
-                functor(parts.term_leaves, parts.accumulator.terms),
-                epilogue.epilogue_struct(
-                    parts, space.results[1], own, results.length // own.length, UNSPLIT
-                ),
-            )
-        rows = tiling.shape.width // results.length
-        terms = rows * tiling.shape.height
-        return Struct(
-            "TileReduce",
-            [reduction_op(self._sums, self._sums.results)],
-            eviction,
-            self.loop.to_struct(bytes_of),
-            self._lift,
-            *(each.to_general_struct() for each in tiling.partials(rows)),
-            epilogue.epilogue_struct(self.parts, space.results[0], results, terms, grid),
-            groups,
-        )
-
-
 class _Planner:
     """For some reductions and then a map, of which a kernel does either or both."""
 
@@ -168,14 +60,14 @@ class _Planner:
     ) -> None:
         *self._reductions, self._map = phases
         self._space, self._gpu, self._tuning = space, gpu, gpu.tuning(ChannelTuning)
-        self._map_loop = _Loop(space, [*self._map.outputs.values()])
+        self._map_loop = StripLoop(space, [*self._map.outputs.values()])
         moved = sum(each.desc.size for each in space.streamed)
         # What fits L2 is better left there, for the next primitive.
         self._hints = self._tuning.hints if 2 * moved > gpu.l2_bytes else (_EVICT_NORMAL,) * 3
 
     @cached_property
-    def _reduction(self) -> _Reduction:
-        return _Reduction(self._space, self._reductions)
+    def _reduction(self) -> TileReduce:
+        return TileReduce(self._space, self._reductions)
 
     def _bytes(self, staged: Collection[Leaf]) -> int:
         """Of one element of each."""
