@@ -237,8 +237,11 @@ gradients of upsampling, in a loop
 nearest as f32 finds it
     --resampling --in-f32=1 --sdt=u8 --ddt=u8 --tag=axb mb2ic3ih26oh11
     cuda:window_strips:
+lrn's gradients in one pass
+    --lrn --dir=BWD_D --whole=1 --dt=bf16 --tag=axb mb2ic23ih5ls4alpha1
+    cuda:window_tiles: chosen | 6 x 1 elements
 lrn's gradients in two passes
-    --lrn --dir=BWD_D --whole=1 mb2ic11ih5ls4alpha1
+    --lrn --dir=BWD_D --alg=WITHIN --whole=1 mb2ic3ih6ls4alpha1
     cuda:window_strips: | then window_strips
 lrn across blocked channels
     --lrn --tag=aBx8b mb2ic11ih3alpha1

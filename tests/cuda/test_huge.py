@@ -211,3 +211,44 @@ def test_group_and_batch_normalization(gpu, torch, x, channels_last):
     pd = forward.PrimitiveDesc(gpu, inference, desc(x), desc(y), 0, 0)
     for _ in each_result(forward, pd, args, [Arg.DST]):
         assert_close(torch, y, lambda x: (x - mean) / deviation, x)
+
+
+def test_pooling_and_its_gradient(gpu, torch, x):
+    x = x[None, None]
+    y = torch.empty_like(x[..., 1:, 1:]).contiguous()
+    winners, window = torch.empty_like(y, dtype=torch.uint8), ([1, 1], [2, 2], None, [0, 0], [0, 0])
+    pd = dnnl.PoolingForward.PrimitiveDesc(gpu, "forward", "max", desc(x), desc(y), *window)
+    expected = torch.maximum(x[..., 1:, :], x[..., :-1, :])
+    expected = torch.maximum(expected[..., 1:], expected[..., :-1])
+    args = {Arg.SRC: x, Arg.DST: y, Arg.WORKSPACE: winners}
+    for plan in each_result(dnnl.PoolingForward, pd, args, [Arg.DST, Arg.WORKSPACE]):
+        assert torch.equal(y, expected), plan
+
+    dx, expected = torch.empty_like(x), torch.zeros_like(x)
+    for tap in range(4):
+        expected[..., tap // 2 :, tap % 2 :][..., : y.shape[2], : y.shape[3]] += y * (
+            winners == tap
+        )
+    pd = dnnl.PoolingBackward.PrimitiveDesc(gpu, "max", desc(dx), desc(y), *window)
+    args = {Arg.DIFF_DST: y, Arg.WORKSPACE: winners, Arg.DIFF_SRC: dx}
+    for plan in each_result(dnnl.PoolingBackward, pd, args, [Arg.DIFF_SRC]):
+        assert torch.equal(dx, expected), plan
+
+
+def test_resampling(gpu, torch, x):
+    x, size = x[:, None], x.shape[1] + 5
+    y = x.new_empty((len(x), 1, size))
+    nearest = (2 * torch.arange(size, device="cuda") + 1) * x.shape[2] // (2 * size)
+    pd = dnnl.ResamplingForward.PrimitiveDesc(gpu, "forward", "nearest", desc(x), desc(y))
+    for plan in each_result(dnnl.ResamplingForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
+        assert torch.equal(y, x[..., nearest]), plan
+
+
+def test_lrn(gpu, torch, x):
+    """With a beta of -1, it multiplies by the sum of three squares."""
+    y, squares = torch.empty_like(x), torch.nn.functional.pad(x * x, (1, 1))
+    given = "forward", "across_channels", desc(x), desc(y), 3, 3, -1, 0
+    expected = x * (squares[:, :-2] + squares[:, 1:-1] + squares[:, 2:])
+    pd = dnnl.LrnForward.PrimitiveDesc(gpu, *given)
+    for plan in each_result(dnnl.LrnForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
+        assert torch.equal(y, expected), plan

@@ -72,6 +72,12 @@ template <int N, class F, class... Vecs> DEVICE auto elementwise(const F& f, con
     return result;
 }
 
+template <int N, class F> DEVICE auto generated(const F& element) {
+    Vec<decltype(element(0)), N> result;
+    PRAGMA_UNROLL for (int e = 0; e < N; ++e) result[e] = element(e);
+    return result;
+}
+
 // In a mask, bit e stands for element e of a vector.
 template <int N> constexpr u32 ALL = (1u << N) - 1;
 

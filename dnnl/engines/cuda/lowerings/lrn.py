@@ -37,7 +37,9 @@ def _backward(problem: LrnBackwardOp, args: Arguments) -> dict[int, Value]:
     base = _base(problem, x, windows)
     own = dy * _factor(base, problem.beta)
     before, after = problem.sides
-    others = window_sum(own * x / base, windows if before == after else transposed(windows))
+    others = window_sum(
+        own * x * call("reciprocal", base), windows if before == after else transposed(windows)
+    )
     return {Arg.DIFF_SRC: own - x * others * (2 * problem.scale * problem.beta)}
 
 

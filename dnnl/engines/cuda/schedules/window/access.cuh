@@ -36,15 +36,16 @@ template <class Position, class OffsetCalc> struct alignas(8) ByPosition {
 
 // A source is an input of the terms. Its `at` gives a cursor on a vector of the batch, whose `load`
 // takes a Tap. One that is not loaded has the bits FILL, which repeat to fill 8 bytes.
-template <class T, int WIDTH, u64 FILL> DEVICE Word<T, WIDTH> load_if(bool wanted, const T* address) {
+template <class T, int WIDTH, u64 FILL>
+DEVICE Word<T, WIDTH> load_if(bool wanted, const T* address) {
     const u64 bits[] = {FILL, FILL};
     Word<T, WIDTH> word;
     memcpy(&word, bits, sizeof word);
     if (wanted) word = load_word<WIDTH>(address);
     if constexpr (sizeof(T) < 4 && sizeof word >= 4) {  // or each element is filled by itself
-        using Registers = Vec<u32, sizeof word / 4>;
-        const auto hidden = [](u32 bits) { return opaque(bits); };
-        word = bit_cast<decltype(word)>(elementwise<sizeof word / 4>(hidden, bit_cast<Registers>(word)));
+        const auto parts = bit_cast<Vec<u32, sizeof word / 4>>(word);
+        const auto hidden = generated<sizeof word / 4>([&](int i) { return opaque(parts[i]); });
+        word = bit_cast<decltype(word)>(hidden);
     }
     return word;
 }
@@ -90,7 +91,8 @@ template <class T, u64 FILL, class OffsetCalc> struct alignas(8) PlainSource {
 
         DEVICE Fragment<T, 1, 1> load(const Tap& tap) const {
             const Point<1, false> at = {{position}, tap.d, tap.h, tap.w + tap.along_w};
-            return {load_if<T, 1, FILL>(tap.is_loaded, source->data + Offset(source->offset(at, 0)))};
+            const T* const address = source->data + Offset(source->offset(at, 0));
+            return {load_if<T, 1, FILL>(tap.is_loaded, address)};
         }
     };
 
@@ -106,8 +108,9 @@ template <bool IS_SPACED> struct alignas(8) TapCounter {
     DEVICE Offset operator()(Offset o) const {
         const Offset start = o * down - padding, from = larger(start, low);
         const Offset to = larger(smaller(start + width, high), from);
+        if constexpr (!IS_SPACED) return to - from;
         const Offset bias = spacing.value - 1 - start * is_dilated;
-        return IS_SPACED ? Offset(spacing.quotient(to + bias) - spacing.quotient(from + bias)) : to - from;
+        return spacing.quotient(to + bias) - spacing.quotient(from + bias);
     }
 };
 

@@ -12,7 +12,7 @@ from dnnl.core.memory_desc import describe, layout_of
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, number_bytes
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, SECTOR_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, REGISTER_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.axes import AxisSpace, coalesce
 from dnnl.engines.cuda.schedules.generic import GenericSpace
 from dnnl.engines.cuda.schedules.kernel import Misalignment
@@ -74,8 +74,9 @@ class WindowSpace(ABC):
 class StridedSpace(WindowSpace):
     """For tensors that have one stride along each window. The batch may be blocked."""
 
-    def __init__(self, problem: WindowProblem, misalignment: Misalignment) -> None:
+    def __init__(self, problem: WindowProblem, misalignment: Misalignment, is_staged: bool) -> None:
         super().__init__(problem, misalignment)
+        self.is_staged = is_staged
         fusion = problem.fusion
         require(0 not in (*fusion.dims, *problem.source_dims), "a tensor is empty")
         self._batches = {each: self._batch_of(each) for each in fusion.operands}
@@ -90,13 +91,17 @@ class StridedSpace(WindowSpace):
         self._outer_axes = batch.axes[len(inner) :]
         self.outer = batch.count // self.inner
         moved = (self.tensors[each].item_size for each in (*problem.sources, fusion.lead))
-        self.vector = int(gcd(ACCESS_BYTES // max(moved), self.inner))
+        # A second sum keeps so many rows in registers that they must be narrow.
+        widest = REGISTER_BYTES if problem.second else ACCESS_BYTES
+        self.vector = int(gcd(max(widest // max(moved), 1), self.inner))
         self.vector = self.width(lead)
         if self.vector == 1:  # the vector lies across the outer part
             axes = [*self._outer_axes, *inner]
             self._batch = AxisSpace(batch.tensors, axes, batch.origins, batch.extents)
-        if len(problem.windows) == 1 and self.inner * self.tensors[lead].item_size >= SECTOR_BYTES:
-            self.axes = None, problem.windows[0], None  # loads coalesce without w, so take strips
+        # A lone window can have strips where neighbouring threads need not lie along it.
+        self.pixel_bytes = self.inner * self.tensors[lead].item_size
+        if len(problem.windows) == 1 and (is_staged or self.pixel_bytes >= SECTOR_BYTES):
+            self.axes = None, problem.windows[0], None
 
     def _batch_of(self, operand: Operand) -> Operand:
         """The tensor at index 0 of each window."""

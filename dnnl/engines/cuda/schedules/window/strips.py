@@ -3,10 +3,11 @@
 from math import prod
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.errors import require
 from dnnl.core.symbolic import gcd
-from dnnl.engines.cuda.codegen.functor import functor, reduction_op
+from dnnl.engines.cuda.codegen.functor import Argument, functor, reduction_op
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, StructType
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTER_BYTES, DeviceProperties
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTER_BYTES, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.window.problem import WindowProblem
 from dnnl.engines.cuda.schedules.window.space import StridedSpace, WindowSpace
@@ -20,16 +21,12 @@ from dnnl.engines.cuda.schedules.window.taps import (
 from dnnl.engines.cuda.schedules.window.tuning import WindowTuning
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import MAXIMUM
-from dnnl.ir.values import operands_of
+from dnnl.ir.values import Call, operands_of, walk
 from dnnl.ir.windows import ARGMAX, TAP_NUMBER, Window
 
 _LENGTHS = 1, 2, 4, 7, 8, 16  # of a strip; 7 divides the sides of most networks' images
+_ODD_LENGTHS = 1, 2, 3, 4, 6, 7  # some of which spread neighbouring strips over the banks
 _SETUP_ROWS = 4  # a thread's indices cost about as much as so many rows of taps
-
-
-def _cost(plan: AxisPlan) -> int:
-    """In rows of taps, for a whole column."""
-    return plan.strips * (plan._replace(is_unrolled=True).taps + plan.rows + _SETUP_ROWS)
 
 
 def _is_paired(problem: WindowProblem) -> bool:
@@ -81,7 +78,6 @@ class Strips:
             )
         term = functor([*problem.term_leaves, TAP_NUMBER], problem.terms)
         axes = (each.to_struct() for each in self.axes)
-        results = [*problem.fusion.outputs.values()]
         steps = (along, self.inner) if along > 1 else (self.outer, self.across)
         return Struct(
             "Strips",
@@ -89,9 +85,21 @@ class Strips:
             FastDivmod(self.inner // along),
             *map(Index, (self.items, *steps, self.outer - self.across)),
             Struct("WindowReduce", (self.vector, method, total), term, *axes),
-            functor([*problem.epilogue_leaves, accumulator.results], results),
+            *self._epilogue(),
             self.space.valid(),
         )
+
+    def _epilogue(self) -> tuple[Struct, Struct]:
+        problem, results = self.problem, [*self.problem.fusion.outputs.values()]
+        arguments: list[Argument] = [*problem.epilogue_leaves, problem.accumulator.results]
+        if not problem.second:
+            return Struct("NoSecondSum"), functor(arguments, results)
+        [term], before = problem.second.args, walk(problem.second.args)
+        after = (each for each in walk(results, before) if each not in before)
+        shared = (it for each in after for it in each.args if isinstance(it, Call) and it in before)
+        found = list(dict.fromkeys([term, *shared]))
+        second = Struct("SecondSum", problem.halo, functor(arguments, found))
+        return second, functor([*arguments, found, problem.second], results)
 
 
 class TunedStrips(Strips):
@@ -99,12 +107,16 @@ class TunedStrips(Strips):
 
     def __init__(self, space: StridedSpace, gpu: DeviceProperties, most_across: int) -> None:
         super().__init__(space)
-        self._tuning = tuning = gpu.tuning(WindowTuning)
+        self._space, self._tuning = space, (tuning := gpu.tuning(WindowTuning))
         depth, height, width = space.axes
         row = self._axis(width, tuning.max_row_taps)
         in_row = row.taps if row.is_unrolled else tuning.max_unrolled_taps
         column = self._axis(height, tuning.max_unrolled_taps // in_row)
         self.axes = [self._axis(depth, 2 if column.is_unrolled else 1), column, row]
+        if halo := sum(self.problem.halo):
+            is_short = column.window and column.is_unrolled and halo <= tuning.max_halo
+            require(is_short, "its nested windows do not fit a strip")
+            self.axes[1] = column._replace(halo=halo)
         self._lengthen_strip()
         busy = gpu.multiprocessors * tuning.min_items_per_sm
         if space.vector == 1 and self.items >= busy:
@@ -130,14 +142,28 @@ class TunedStrips(Strips):
             return
         if plan.is_unrolled and plan.is_constant:
             period = period_of(window)
-            lengths = [period * each for each in _LENGTHS]
+            lengths = [period * each for each in (_ODD_LENGTHS if self._lane_bytes else _LENGTHS)]
         elif not plan.is_unrolled and 2 * window.width >= 3 * window.down:
             # A loop tries each tap on every row.
             lengths = [each for each in _LENGTHS if each <= 2 * ceil_div(window.width, window.down)]
         else:  # it would not know at compile time which results a tap feeds
             return
         plans = (plan._replace(rows=each) for each in lengths if each <= self._tuning.max_rows)
-        self.axes[1] = min((it for it in plans if self._fits(it, 1)), key=_cost, default=plan)
+        self.axes[1] = min((it for it in plans if self._fits(it, 1)), key=self._cost, default=plan)
+
+    @property
+    def _lane_bytes(self) -> int:
+        """Of a result, where a warp's threads take one strip after another in shared memory."""
+        space = self._space
+        is_along = space.axes[2] is None and self.inner == space.vector
+        return space.pixel_bytes if space.is_staged and is_along else 0
+
+    def _cost(self, plan: AxisPlan) -> int:
+        """In rows of taps, for a whole column."""
+        words, rest = divmod(plan.rows * self._lane_bytes, REGISTER_BYTES)
+        conflicts = 2 if rest else gcd(words, WARP) - 1 if words else 0
+        accesses = plan._replace(is_unrolled=True).taps + plan.rows
+        return plan.strips * (accesses + accesses * conflicts // 2 + _SETUP_ROWS)
 
     def _registers(self, operand: Operand, vector: int) -> int:
         """The bytes of them that a vector fills."""

@@ -4,10 +4,10 @@
 
 constexpr int DYNAMIC = -1;  // in place of a constant: the value is a launch parameter
 
-// What becomes of a tap outside the source: it is not loaded, it repeats the edge, or there is none.
+// A tap outside the source is not loaded, or repeats the edge, or there is no such tap.
 enum Edge { FILLED, CLAMPED, INSIDE };
-// Which phases have a tap: all that are tried, those in the window, only the multiples of a dilation
-// there, or only the one that f32 arithmetic picks.
+// Which phases have a tap: all that are tried, those in the window, only the multiples of a
+// dilation there, or only the one that f32 arithmetic picks.
 enum Sieve { EVERY, IN_WINDOW, DILATED, BY_F32 };
 
 // A thread takes a strip of ROWS neighbouring results, which share the loads of TAPS taps.
@@ -33,7 +33,9 @@ struct alignas(8) Window {
     DEVICE Offset width() const { return WIDTH == DYNAMIC ? any_width : WIDTH; }
     DEVICE Offset step() const { return SIEVE == DILATED ? any_step : 1; }
     DEVICE Offset over_up(Index n) const { return UP == DYNAMIC ? any_up.quotient(n) : n / up(); }
-    DEVICE Offset over_dilation(Index n) const { return SIEVE == DILATED ? dilation.quotient(n) : n; }
+    DEVICE Offset over_dilation(Index n) const {
+        return SIEVE == DILATED ? dilation.quotient(n) : n;
+    }
 
     // How many steps cover a distance.
     DEVICE Offset steps(Offset distance) const {

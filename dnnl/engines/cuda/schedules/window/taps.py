@@ -39,6 +39,7 @@ class AxisPlan(NamedTuple):
     is_unrolled: bool = False
     rows: int = 1
     is_idempotent: bool = False  # whether the reduction may take a tap twice
+    halo: int = 0  # rows that are reduced, and not stored
 
     @property
     def edge(self) -> str:
@@ -56,7 +57,7 @@ class AxisPlan(NamedTuple):
         if window.dilation > 1:
             return "DILATED"
         has_gaps = self.is_unrolled and self.taps * window.up != window.width
-        return "IN_WINDOW" if has_gaps or self.rows > 1 else "EVERY"
+        return "IN_WINDOW" if has_gaps or self.rows + self.halo > 1 else "EVERY"
 
     @property
     def strips(self) -> int:
@@ -75,7 +76,7 @@ class AxisPlan(NamedTuple):
         """How many the code of a strip spells out."""
         if not (window := self.window) or not self.is_unrolled:
             return 1
-        reach = (self.rows - 1) * window.down + window.width - (self.phase or 0)
+        reach = (self.rows + self.halo - 1) * window.down + window.width - (self.phase or 0)
         taps = ceil_div(reach, window.up * step_of(window))
         # Few kernels serve all the other ratios.
         return max(taps, 1) if self.is_constant or taps <= 4 else taps + taps % 2
@@ -85,7 +86,9 @@ class AxisPlan(NamedTuple):
         """Above every index and phase."""
         if not (it := self.window):
             return 0
-        return (it.result + self.rows) * it.down + 2 * (it.width + abs(it.padding) + it.up)
+        return (it.result + self.rows + self.halo) * it.down + 2 * (
+            it.width + abs(it.padding) + it.up
+        )
 
     def to_struct(self) -> Struct:
         if not (it := self.window):
@@ -94,7 +97,7 @@ class AxisPlan(NamedTuple):
         if self.is_constant:
             geometry = int(it.up), int(it.down), int(it.width)
         constants = (
-            self.rows,
+            self.rows + self.halo,
             int(self.taps) if self.is_unrolled else _DYNAMIC,
             *geometry,
             _DYNAMIC if self.phase is None else int(self.phase),

@@ -16,7 +16,8 @@ template <int N, class Op> struct Totals {
     DEVICE Vec<Acc, N> results() const { return values; }
 
     DEVICE void add(const Totals& other) {
-        PRAGMA_UNROLL for (int e = 0; e < N; ++e) values[e] = Op::combine(values[e], other.values[e]);
+        PRAGMA_UNROLL for (int e = 0; e < N; ++e)
+            values[e] = Op::combine(values[e], other.values[e]);
     }
     DEVICE void add(const Totals& other, Acc weight) {
         PRAGMA_UNROLL for (int e = 0; e < N; ++e) values[e] += weight * other.values[e];
@@ -30,6 +31,7 @@ template <int N, class Op> struct Totals {
 
 // The taps' numbers must fit 16 bits.
 template <int N, class T, bool HAS_NUMBERS> struct PairedMax {
+    using Acc = T;
     static constexpr int PAIRS = (N + 1) / 2;
     static constexpr u32 BOTH = 0x10001;
     Vec<u32, PAIRS> values, numbers;
@@ -38,23 +40,18 @@ template <int N, class T, bool HAS_NUMBERS> struct PairedMax {
 
     // All of a vector's terms have the same number.
     template <class Term> static DEVICE PairedMax of(const Vec<Term, N>& terms) {
-        Vec<T, 2 * PAIRS> halves;
-        PRAGMA_UNROLL for (int e = 0; e < 2 * PAIRS; ++e) halves[e] = get<0>(terms[e < N ? e : e - 1]);
-        PairedMax totals = {bit_cast<Vec<u32, PAIRS>>(halves), {}};
+        const auto half = [&](int e) { return get<0>(terms[e < N ? e : e - 1]); };
+        PairedMax totals = {bit_cast<Vec<u32, PAIRS>>(generated<2 * PAIRS>(half)), {}};
         if constexpr (HAS_NUMBERS) totals.numbers = splat<PAIRS>(get<1>(terms[0]) * BOTH);
         return totals;
     }
 
     DEVICE auto results() const {
         const auto halves = bit_cast<Vec<T, 2 * PAIRS>>(values);
-        if constexpr (HAS_NUMBERS) {
-            Vec<Tuple<T, s32>, N> results;
-            PRAGMA_UNROLL for (int e = 0; e < N; ++e)
-                results[e] = {{halves[e]}, {s32(numbers[e / 2] >> e % 2 * 16 & 0xffff)}};
-            return results;
-        } else {
-            return elementwise<N>([](T half) { return half; }, halves);
-        }
+        return generated<N>([&](int e) {
+            if constexpr (!HAS_NUMBERS) return halves[e];
+            else return Tuple<T, s32>{{halves[e]}, {u16(numbers[e / 2] >> e % 2 * 16)}};
+        });
     }
 
     DEVICE void add(const PairedMax& other) {
@@ -67,6 +64,6 @@ template <int N, class T, bool HAS_NUMBERS> struct PairedMax {
         }
     }
     DEVICE PairedMax renumbered(int added) const {
-        return {values, elementwise<PAIRS>([&](u32 pair) { return pair + added * BOTH; }, numbers)};
+        return {values, generated<PAIRS>([&](int i) { return numbers[i] + added * BOTH; })};
     }
 };

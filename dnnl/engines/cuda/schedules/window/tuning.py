@@ -17,6 +17,7 @@ class WindowTuning:
     max_conditional_terms: int = 400  # likewise
     max_unrolled_taps: int = 25  # of one window; a loop takes larger ones a row at a time
     rows_of_loop: int = 4  # how many rows of taps a loop counts as
+    max_halo: int = 8  # rows; wider nested windows take two passes
     max_row_taps: int = 16
     max_constant: int = 16  # larger strides and ratios are launch parameters
 

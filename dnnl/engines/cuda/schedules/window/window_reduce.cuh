@@ -11,6 +11,8 @@ enum Method { SEPARABLE, ARGMAX, CONDITIONAL };
 
 template <int VEC, Method METHOD, class Total, class Term, class D, class H, class W>
 struct alignas(8) WindowReduce {
+    using Row = typename W::Strip;
+    using Acc = typename Total::Acc;
     static constexpr int ROWS = H::ROWS;
     static constexpr int ROWS_IN_FLIGHT = W::TAPS == DYNAMIC || W::TAPS * VEC > 16 ? 1 : 2;
     Term term;
@@ -31,8 +33,7 @@ struct alignas(8) WindowReduce {
 
     // Calls visit(x, what the cursors load there) along a row.
     template <class Cursors, class Visit>
-    DEVICE void along_row(const Cursors& cursors, Tap tap, const typename W::Strip& w,
-                          const Visit& visit) const {
+    DEVICE void along_row(const Cursors& cursors, Tap tap, const Row& w, const Visit& visit) const {
         const bool has_row = tap.is_loaded;
         for_each_tap<W, 4>(w, [&](Offset x) {
             tap.w = W::IS_CLAMPED ? width.index(w, x) : w.first;
@@ -43,11 +44,11 @@ struct alignas(8) WindowReduce {
     }
 
     template <class Cursors>
-    DEVICE Total row_total(const Cursors& cursors, const Tap& tap, const typename W::Strip& w) const {
+    DEVICE Total row_total(const Cursors& cursors, const Tap& tap, const Row& w) const {
         Total total = numbered(Total::identity(), width.first_digit(w, 0));
         along_row(cursors, tap, w, [&](Offset x, const auto& loaded) {
             const Total own = Total::of(terms(loaded, width.digit(w, x, 0)));
-            if constexpr (W::IS_WEIGHTED) total.add(own, width.template weight<typename Total::Acc>(w, x, 0));
+            if constexpr (W::IS_WEIGHTED) total.add(own, width.template weight<Acc>(w, x, 0));
             else if (width.opens(w, x, 0)) total = own;
             else total.add(own);
         });
@@ -56,7 +57,7 @@ struct alignas(8) WindowReduce {
 
     template <class Sources, class At>
     DEVICE Vec<Total, ROWS> operator()(const Sources& sources, const At& at) const {
-        const auto cursors = transformed(sources, [&](const auto& source) { return source.at(at); });
+        const auto cursors = transformed(sources, [&](const auto& each) { return each.at(at); });
         const auto d = depth.strip_at(at.d);
         const auto h = height.strip_at(at.h);
         const auto w = width.strip_at(at.w);
@@ -87,7 +88,6 @@ struct alignas(8) WindowReduce {
                     PRAGMA_UNROLL for (int row = 0; row < ROWS; ++row) {
                         if (!height.feeds(h, y, row)) continue;
                         if constexpr (D::IS_WEIGHTED || H::IS_WEIGHTED) {
-                            using Acc = typename Total::Acc;
                             totals[row].add(own, depth.template weight<Acc>(d, z, 0) *
                                                      height.template weight<Acc>(h, y, row));
                         } else if (depth.opens(d, z, 0) && height.opens(h, y, row)) {

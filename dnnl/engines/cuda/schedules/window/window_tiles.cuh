@@ -4,8 +4,9 @@
 #include "include/dense_tile.cuh"
 #include "schedules/window/strips.cuh"
 
-// An access to a dense tensor whose images have `image` elements.
-template <class Tile, class Access> struct alignas(8) Staged {
+// An access to a dense tensor whose images have `image` elements. Of those that share a tile,
+// one LOADS it.
+template <bool LOADS, class Tile, class Access> struct alignas(8) Staged {
     Index image;
     Tile tile;
     Access access;
@@ -13,8 +14,8 @@ template <class Tile, class Access> struct alignas(8) Staged {
 
 // The access, redirected to the tile that starts with image `first`.
 template <class Access> DEVICE Access in_shared(const Access& access, Index) { return access; }
-template <class Tile, class Access>
-DEVICE Access in_shared(const Staged<Tile, Access>& staged, Index first) {
+template <bool LOADS, class Tile, class Access>
+DEVICE Access in_shared(const Staged<LOADS, Tile, Access>& staged, Index first) {
     Access access = staged.access;
     access.data = staged.tile.in_shared(first * staged.image) - first * staged.image;
     return access;
@@ -25,7 +26,7 @@ template <class Accesses> DEVICE auto all_in_shared(const Accesses& accesses, In
 
 template <class Access> DEVICE void start_load(const Access&, Index, u32) {}
 template <class Tile, class Access>
-DEVICE void start_load(const Staged<Tile, Access>& staged, Index first, u32 images) {
+DEVICE void start_load(const Staged<true, Tile, Access>& staged, Index first, u32 images) {
     staged.tile.start_load(first * staged.image, images * staged.image);
 }
 
@@ -42,7 +43,9 @@ template <class Sources, class Inputs, class Outputs, class Work> struct alignas
         const Index first = Index(blockIdx.x) * images_per_tile;
         const Index stop = smaller<Index>(first + images_per_tile, images);
         const Index loaded = smaller(first, last_vector);
-        for_each(sources, [&](auto, const auto& each) { start_load(each, loaded, stop - loaded); });
+        const auto stage = [&](auto, const auto& each) { start_load(each, loaded, stop - loaded); };
+        for_each(sources, stage);
+        for_each(inputs, stage);
         cp_async_wait();
         __syncthreads();
 

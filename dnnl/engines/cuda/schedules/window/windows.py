@@ -6,7 +6,7 @@ from math import prod
 
 import attrs
 
-from dnnl.core.errors import require
+from dnnl.core.errors import Declined, require
 from dnnl.core.memory_desc import dense_like, layout_of
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
@@ -31,27 +31,29 @@ _Planner = Callable[[WindowProblem, DeviceProperties, Misalignment], list[Kernel
 
 
 def _found_first(fusion: Fusion) -> list[Value]:
-    """The terms that have windows of their own, and any such windows that differ from the last."""
-    if len(found := windowed_in(fusion)) == 1:
-        return []
-    nested = fusion.depending_on(found)
-    terms = (term for each in found for term in each.args if term in nested)
-    others = (each for each in found if each.windows != found[-1].windows)
-    return list(dict.fromkeys([*terms, *others]))
+    """The last window's terms, and the results of any other windows that differ from it."""
+    *others, last = windowed_in(fusion)
+    return [*last.args, *(each for each in others if each.windows != last.windows)]
 
 
 def _in_passes(plan: _Planner) -> Schedule:
-    """Of nested windows, the inner ones go to the scratchpad first."""
+    """Where one kernel cannot take nested windows, the inner ones go to the scratchpad first."""
 
     @wraps(plan)
     def schedule(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+        problem = WindowProblem(fusion)
+        try:
+            return plan(problem, gpu, misalignment)
+        except Declined:
+            if not problem.second:
+                raise
         saved = {
             Operand("a term", dense_like(fusion.lead.desc, data_type=each.type)): each
             for each in _found_first(fusion)
         }
         loads: dict[Value, Value] = {term: load(operand) for operand, term in saved.items()}
         last = {operand: substituted(value, loads) for operand, value in fusion.outputs.items()}
-        passes = (WindowProblem(fusion.storing(each)) for each in (saved, last) if each)
+        passes = (WindowProblem(fusion.storing(each)) for each in (saved, last))
         kernels = (kernel for each in passes for kernel in plan(each, gpu, misalignment))
         return [attrs.evolve(each, temporaries=[*saved]) for each in kernels]
 
@@ -62,13 +64,15 @@ def _in_passes(plan: _Planner) -> Schedule:
 def window_tiles(
     problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
-    space, tuning = StridedSpace(problem, misalignment), gpu.tuning(WindowTuning)
+    space, tuning = StridedSpace(problem, misalignment, is_staged=True), gpu.tuning(WindowTuning)
     lead = space.tensors[space.lead]
     require(space.vector * lead.item_size < ACCESS_BYTES, "whole vectors need no staging")
     staged = [*problem.sources, *problem.fusion.outputs]
     for each in staged:
         require(space.holds_whole_images(each), f"{each.name} is not one image after another")
     require(not set(problem.fusion.outputs) & set(problem.fusion.inputs), "it reads its output")
+    whole = (each for each in problem.fusion.inputs if each.dims == problem.fusion.dims)
+    staged += [each for each in whole if each not in staged and space.holds_whole_images(each)]
     images = {each: space.tensors[each].span.length // space.outer for each in staged}
     image_bytes = sum(size * space.tensors[each].item_size for each, size in images.items())
     room = gpu.shared_bytes - 2 * ACCESS_BYTES * len(staged)
@@ -83,10 +87,14 @@ def window_tiles(
         tiles[each] = space.tensors[each].dense_tile(shared_bytes)
         shared_bytes += space.tensors[each].tile_bytes(count * images[each])
 
+    unloaded = set(problem.fusion.inputs)
+
     def through_tile(operand: Operand | None, access: Struct) -> Struct:
         if operand not in tiles:
             return access
-        return Struct("Staged", (), Index(images[operand]), tiles[operand], access)
+        loads = operand in unloaded
+        unloaded.discard(operand)
+        return Struct("Staged", [loads], Index(images[operand]), tiles[operand], access)
 
     def operand_of(leaf: Leaf) -> Operand | None:
         return next(iter(leaf.operands), None)
@@ -112,7 +120,7 @@ def window_tiles(
 def window_strips(
     problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
-    space, tuning = StridedSpace(problem, misalignment), gpu.tuning(WindowTuning)
+    space, tuning = StridedSpace(problem, misalignment, is_staged=False), gpu.tuning(WindowTuning)
     strips = TunedStrips(space, gpu, tuning.max_across)
     strips.share_channels_out(space.tensors[space.lead].item_size)
     return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(gpu))]
@@ -122,6 +130,7 @@ def window_strips(
 def plain_window(
     problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
+    require(not problem.second, "it takes one window at a time")
     if not prod(problem.fusion.dims):
         return []
     kernel = _strips_kernel(Strips(PlainSpace(problem, misalignment)), NOTHING, LaunchBounds())
