@@ -189,24 +189,24 @@ a norm's gradients, side by side
 channels side by side, with given statistics
     --bnorm --dir=FWD_I --dt=f16 --tag=axb --flags=GCHR mb3ic40ih9iw11
     cuda:channel_tiles: chosen | mapping | side by side
-channels too large for L2, in 64 bits
-    --bnorm --dt=bf16 --flags=CHA mb2100ic72
+channels too large to hold, in 64 bits
+    --bnorm --dt=bf16 --flags=CHA mb4100ic40
     cuda:channel_tiles: chosen | reducing | 64-bit
 a channel's gradients in two kernels
-    --bnorm --dir=BWD_DW --flags=CHR --inplace=true mb5ic2ih64iw64
+    --bnorm --dir=BWD_DW --flags=CHR --inplace=true mb7ic2ih64iw64
     cuda:channel_tiles: chosen | reducing | then channel_tiles
 small images, pixel by pixel
     --bnorm --dt=f16 --flags=CH mb120ic24ih7
-    cuda:channel_tiles: chosen | tiles later | slabs of 392 rows side by side
-three channels, eight pixels at a time
+    cuda:channel_tiles: chosen | splits merged | slabs of 196 rows side by side
+three channels, four pixels at a time
     --gnorm --dt=f16 --tag=axb --flags=CH g1mb2ic3ih40
-    cuda:channel_tiles: chosen | slabs of 24 rows side by side
+    cuda:channel_tiles: chosen | slabs of 12 rows side by side
 groups of odd images, held on chip
     --gnorm --dt=bf16 --flags=CH --attr-post-ops=swish:1 g2mb5ic6ih9iw7
-    cuda:channel_tiles: chosen | held in shared memory | ragged runs
-a group's gradients, through L2
+    cuda:channel_tiles: chosen | a block a slab | ragged runs
+a group's gradients, held by several blocks
     --gnorm --dir=BWD_DW --dt=bf16 --tag=axb --flags=CH --inplace=true g8mb2ic80ih20iw19
-    cuda:channel_tiles: chosen | tiles later | then reduce_
+    cuda:channel_tiles: chosen | splits merged | holding | then reduce_
 groups that blocks cut
     --gnorm --dir=BWD_DW --tag=aBx8b --flags=C g2mb2ic12iw9
     cuda:channels_in_passes: chosen | then vector_map

@@ -80,7 +80,7 @@ def test_it_says_why_it_declines(h100, line, reason):
 def test_blocks_that_wait_for_each_other_share_the_gpu_with_other_streams(gpu):
     cupy = pytest.importorskip("cupy")
     pd = case_of("--gnorm --tag=axb --dir=FWD_I g32mb16ic256ih64").describe(gpu)
-    assert "tiles later" in pd.explain().splitlines()[1]
+    assert all(word in pd.explain().splitlines()[1] for word in ("splits merged", "holding"))
     primitive = dnnl.GroupNormalizationForward(pd)
     x = cupy.random.default_rng(0).random((16, 64, 64, 256), "f").transpose(0, 3, 1, 2)
     expected, *results = (cupy.zeros_like(x) for _ in range(5))

@@ -35,7 +35,7 @@ FAMILIES = {
     "three planes of bytes, interleaved": "cuda:single_pass_concat",
     "a norm of short rows that widens": "cuda:rows_on_chip",
     "a norm's gradients, summed by several row groups": "cuda:rows_on_chip",
-    "a group's gradients, through L2": "cuda:channel_tiles",
+    "a channel's gradients in two kernels": "cuda:channel_tiles",
     "strips of paired maxima and their taps": "cuda:window_strips",
     "gradients of maxima, into padding": "cuda:window_strips",
     "tiles of odd images, with a ragged vector": "cuda:window_tiles",
@@ -65,6 +65,14 @@ def test_a_map_asks_for_no_more_blocks_than_a_multiprocessor_holds(architecture)
     with serving(OfflineDevice(TYPICAL_GPUS[architecture])) as engine:
         source = case_of("--eltwise --alg=abs 64").describe(engine)._plan.sources()[0]
     assert "warning" not in compiler.compile_source(source, architecture)[1]
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+def test_a_kernel_that_holds_tiles_asks_for_the_blocks_that_fit(architecture):
+    with serving(OfflineDevice(TYPICAL_GPUS[architecture])) as engine:
+        source = case_of("--gnorm --tag=axb g8mb2ic64ih64").describe(engine)._plan.sources()[0]
+    assert "= SplitSlabs<" in source
+    assert not compiler.compile_source(source, architecture)[1].strip("\0\n ")
 
 
 @pytest.mark.parametrize("name", ["softmax in a cluster", "a norm in a cluster"])

@@ -34,13 +34,15 @@ template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {
 }
 
 // One thread runs at a time, so these need not be atomic.
-inline void __threadfence() {}
 template <class T> T atomicExch(T* cell, T value) {
     const T old = *cell;
     *cell = value;
     return old;
 }
 template <class T> T atomicAdd(T* cell, T value) { return atomicExch(cell, *cell + value); }
+template <class T> T atomicCAS(T* cell, T old, T value) {
+    return atomicExch(cell, *cell == old ? value : *cell);
+}
 template <class T> T atomicMax(T* cell, T value) {
     return atomicExch(cell, *cell < value ? value : *cell);
 }

@@ -46,6 +46,11 @@ class DeviceProperties:
         """At least so many fit a multiprocessor."""
         return 1024 if self.architecture == 75 else 1536
 
+    @property
+    def shared_bytes_per_sm(self) -> int:
+        """At least; each block takes 1 KB more than it asks for."""
+        return {75: 64, 80: 164, 90: 228, 100: 228, 103: 228}.get(self.architecture, 100) << 10
+
     def tuning(self, kind: type[T]) -> T:
         own = next((each for each in self.tunings if isinstance(each, kind)), None)
         return own or cast(T, _default(cast(Any, kind)))

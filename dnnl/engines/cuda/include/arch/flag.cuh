@@ -1,16 +1,25 @@
-// Waiting for another block.
+// Ordering and waiting between the blocks of a grid.
 #pragma once
 #include "include/base.cuh"
 
-// Returns once the flag is not 0. The thread then sees what was written before it was set.
-DEVICE void wait_for(const u32* flag) {
+// Enough to publish data before a flag, or to read it after one. __threadfence() promises more.
+DEVICE void fence_acq_rel() {
 #ifdef __CUDA_ARCH__
-    for (;; __nanosleep(64)) {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
+// Looks at a flag so many times, about a microsecond apart, and says whether it was set. The
+// thread then sees what was written before that.
+DEVICE bool poll(const u32* flag, u32 times) {
+#ifdef __CUDA_ARCH__
+    PRAGMA_NO_UNROLL for (; times; --times, __nanosleep(64)) {
         u32 value;
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
-        if (value) return;
+        if (value) return true;
     }
+    return false;
 #else
-    if (!*flag) __builtin_trap();  // blocks run one at a time, so nothing would set it
+    return *flag;  // blocks run one at a time, so nothing would set it
 #endif
 }

@@ -1,6 +1,6 @@
 // Batch and group normalization: reduce a slab of channels, and then map it.
 //
-// One kernel can do both, so that the second read of a slab finds it in L2 or in shared memory.
+// One kernel can do both, while shared memory holds the slab.
 #pragma once
 #include "include/arch/flag.cuh"
 #include "schedules/channels/tiling.cuh"
@@ -30,6 +30,7 @@ struct alignas(8) TileReduce {
     using Op = typename Finish::Op;
     using Acc = typename Op::Acc;
     u32 eviction;
+    Index prefetch_distance;  // in tiles, or 0
     Loop loop;
     Lift lift;
     FirstPartial first_partial;
@@ -42,11 +43,14 @@ struct alignas(8) TileReduce {
         constexpr int VEC = Tiles::VEC, ROWS = Tiles::ROWS;
         const Strip strip = tiling.strip(tile);
         auto partials = splat<ROWS>(Op::identity());
+        const u64 policy = cache_policy(eviction);
+        loop.start_load(tiling, strip, policy);
+        // That keeps DRAM busy while the blocks that fill a multiprocessor wait or compute.
+        if (prefetch_distance)
+            loop.prefetch_into_l2(tiling, tiling.strip(tiling.tile(blockIdx.x + prefetch_distance)));
         if (tiling.count(strip)) {
-            const u64 policy = cache_policy(eviction);
             auto sums = splat<ROWS>(Sums::identity());
             int count = 0;
-            loop.start_load(tiling, strip, policy);
             const auto values = loop.run(tiling, strip, policy, [&](auto at, auto terms) {
                 if (at.valid != ALL<VEC>) terms = or_else(terms, at.valid);
                 PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
@@ -56,7 +60,7 @@ struct alignas(8) TileReduce {
             if (count) partials = elementwise<ROWS>(lift, sums, values, splat<ROWS>(count));
         }
         // A spare slot after each thread's spreads them over the banks.
-        const auto slot = [](u32 n) { return shared_at<Acc>(16) + (ROWS > 1 ? n + n / ROWS : n); };
+        const auto slot = [](u32 n) { return shared_at<Acc>(16) + (ROWS > 4 ? n + n / ROWS : n); };
         __syncthreads();
         PRAGMA_UNROLL for (int r = 0; r < ROWS; ++r) slot(threadIdx.x * ROWS)[r] = partials[r];
         __syncthreads();
@@ -74,8 +78,9 @@ template <class Loop, class Outputs> struct alignas(8) TileMap {
     Loop loop;
     Outputs outputs;
 
-    template <class Tiles> DEVICE void start_load(const Tiles& tiling, const Strip& strip) const {
-        loop.start_load(tiling, strip, cache_policy(load_eviction));
+    template <class Tiles>
+    DEVICE void start_load(const Tiles& tiling, const Strip& strip, u32 steps = ~0u) const {
+        loop.start_load(tiling, strip, cache_policy(load_eviction), steps);
     }
 
     template <class Tiles> DEVICE void run(const Tiles& tiling, const Strip& strip) const {
@@ -129,9 +134,10 @@ template <class Tiles, class... T> struct alignas(8) OnePhase<Tiles, TileMap<T..
     }
 };
 
-// Each block takes a whole slab. If `is_held`, the map finds its inputs where they were staged.
+// Each block takes a whole slab. The map finds its inputs where they were staged, but for the first
+// `lost_steps`, over which the partials were written.
 template <class Tiles, class Reduce, class Map> struct alignas(8) WholeSlabs {
-    u32 is_held;
+    u32 lost_steps;
     Tiles tiling;
     Reduce reduce;
     Map map;
@@ -141,47 +147,80 @@ template <class Tiles, class Reduce, class Map> struct alignas(8) WholeSlabs {
         const Strip strip = tiling.strip(tile);
         reduce.run(tiling, tile);
         __syncthreads();
-        if (!is_held) map.start_load(tiling, strip);
+        map.start_load(tiling, strip, lost_steps);
         map.run(tiling, strip);
     }
 };
 
-// Blocks take tickets. The one with ticket t reduces tile t, and then maps tile t - lag, once that
-// tile's slab has been reduced. As `lag` is at least a slab's tiles less one, a block waits only
-// for those that started before it, which do not wait until they have reduced their own. So this
-// cannot deadlock, however few blocks run at once.
+// The same, where the blocks of a slab each hold a tile, and wait for the slab's results.
 //
-// `unmapped` holds 0 for a slab until it is reduced, and then counts its tiles down to 0.
-template <class Tiles, class Reduce, class Map> struct alignas(8) PipelinedSlabs {
-    u32 *tickets, *unmapped;
-    u32 tiles, lag;
+// That needs them all to run at once, which nothing promises. So a block that has waited long
+// adopts the tiles whose blocks have not started, and reads them twice. Those blocks then do nothing.
+template <class Tiles, class Reduce, class Map> struct alignas(8) SplitSlabs {
+    static constexpr u32 ADOPTED = 1u << 31, PATIENCE = 128;
+    struct Counters {
+        u32 started;   // blocks, and perhaps ADOPTED; the last to start puts back 0
+        u32 unmapped;  // 0 until the results are stored, and then tiles, counting down
+    };
+    Counters* slabs;
+    u32 lost_steps;
     Tiles tiling;
     Reduce reduce;
     Map map;
 
-    DEVICE void run() const {
-        u32& shared_ticket = shared_at<u32>(0)[1];
-        if (threadIdx.x == 0) shared_ticket = atomicInc(tickets, tiles + lag - 1);
+    // Every thread must call this. Each gets what the first one found.
+    template <class Find> static DEVICE u32 by_one_thread(u32 word, Find find) {
+        if (threadIdx.x == 0) shared_at<u32>(0)[word] = find();
         __syncthreads();
-        const u32 ticket = shared_ticket;
-        if (ticket < tiles) {
-            const Tile tile = tiling.tile(ticket);
-            const bool is_last = reduce.run(tiling, tile);
+        return shared_at<u32>(0)[word];
+    }
+
+    // Returns the first split that this block has adopted, or else waits for the results.
+    static DEVICE u32 wait_or_adopt(Counters& slab, u32 splits) {
+        while (!poll(&slab.unmapped, PATIENCE)) {
+            const u32 started = load_volatile(slab.started);
+            const bool are_missing = started != 0 && started < splits;
+            if (are_missing && atomicCAS(&slab.started, started, started | ADOPTED) == started)
+                return started;
+        }
+        return splits;
+    }
+
+    DEVICE void run() const {
+        const Index slab = tiling.tile(blockIdx.x).slab;
+        const u32 splits = u32(tiling.splits);
+        Counters& counters = slabs[slab];
+        const u32 own = by_one_thread(1, [&] {
+            const u32 before = atomicAdd(&counters.started, 1u);
+            if ((before & ~ADOPTED) == splits - 1) atomicExch(&counters.started, 0u);
+            return before;
+        });
+        if (own & ADOPTED) return;
+
+        u32 adopted = splits;
+        const auto after = [&](u32 split) { return split == own ? adopted : split + 1; };
+        PRAGMA_NO_UNROLL for (u32 split = own; split < splits; split = after(split)) {
+            const bool is_last = reduce.run(tiling, {slab, split});
             __syncthreads();
             if (is_last && threadIdx.x == 0) {
-                __threadfence();
-                atomicExch(unmapped + tile.slab, u32(tiling.splits));
+                fence_acq_rel();
+                atomicExch(&counters.unmapped, splits);
             }
+            if (split != own) continue;
+            map.start_load(tiling, tiling.strip({slab, own}), lost_steps);
+            adopted = by_one_thread(2, [&] { return wait_or_adopt(counters, splits); });
+            cp_async_wait();
         }
-        if (ticket < lag) return;
-        const Tile tile = tiling.tile(ticket - lag);
-        const Strip strip = tiling.strip(tile);
-        map.start_load(tiling, strip);
-        if (threadIdx.x == 0) {
-            wait_for(unmapped + tile.slab);
-            atomicAdd(unmapped + tile.slab, ~0u);
+        if (adopted < splits) {
+            if (threadIdx.x == 0)
+                while (!poll(&counters.unmapped, PATIENCE)) {}
+            __syncthreads();
         }
-        __syncthreads();
-        map.run(tiling, strip);
+        if (threadIdx.x == 0) atomicAdd(&counters.unmapped, 0 - (1 + splits - adopted));
+        PRAGMA_NO_UNROLL for (u32 split = own; split < splits; split = after(split)) {
+            const Strip strip = tiling.strip({slab, split});
+            if (adopted < splits) map.start_load(tiling, strip);
+            map.run(tiling, strip);
+        }
     }
 };

@@ -1,12 +1,12 @@
 """Plans the functors of a tile's two phases, with what does not vary along a row hoisted."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.functor import functor, reduction_op
-from dnnl.engines.cuda.codegen.params import NOTHING, Struct, tuple_of
+from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling
@@ -20,6 +20,13 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.moments import from_shifted_sums, is_moments, shifted_terms
 from dnnl.ir.reducers import SUM, Accumulator, Reduced, Values, sum_of
 from dnnl.ir.values import Leaf, Value, scalar, substituted, walk
+
+
+class StagedPlaces(NamedTuple):
+    """Where each input's first vectors lie in shared memory, and the bytes of a step."""
+
+    starts: Mapping[Leaf, int]
+    pitch: int
 
 
 class StripLoop:
@@ -41,11 +48,11 @@ class StripLoop:
         hoisted = [each for each in values if each in used & loaded - varying]
         self.coefficients = hoisted or [scalar(0, DataType.f32)]
 
-    def to_struct(self, bytes_of: dict[Leaf, int]) -> Struct:
-        space = self._space
+    def to_struct(self, staging: StagedPlaces) -> Struct:
+        space, (starts, pitch) = self._space, staging
         staged = (
-            Struct("StagedInput", (), bytes_of[each], space.access("Input", plain_operand(each)))
-            for each in self.staged
+            Struct("StagedInput", (), start, pitch, space.access("Input", plain_operand(each)))
+            for each, start in starts.items()
         )
         coefficients = [substituted(each, self._shifts) for each in self.coefficients]
         return Struct(
@@ -53,8 +60,8 @@ class StripLoop:
             (),
             tuple_of(staged),
             space.accesses("Input", map(plain_operand, self._invariants)),
-            functor([*self._invariants, *self.staged], coefficients),
-            functor([*self.staged, self.coefficients], self._results),
+            functor([*self._invariants, *starts], coefficients),
+            functor([*starts, self.coefficients], self._results),
         )
 
 
@@ -85,7 +92,7 @@ class TileReduce:
         return ResultTiles(count, count, tiling.shape.width // (self._space.rows.count // count))
 
     def shared_bytes(self, tiling: SlabTiling) -> int:
-        slots = THREADS * (tiling.slots + (tiling.slots > 1))
+        slots = THREADS * (tiling.slots + (tiling.slots > 4))
         return round_up(slots * self.parts.total_bytes, ACCESS_BYTES)
 
     def grid_reduce(self, tiling: SlabTiling, gpu: DeviceProperties) -> GridReduce:
@@ -95,7 +102,12 @@ class TileReduce:
         return epilogue.ordered(self.parts, results, tiling.splits, gpu.tuning(ReduceTuning))
 
     def to_struct(
-        self, tiling: SlabTiling, grid: GridReduce, bytes_of: dict[Leaf, int], eviction: int
+        self,
+        tiling: SlabTiling,
+        grid: GridReduce,
+        staging: StagedPlaces,
+        eviction: int,
+        prefetch_distance: int = 0,
     ) -> Struct:
         space, results, groups = self._space, self._results(0, tiling), NOTHING
         for parts in self._groups:
@@ -115,7 +127,8 @@ class TileReduce:
             "TileReduce",
             [reduction_op(self._sums, self._sums.results)],
             eviction,
-            self.loop.to_struct(bytes_of),
+            Index(prefetch_distance),
+            self.loop.to_struct(staging),
             self._lift,
             *(each.to_general_struct() for each in tiling.partials(rows)),
             epilogue.epilogue_struct(self.parts, space.results[0], results, terms, grid),

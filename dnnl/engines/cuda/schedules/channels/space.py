@@ -198,12 +198,17 @@ def channel_space(
         layouts.insert(pixels.extent * size >= LINE_BYTES, by_pixel)
 
     def candidates(vec: int) -> Iterator[ChannelSpace]:
-        given = lead, len(reduced), vec
-        yield from (ChannelSpace(each, *given) for each in layouts)
-        yield ChannelSpace(whole, *given, is_ragged=True)
-        yield ChannelSpace(whole, *given, pixels=_pixels_in_whole_vectors(whole, *given[1:]))
+        abreast = min(vec, tuning.max_rows_abreast)
+        for each in layouts:
+            is_along = each.axes[0].role == _ALONG_ROW
+            yield ChannelSpace(each, lead, len(reduced), vec if is_along else abreast)
+        yield ChannelSpace(whole, lead, len(reduced), vec, is_ragged=True)
+        count = _pixels_in_whole_vectors(whole, len(reduced), abreast)
+        if count > 1:
+            yield ChannelSpace(whole, lead, len(reduced), abreast, pixels=count)
 
-    vec = min(ACCESS_BYTES // max(whole.item_sizes(streamed)), gpu.tuning(ChannelTuning).max_vec)
+    tuning = gpu.tuning(ChannelTuning)
+    vec = min(ACCESS_BYTES // max(whole.item_sizes(streamed)), tuning.max_vec)
     while vec * size >= REGISTER_BYTES:
         for space in candidates(vec):
             if space.is_valid:

@@ -8,9 +8,9 @@ import attrs
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.channels.passes import Passes
-from dnnl.engines.cuda.schedules.channels.phases import StripLoop, TileReduce
+from dnnl.engines.cuda.schedules.channels.phases import StagedPlaces, StripLoop, TileReduce
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace, channel_space
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling, block_shape
 from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning
@@ -25,6 +25,7 @@ from dnnl.ir.values import Leaf
 
 _HEADER_BYTES = 16  # of shared memory, where blocks keep their tickets
 _COUNTER_BYTES = 4
+_RESERVED_BYTES = 1024  # of shared memory, for each block
 _EVICT_NORMAL = 0
 
 
@@ -35,7 +36,7 @@ def channel_tiles(
     channel_dims: Collection[int],
 ) -> list[Kernel]:
     """Coefficients vary along `channel_dims`, and the first reduction runs along all the others."""
-    passes, tuning = Passes(fusion), gpu.tuning(ChannelTuning)
+    passes = Passes(fusion)
     require(passes.needed or not passes.others, "one pass can both reduce and map")
 
     def planner(*phases: Fusion) -> _Planner:
@@ -44,7 +45,7 @@ def channel_tiles(
     both = planner(*passes.needed, passes.map)
     if not passes.needed:
         kernels = [both.map_kernel()]
-    elif both.slab_bytes <= tuning.slab_share_of_l2 * gpu.l2_bytes:
+    elif both.fits_on_chip:
         kernels = [both.fused_kernel()]
     else:
         kernels = [both.reduce_kernel(), planner(passes.map).map_kernel()]
@@ -61,6 +62,9 @@ class _Planner:
         *self._reductions, self._map = phases
         self._space, self._gpu, self._tuning = space, gpu, gpu.tuning(ChannelTuning)
         self._map_loop = StripLoop(space, [*self._map.outputs.values()])
+        fitting = gpu.shared_bytes_per_sm // (self._tuning.staged_bytes + _RESERVED_BYTES)
+        self._blocks_per_sm = min(self._tuning.blocks_per_sm, fitting)
+        self._unfused_blocks = min(4, fitting)
         moved = sum(each.desc.size for each in space.streamed)
         # What fits L2 is better left there, for the next primitive.
         self._hints = self._tuning.hints if 2 * moved > gpu.l2_bytes else (_EVICT_NORMAL,) * 3
@@ -80,22 +84,19 @@ class _Planner:
         require(step_bytes + _HEADER_BYTES <= gpu.shared_bytes, "its inputs overflow shared memory")
         enough = space.whole.count // (THREADS * space.vec * gpu.multiprocessors)
         steps = max(min(budget // step_bytes, max(enough, 2)), 1)
-        shape = block_shape(space, steps, run_bytes, self._tuning.align_bytes)
+        shape = block_shape(space, steps, run_bytes, self._tuning)
         return SlabTiling.of_batches(space, shape, steps)
 
-    def _staging(
-        self, staged: Collection[Leaf], tiling: SlabTiling, byte: int
-    ) -> tuple[dict[Leaf, int], int]:
-        """Where each input's batch starts in shared memory, and where the last ends."""
-        starts = {}
+    def _staging(self, staged: Collection[Leaf], byte: int) -> StagedPlaces:
+        starts, first = {}, byte
         for each in staged:
             starts[each] = byte
-            byte += tiling.steps * THREADS * self._space.vec * self._bytes([each])
-        return starts, byte
+            byte += THREADS * self._space.vec * self._bytes([each])
+        return StagedPlaces(starts, byte - first)
 
-    def _map_struct(self, bytes_of: dict[Leaf, int]) -> Struct:
+    def _map_struct(self, staging: StagedPlaces) -> Struct:
         outputs = self._space.accesses("Output", self._map.outputs)
-        return Struct("TileMap", (), *self._hints[1:], self._map_loop.to_struct(bytes_of), outputs)
+        return Struct("TileMap", (), *self._hints[1:], self._map_loop.to_struct(staging), outputs)
 
     def _kernel(
         self,
@@ -118,22 +119,26 @@ class _Planner:
             shared_bytes,
             grid.scratch_bytes,
             grid.counters_bytes,
-            LaunchBounds(min_blocks_per_sm=self._tuning.min_blocks_per_sm),
+            LaunchBounds(
+                min_blocks_per_sm=self._unfused_blocks
+                if name == "OnePhase"
+                else self._blocks_per_sm
+            ),
         )
 
     def map_kernel(self) -> Kernel:
         tuning, staged = self._tuning, self._map_loop.staged
         tiling = self._tiling(staged, tuning.map_bytes, tuning.map_run_bytes)
         tiling = attrs.evolve(tiling, is_in_memory_order=tiling.space.side_by_side)
-        bytes_of, end = self._staging(staged, tiling, 0)
-        members = Index(tiling.tiles - 1), tiling.to_struct(), self._map_struct(bytes_of)
-        return self._kernel("OnePhase", members, tiling, end, "mapping")
+        staging = self._staging(staged, 0)
+        members = Index(tiling.tiles - 1), tiling.to_struct(), self._map_struct(staging)
+        return self._kernel("OnePhase", members, tiling, tiling.steps * staging.pitch, "mapping")
 
     def reduce_kernel(self) -> Kernel:
         """One wave of long-lived blocks, which have the least to join."""
         tuning, reduction = self._tuning, self._reduction
         tiling = self._tiling(reduction.loop.staged, tuning.staged_bytes, tuning.run_bytes)
-        wave = self._gpu.multiprocessors * tuning.min_blocks_per_sm
+        wave = self._gpu.multiprocessors * self._unfused_blocks
         batches = max(
             tuning.max_terms_per_sum * tiling.slots // (tiling.steps * self._space.vec), 1
         )
@@ -143,9 +148,9 @@ class _Planner:
         )
         tiling = attrs.evolve(tiling, splits=splits, is_in_memory_order=True)
         grid = reduction.grid_reduce(tiling, self._gpu)
-        bytes_of, end = self._staging(reduction.loop.staged, tiling, _HEADER_BYTES)
-        members = tiling.to_struct(), reduction.to_struct(tiling, grid, bytes_of, _EVICT_NORMAL)
-        end = max(end, _HEADER_BYTES + reduction.shared_bytes(tiling))
+        staging = self._staging(reduction.loop.staged, _HEADER_BYTES)
+        members = tiling.to_struct(), reduction.to_struct(tiling, grid, staging, _EVICT_NORMAL)
+        end = _HEADER_BYTES + max(tiling.steps * staging.pitch, reduction.shared_bytes(tiling))
         return self._kernel("OnePhase", members, tiling, end, f"reducing, {grid.note}", grid)
 
     @cached_property
@@ -157,44 +162,38 @@ class _Planner:
         return self._tiling(self._staged, self._tuning.staged_bytes, self._tuning.run_bytes)
 
     @property
-    def slab_bytes(self) -> int:
-        """That are read twice."""
-        rows = min(self._fused_tiling.shape.width, self._space.rows.count)
-        return rows * self._space.columns.count * self._bytes(self._reduction.loop.staged)
+    def fits_on_chip(self) -> bool:
+        resident = self._gpu.multiprocessors * self._blocks_per_sm
+        return self._fused_tiling.splits <= max(int(self._tuning.slab_share * resident), 1)
 
     def fused_kernel(self) -> Kernel:
-        tuning, reduction, tiling, gpu = (
-            self._tuning,
-            self._reduction,
-            self._fused_tiling,
-            self._gpu,
-        )
-        partials_end = _HEADER_BYTES + reduction.shared_bytes(tiling)
-        is_held = tiling.splits == 1 and reduction.loop.staged == self._staged
-        is_held &= self._staging(self._staged, tiling, partials_end)[1] <= gpu.shared_bytes
-        batches = (
-            tuning.unsplit_batches if tiling.splits <= tuning.unsplit_batches else tuning.batches
-        )
-        tiling = attrs.evolve(tiling, splits=ceil_div(tiling.splits, batches))
-        bytes_of, end = self._staging(
-            self._staged, tiling, partials_end if is_held else _HEADER_BYTES
-        )
-        grid, end = reduction.grid_reduce(tiling, gpu), max(end, partials_end)
+        tuning, gpu = self._tuning, self._gpu
+        reduction, tiling = self._reduction, self._fused_tiling
+        # The partials lie before the tile, and over its first steps where room runs out.
+        pitch, partials = self._staging(self._staged, 0).pitch, reduction.shared_bytes(tiling)
+        share = gpu.shared_bytes_per_sm // (self._blocks_per_sm * LINE_BYTES) * LINE_BYTES
+        limit = min(share - _RESERVED_BYTES, gpu.shared_bytes)
+        spare = max(limit - _HEADER_BYTES - tiling.steps * pitch, 0) // ACCESS_BYTES * ACCESS_BYTES
+        spare = min(spare, partials)
+        lost = min(ceil_div(partials - spare, pitch), tiling.steps)
+        if 1 < tiling.splits <= tuning.unsplit_batches:
+            tiling, lost = attrs.evolve(tiling, splits=1), tiling.steps
+        staging = self._staging(self._staged, _HEADER_BYTES + spare)
+        end = _HEADER_BYTES + max(spare + tiling.steps * pitch, partials)
+
+        grid = reduction.grid_reduce(tiling, gpu)
+        ahead = tuning.prefetch_bytes // (tiling.steps * pitch)
         phases = (
             tiling.to_struct(),
-            reduction.to_struct(tiling, grid, bytes_of, self._hints[0]),
-            self._map_struct(bytes_of),
+            reduction.to_struct(tiling, grid, staging, self._hints[0], ahead),
+            self._map_struct(staging),
         )
+        held = f"holding {tiling.steps - lost} steps"
         if tiling.splits == 1:
-            note = "a block a slab" + ", held in shared memory" * is_held
-            return self._kernel("WholeSlabs", [int(is_held), *phases], tiling, end, note)
-
-        joining = int(tuning.lag_share_of_l2 * gpu.l2_bytes) * tiling.splits // self.slab_bytes
-        lag = min(tiling.splits - 1 + joining, tiling.tiles)
-        tickets = grid.counters_bytes
-        pointers = Pointer(COUNTERS, tickets), Pointer(COUNTERS, tickets + _COUNTER_BYTES)
-        note = f"{grid.note}, mapped {lag} tiles later"
-        members = *pointers, tiling.tiles, lag, *phases
-        kernel = self._kernel("PipelinedSlabs", members, tiling, end, note, grid)
-        counters_bytes = tickets + (1 + tiling.slabs) * _COUNTER_BYTES
-        return attrs.evolve(kernel, blocks=tiling.tiles + lag, counters_bytes=counters_bytes)
+            return self._kernel(
+                "WholeSlabs", [lost, *phases], tiling, end, f"a block a slab, {held}"
+            )
+        counters_bytes = grid.counters_bytes + 2 * tiling.slabs * _COUNTER_BYTES
+        members = Pointer(COUNTERS, grid.counters_bytes), lost, *phases
+        kernel = self._kernel("SplitSlabs", members, tiling, end, f"{grid.note}, {held}", grid)
+        return attrs.evolve(kernel, counters_bytes=counters_bytes)

@@ -87,16 +87,16 @@ template <int WIDTH, bool SIDE_BY_SIDE, class Runs> struct alignas(8) SlabTiling
     }
 };
 
-// An input whose vectors go through shared memory, from `byte` on, so that a whole batch is in
+// An input whose vectors go through shared memory, so that a whole batch is in
 // flight and takes no registers. A thread reads only what it copied, and needs no barrier.
 template <class In> struct StagedInput;
 template <class T, int WIDTH, class OffsetCalc>
 struct alignas(8) StagedInput<Input<T, WIDTH, OffsetCalc>> {
-    u32 byte;
+    u32 byte, pitch;  // of the first step, and from one to the next
     Input<T, WIDTH, OffsetCalc> input;
 
     template <int N> DEVICE T* slot(u32 step) const {
-        return shared_at<T>(byte) + (step * THREADS + threadIdx.x) * N;
+        return shared_at<T>(byte + step * pitch) + threadIdx.x * N;
     }
 
     template <int N> DEVICE void start_load(const RowCoord<N>& at, u32 step, u64 policy) const {
@@ -124,13 +124,26 @@ template <class Staged, class Invariants, class Hoist, class Functor> struct ali
     Functor functor;
 
     template <class Tiles>
-    DEVICE void start_load(const Tiles& tiling, const Strip& strip, u64 policy) const {
-        const u32 count = tiling.count(strip);
+    DEVICE void start_load(const Tiles& tiling, const Strip& strip, u64 policy,
+                           u32 steps = ~0u) const {
+        const u32 count = smaller(tiling.count(strip), steps);
         PRAGMA_NO_UNROLL for (u32 step = 0; step < count; ++step) {
             const auto at = tiling.coord(strip, step);
             for_each(staged, [&](auto, const auto& input) {
                 if (tiling.overhangs(at)) input.load_singly(at, step);
                 else input.start_load(at, step, policy);
+            });
+        }
+    }
+
+    // The threads whose vectors share a sector take the steps in turn.
+    template <class Tiles> DEVICE void prefetch_into_l2(const Tiles& tiling, Strip strip) const {
+        constexpr u32 SHARING = 32 / (Tiles::VEC * sizeof *member<0>(staged).input.data);
+        const u32 count = tiling.count(strip);
+        PRAGMA_NO_UNROLL for (u32 step = threadIdx.x % SHARING; step < count; step += SHARING) {
+            const auto at = tiling.coord(strip, step);
+            for_each(staged, [&](auto, const auto& it) {
+                if (!tiling.overhangs(at)) prefetch(it.input.data + Offset(it.input.offset(at, 0)));
             });
         }
     }

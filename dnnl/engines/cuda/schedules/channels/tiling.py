@@ -14,6 +14,7 @@ from dnnl.engines.cuda.driver.properties import (
     THREADS,
 )
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace
+from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, round_up
 
 
@@ -22,12 +23,17 @@ class BlockShape(NamedTuple):
     height: int  # threads to a row
 
 
-def block_shape(space: ChannelSpace, steps: int, run_bytes: int, align_bytes: int) -> BlockShape:
+def block_shape(
+    space: ChannelSpace, steps: int, run_bytes: int, tuning: ChannelTuning
+) -> BlockShape:
     """For threads that would like to take `steps` vectors each."""
     group, vec, size, length = space.group_rows, space.vec, space.item_size, space.length
     if not space.side_by_side:
         vecs, per_line = length // vec, LINE_BYTES // (vec * size)
-        height = min(ceil_power_of_two(max(ceil_div(vecs, steps), per_line)), vecs)
+        height = min(
+            ceil_power_of_two(max(ceil_div(vecs, steps), tuning.min_lane_bytes // (vec * size))),
+            vecs,
+        )
         if height * group > THREADS:
             height = THREADS // group
             unit = per_line if height >= 2 * per_line else SECTOR_BYTES // (vec * size)
@@ -39,6 +45,7 @@ def block_shape(space: ChannelSpace, steps: int, run_bytes: int, align_bytes: in
     if space.pixels > 1:
         return BlockShape(group, min(most // group, length))
     unit = group * (vec // gcd(vec, group))
+    align_bytes = tuning.align_bytes
     aligned = unit * (align_bytes // gcd(align_bytes, unit * size))
     unit = aligned if aligned <= min(most, run) // 2 else unit
     # Wider than it must be only where its rows are too short to keep the threads busy.

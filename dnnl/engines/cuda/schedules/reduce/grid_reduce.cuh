@@ -4,6 +4,7 @@
 // `run` takes reduce_own(emit), which gives this block's totals, and emit(k, total) for results.
 // It says whether this block emitted them.
 #pragma once
+#include "include/arch/flag.cuh"
 #include "schedules/reduce/block_reduce.cuh"
 
 // A block's work: split `split` of the `count` results of tile `tile`, which start at `first`.
@@ -17,9 +18,9 @@ struct BlockTile {
 DEVICE bool is_last_to_arrive(u32* ticket, u32 blocks) {
     __syncthreads();
     if (threadIdx.x == 0) {
-        __threadfence();
+        fence_acq_rel();
         *shared_at<u32>(0) = atomicInc(ticket, blocks - 1);
-        __threadfence();
+        fence_acq_rel();
     }
     __syncthreads();
     return *shared_at<u32>(0) == blocks - 1;
@@ -65,7 +66,7 @@ struct alignas(8) OrderedGridReduce {
             const u32 size = smaller(fan_in, left - group * fan_in);
             if (!is_last_to_arrive(level_tickets + group, size)) return false;
             slots -= (rank & (fan_in - 1)) * distance;  // the group's first slots take its totals
-            block_reduce<Op, 8, false>(
+            block_reduce<Op, (sizeof(Acc) > 12 ? 4 : 8), false>(
                 own.count, size, lanes_log2,
                 [&](u32 k, u32 j) { return load_volatile(slots[j * distance + k]); },
                 [&](u32 k, Acc total) {
