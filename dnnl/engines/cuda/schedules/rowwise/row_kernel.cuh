@@ -88,7 +88,9 @@ struct alignas(8) RowKernel {
     DEVICE void store(const Outputs& targets, const Rows& own, const RowCoord<N>& at,
                       const Loaded& loaded) const {
         if (!at.valid) return;
-        const auto results = own.template apply<N>(functor, loaded, load_all(uncached, at));
+        // With a constant mask, an input that is the same all along the vector takes one load.
+        const RowCoord<N> whole{{at.index, ALL<N>}, at.row};
+        const auto results = own.template apply<N>(functor, loaded, load_all(uncached, whole));
         store_all(targets, at, results, ALL<N>);
     }
 
