@@ -33,8 +33,8 @@ def as_batch(input: Tensor, rank: int) -> Tensor:
 
 
 def has_channels_last(input: Tensor) -> bool:
-    """Whether PyTorch would give a result in a channels-last format. It has none for 3 dims."""
-    return bool(input.dim() > 3 and 0 < input.stride(1) < input.stride(-1))
+    """A result then has them last too, and else is contiguous."""
+    return bool(0 < input.stride(1) < input.stride(-1))
 
 
 def empty_resized(

@@ -224,9 +224,9 @@ tiles of odd images, with a ragged vector
     cuda:window_tiles: chosen | 7 x 2 images
 large dilated windows in 64 bits
     --pool --dt=s8 mb1ic3id3kd2dd1pd1ih130kh7sh9ph3iw110kw19sw8dw1pw9
-    cuda:window_strips: accepts | in a loop, 64-bit
+    cuda:window_strips: chosen | in a loop, 64-bit
 pooling as a reduction
-    --pool --alg=avg_p --attr-post-ops=add:f32:per_tensor mb2ic3ih16kh8sh8
+    --pool --alg=avg_p --attr-post-ops=add:f32:per_tensor mb2ic3ih48kh24sh24
     cuda:reduce_ordered:
 upsampling by a whole factor
     --resampling --alg=linear --sdt=f16 --ddt=f16 mb2ic9ih5oh20
@@ -235,8 +235,11 @@ gradients of upsampling, in a loop
     --resampling --dir=BWD_D --alg=linear --tag=axb mb2ic4ih7oh25
     cuda:window_strips: chosen | 4 x 4 elements a thread, in a loop
 nearest as f32 finds it
-    --resampling --in-f32=1 --sdt=u8 --ddt=u8 --tag=axb mb2ic3ih26oh11
-    cuda:window_strips:
+    --resampling --in-f32=1 --sdt=u8 --ddt=u8 --tag=axb mb2ic3ih14oh46_iw26ow11
+    cuda:window_strips: | x 2 images a thread, sliding
+upsampling by any ratio
+    --resampling --alg=linear --tag=axb mb1ic4id2od3ih7oh19iw5ow6
+    cuda:window_strips: chosen | x 4 elements a thread, sliding
 lrn's gradients in one pass
     --lrn --dir=BWD_D --whole=1 --dt=bf16 --tag=axb mb2ic23ih5ls4alpha1
     cuda:window_tiles: chosen | 6 x 1 elements

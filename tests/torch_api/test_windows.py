@@ -55,8 +55,8 @@ def significant_strides(tensor):
 def test_results_and_gradients_are_pytorch_s_in_the_input_s_format(
     device, channels_last, name, shape, options
 ):
-    x = random(*shape, device=device)
-    if channels_last and len(shape) in (4, 5):
+    x, is_batched = random(*shape, device=device), shape not in (LINE[1:], IMAGE[1:])
+    if is_last := channels_last and is_batched and len(shape) <= 5:
         x = x.movedim(1, -1).contiguous().movedim(-1, 1)
     ours, theirs = both(name, options)
     with executed() as kinds:
@@ -65,7 +65,6 @@ def test_results_and_gradients_are_pytorch_s_in_the_input_s_format(
     # On a GPU, PyTorch finds coordinates and averages in another way than it does on the CPU.
     expected = with_gradients(theirs, x.detach().cpu().requires_grad_())
     assert_close([each.cpu() for each in results], expected)
-    is_last = channels_last and len(shape) in (4, 5)
     assert all(each.movedim(1, -1 if is_last else 1).is_contiguous() for each in results)
 
 

@@ -28,7 +28,8 @@ from dnnl.ir.values import Value, call, scalar, where
 from dnnl.ir.windows import ARGMAX, TAP_NUMBER, Window, conditional_sum, tap_count, windowed
 from dnnl.primitives.pooling import PoolingBackwardOp, PoolingForwardOp, PoolingOp
 
-_MIN_REDUCED_TAPS = 64  # a thread for each window would leave too few busy
+# A thread for each of such windows would leave too few busy, and those in the same memory bank.
+_MIN_REDUCED_ROW, _MIN_REDUCED_TAPS = 16, 512
 _MAX_PAIRED_TAPS = 2**16  # 16-bit floats are compared in pairs, whose numbers have 16 bits too
 
 
@@ -97,7 +98,10 @@ def _as_blocks(problem: PoolingOp, args: Arguments, src_arg: int) -> range:
         for it in dims
     )
     require(tile and 0 not in problem.src_dims, "its windows do not tile src")
-    is_large = math.prod(problem.kernel) >= _MIN_REDUCED_TAPS or all(it.dst == 1 for it in dims)
+    is_long = (
+        problem.kernel[-1] >= _MIN_REDUCED_ROW or math.prod(problem.kernel) >= _MIN_REDUCED_TAPS
+    )
+    is_large = is_long or all(each.dst == 1 for each in dims)
     require(is_large, "its windows are small")
     require(Arg.WORKSPACE not in args, "it takes no workspace")
     split = (*problem.dst_dims, *problem.kernel)

@@ -103,6 +103,10 @@ class StridedSpace(WindowSpace):
         if len(problem.windows) == 1 and (is_staged or self.pixel_bytes >= SECTOR_BYTES):
             self.axes = None, problem.windows[0], None
 
+    @property
+    def has_whole_vectors(self) -> bool:
+        return self.vector * self.tensors[self.lead].item_size == ACCESS_BYTES
+
     def _batch_of(self, operand: Operand) -> Operand:
         """The tensor at index 0 of each window."""
         layout, dims = layout_of(operand.desc), [each.dim for each in self.problem.windows]

@@ -95,7 +95,7 @@ struct alignas(8) Strips {
         PRAGMA_UNROLL for (int row = 0; row < ROWS; ++row) {
             at.h = start + row;
             if constexpr (IS_PADDED) found[row] = or_else(found[row], at.valid);
-            store_all(outputs, at, found[row], row == 0 || is_inside(at.h) ? stored : 0);
+            if (row == 0 || is_inside(at.h)) store_all(outputs, at, found[row], stored);
         }
     }
 };

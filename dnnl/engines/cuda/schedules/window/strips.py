@@ -30,6 +30,7 @@ _SETUP_ROWS = 4  # a thread's indices cost about as much as so many rows of taps
 
 
 def _is_paired(problem: WindowProblem) -> bool:
+    """Whether it is a maximum of 16-bit floats, as they are loaded."""
     return problem.accumulator.terms[0].type in (DataType.f16, DataType.bf16)
 
 
@@ -63,11 +64,15 @@ class Strips:
     def note(self) -> str:
         how = "images" if self.across > 1 else "elements"
         loops = "" if all(it.is_unrolled or not it.window for it in self.axes) else ", in a loop"
-        return f"{self.axes[1].rows} x {self.vector} {how} a thread{loops}"
+        slides = ", sliding" if self.axes[1].slides else ""
+        return f"{self.axes[1].rows} x {self.vector} {how} a thread{slides}{loops}"
 
     def to_struct(self) -> Struct:
         problem, accumulator, along = self.problem, self.problem.accumulator, self.space.vector
-        method = "CONDITIONAL" if problem.conditions else "SEPARABLE"
+        column = self.axes[1]
+        method = (
+            "CONDITIONAL" if problem.conditions else "SLIDING" if column.slides else "SEPARABLE"
+        )
         if is_argmax := accumulator.reducers == [ARGMAX]:
             method = "ARGMAX"
         if _is_paired(problem):
@@ -84,7 +89,9 @@ class Strips:
             (self.vector, self.inner > along, self.across > 1),
             FastDivmod(self.inner // along),
             *map(Index, (self.items, *steps, self.outer - self.across)),
-            Struct("WindowReduce", (self.vector, method, total), term, *axes),
+            Struct(
+                "WindowReduce", (self.vector, column.rows + column.halo, method, total), term, *axes
+            ),
             *self._epilogue(),
             self.space.valid(),
         )
@@ -110,8 +117,13 @@ class TunedStrips(Strips):
         self._space, self._tuning = space, (tuning := gpu.tuning(WindowTuning))
         depth, height, width = space.axes
         row = self._axis(width, tuning.max_row_taps)
-        in_row = row.taps if row.is_unrolled else tuning.max_unrolled_taps
-        column = self._axis(height, tuning.max_unrolled_taps // in_row)
+        most = max(tuning.max_unrolled_taps // row.taps, 1) if row.is_unrolled else 1
+        column = self._axis(height, most)
+        if height and not column.is_constant:
+            if column.is_unrolled and self._may_slide(height):
+                column = column._replace(slides=True)
+            elif self._shares_in_loop(height):
+                column = column._replace(is_unrolled=False)
         self.axes = [self._axis(depth, 2 if column.is_unrolled else 1), column, row]
         if halo := sum(self.problem.halo):
             is_short = column.window and column.is_unrolled and halo <= tuning.max_halo
@@ -136,14 +148,24 @@ class TunedStrips(Strips):
         is_idempotent = self.problem.accumulator.reducers in ([MAXIMUM], [ARGMAX])
         return AxisPlan(window, is_constant, most_taps(window) <= most, 1, is_idempotent)
 
+    def _may_slide(self, window: Window) -> bool:
+        is_upsampling = window.up > window.down and window.dilation == 1
+        return is_upsampling and not self.problem.conditions and self._tuning.slides
+
+    def _shares_in_loop(self, window: Window) -> bool:
+        """Whether a tap feeds enough results to repay finding out which."""
+        return window.dilation == 1 and window.width >= self._tuning.min_loop_overlap * window.down
+
     def _lengthen_strip(self) -> None:
         plan = self.axes[1]
-        if not (window := plan.window) or window.dilation > 1 or window.f32_index:
+        if not (window := plan.window):
             return
-        if plan.is_unrolled and plan.is_constant:
+        if plan.slides:
+            lengths = [4, 8]
+        elif plan.is_unrolled and plan.is_constant:
             period = period_of(window)
             lengths = [period * each for each in (_ODD_LENGTHS if self._lane_bytes else _LENGTHS)]
-        elif not plan.is_unrolled and 2 * window.width >= 3 * window.down:
+        elif not plan.is_unrolled and self._shares_in_loop(window):
             # A loop tries each tap on every row.
             lengths = [each for each in _LENGTHS if each <= 2 * ceil_div(window.width, window.down)]
         else:  # it would not know at compile time which results a tap feeds

@@ -19,11 +19,12 @@ template <int ROWS_, int TAPS_, int UP, int DOWN, int WIDTH, int PHASE, Edge EDG
 struct alignas(8) Window {
     static constexpr int ROWS = ROWS_, TAPS = TAPS_;
     static constexpr bool EXISTS = true, IS_WEIGHTED = TRIANGULAR, IS_CLAMPED = EDGE == CLAMPED;
+    // Tap 0 is then the one at or before the result's coordinate, and tap 1 the one after.
+    static constexpr bool IS_LERP = TRIANGULAR && !TRANSPOSED && ROWS == 1 && TAPS == 2;
     FastDivmod strips, any_up, dilation;
     Offset source, result, any_down, any_width, any_step;
     Offset bias, shift;  // the padding, as a dividend that is never negative and a correction
-    f32 f32_shift, f32_scale;
-    f64 slope;
+    f32 f32_shift, f32_scale, slope;
 
     // The taps of a strip are `first + t * step()`, for t below `count`.
     struct Strip { Offset start, first, phase, count; };
@@ -57,6 +58,13 @@ struct alignas(8) Window {
         return strip;
     }
 
+    // Moves on to the next result, where `down` is at most `up`. Says whether the taps moved too.
+    DEVICE bool advance(Strip& strip) const {
+        const bool moves = strip.phase < down();
+        strip = {strip.start + 1, strip.first + moves, strip.phase - down() + moves * up(), TAPS};
+        return moves;
+    }
+
     DEVICE Offset index(const Strip& strip, Offset t) const {
         const Offset index = strip.first + t * step();
         return IS_CLAMPED ? larger(smaller(index, source - 1), Offset(0)) : index;
@@ -65,9 +73,11 @@ struct alignas(8) Window {
         return strip.phase + t * step() * up() - row * down();
     }
 
+    DEVICE bool is_inside(const Strip& strip, Offset t) const {
+        return EDGE != FILLED || TAPS == DYNAMIC || Index(index(strip, t)) < Index(source);
+    }
     DEVICE bool is_loaded(const Strip& strip, Offset t) const {
-        const bool is_inside = EDGE != FILLED || TAPS == DYNAMIC || Index(index(strip, t)) < source;
-        return is_inside & (ROWS > 1 || is_tap(strip, t, 0));
+        return is_inside(strip, t) & (ROWS > 1 || is_tap(strip, t, 0));
     }
     // Whether a loaded tap counts for a result, and whether it is known to be that one's first.
     DEVICE bool feeds(const Strip& strip, Offset t, int row) const {
@@ -79,11 +89,11 @@ struct alignas(8) Window {
 
     DEVICE bool is_tap(const Strip& strip, Offset t, int row) const {
         const Index at = phase(strip, t, row);
-        bool is_tap = SIEVE == EVERY || at < Index(width());
+        bool is_tap = SIEVE == EVERY || (IS_LERP && t == 0) || at < Index(width());
         if constexpr (SIEVE == DILATED && UP != 1) is_tap &= dilation.remainder(at) == 0;
         if constexpr (SIEVE == BY_F32) {
-            const Offset o = TRANSPOSED ? index(strip, t) : strip.start;
-            const Offset i = TRANSPOSED ? strip.start : index(strip, t);
+            const Offset o = TRANSPOSED ? index(strip, t) : strip.start + row;
+            const Offset i = TRANSPOSED ? strip.start + row : index(strip, t);
             const Offset last = (TRANSPOSED ? result : source) - 1;
             is_tap &= smaller(Offset((f32(o) + f32_shift) * f32_scale), last) == i;
         }
@@ -93,13 +103,13 @@ struct alignas(8) Window {
     template <class T> DEVICE T weight(const Strip& strip, Offset t, int row) const {
         if constexpr (!TRIANGULAR) return 1;
         const Offset from_middle = phase(strip, t, row) - width() / 2;
-        const T fall = WIDTH == DYNAMIC ? T(slope) : T(2) / (width() + 1);
+        const T fall = WIDTH == DYNAMIC && IS_SAME<T, f32> ? T(slope) : T(2) / (width() + 1);
         if constexpr (TRANSPOSED) {
             const bool takes_all = is_edge(strip.start + row, result, -from_middle);
             return takes_all ? 1 : 1 - fabs(T(from_middle)) * fall;
         }
         // A result's two weights add up to exactly 1.
-        const bool is_second = ROWS == 1 && TAPS == 2 ? t == 1 : from_middle > 0;
+        const bool is_second = IS_LERP ? t == 1 : from_middle > 0;
         const T first = 1 - T(is_second * up() - from_middle) * fall;
         const bool takes_all = EDGE == FILLED && is_edge(index(strip, t), source, from_middle);
         return takes_all ? 1 : is_second ? 1 - first : first;

@@ -40,6 +40,11 @@ class AxisPlan(NamedTuple):
     rows: int = 1
     is_idempotent: bool = False  # whether the reduction may take a tap twice
     halo: int = 0  # rows that are reduced, and not stored
+    slides: bool = False  # the rows take their taps one after another, and not all at once
+
+    @property
+    def rows_at_once(self) -> int:
+        return 1 if self.slides else self.rows + self.halo
 
     @property
     def edge(self) -> str:
@@ -57,7 +62,7 @@ class AxisPlan(NamedTuple):
         if window.dilation > 1:
             return "DILATED"
         has_gaps = self.is_unrolled and self.taps * window.up != window.width
-        return "IN_WINDOW" if has_gaps or self.rows + self.halo > 1 else "EVERY"
+        return "IN_WINDOW" if has_gaps or self.rows_at_once > 1 else "EVERY"
 
     @property
     def strips(self) -> int:
@@ -76,7 +81,7 @@ class AxisPlan(NamedTuple):
         """How many the code of a strip spells out."""
         if not (window := self.window) or not self.is_unrolled:
             return 1
-        reach = (self.rows + self.halo - 1) * window.down + window.width - (self.phase or 0)
+        reach = (self.rows_at_once - 1) * window.down + window.width - (self.phase or 0)
         taps = ceil_div(reach, window.up * step_of(window))
         # Few kernels serve all the other ratios.
         return max(taps, 1) if self.is_constant or taps <= 4 else taps + taps % 2
@@ -97,7 +102,7 @@ class AxisPlan(NamedTuple):
         if self.is_constant:
             geometry = int(it.up), int(it.down), int(it.width)
         constants = (
-            self.rows + self.halo,
+            self.rows_at_once,
             int(self.taps) if self.is_unrolled else _DYNAMIC,
             *geometry,
             _DYNAMIC if self.phase is None else int(self.phase),
@@ -114,7 +119,7 @@ class AxisPlan(NamedTuple):
             *map(FastDivmod, (self.strips, it.up, it.dilation)),
             *map(Index, (it.source, it.result, it.down, it.width, step_of(it), bias, shift)),
             *(Number(DataType.f32, each) for each in it.f32_index or (0, 0)),
-            Number(DataType.f64, 2 / (it.width + 1) if it.is_triangular else 0),
+            Number(DataType.f32, 2 / (it.width + 1) if it.is_triangular else 0),
         )
 
 

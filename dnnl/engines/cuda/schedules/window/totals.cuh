@@ -4,7 +4,7 @@
 // An argmax's terms are a value and its tap's number, to which `renumbered` adds.
 #pragma once
 #include "include/arch/pairs.cuh"
-#include "include/tuple.cuh"
+#include "include/tensors.cuh"
 
 // For an `Op` of warp_reduce.cuh.
 template <int N, class Op> struct Totals {
@@ -12,7 +12,10 @@ template <int N, class Op> struct Totals {
     Vec<Acc, N> values;
 
     static DEVICE Totals identity() { return {splat<N>(Op::identity())}; }
-    static DEVICE Totals of(const Vec<Acc, N>& terms) { return {terms}; }
+    template <class Term, class Loaded>
+    static DEVICE Totals of(const Term& term, const Loaded& loaded, int number) {
+        return {evaluate<N>(term, loaded, Nothing{}, splat<N>(number))};
+    }
     DEVICE Vec<Acc, N> results() const { return values; }
 
     DEVICE void add(const Totals& other) {
@@ -38,11 +41,11 @@ template <int N, class T, bool HAS_NUMBERS> struct PairedMax {
 
     static DEVICE PairedMax identity() { return {splat<PAIRS>(NEGATIVE_INFINITY<T> * BOTH), {}}; }
 
-    // All of a vector's terms have the same number.
-    template <class Term> static DEVICE PairedMax of(const Vec<Term, N>& terms) {
-        const auto half = [&](int e) { return get<0>(terms[e < N ? e : e - 1]); };
-        PairedMax totals = {bit_cast<Vec<u32, PAIRS>>(generated<2 * PAIRS>(half)), {}};
-        if constexpr (HAS_NUMBERS) totals.numbers = splat<PAIRS>(get<1>(terms[0]) * BOTH);
+    // The terms are the loaded elements themselves, so they need no unpacking.
+    template <class Term, class Loaded>
+    static DEVICE PairedMax of(const Term&, const Loaded& loaded, int number) {
+        PairedMax totals = {{}, splat<PAIRS>(number * BOTH)};
+        memcpy(&totals.values, &loaded, N * sizeof(T));
         return totals;
     }
 

@@ -12,6 +12,7 @@ from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import (
     ACCESS_BYTES,
+    REGISTER_BYTES,
     SECTOR_BYTES,
     THREADS,
     DeviceProperties,
@@ -65,8 +66,7 @@ def window_tiles(
     problem: WindowProblem, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
     space, tuning = StridedSpace(problem, misalignment, is_staged=True), gpu.tuning(WindowTuning)
-    lead = space.tensors[space.lead]
-    require(space.vector * lead.item_size < ACCESS_BYTES, "whole vectors need no staging")
+    require(not space.has_whole_vectors, "whole vectors need no staging")
     staged = [*problem.sources, *problem.fusion.outputs]
     for each in staged:
         require(space.holds_whole_images(each), f"{each.name} is not one image after another")
@@ -75,12 +75,14 @@ def window_tiles(
     staged += [each for each in whole if each not in staged and space.holds_whole_images(each)]
     images = {each: space.tensors[each].span.length // space.outer for each in staged}
     image_bytes = sum(size * space.tensors[each].item_size for each, size in images.items())
-    room = gpu.shared_bytes - 2 * ACCESS_BYTES * len(staged)
-    require(image_bytes <= room, "an image does not fit shared memory")
+    room = min(tuning.tile_bytes, gpu.shared_bytes - 2 * ACCESS_BYTES * len(staged))
+    require(image_bytes * tuning.min_tile_images <= room, "its images are too large for a tile")
 
-    wanted = max(tuning.tile_bytes // image_bytes, 1)
+    wanted = min(
+        room // image_bytes, ceil_div(space.outer, gpu.multiprocessors * tuning.tiles_per_sm)
+    )
     strips = TunedStrips(space, gpu, most_across=wanted)
-    vectors = min(wanted // strips.across, ceil_div(space.outer, strips.across))
+    vectors = wanted // strips.across
     count = vectors * strips.across
     tiles, shared_bytes = {}, 0
     for each in staged:
@@ -112,7 +114,7 @@ def window_tiles(
         strips.to_struct(),
     )
     header, note = "schedules/window/window_tiles.cuh", f"tiles of {count} images, {strips.note}"
-    blocks, bounds = ceil_div(space.outer, count), _bounds(gpu)
+    blocks, bounds = ceil_div(space.outer, count), _bounds(space, gpu)
     return [Kernel(header, parameter, blocks, strips.max_offset, note, shared_bytes, bounds=bounds)]
 
 
@@ -123,7 +125,7 @@ def window_strips(
     space, tuning = StridedSpace(problem, misalignment, is_staged=False), gpu.tuning(WindowTuning)
     strips = TunedStrips(space, gpu, tuning.max_across)
     strips.share_channels_out(space.tensors[space.lead].item_size)
-    return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(gpu))]
+    return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(space, gpu))]
 
 
 @_in_passes
@@ -153,17 +155,27 @@ def _strips_kernel(strips: Strips, prefetcher: Struct, bounds: LaunchBounds) -> 
 
 
 def _prefetcher(strips: Strips, tuning: WindowTuning) -> Struct:
-    """For a source that the blocks read all of, from its start to its end."""
-    source = strips.space.tensors[strips.problem.sources[0]]
-    skips = any(each.width < each.down for each in strips.problem.windows)
-    if skips or not tuning.prefetch_bytes or not layout_of(source.operand.desc).is_dense:
+    """For a source that the blocks read all of, from its start to its end, and would wait for."""
+    space, problem = strips.space, strips.problem
+    source, result = space.tensors[problem.sources[0]], space.tensors[problem.fusion.lead]
+    size = source.span.length * source.item_size
+    share = ceil_div(size, ceil_div(strips.items, THREADS))
+    skips = any(each.width < each.down for each in problem.windows)
+    jumps = strips.across > 1 and size // space.outer * strips.across > tuning.prefetch_bytes
+    is_in_order = layout_of(source.operand.desc).is_dense and not skips and not jumps
+    is_narrow = space.vector * source.item_size < REGISTER_BYTES
+    waits = is_narrow or 2 * source.span.length >= result.span.length
+    if not (is_in_order and waits and share <= tuning.max_prefetched_bytes):
         return NOTHING
-    sectors = source.span.length * source.item_size // SECTOR_BYTES
-    share = ceil_div(sectors, ceil_div(strips.items, THREADS))
-    numbers = sectors, share, tuning.prefetch_bytes // SECTOR_BYTES
+    numbers = (
+        size // SECTOR_BYTES,
+        ceil_div(share, SECTOR_BYTES),
+        tuning.prefetch_bytes // SECTOR_BYTES,
+    )
     return Struct("Prefetcher", (), source.pointer(), *map(Index, numbers))
 
 
-def _bounds(gpu: DeviceProperties) -> LaunchBounds:
-    wanted = gpu.tuning(WindowTuning).min_blocks_per_sm
+def _bounds(space: StridedSpace, gpu: DeviceProperties) -> LaunchBounds:
+    tuning = gpu.tuning(WindowTuning)
+    wanted = tuning.vector_blocks_per_sm if space.has_whole_vectors else tuning.min_blocks_per_sm
     return LaunchBounds(min_blocks_per_sm=min(wanted, gpu.resident_threads // THREADS))
