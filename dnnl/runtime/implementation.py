@@ -48,7 +48,7 @@ class Implementation(NamedTuple):
 class Variant(NamedTuple):
     """A program's kernels for one misalignment of its buffers.
 
-    Each takes the buffers, the host scalars and, if either is needed, the scratch and the counters.
+    Each takes the buffers, the host scalars, the scratch and the counters.
     """
 
     kernels: Sequence[Launcher]

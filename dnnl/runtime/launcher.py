@@ -52,18 +52,20 @@ def _launcher(
             fallback(addresses, stream)
             return
         kernels, scratch_size, counters_size, _ = variant
-        values = pick(addresses)
+        memory = 0, 0
         if scratch_size or counters_size:
             is_given = scratchpad is not None and 0 < scratch_size <= aligned.scratch_size
             needed = 0 if is_given else scratch_size
-            if not (memory := kept_memory(device, stream, needed, counters_size)):
+            if kept := kept_memory(device, stream, needed, counters_size):
+                memory = kept
+            else:
                 workspace = Workspace(device, stream, private=False, torch=torch)
                 scratch = needed and workspace.scratch(needed)
                 memory = scratch, counters_size and workspace.counters(counters_size)
             if is_given:
                 given = addresses[scratchpad or 0]
                 memory = given + -given % SCRATCH_ALIGNMENT, memory[1]
-            values += memory
+        values = pick(addresses) + memory
         for kernel in kernels:
             kernel(values, stream)
 

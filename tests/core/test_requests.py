@@ -113,12 +113,13 @@ def attr(**given):
         (norm_pd, {"stat_desc": FLAT}, "stat_desc: expected .*2, got 3"),
         (norm_pd, {"stat_desc": MemoryDesc((2,), "f32", strides=(0,))}, "stat_desc: an output"),
         (norm_pd, {"scale_shift_data_type": "f4"}, "scale_shift_data_type: expected one of f64"),
+        (norm_pd, {"flags": 0x8}, "for layer_normalization, got FUSE_NORM_RELU"),
         (norm_backward_pd, {"prop_kind": "forward"}, "expected backward or backward_data"),
         (norm_backward_pd, {"diff_scale_shift_data_type": None}, "diff_scale_shift_data_type"),
         (norm_backward_pd, {"hint_fwd_pd": HINT}, "hint_fwd_pd: expected a dnnl.LayerNorm"),
         *(
             (norm_pd, {"flags": flags}, "flags: expected any of NONE, USE_GLOBAL_STATS")
-            for flags in (0x8, -1, True, None, 2.0, "", "use_scale,use_shift")
+            for flags in (0x40, -1, True, None, 2.0, "", "use_scale,use_shift")
         ),
         *(
             (make, changes, complaint)

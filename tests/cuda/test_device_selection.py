@@ -42,6 +42,7 @@ def gpus(monkeypatch):
         "major": 9,
         "minor": 0,
         "multiProcessorCount": 2,
+        "l2CacheSize": 1 << 20,
     }
     runtime.driverGetVersion.return_value = 12010
     module, cupy.cuda.alloc = cupy.cuda.Module.return_value, gpus.recording("alloc")

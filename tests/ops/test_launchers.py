@@ -12,6 +12,8 @@ import pytest
 
 import dnnl
 from dnnl import ops
+from dnnl.ops.calls import run
+from dnnl.ops.functions.layer_normalization import bind_norm_backward
 from dnnl.runtime import primitive
 from dnnl.runtime.engine import device_of
 
@@ -88,6 +90,14 @@ def test_new_shapes_make_no_primitive(library, call):
     assert dnnl.cache_info().misses - misses <= 4
     for result, host in zip(results, hosts, strict=True):
         assert_same(take(result), call(host))
+
+
+def test_a_kernel_may_point_to_scratch_of_no_size():
+    x, variance, scale = (give(np.ones(shape, "f")) for shape in ((0, 24), (0,), (24,)))
+    arrays = x, x, variance, variance, scale
+    for _ in range(2):
+        gradients = run(bind_norm_backward, ("backward", 1e-5, None), None, None, *arrays)
+        assert_same(take(gradients[1]), np.zeros(24, "f"))
 
 
 def test_each_misalignment_has_its_own_kernels():
