@@ -199,11 +199,14 @@ small images, pixel by pixel
     --bnorm --dt=f16 --flags=CH mb120ic24ih7
     cuda:channel_tiles: chosen | splits merged | slabs of 196 rows side by side
 three channels, four pixels at a time
-    --gnorm --dt=f16 --tag=axb --flags=CH g1mb2ic3ih40
+    --gnorm --dt=f16 --tag=axb --flags=CH g3mb2ic3ih40
     cuda:channel_tiles: chosen | slabs of 12 rows side by side
 groups of odd images, held on chip
-    --gnorm --dt=bf16 --flags=CH --attr-post-ops=swish:1 g2mb5ic6ih9iw7
+    --gnorm --dt=bf16 --flags=CH --attr-post-ops=swish:1 g2mb3ic6ih19iw17
     cuda:channel_tiles: chosen | a block a slab | ragged runs
+groups in registers
+    --gnorm --dt=f16 --flags=CH g2mb3ic6ih16
+    cuda:rows_on_chip: chosen | x 8 elements
 a group's gradients, held by several blocks
     --gnorm --dir=BWD_DW --dt=bf16 --tag=axb --flags=CH --inplace=true g8mb2ic80ih20iw19
     cuda:channel_tiles: chosen | splits merged | holding | then reduce_

@@ -55,11 +55,11 @@ def test_random_images(small_gpu, seed):
 def test_few_kernels_serve_every_image_and_batch(h100, direction, problem, most):
     driver, _, rest = problem.partition(" ")
     lines = (
-        f"{driver} --dir={direction} --dt=f16 --flags=CH {rest}mb{batch}ic256ih{side}"
+        f"{driver} --dir={direction} --dt=f16 --flags=CH --impl=tiles {rest}mb{batch}ic256ih{side}"
         for batch in (2, 7, 32)
         for side in (*range(6, 20), 28, 35, 56, 112)
     )
-    specs = {spec for line in lines for spec in case_of(line).describe(h100)._specs()}
+    specs = {spec for line in lines for spec in case_of(line).primitive_desc(h100)._specs()}
     assert len(specs) <= most
 
 
@@ -70,17 +70,19 @@ def test_few_kernels_serve_every_image_and_batch(h100, direction, problem, most)
         ("--bnorm --dt=f16 --tag=axb mb3ic3ih41", "in words of 4 bytes or more"),
         ("--bnorm --dir=BWD_DW --flags=GC mb2ic8ih4", "one pass can both reduce and map"),
         ("--gnorm g2mb8ic64", "a channel has only one element"),
+        ("--gnorm --tag=axb g8mb2ic64ih8", "a row has runs of only 32 bytes"),
+        ("--gnorm --flags=C g8mb2ic64ih33", "the scale would change within a vector"),
     ],
 )
 def test_it_says_why_it_declines(h100, line, reason):
-    assert reason in case_of(line).describe(h100).explain().splitlines()[1]
+    assert reason in case_of(line).describe(h100).explain()
 
 
 @pytest.mark.gpu
 def test_blocks_that_wait_for_each_other_share_the_gpu_with_other_streams(gpu):
     cupy = pytest.importorskip("cupy")
     pd = case_of("--gnorm --tag=axb --dir=FWD_I g32mb16ic256ih64").describe(gpu)
-    assert all(word in pd.explain().splitlines()[1] for word in ("splits merged", "holding"))
+    assert all(word in pd.explain().splitlines()[2] for word in ("splits merged", "holding"))
     primitive = dnnl.GroupNormalizationForward(pd)
     x = cupy.random.default_rng(0).random((16, 64, 64, 256), "f").transpose(0, 3, 1, 2)
     expected, *results = (cupy.zeros_like(x) for _ in range(5))

@@ -4,14 +4,23 @@ from collections.abc import Mapping
 from functools import partial
 
 from dnnl.core.enums import Arg, arg_name
+from dnnl.core.errors import require
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
 from dnnl.core.tags import Block
 from dnnl.engines.cuda.lowerings import normalization as norm
-from dnnl.engines.cuda.lowerings.lowering import Arguments, Lowering, implementations
+from dnnl.engines.cuda.lowerings.lowering import (
+    ROWWISE,
+    Arguments,
+    Lowering,
+    implementations,
+    lazy_schedules,
+    scheduled,
+)
 from dnnl.ir.operands import AffineIndex, IndexMap, Operand
 from dnnl.ir.values import Value
 from dnnl.primitives.group_normalization import GroupNormBackwardOp, GroupNormForwardOp, GroupNormOp
+from dnnl.runtime.implementation import Implementation
 
 
 def _split(name: str, desc: MemoryDesc, groups: int, size: int) -> Operand:
@@ -45,9 +54,24 @@ def _grouped(lowering: Lowering, problem: GroupNormOp, args: Arguments) -> Mappi
     return lowering(problem, args)
 
 
-for _op, _forms in (
-    (GroupNormForwardOp, (norm.forward_by_channels, norm.forward_by_rows)),
-    (GroupNormBackwardOp, (norm.backward_by_channels, norm.backward_by_rows)),
-):
-    _by_channels, _by_rows = (partial(_grouped, each) for each in _forms)
-    implementations[_op] = norm.implementations_of(_by_channels, _by_rows, channel_dims=(0, 1, 2))
+def _by_rows(lowering: Lowering, problem: GroupNormOp, args: Arguments) -> Mapping[int, Value]:
+    require(not problem.has_global_stats, "given statistics leave no reason to hold a row")
+    has_sums = Arg.DIFF_SCALE in args or Arg.DIFF_SHIFT in args
+    require(not has_sums, "diff_scale and diff_shift would take their own pass")
+    return _grouped(lowering, problem, args)
+
+
+def _implementations(by_rows: Lowering, by_channels: Lowering) -> list[Implementation]:
+    on_chip = ROWWISE | lazy_schedules(rows_on_chip="channels.rows")
+    return [
+        scheduled(partial(_by_rows, by_rows), on_chip)[0],
+        *scheduled(partial(_grouped, by_channels), norm.channel_schedules(0, 1, 2)),
+    ]
+
+
+implementations[GroupNormForwardOp] = _implementations(
+    norm.forward_by_rows, norm.forward_by_channels
+)
+implementations[GroupNormBackwardOp] = _implementations(
+    norm.backward_by_rows, norm.backward_by_channels
+)

@@ -5,26 +5,21 @@ By channels, one pass over the data finds every sum, and each channel gets its c
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
-from dnnl.core.errors import require
 from dnnl.engines.cuda.lowerings.attributes import finished
 from dnnl.engines.cuda.lowerings.lowering import (
-    ROWWISE,
     Arguments,
-    Lowering,
     lazy_schedules,
-    scheduled,
 )
+from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.moments import SHRINK, moments_of
 from dnnl.ir.reducers import sum_of
 from dnnl.ir.values import Value, call, scalar, where
 from dnnl.primitives.normalization import NormOp
-from dnnl.runtime.implementation import Implementation
 
 _F32_RANGE = DataType.f32, DataType.bf16
 _SCHEDULES = lazy_schedules(channel_tiles="channels.tiles", channels_in_passes="channels.passes")
@@ -130,18 +125,13 @@ class _Factor:
         return call("quick_rsqrt", mean_square + self._problem.epsilon * self.guess**2)
 
 
-def _diff_dst(problem: NormOp, args: Arguments) -> Value:
-    dy = args[Arg.DIFF_DST]
-    return where(args.load(Arg.WORKSPACE), dy, scalar(0, dy.type)) if problem.has_relu else dy
-
-
 def _backward_outputs(problem: NormOp, *values: Value) -> dict[int, Value]:
     order = Arg.DIFF_SRC, Arg.DIFF_SCALE, Arg.DIFF_SHIFT, Arg.DIFF_SRC_1
-    return {arg: it for arg, it in zip(order, values, strict=True) if arg in problem.outputs}
+    return {arg: it for arg, it in zip(order, values, strict=False) if arg in problem.outputs}
 
 
 def backward_by_rows(problem: NormOp, args: Arguments) -> dict[int, Value]:
-    dy, factor = _diff_dst(problem, args), _Factor(problem, args)
+    dy, factor = args[Arg.DIFF_DST], _Factor(problem, args)
     first = factor.unless_overflowed(factor.usual, factor.guess)
     z = _given_centred(args) * first
     correction = factor.unless_overflowed(1, factor.found(_mean(problem, call("square", z))))
@@ -154,7 +144,7 @@ def backward_by_rows(problem: NormOp, args: Arguments) -> dict[int, Value]:
         dx = dx - z * corrected(corrected(_mean(problem, gradient * z)))
         dx = dx - _mean(problem, gradient) if problem.is_centred else dx
     sums = (sum_of(each, problem.shared_axes) for each in (dy * corrected(z), dy))
-    return _backward_outputs(problem, dx * corrected(first), *sums, dy)
+    return _backward_outputs(problem, dx * corrected(first), *sums)
 
 
 def backward_by_channels(problem: NormOp, args: Arguments) -> dict[int, Value]:
@@ -170,7 +160,9 @@ def backward_by_channels(problem: NormOp, args: Arguments) -> dict[int, Value]:
     def mean(total: Value) -> Value:
         return summed(total, in_group) / problem.row_length
 
-    dy, factor, centred = _diff_dst(problem, args), _Factor(problem, args), _given_centred(args)
+    dy, factor, centred = args[Arg.DIFF_DST], _Factor(problem, args), _given_centred(args)
+    if problem.has_relu:
+        dy = where(args.load(Arg.WORKSPACE), dy, scalar(0, dy.type))
     # The factor is the same all along a sum, so only the guess need come before it.
     guess = factor.unless_overflowed(1, factor.guess)
     term = centred * guess if problem.variance_may_overflow else centred
@@ -186,20 +178,7 @@ def backward_by_channels(problem: NormOp, args: Arguments) -> dict[int, Value]:
     return _backward_outputs(problem, dx, *sums, dy)
 
 
-def implementations_of(
-    by_channels: Lowering, by_rows: Lowering, channel_dims: Sequence[int]
-) -> list[Implementation]:
-    """For a normalization whose coefficients vary along these dims."""
-
-    def on_chip(problem: NormOp, args: Arguments) -> Mapping[int, Value]:
-        require(not problem.has_global_stats, "given statistics leave no reason to hold a row")
-        is_apart = problem.axes != problem.shared_axes
-        has_sums = Arg.DIFF_SCALE in args or Arg.DIFF_SHIFT in args
-        require(not (is_apart and has_sums), "diff_scale and diff_shift would take their own pass")
-        return by_rows(problem, args)
-
-    name = "cuda:channel_tiles"
-    tiled: Callable[..., Any] = _SCHEDULES[name]
-    schedules = _SCHEDULES | {name: partial(tiled, channel_dims=channel_dims)}
-    tiles, passes = scheduled(by_channels, schedules)
-    return [tiles, scheduled(on_chip, ROWWISE)[0], passes]
+def channel_schedules(*channel_dims: int) -> dict[str, Schedule]:
+    """For the form by channels, whose coefficients vary along these dims."""
+    tiles: Callable[..., list[Kernel]] = _SCHEDULES["cuda:channel_tiles"]
+    return _SCHEDULES | {"cuda:channel_tiles": partial(tiles, channel_dims=channel_dims)}

@@ -2,16 +2,13 @@
 #pragma once
 #include "include/arch/memory.cuh"
 
-enum Eviction : u32 { EVICT_NORMAL, EVICT_FIRST, EVICT_LAST };
-
-DEVICE u64 cache_policy(u32 eviction) {
-    u64 normal = 0, first = 0, last = 0;
+DEVICE u64 cache_policy(bool evict_first) {
+    u64 normal = 0, first = 0;
 #if __CUDA_ARCH__ >= 800
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(last));
 #endif
-    return eviction == EVICT_FIRST ? first : eviction == EVICT_LAST ? last : normal;
+    return evict_first ? first : normal;
 }
 
 // Copies of 4 and 8 bytes bypass the registers too.

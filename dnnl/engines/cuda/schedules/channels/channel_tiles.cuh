@@ -29,7 +29,7 @@ template <class Sums, class Loop, class Lift, class FirstPartial, class NextPart
 struct alignas(8) TileReduce {
     using Op = typename Finish::Op;
     using Acc = typename Op::Acc;
-    u32 eviction;
+    u32 evict_first;
     Index prefetch_distance;  // in tiles, or 0
     Loop loop;
     Lift lift;
@@ -43,11 +43,11 @@ struct alignas(8) TileReduce {
         constexpr int VEC = Tiles::VEC, ROWS = Tiles::ROWS;
         const Strip strip = tiling.strip(tile);
         auto partials = splat<ROWS>(Op::identity());
-        const u64 policy = cache_policy(eviction);
+        const u64 policy = cache_policy(evict_first);
         loop.start_load(tiling, strip, policy);
         // That keeps DRAM busy while the blocks that fill a multiprocessor wait or compute.
-        if (prefetch_distance)
-            loop.prefetch_into_l2(tiling, tiling.strip(tiling.tile(blockIdx.x + prefetch_distance)));
+        const Tile later = tiling.tile(blockIdx.x + prefetch_distance);
+        if (prefetch_distance) loop.prefetch_into_l2(tiling, tiling.strip(later));
         if (tiling.count(strip)) {
             auto sums = splat<ROWS>(Sums::identity());
             int count = 0;
@@ -59,14 +59,13 @@ struct alignas(8) TileReduce {
             });
             if (count) partials = elementwise<ROWS>(lift, sums, values, splat<ROWS>(count));
         }
-        // A spare slot after each thread's spreads them over the banks.
-        const auto slot = [](u32 n) { return shared_at<Acc>(16) + (ROWS > 4 ? n + n / ROWS : n); };
+        Acc* const slots = shared_at<Acc>(16);  // after the words of `by_one_thread`
         __syncthreads();
-        PRAGMA_UNROLL for (int r = 0; r < ROWS; ++r) slot(threadIdx.x * ROWS)[r] = partials[r];
+        PRAGMA_UNROLL for (int r = 0; r < ROWS; ++r) slots[threadIdx.x * ROWS + r] = partials[r];
         __syncthreads();
         const bool is_last = epilogue.template run<1>(
             epilogue.block_tile(tile.slab, tile.split),
-            [&](u32 k, u32 j) { return *slot(u32(first_partial(k) + next_partial(j))); });
+            [&](u32 k, u32 j) { return slots[u32(first_partial(k) + next_partial(j))]; });
         if constexpr (!IS_SAME<Groups, Nothing>)
             if (is_last) groups.run(tile.slab);
         return is_last;
@@ -74,19 +73,19 @@ struct alignas(8) TileReduce {
 };
 
 template <class Loop, class Outputs> struct alignas(8) TileMap {
-    u32 load_eviction, store_eviction;
+    u32 evict_first;
     Loop loop;
     Outputs outputs;
 
     template <class Tiles>
     DEVICE void start_load(const Tiles& tiling, const Strip& strip, u32 steps = ~0u) const {
-        loop.start_load(tiling, strip, cache_policy(load_eviction), steps);
+        loop.start_load(tiling, strip, cache_policy(evict_first), steps);
     }
 
     template <class Tiles> DEVICE void run(const Tiles& tiling, const Strip& strip) const {
         if (!tiling.count(strip)) return;
-        const u64 policy = cache_policy(store_eviction);
-        loop.run(tiling, strip, cache_policy(load_eviction), [&](auto at, const auto& results) {
+        const u64 policy = cache_policy(evict_first);
+        loop.run(tiling, strip, policy, [&](auto at, const auto& results) {
             for_each(outputs, [&](auto i, const auto& output) {
                 store<i.VALUE>(output, at, results, policy);
             });
@@ -111,21 +110,18 @@ template <class Loop, class Outputs> struct alignas(8) TileMap {
     }
 };
 
-// Each block takes one tile, and only reduces or only maps it. A map goes backwards, since it
-// follows a kernel that has left the end of the tensor in L2.
-template <class Tiles, class Phase> struct alignas(8) OnePhase;
-
-template <class Tiles, class... T> struct alignas(8) OnePhase<Tiles, TileReduce<T...>> {
+template <class Tiles, class Reduce> struct alignas(8) ReduceTiles {
     Tiles tiling;
-    TileReduce<T...> reduce;
+    Reduce reduce;
 
     DEVICE void run() const { reduce.run(tiling, tiling.tile(blockIdx.x)); }
 };
 
-template <class Tiles, class... T> struct alignas(8) OnePhase<Tiles, TileMap<T...>> {
-    Index last;
+// It goes backwards, since it may follow a kernel that has left the end of the tensor in L2.
+template <class Tiles, class Map> struct alignas(8) MapTiles {
     Tiles tiling;
-    TileMap<T...> map;
+    Index last;
+    Map map;
 
     DEVICE void run() const {
         const Strip strip = tiling.strip(tiling.tile(last - blockIdx.x));
@@ -137,8 +133,8 @@ template <class Tiles, class... T> struct alignas(8) OnePhase<Tiles, TileMap<T..
 // Each block takes a whole slab. The map finds its inputs where they were staged, but for the first
 // `lost_steps`, over which the partials were written.
 template <class Tiles, class Reduce, class Map> struct alignas(8) WholeSlabs {
-    u32 lost_steps;
     Tiles tiling;
+    u32 lost_steps;
     Reduce reduce;
     Map map;
 
@@ -155,18 +151,18 @@ template <class Tiles, class Reduce, class Map> struct alignas(8) WholeSlabs {
 // The same, where the blocks of a slab each hold a tile, and wait for the slab's results.
 //
 // That needs them all to run at once, which nothing promises. So a block that has waited long
-// adopts the tiles whose blocks have not started, and reads them twice. Those blocks then do nothing.
+// adopts the tiles whose blocks have not started, and reads them twice. Those blocks do nothing.
 template <class Tiles, class Reduce, class Map> struct alignas(8) SplitSlabs {
-    static constexpr u32 ADOPTED = 1u << 31, PATIENCE = 128;
+    static constexpr u32 ADOPTED = 1u << 31, PATIENCE = 128;  // polls, several times a usual wait
     struct Counters {
         u32 started;   // blocks, and perhaps ADOPTED; the last to start puts back 0
         u32 unmapped;  // 0 until the results are stored, and then tiles, counting down
     };
-    Counters* slabs;
-    u32 lost_steps;
     Tiles tiling;
+    u32 lost_steps;
     Reduce reduce;
     Map map;
+    Counters* slabs;
 
     // Every thread must call this. Each gets what the first one found.
     template <class Find> static DEVICE u32 by_one_thread(u32 word, Find find) {

@@ -7,10 +7,9 @@ from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.functor import functor, reduction_op
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling
-from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.reduce import epilogue
 from dnnl.engines.cuda.schedules.reduce.epilogue import UNSPLIT, GridReduce, ResultTiles
 from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
@@ -65,11 +64,21 @@ class StripLoop:
         )
 
 
+class TileMap:
+    def __init__(self, space: ChannelSpace, fusion: Fusion) -> None:
+        self.space, self._outputs = space, fusion.outputs
+        self.loop = StripLoop(space, [*fusion.outputs.values()])
+
+    def to_struct(self, staging: StagedPlaces, evict_first: bool = False) -> Struct:
+        outputs = self.space.accesses("Output", self._outputs)
+        return Struct("TileMap", (), int(evict_first), self.loop.to_struct(staging), outputs)
+
+
 class TileReduce:
     """One reduction along the rows, and perhaps one within each group. Threads only ever add."""
 
     def __init__(self, space: ChannelSpace, fusions: Sequence[Fusion]) -> None:
-        self._space, (self.parts, *self._groups) = space, map(ReduceParts, fusions)
+        self.space, (self.parts, *self._groups) = space, map(ReduceParts, fusions)
         require(len(self._groups) <= 1, "it takes at most two reductions before the map")
         accumulator, count = self.parts.accumulator, Value(DataType.s32, ())
         terms = accumulator.terms
@@ -88,12 +97,11 @@ class TileReduce:
         self._lift = functor([self._sums.results, self.loop.coefficients, count], lifted)
 
     def _results(self, level: int, tiling: SlabTiling) -> ResultTiles:
-        count = self._space.results[level].count
-        return ResultTiles(count, count, tiling.shape.width // (self._space.rows.count // count))
+        count = self.space.results[level].count
+        return ResultTiles(count, count, tiling.shape.width // (self.space.rows.count // count))
 
-    def shared_bytes(self, tiling: SlabTiling) -> int:
-        slots = THREADS * (tiling.slots + (tiling.slots > 4))
-        return round_up(slots * self.parts.total_bytes, ACCESS_BYTES)
+    def partials_bytes(self, tiling: SlabTiling) -> int:
+        return THREADS * tiling.slots * self.parts.total_bytes
 
     def grid_reduce(self, tiling: SlabTiling, gpu: DeviceProperties) -> GridReduce:
         if tiling.splits == 1:
@@ -106,10 +114,10 @@ class TileReduce:
         tiling: SlabTiling,
         grid: GridReduce,
         staging: StagedPlaces,
-        eviction: int,
+        evict_first: bool = False,
         prefetch_distance: int = 0,
     ) -> Struct:
-        space, results, groups = self._space, self._results(0, tiling), NOTHING
+        space, results, groups = self.space, self._results(0, tiling), NOTHING
         for parts in self._groups:
             own = self._results(1, tiling)
             groups = Struct(
@@ -126,7 +134,7 @@ class TileReduce:
         return Struct(
             "TileReduce",
             [reduction_op(self._sums, self._sums.results)],
-            eviction,
+            int(evict_first),
             Index(prefetch_distance),
             self.loop.to_struct(staging),
             self._lift,

@@ -1,7 +1,6 @@
 """Plans channel_tiles.cuh."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
 
 import attrs
 
@@ -10,10 +9,10 @@ from dnnl.engines.cuda.codegen.params import Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.channels.passes import Passes
-from dnnl.engines.cuda.schedules.channels.phases import StagedPlaces, StripLoop, TileReduce
+from dnnl.engines.cuda.schedules.channels.phases import StagedPlaces, TileMap, TileReduce
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace, channel_space
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling, block_shape
-from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning
+from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning, Occupancy
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
@@ -23,10 +22,9 @@ from dnnl.engines.cuda.schedules.space import plain_operand
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import Leaf
 
-_HEADER_BYTES = 16  # of shared memory, where blocks keep their tickets
-_COUNTER_BYTES = 4
-_RESERVED_BYTES = 1024  # of shared memory, for each block
-_EVICT_NORMAL = 0
+_HEADER_BYTES = 16  # of shared memory, through which one thread tells the others
+_RESERVED_BYTES = 1024  # of shared memory, which the driver takes for each block
+_SLAB_COUNTERS_BYTES = 8
 
 
 def channel_tiles(
@@ -39,161 +37,135 @@ def channel_tiles(
     passes = Passes(fusion)
     require(passes.needed or not passes.others, "one pass can both reduce and map")
 
-    def planner(*phases: Fusion) -> _Planner:
-        return _Planner(channel_space(phases, channel_dims, gpu, misalignment), phases, gpu)
+    def map_kernel() -> Kernel:
+        space = channel_space([passes.map], channel_dims, gpu, misalignment)
+        return _map_kernel(TileMap(space, passes.map), gpu)
 
-    both = planner(*passes.needed, passes.map)
-    if not passes.needed:
-        kernels = [both.map_kernel()]
-    elif both.fits_on_chip:
-        kernels = [both.fused_kernel()]
+    if passes.needed:
+        space = channel_space([*passes.needed, passes.map], channel_dims, gpu, misalignment)
+        reduce = TileReduce(space, passes.needed)
+        holding = _holding_kernel(reduce, TileMap(space, passes.map), gpu)
+        kernels = [holding] if holding else [_reduce_kernel(reduce, gpu), map_kernel()]
     else:
-        kernels = [both.reduce_kernel(), planner(passes.map).map_kernel()]
+        kernels = [map_kernel()]
     kernels += (it for each in passes.others for it in pass_kernels(each, gpu, misalignment))
     return passes.owning([*kernels, *padding_kernels(passes.map.outputs)])
 
 
-class _Planner:
-    """For some reductions and then a map, of which a kernel does either or both."""
+class _Blocks:
+    """What they stage, and tiles of one batch. Those are smaller if there would be too few."""
 
     def __init__(
-        self, space: ChannelSpace, phases: Sequence[Fusion], gpu: DeviceProperties
+        self,
+        space: ChannelSpace,
+        staged: Sequence[Leaf],
+        occupancy: Occupancy,
+        run_bytes: int,
+        gpu: DeviceProperties,
     ) -> None:
-        *self._reductions, self._map = phases
-        self._space, self._gpu, self._tuning = space, gpu, gpu.tuning(ChannelTuning)
-        self._map_loop = StripLoop(space, [*self._map.outputs.values()])
-        fitting = gpu.shared_bytes_per_sm // (self._tuning.staged_bytes + _RESERVED_BYTES)
-        self._blocks_per_sm = min(self._tuning.blocks_per_sm, fitting)
-        self._unfused_blocks = min(4, fitting)
-        moved = sum(each.desc.size for each in space.streamed)
-        # What fits L2 is better left there, for the next primitive.
-        self._hints = self._tuning.hints if 2 * moved > gpu.l2_bytes else (_EVICT_NORMAL,) * 3
+        sizes = space.whole.item_sizes(map(plain_operand, staged))
+        self._sizes = {it: THREADS * space.vec * n for it, n in zip(staged, sizes, strict=True)}
+        self._gpu, self.pitch = gpu, sum(self._sizes.values())
+        fitting = gpu.shared_bytes_per_sm // (occupancy.staged_bytes + _RESERVED_BYTES)
+        self.per_sm = min(occupancy.blocks_per_sm, fitting)
+        self.resident = gpu.multiprocessors * self.per_sm
+        enough = max(space.whole.count // (THREADS * space.vec * gpu.multiprocessors), 2)
+        steps = max(min(occupancy.staged_bytes // max(self.pitch, 1), enough), 1)
+        shape = block_shape(space, steps, run_bytes, gpu.tuning(ChannelTuning))
+        self.tiling = SlabTiling.of_batches(space, shape, steps)
+        self.batch_bytes = self.tiling.steps * self.pitch
 
-    @cached_property
-    def _reduction(self) -> TileReduce:
-        return TileReduce(self._space, self._reductions)
+    @property
+    def max_shared_bytes(self) -> int:
+        share = self._gpu.shared_bytes_per_sm // (self.per_sm * LINE_BYTES) * LINE_BYTES
+        return min(share - _RESERVED_BYTES, self._gpu.shared_bytes)
 
-    def _bytes(self, staged: Collection[Leaf]) -> int:
-        """Of one element of each."""
-        return sum(self._space.whole.item_sizes(map(plain_operand, staged)))
+    def places(self, byte: int) -> StagedPlaces:
+        starts = {}
+        for leaf, size in self._sizes.items():
+            starts[leaf], byte = byte, byte + size
+        return StagedPlaces(starts, self.pitch)
 
-    def _tiling(self, staged: Collection[Leaf], budget: int, run_bytes: int) -> SlabTiling:
-        """With tiles of one batch, which are smaller if there would be too few."""
-        space, gpu = self._space, self._gpu
-        step_bytes = THREADS * space.vec * max(self._bytes(staged), 1)
-        require(step_bytes + _HEADER_BYTES <= gpu.shared_bytes, "its inputs overflow shared memory")
-        enough = space.whole.count // (THREADS * space.vec * gpu.multiprocessors)
-        steps = max(min(budget // step_bytes, max(enough, 2)), 1)
-        shape = block_shape(space, steps, run_bytes, self._tuning)
-        return SlabTiling.of_batches(space, shape, steps)
-
-    def _staging(self, staged: Collection[Leaf], byte: int) -> StagedPlaces:
-        starts, first = {}, byte
-        for each in staged:
-            starts[each] = byte
-            byte += THREADS * self._space.vec * self._bytes([each])
-        return StagedPlaces(starts, byte - first)
-
-    def _map_struct(self, staging: StagedPlaces) -> Struct:
-        outputs = self._space.accesses("Output", self._map.outputs)
-        return Struct("TileMap", (), *self._hints[1:], self._map_loop.to_struct(staging), outputs)
-
-    def _kernel(
+    def kernel(
         self,
         name: str,
         members: Sequence[Member],
-        tiling: SlabTiling,
         shared_bytes: int,
-        what: str,
+        note: str,
         grid: GridReduce = UNSPLIT,
     ) -> Kernel:
-        space = self._space
-        require(shared_bytes <= self._gpu.shared_bytes, "its sums overflow shared memory")
+        tiling, space = self.tiling, self.tiling.space
+        require(shared_bytes <= self._gpu.shared_bytes, "a tile overflows shared memory")
         overhang = tiling.splits * tiling.steps * tiling.stride
         return Kernel(
             "schedules/channels/channel_tiles.cuh",
-            Struct(name, (), *members),
+            Struct(name, (), tiling.to_struct(), *members),
             tiling.tiles,
             max(space.whole.max_offset, space.length + overhang, grid.scratch_bytes),
-            f"{what}, {tiling.note()}",
+            f"{note}, {tiling.note()}",
             shared_bytes,
             grid.scratch_bytes,
             grid.counters_bytes,
-            LaunchBounds(
-                min_blocks_per_sm=self._unfused_blocks
-                if name == "OnePhase"
-                else self._blocks_per_sm
-            ),
+            LaunchBounds(min_blocks_per_sm=self.per_sm),
         )
 
-    def map_kernel(self) -> Kernel:
-        tuning, staged = self._tuning, self._map_loop.staged
-        tiling = self._tiling(staged, tuning.map_bytes, tuning.map_run_bytes)
-        tiling = attrs.evolve(tiling, is_in_memory_order=tiling.space.side_by_side)
-        staging = self._staging(staged, 0)
-        members = Index(tiling.tiles - 1), tiling.to_struct(), self._map_struct(staging)
-        return self._kernel("OnePhase", members, tiling, tiling.steps * staging.pitch, "mapping")
 
-    def reduce_kernel(self) -> Kernel:
-        """One wave of long-lived blocks, which have the least to join."""
-        tuning, reduction = self._tuning, self._reduction
-        tiling = self._tiling(reduction.loop.staged, tuning.staged_bytes, tuning.run_bytes)
-        wave = self._gpu.multiprocessors * self._unfused_blocks
-        batches = max(
-            tuning.max_terms_per_sum * tiling.slots // (tiling.steps * self._space.vec), 1
-        )
-        waves = ceil_div(tiling.tiles, wave * batches)
-        splits = min(
-            max(waves * wave // tiling.slabs, ceil_div(tiling.splits, batches)), tiling.splits
-        )
-        tiling = attrs.evolve(tiling, splits=splits, is_in_memory_order=True)
-        grid = reduction.grid_reduce(tiling, self._gpu)
-        staging = self._staging(reduction.loop.staged, _HEADER_BYTES)
-        members = tiling.to_struct(), reduction.to_struct(tiling, grid, staging, _EVICT_NORMAL)
-        end = _HEADER_BYTES + max(tiling.steps * staging.pitch, reduction.shared_bytes(tiling))
-        return self._kernel("OnePhase", members, tiling, end, f"reducing, {grid.note}", grid)
+def _map_kernel(phase: TileMap, gpu: DeviceProperties) -> Kernel:
+    tuning, space = gpu.tuning(ChannelTuning), phase.space
+    blocks = _Blocks(space, phase.loop.staged, tuning.mapping, tuning.map_run_bytes, gpu)
+    blocks.tiling = attrs.evolve(blocks.tiling, is_in_memory_order=space.side_by_side)
+    members = Index(blocks.tiling.tiles - 1), phase.to_struct(blocks.places(0))
+    return blocks.kernel("MapTiles", members, blocks.batch_bytes, "mapping")
 
-    @cached_property
-    def _staged(self) -> list[Leaf]:
-        return list(dict.fromkeys([*self._reduction.loop.staged, *self._map_loop.staged]))
 
-    @cached_property
-    def _fused_tiling(self) -> SlabTiling:
-        return self._tiling(self._staged, self._tuning.staged_bytes, self._tuning.run_bytes)
+def _reduce_kernel(phase: TileReduce, gpu: DeviceProperties) -> Kernel:
+    """The fewest whole waves of long-lived blocks, which have the least to join."""
+    tuning, space = gpu.tuning(ChannelTuning), phase.space
+    blocks = _Blocks(space, phase.loop.staged, tuning.reducing, tuning.run_bytes, gpu)
+    small = blocks.tiling
+    batches = max(tuning.max_terms_per_sum * small.slots // (small.steps * space.vec), 1)
+    waves = ceil_div(small.tiles, blocks.resident * batches)
+    splits = max(waves * blocks.resident // small.slabs, ceil_div(small.splits, batches))
+    tiling = attrs.evolve(small, splits=min(splits, small.splits), is_in_memory_order=True)
+    blocks.tiling, grid = tiling, phase.grid_reduce(tiling, gpu)
+    member = phase.to_struct(tiling, grid, blocks.places(_HEADER_BYTES))
+    shared_bytes = _HEADER_BYTES + max(blocks.batch_bytes, phase.partials_bytes(tiling))
+    return blocks.kernel("ReduceTiles", [member], shared_bytes, f"reducing, {grid.note}", grid)
 
-    @property
-    def fits_on_chip(self) -> bool:
-        resident = self._gpu.multiprocessors * self._blocks_per_sm
-        return self._fused_tiling.splits <= max(int(self._tuning.slab_share * resident), 1)
 
-    def fused_kernel(self) -> Kernel:
-        tuning, gpu = self._tuning, self._gpu
-        reduction, tiling = self._reduction, self._fused_tiling
-        # The partials lie before the tile, and over its first steps where room runs out.
-        pitch, partials = self._staging(self._staged, 0).pitch, reduction.shared_bytes(tiling)
-        share = gpu.shared_bytes_per_sm // (self._blocks_per_sm * LINE_BYTES) * LINE_BYTES
-        limit = min(share - _RESERVED_BYTES, gpu.shared_bytes)
-        spare = max(limit - _HEADER_BYTES - tiling.steps * pitch, 0) // ACCESS_BYTES * ACCESS_BYTES
-        spare = min(spare, partials)
-        lost = min(ceil_div(partials - spare, pitch), tiling.steps)
-        if 1 < tiling.splits <= tuning.unsplit_batches:
-            tiling, lost = attrs.evolve(tiling, splits=1), tiling.steps
-        staging = self._staging(self._staged, _HEADER_BYTES + spare)
-        end = _HEADER_BYTES + max(spare + tiling.steps * pitch, partials)
+def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> Kernel | None:
+    """None if a slab is too large to hold."""
+    tuning, space = gpu.tuning(ChannelTuning), reduce.space
+    staged = list(dict.fromkeys([*reduce.loop.staged, *map.loop.staged]))
+    is_light = len(staged) == 1 and not space.side_by_side
+    occupancy = tuning.holding_one_input if is_light else tuning.holding
+    blocks = _Blocks(space, staged, occupancy, tuning.run_bytes, gpu)
+    tiling = blocks.tiling
+    if tiling.splits > max(int(tuning.max_slab_share * blocks.resident), 1):
+        return None
 
-        grid = reduction.grid_reduce(tiling, gpu)
-        ahead = tuning.prefetch_bytes // (tiling.steps * pitch)
-        phases = (
-            tiling.to_struct(),
-            reduction.to_struct(tiling, grid, staging, self._hints[0], ahead),
-            self._map_struct(staging),
-        )
-        held = f"holding {tiling.steps - lost} steps"
-        if tiling.splits == 1:
-            return self._kernel(
-                "WholeSlabs", [lost, *phases], tiling, end, f"a block a slab, {held}"
-            )
-        counters_bytes = grid.counters_bytes + 2 * tiling.slabs * _COUNTER_BYTES
-        members = Pointer(COUNTERS, grid.counters_bytes), lost, *phases
-        kernel = self._kernel("SplitSlabs", members, tiling, end, f"{grid.note}, {held}", grid)
-        return attrs.evolve(kernel, counters_bytes=counters_bytes)
+    # The partials lie before the tile, and over its first steps where room runs out.
+    partials = reduce.partials_bytes(tiling)
+    room = max(blocks.max_shared_bytes - _HEADER_BYTES - blocks.batch_bytes, 0)
+    apart = min(room - room % ACCESS_BYTES, partials)
+    lost = min(ceil_div(partials - apart, blocks.pitch), tiling.steps)
+    places = blocks.places(_HEADER_BYTES + apart)
+    shared_bytes = _HEADER_BYTES + max(apart + blocks.batch_bytes, partials)
+
+    # What fits L2 is better left there, for the next primitive.
+    is_streaming = 2 * sum(each.desc.size for each in space.streamed) > gpu.l2_bytes
+    # Prefetching a line in pieces costs more than it gains.
+    takes_lines = space.side_by_side or tiling.stride * space.item_size >= LINE_BYTES
+    ahead = tuning.prefetch_bytes // blocks.batch_bytes if takes_lines else 0
+    grid = reduce.grid_reduce(tiling, gpu)
+    members: list[Member] = [
+        lost,
+        reduce.to_struct(tiling, grid, places, is_streaming and not lost, ahead),
+        map.to_struct(places, is_streaming),
+    ]
+    held = f"holding {tiling.steps - lost} steps"
+    if tiling.splits == 1:
+        return blocks.kernel("WholeSlabs", members, shared_bytes, f"a block a slab, {held}")
+    members.append(Pointer(COUNTERS, grid.counters_bytes))
+    grid = grid._replace(counters_bytes=grid.counters_bytes + tiling.slabs * _SLAB_COUNTERS_BYTES)
+    return blocks.kernel("SplitSlabs", members, shared_bytes, f"{grid.note}, {held}", grid)

@@ -31,7 +31,7 @@ def block_shape(
     if not space.side_by_side:
         vecs, per_line = length // vec, LINE_BYTES // (vec * size)
         height = min(
-            ceil_power_of_two(max(ceil_div(vecs, steps), tuning.min_lane_bytes // (vec * size))),
+            ceil_power_of_two(max(ceil_div(vecs, steps), tuning.min_row_bytes // (vec * size))),
             vecs,
         )
         if height * group > THREADS:
@@ -45,8 +45,7 @@ def block_shape(
     if space.pixels > 1:
         return BlockShape(group, min(most // group, length))
     unit = group * (vec // gcd(vec, group))
-    align_bytes = tuning.align_bytes
-    aligned = unit * (align_bytes // gcd(align_bytes, unit * size))
+    aligned = unit * (SECTOR_BYTES // gcd(SECTOR_BYTES, unit * size))
     unit = aligned if aligned <= min(most, run) // 2 else unit
     # Wider than it must be only where its rows are too short to keep the threads busy.
     width = min(max(min(run_bytes // size, run), most * steps // length), most)

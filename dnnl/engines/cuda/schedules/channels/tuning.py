@@ -1,22 +1,37 @@
 """Measured on an H100."""
 
+from typing import NamedTuple
+
 import attrs
+
+
+class Occupancy(NamedTuple):
+    blocks_per_sm: int  # which must fit the registers
+    staged_bytes: int  # a block's batch of loads
 
 
 @attrs.frozen
 class ChannelTuning:
-    staged_bytes: int = 40 * 1024  # a block's batch of loads
-    map_bytes: int = 32 * 1024  # the same, where it only maps
-    blocks_per_sm: int = 5
-    max_rows_abreast: int = 4  # in a vector; each has its own sums and coefficients
+    mapping: Occupancy = Occupancy(4, 32 << 10)  # noqa: RUF009 (it is immutable)
+    reducing: Occupancy = Occupancy(4, 40 << 10)  # noqa: RUF009
+    # A block that holds a tile mostly waits, so speed follows the bytes that are held at once.
+    holding: Occupancy = Occupancy(4, 44 << 10)  # noqa: RUF009
+    # Only a thread with one row of one input is no slower with 48 registers.
+    holding_one_input: Occupancy = Occupancy(5, 40 << 10)  # noqa: RUF009
+    # Of the blocks that run at once, for one slab. The others keep DRAM busy while these wait.
+    max_slab_share: float = 0.35
+    prefetch_bytes: int = 3 << 20  # ahead
+
     max_vec: int = 8  # elements along a row
-    run_bytes: int = 128  # of a slab that are contiguous
+    max_rows_abreast: int = 4  # in a vector; each has its own sums and coefficients
+    # Contiguous bytes of a slab whose rows lie side by side. Wider ones leave more partials.
+    run_bytes: int = 128
     map_run_bytes: int = 512
-    align_bytes: int = 32
-    min_lane_bytes: int = 32
+    min_row_bytes: int = 64  # that a row's threads take in a step; fewer make tiles larger
     max_terms_per_sum: int = 256  # in a thread; bounds what an outlier as the shift can cost
-    unsplit_batches: int = 1  # one block takes a slab of up to so many
-    slab_share: float = 0.35  # of the resident blocks; a larger slab is read twice, by two kernels
-    prefetch_bytes: int = 3 << 20
-    pipelined: bool = False
-    hints: tuple[int, int, int] = (1, 1, 1)
+
+    # Rows in registers are faster, if their runs and vectors are this long.
+    min_register_run_bytes: int = 128
+    min_register_vec_bytes: int = 8
+    # They look up the scale for each element of an odd image, which pays only for a small one.
+    max_register_odd_bytes: int = 512
