@@ -103,7 +103,7 @@ def conditional_sum(term: Value, condition: Value, windows: Iterable[Window]) ->
 
 def tap_count(
     windows: Iterable[Window], data_type: DataType, counted: Iterable[tuple[int, int]] = ()
-) -> Value:
+) -> TapCount:
     """By default it counts the taps inside the source."""
     given = tuple(windows)
     ranges = tuple(counted) or tuple((0, each.source) for each in given)

@@ -16,6 +16,8 @@ def per_dim(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
     """An integer for each spatial dim, from one for all or one for each."""
     if type(value) is int and value >= least:
         return (value,) * rank
+    if type(value) is tuple and [*map(type, value)] == [int] * rank and min(value) >= least:
+        return value
     values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
     are_integers = all(isinstance(each, (int, torch.SymInt, numbers.Integral)) for each in values)
     if len(values) not in (1, rank) or not are_integers or any(each < least for each in values):

@@ -146,3 +146,17 @@ def test_rows_of_every_length_need_few_kernels(h100, line, data_type):
     lengths = *range(1, 35), *range(35, 300, 7), *range(300, 8192, 331), *range(512, 8193, 512)
     plans = (case_of(line.format(t=data_type, n=n)).describe(h100)._plan for n in lengths)
     assert len({spec for plan in plans for spec in plan.specs()}) <= 10
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--pool mb{m}ic64ih{n}kh3sh2ph1",
+        "--pool --dir=BWD_D --tag=axb mb{m}ic64ih{n}kh3sh2ph1",
+        "--resampling --alg=linear --tag=axb mb{m}ic64ih{n}oh331",
+        "--lrn mb{m}ic96ih{n}",
+    ],
+)
+def test_images_of_every_size_need_few_kernels(h100, line):
+    cases = (case_of(line.format(m=m, n=n)) for m in (1, 64) for n in range(20, 300, 5))
+    assert len({spec for case in cases for spec in case.describe(h100)._plan.specs()}) <= 6

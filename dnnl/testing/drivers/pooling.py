@@ -47,6 +47,7 @@ class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
     examples = (
         "--dir=FWD_D,BWD_D --dt=bf16 --tag=axb mb2ic8_ih7oh4kh3sh2ph1",
         "--dir=FWD_I,BWD_D --alg=avg_np mb2ic3_iw9kw3sw2dw1pw2",
+        "--dir=BWD_D --alg=avg_p --overhang=1 ic3iw6ow4kw3sw2pw1",
         "--dir=FWD_I --dt=u8:s8 --alg=avg_p --attr-post-ops=add:f32:per_oc ic3_id4kd2sd2",
     )
     common = (

@@ -27,6 +27,7 @@ class ResamplingCase(SpatialCase, ops=(ResamplingForwardOp, ResamplingBackwardOp
     examples = (
         "--dir=FWD_D,BWD_D --sdt=bf16 --ddt=bf16 --tag=axb --alg=linear mb2ic8_ih5oh10",
         "--dir=FWD_I,BWD_D mb2ic3_iw11ow7",
+        "--dir=BWD_D --coordinates=floor --steps=10x17 --in-f32=1 ic3iw11ow18",
         "--ddt=s8 --alg=linear --attr-post-ops=sum+add:f32 ic3_id3od2",
     )
     common = (

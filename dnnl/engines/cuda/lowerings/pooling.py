@@ -18,6 +18,7 @@ from dnnl.engines.cuda.lowerings.windows import (
     WINDOW,
     comparable,
     divided,
+    shared_out,
     transposed,
     window_maximum,
     window_sum,
@@ -25,7 +26,15 @@ from dnnl.engines.cuda.lowerings.windows import (
 from dnnl.ir.operands import AffineIndex, IndexMap
 from dnnl.ir.reducers import MAXIMUM, reduce, sum_of
 from dnnl.ir.values import Value, call, scalar, where
-from dnnl.ir.windows import ARGMAX, TAP_NUMBER, Window, conditional_sum, tap_count, windowed
+from dnnl.ir.windows import (
+    ARGMAX,
+    TAP_NUMBER,
+    TapCount,
+    Window,
+    conditional_sum,
+    tap_count,
+    windowed,
+)
 from dnnl.primitives.pooling import PoolingBackwardOp, PoolingForwardOp, PoolingOp
 
 # A thread for each of such windows would leave too few busy, and those in the same memory bank.
@@ -40,7 +49,7 @@ def _windows(problem: PoolingOp) -> list[Window]:
     ]
 
 
-def _divisor(problem: PoolingOp) -> Value | int:
+def _divisor(problem: PoolingOp) -> TapCount | int:
     dims = problem.pooled_dims
     if problem.counts_padding:
         counted = [(-each.padding, each.end - each.overhang) for each in dims]
@@ -82,8 +91,8 @@ def _backward(problem: PoolingBackwardOp, args: Arguments) -> dict[int, Value]:
     if problem.is_max:
         won = call("eq", args.load(Arg.WORKSPACE, DataType.s32), TAP_NUMBER)
         return {Arg.DIFF_SRC: conditional_sum(dy, won, windows)}
-    if isinstance(divisor := _divisor(problem), Value):
-        return {Arg.DIFF_SRC: window_sum(dy * call("reciprocal", divisor), windows)}
+    if isinstance(divisor := _divisor(problem), TapCount):
+        return {Arg.DIFF_SRC: window_sum(shared_out(dy, divisor), windows)}
     return {Arg.DIFF_SRC: window_sum(dy, windows) * (1 / divisor)}
 
 

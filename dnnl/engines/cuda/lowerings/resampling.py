@@ -9,11 +9,12 @@ from dnnl.engines.cuda.lowerings.lowering import Arguments, implementations, sch
 from dnnl.engines.cuda.lowerings.windows import (
     WINDOW,
     divided,
+    shared_out,
     transposed,
     window_maximum,
     window_sum,
 )
-from dnnl.ir.values import Value, call
+from dnnl.ir.values import Value
 from dnnl.ir.windows import Window, tap_count
 from dnnl.primitives.resampling import ResamplingBackwardOp, ResamplingForwardOp, ResamplingOp
 
@@ -75,7 +76,7 @@ def _forward(problem: ResamplingForwardOp, args: Arguments) -> dict[int, Value]:
 def _backward(problem: ResamplingBackwardOp, args: Arguments) -> dict[int, Value]:
     dy, windows = args[Arg.DIFF_DST], _windows(problem)
     if problem.coordinates == "area":
-        dy = dy * call("reciprocal", tap_count(windows, dy.type))
+        dy = shared_out(dy, tap_count(windows, dy.type))
     return {Arg.DIFF_SRC: window_sum(dy, transposed(windows))}
 
 

@@ -7,7 +7,7 @@ from dnnl.core.data_type import INTEGERS, ITEM_SIZES, DataType, exact_arithmetic
 from dnnl.engines.cuda.lowerings.lowering import lazy_schedules
 from dnnl.ir.reducers import MAXIMUM, SUM
 from dnnl.ir.values import Value, call
-from dnnl.ir.windows import Window, windowed
+from dnnl.ir.windows import TapCount, Window, tap_count, windowed
 
 WINDOW = lazy_schedules(
     window_tiles="window.windows", window_strips="window.windows", plain_window="window.windows"
@@ -36,6 +36,13 @@ def divided(total: Value, count: Value | int, dst_type: DataType) -> Value:
     if is_short or (not isinstance(count, Value) and count & count - 1 == 0):
         return total * inverse
     return call("div_by_whole", total, count, inverse)
+
+
+def shared_out(dy: Value, count: TapCount) -> Value:
+    """`dy` over the count, a dim at a time, so a row or a column of taps shares each factor."""
+    for window, counted in zip(count.windows, count.counted, strict=True):
+        dy = dy * call("reciprocal", tap_count([window], count.type, [counted]))
+    return dy
 
 
 def transposed(windows: Iterable[Window]) -> list[Window]:

@@ -133,7 +133,7 @@ template <class T, class D, class H, class W> struct alignas(8) TapCount {
 
         DEVICE Vec<T, N> load(const Tap& tap) const {
             const Point<N, false> at = {{}, tap.d, tap.h, tap.w + tap.along_w};
-            return tap.is_loaded ? count->load(at) : splat<N>(T(1));
+            return splat<N>(larger(count->load(at)[0], T(1)));
         }
     };
 

@@ -136,6 +136,14 @@ class TunedStrips(Strips):
             wanted = (it for it in (4, 3, 2) if it <= most and (it != 3 or self.outer == 3))
             self.across = next((it for it in wanted if self._fits(self.axes[1], it)), 1)
 
+    @property
+    def min_blocks_per_sm(self) -> int:
+        tuning, column = self._tuning, self.axes[1]
+        if not self._space.has_whole_vectors:
+            return tuning.min_blocks_per_sm
+        is_long = self._row_bytes(1) * column.taps > tuning.long_strip_registers * REGISTER_BYTES
+        return tuning.long_strip_blocks_per_sm if is_long else tuning.vector_blocks_per_sm
+
     def share_channels_out(self, item_size: int) -> None:
         """Leaves a part of a wide pixel to other blocks."""
         part = gcd(self.inner, self._tuning.channel_bytes // item_size)
@@ -150,7 +158,7 @@ class TunedStrips(Strips):
 
     def _may_slide(self, window: Window) -> bool:
         is_upsampling = window.up > window.down and window.dilation == 1
-        return is_upsampling and not self.problem.conditions and self._tuning.slides
+        return is_upsampling and not self.problem.conditions
 
     def _shares_in_loop(self, window: Window) -> bool:
         """Whether a tap feeds enough results to repay finding out which."""
@@ -164,7 +172,7 @@ class TunedStrips(Strips):
             lengths = [4, 8]
         elif plan.is_unrolled and plan.is_constant:
             period = period_of(window)
-            lengths = [period * each for each in (_ODD_LENGTHS if self._lane_bytes else _LENGTHS)]
+            lengths = [period * each for each in (_ODD_LENGTHS if self.lane_bytes else _LENGTHS)]
         elif not plan.is_unrolled and self._shares_in_loop(window):
             # A loop tries each tap on every row.
             lengths = [each for each in _LENGTHS if each <= 2 * ceil_div(window.width, window.down)]
@@ -174,7 +182,7 @@ class TunedStrips(Strips):
         self.axes[1] = min((it for it in plans if self._fits(it, 1)), key=self._cost, default=plan)
 
     @property
-    def _lane_bytes(self) -> int:
+    def lane_bytes(self) -> int:
         """Of a result, where a warp's threads take one strip after another in shared memory."""
         space = self._space
         is_along = space.axes[2] is None and self.inner == space.vector
@@ -182,7 +190,7 @@ class TunedStrips(Strips):
 
     def _cost(self, plan: AxisPlan) -> int:
         """In rows of taps, for a whole column."""
-        words, rest = divmod(plan.rows * self._lane_bytes, REGISTER_BYTES)
+        words, rest = divmod(plan.rows * self.lane_bytes, REGISTER_BYTES)
         conflicts = 2 if rest else gcd(words, WARP) - 1 if words else 0
         accesses = plan._replace(is_unrolled=True).taps + plan.rows
         return plan.strips * (accesses + accesses * conflicts // 2 + _SETUP_ROWS)
@@ -192,6 +200,13 @@ class TunedStrips(Strips):
         width = self.space.width(operand)
         return vector // width * self.space.tensors[operand].loaded_bytes(width)
 
+    def _row_bytes(self, across: int) -> int:
+        """Those that the loads of one row of taps fill."""
+        (depth, _, row), vector = self.axes, self.space.vector * across
+        return (
+            depth.taps * row.taps * sum(self._registers(it, vector) for it in self.problem.sources)
+        )
+
     def _fits(self, column: AxisPlan, across: int) -> bool:
         problem, space, tuning = self.problem, self.space, self._tuning
         (depth, _, row), vector = self.axes, space.vector * across
@@ -200,13 +215,12 @@ class TunedStrips(Strips):
         held = vector * sum(least if _is_paired(problem) else max(it, least) for it in sizes)
         held += sum(self._registers(it, vector) for it in operands_of(problem.epilogue_leaves))
         loads = depth.taps * row.taps * sum(vector // space.width(it) for it in problem.sources)
-        loaded = depth.taps * row.taps * sum(self._registers(it, vector) for it in problem.sources)
         # A loop's loads grow only with the vector.
         in_flight = column.taps if column.is_unrolled else tuning.rows_of_loop * (across > 1)
         terms = depth.taps * row.taps * column._replace(rows=1).taps * column.rows * vector
         return (
             held * column.rows <= tuning.result_registers * REGISTER_BYTES
             and loads * in_flight <= tuning.max_loads
-            and loaded * in_flight <= tuning.max_loaded_registers * REGISTER_BYTES
+            and self._row_bytes(across) * in_flight <= tuning.max_loaded_registers * REGISTER_BYTES
             and (not problem.conditions or terms <= tuning.max_conditional_terms)
         )

@@ -132,7 +132,7 @@ def tap_count_input(leaf: TapCount, axes: Axes) -> Struct:
     counted = {it.dim: (it, ends) for it, ends in zip(leaf.windows, leaf.counted, strict=True)}
 
     def counter(axis: Window | None) -> Struct:
-        if axis is None:
+        if axis is None or axis.dim not in counted:
             return Struct("OneTap")
         it, (low, high) = counted[axis.dim]
         spacing = it.up * it.dilation

@@ -6,7 +6,9 @@ import attrs
 @attrs.frozen
 class WindowTuning:
     min_blocks_per_sm: int = 4  # leaves a thread 64 registers
-    vector_blocks_per_sm: int = 3  # with those, a strip of whole vectors spills
+    vector_blocks_per_sm: int = 3  # with 64, a strip of whole vectors spills
+    long_strip_blocks_per_sm: int = 2  # and one that loads more than so many registers still does
+    long_strip_registers: int = 128
 
     # A thread's strip. Halving it costs overlapping windows about a quarter of their speed.
     max_rows: int = 8
@@ -24,7 +26,6 @@ class WindowTuning:
     max_row_taps: int = 16
     max_constant: int = 16  # larger strides and ratios are launch parameters
     min_loop_overlap: float = 1.5  # results to a tap, from which a loop takes a strip of them
-    slides: bool = True
 
     # Of a pixel's channels, a block takes so many bytes. The rest of its threads take the pixels
     # whose windows overlap, which L1 then serves.
@@ -35,4 +36,5 @@ class WindowTuning:
 
     tile_bytes: int = 44 * 1024  # four blocks then fit, so some load while others compute
     min_tile_images: int = 2  # larger images are faster without staging
+    min_strips_in_line: int = 16  # with fewer, a warp spans lines that may share banks
     tiles_per_sm: int = 4  # a small problem gets smaller tiles

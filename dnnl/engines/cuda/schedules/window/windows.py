@@ -82,6 +82,9 @@ def window_tiles(
         room // image_bytes, ceil_div(space.outer, gpu.multiprocessors * tuning.tiles_per_sm)
     )
     strips = TunedStrips(space, gpu, most_across=wanted)
+    # A second sum would otherwise take two passes.
+    is_short = strips.lane_bytes and strips.items_per_vector < tuning.min_strips_in_line
+    require(not is_short or problem.second, "its lines are too short to spread over the banks")
     vectors = wanted // strips.across
     count = vectors * strips.across
     tiles, shared_bytes = {}, 0
@@ -114,7 +117,7 @@ def window_tiles(
         strips.to_struct(),
     )
     header, note = "schedules/window/window_tiles.cuh", f"tiles of {count} images, {strips.note}"
-    blocks, bounds = ceil_div(space.outer, count), _bounds(space, gpu)
+    blocks, bounds = ceil_div(space.outer, count), _bounds(strips, gpu)
     return [Kernel(header, parameter, blocks, strips.max_offset, note, shared_bytes, bounds=bounds)]
 
 
@@ -125,7 +128,7 @@ def window_strips(
     space, tuning = StridedSpace(problem, misalignment, is_staged=False), gpu.tuning(WindowTuning)
     strips = TunedStrips(space, gpu, tuning.max_across)
     strips.share_channels_out(space.tensors[space.lead].item_size)
-    return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(space, gpu))]
+    return [_strips_kernel(strips, _prefetcher(strips, tuning), _bounds(strips, gpu))]
 
 
 @_in_passes
@@ -175,7 +178,7 @@ def _prefetcher(strips: Strips, tuning: WindowTuning) -> Struct:
     return Struct("Prefetcher", (), source.pointer(), *map(Index, numbers))
 
 
-def _bounds(space: StridedSpace, gpu: DeviceProperties) -> LaunchBounds:
-    tuning = gpu.tuning(WindowTuning)
-    wanted = tuning.vector_blocks_per_sm if space.has_whole_vectors else tuning.min_blocks_per_sm
-    return LaunchBounds(min_blocks_per_sm=min(wanted, gpu.resident_threads // THREADS))
+def _bounds(strips: TunedStrips, gpu: DeviceProperties) -> LaunchBounds:
+    return LaunchBounds(
+        min_blocks_per_sm=min(strips.min_blocks_per_sm, gpu.resident_threads // THREADS)
+    )
