@@ -185,13 +185,13 @@ def test_a_batch_past_the_limit_of_a_grids_y(engine):
 
 @BOTH
 @pytest.mark.parametrize("dims", [(0, 4, 3), (3, 4, 0)])
-def test_an_empty_batch_has_no_statistics_and_no_gradients(real_engine, groups, dims):
+def test_an_empty_batch_has_no_statistics_and_no_gradients(engine, groups, dims):
     md = MemoryDesc(dims, "f32")
     inputs = {Arg.SRC: np.zeros(dims), Arg.DIFF_DST: np.zeros(dims), Arg.SCALE: np.ones(4)}
-    for found in each_result(forward(real_engine, md, groups), inputs):
+    for found in each_result(forward(engine, md, groups), inputs):
         assert np.isnan([found[Arg.MEAN], found[Arg.VARIANCE]]).all()
         inputs |= found
-    for found in each_result(backward(real_engine, md, groups, AFFINE), inputs):
+    for found in each_result(backward(engine, md, groups, AFFINE), inputs):
         assert_same(found[Arg.DIFF_SCALE], np.zeros(4, "f"))
         assert_same(found[Arg.DIFF_SHIFT], np.zeros(4, "f"))
 

@@ -174,7 +174,9 @@ def backward_by_channels(problem: NormOp, args: Arguments) -> dict[int, Value]:
     if not problem.has_global_stats:
         by_variance, by_mean = (mean(_scaled(each, args)) for each in (of_products, of_dy))
         dx = dx - (centred * whole * (by_variance * rest * whole) + by_mean * whole)
-    sums = (summed(each, samples) for each in (of_products * rest, of_dy))
+    # An empty sum stays 0, though the variance of nothing is NaN.
+    of_dy_z = of_products * rest if problem.row_length else of_products
+    sums = (summed(each, samples) for each in (of_dy_z, of_dy))
     return _backward_outputs(problem, dx, *sums, dy)
 
 
