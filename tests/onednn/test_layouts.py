@@ -70,7 +70,7 @@ def test_argument_numbers_and_enum_names_are_onednns():
         assert member == library.arg_number(name), name
     assert Arg.post_op(2) == 3 * library.arg_number("ATTR_MULTIPLE_POST_OP_BASE")
     assert set(dnnl.PropKind.__members__) <= set(library.enum("prop_kind"))
-    families = "eltwise", "binary", "reduction", "softmax"
+    families = "eltwise", "binary", "reduction", "softmax", "pooling", "resampling", "lrn"
     assert set(dnnl.Algorithm) == {a for a in library.enum("alg_kind") if a.startswith(families)}
     theirs = library.enum("normalization_flags")
     for flag in dnnl.NormalizationFlags:
