@@ -33,7 +33,7 @@ demo: setup ## run each primitive and check it against NumPy
 	$(PYTHON) examples/demo.py
 
 test: setup ## run the tests, on the GPU if there is one
-	$(PYTEST) -n $(WORKERS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal
 
 lint: setup ## check style, formatting and types
 	$(PYTHON) -m ruff check
@@ -50,7 +50,7 @@ pretrained: setup ## download distilgpt2 and run it on dnnl (needs transformers)
 	$(PYTEST) -m pretrained tests/docs
 
 sweep: setup ## run the long sweeps
-	$(PYTEST) -n $(WORKERS) -m sweep
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m sweep
 
 huge: setup ## test tensors past 2^32 elements (needs a GPU with 60 GB)
 	$(PYTEST) -m huge

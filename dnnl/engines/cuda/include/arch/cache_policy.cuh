@@ -1,4 +1,6 @@
-// Accesses that tell L2 how soon to evict their lines, from sm_80 on.
+// Stores that tell L2 how soon to evict their lines, from sm_80 on.
+//
+// cp.async takes no policy here: before 13.4, ptxas can make an illegal instruction of that.
 #pragma once
 #include "include/arch/memory.cuh"
 
@@ -9,26 +11,6 @@ DEVICE u64 cache_policy(bool evict_first) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
 #endif
     return evict_first ? first : normal;
-}
-
-// Copies of 4 and 8 bytes bypass the registers too.
-template <int N, class T> DEVICE void cp_async(T* shared, const T* global, u64 policy) {
-#if __CUDA_ARCH__ >= 800
-    constexpr int BYTES = sizeof(T) * N;
-    // Before 13.4, ptxas can make an illegal instruction of a copy with a policy. It seems to need
-    // a target that is a sum with a uniform term, and the minimum, which changes nothing, is none.
-    const u32 target = smaller(u32(__cvta_generic_to_shared(shared)), 0x7fffffffu);
-    if constexpr (BYTES == 16) {
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;"
-                     :: "r"(target), "l"(global), "l"(policy) : "memory");
-    } else if constexpr (BYTES >= 4) {
-        asm volatile("cp.async.ca.shared.global.L2::cache_hint [%0], [%1], %3, %2;"
-                     :: "r"(target), "l"(global), "l"(policy), "n"(BYTES) : "memory");
-    } else
-#endif
-    {
-        cp_async<N>(shared, global);
-    }
 }
 
 template <int N, class T> DEVICE void store_vec(T* address, const Vec<T, N>& vec, u64 policy) {

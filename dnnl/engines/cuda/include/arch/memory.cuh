@@ -26,12 +26,16 @@ DEVICE void prefetch(const void* address) {
 #endif
 }
 
-// Starts a copy from global to shared memory. Those of 16 bytes bypass the registers, so a
+// Starts a copy from global to shared memory. Those of 4 bytes or more bypass the registers, so a
 // thread can have any number in flight.
 template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(T) * N == 16) {
-        const u32 target = u32(__cvta_generic_to_shared(shared));
+    [[maybe_unused]] const u32 target = u32(__cvta_generic_to_shared(shared));
+    if constexpr (sizeof(T) * N == 4 || sizeof(T) * N == 8) {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                     :: "r"(target), "l"(global), "n"(sizeof(T) * N));
+        return;
+    } else if constexpr (sizeof(T) * N == 16) {
         // Fetching whole lines into L2 serves the neighbouring tile where a row cuts one.
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
                      :: "r"(target), "l"(global));
@@ -45,6 +49,9 @@ template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
 #endif
     *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
 }
+
+// Keeps this thread's earlier reads of shared memory before the copies that will overwrite it.
+DEVICE void compiler_fence() { asm volatile("" ::: "memory"); }
 
 // Waits for this thread's copies. Other threads can read them after a barrier.
 DEVICE void cp_async_wait() {

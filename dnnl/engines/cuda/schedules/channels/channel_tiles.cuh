@@ -2,6 +2,7 @@
 //
 // One kernel can do both, while shared memory holds the slab.
 #pragma once
+#include "include/arch/cache_policy.cuh"
 #include "include/arch/flag.cuh"
 #include "schedules/channels/tiling.cuh"
 #include "schedules/reduce/epilogue.cuh"
@@ -29,7 +30,6 @@ template <class Sums, class Loop, class Lift, class FirstPartial, class NextPart
 struct alignas(8) TileReduce {
     using Op = typename Finish::Op;
     using Acc = typename Op::Acc;
-    u32 evict_first;
     Index prefetch_distance;  // in tiles, or 0
     Loop loop;
     Lift lift;
@@ -43,15 +43,14 @@ struct alignas(8) TileReduce {
         constexpr int VEC = Tiles::VEC, ROWS = Tiles::ROWS;
         const Strip strip = tiling.strip(tile);
         auto partials = splat<ROWS>(Op::identity());
-        const u64 policy = cache_policy(evict_first);
-        loop.start_load(tiling, strip, policy);
+        loop.start_load(tiling, strip);
         // That keeps DRAM busy while the blocks that fill a multiprocessor wait or compute.
         const Tile later = tiling.tile(blockIdx.x + prefetch_distance);
         if (prefetch_distance) loop.prefetch_into_l2(tiling, tiling.strip(later));
         if (tiling.count(strip)) {
             auto sums = splat<ROWS>(Sums::identity());
             int count = 0;
-            const auto values = loop.run(tiling, strip, policy, [&](auto at, auto terms) {
+            const auto values = loop.run(tiling, strip, [&](auto at, auto terms) {
                 if (at.valid != ALL<VEC>) terms = or_else(terms, at.valid);
                 PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
                     sums[e % ROWS] = Sums::combine(sums[e % ROWS], terms[e]);
@@ -79,13 +78,13 @@ template <class Loop, class Outputs> struct alignas(8) TileMap {
 
     template <class Tiles>
     DEVICE void start_load(const Tiles& tiling, const Strip& strip, u32 steps = ~0u) const {
-        loop.start_load(tiling, strip, cache_policy(evict_first), steps);
+        loop.start_load(tiling, strip, steps);
     }
 
     template <class Tiles> DEVICE void run(const Tiles& tiling, const Strip& strip) const {
         if (!tiling.count(strip)) return;
         const u64 policy = cache_policy(evict_first);
-        loop.run(tiling, strip, policy, [&](auto at, const auto& results) {
+        loop.run(tiling, strip, [&](auto at, const auto& results) {
             for_each(outputs, [&](auto i, const auto& output) {
                 store<i.VALUE>(output, at, results, policy);
             });

@@ -114,7 +114,6 @@ class TileReduce:
         tiling: SlabTiling,
         grid: GridReduce,
         staging: StagedPlaces,
-        evict_first: bool = False,
         prefetch_distance: int = 0,
     ) -> Struct:
         space, results, groups = self.space, self._results(0, tiling), NOTHING
@@ -134,7 +133,6 @@ class TileReduce:
         return Struct(
             "TileReduce",
             [reduction_op(self._sums, self._sums.results)],
-            int(evict_first),
             Index(prefetch_distance),
             self.loop.to_struct(staging),
             self._lift,

@@ -160,7 +160,7 @@ def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> 
     grid = reduce.grid_reduce(tiling, gpu)
     members: list[Member] = [
         lost,
-        reduce.to_struct(tiling, grid, places, is_streaming and not lost, ahead),
+        reduce.to_struct(tiling, grid, places, ahead),
         map.to_struct(places, is_streaming),
     ]
     held = f"holding {tiling.steps - lost} steps"

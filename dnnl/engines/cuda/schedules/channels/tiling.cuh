@@ -1,6 +1,5 @@
 // Cuts rows into tiles, and stages a tile's vectors in shared memory.
 #pragma once
-#include "include/arch/cache_policy.cuh"
 #include "schedules/rowwise/row_fragment.cuh"
 
 struct Tile {
@@ -87,8 +86,8 @@ template <int WIDTH, bool SIDE_BY_SIDE, class Runs> struct alignas(8) SlabTiling
     }
 };
 
-// An input whose vectors go through shared memory, so that a whole batch is in
-// flight and takes no registers. A thread reads only what it copied, and needs no barrier.
+// An input whose vectors go through shared memory, so that a whole batch is in flight and takes no
+// registers. A thread reads only what it copied, and needs no barrier.
 template <class In> struct StagedInput;
 template <class T, int WIDTH, class OffsetCalc>
 struct alignas(8) StagedInput<Input<T, WIDTH, OffsetCalc>> {
@@ -99,9 +98,9 @@ struct alignas(8) StagedInput<Input<T, WIDTH, OffsetCalc>> {
         return shared_at<T>(byte + step * pitch) + threadIdx.x * N;
     }
 
-    template <int N> DEVICE void start_load(const RowCoord<N>& at, u32 step, u64 policy) const {
+    template <int N> DEVICE void start_load(const RowCoord<N>& at, u32 step) const {
         PRAGMA_UNROLL for (int e = 0; e < N; e += WIDTH)
-            cp_async<WIDTH>(slot<N>(step) + e, input.data + Offset(input.offset(at, e)), policy);
+            cp_async<WIDTH>(slot<N>(step) + e, input.data + Offset(input.offset(at, e)));
     }
 
     template <int N> DEVICE void load_singly(const RowCoord<N>& at, u32 step) const {
@@ -124,14 +123,14 @@ template <class Staged, class Invariants, class Hoist, class Functor> struct ali
     Functor functor;
 
     template <class Tiles>
-    DEVICE void start_load(const Tiles& tiling, const Strip& strip, u64 policy,
-                           u32 steps = ~0u) const {
+    DEVICE void start_load(const Tiles& tiling, const Strip& strip, u32 steps = ~0u) const {
+        compiler_fence();
         const u32 count = smaller(tiling.count(strip), steps);
         PRAGMA_NO_UNROLL for (u32 step = 0; step < count; ++step) {
             const auto at = tiling.coord(strip, step);
             for_each(staged, [&](auto, const auto& input) {
                 if (tiling.overhangs(at)) input.load_singly(at, step);
-                else input.start_load(at, step, policy);
+                else input.start_load(at, step);
             });
         }
     }
@@ -158,7 +157,7 @@ template <class Staged, class Invariants, class Hoist, class Functor> struct ali
     // For a strip that is not empty, and whose first batch has been started. It passes each
     // vector's coordinate and results to `take`, and returns the coefficients.
     template <class Tiles, class Take>
-    DEVICE auto run(const Tiles& tiling, Strip strip, u64 policy, Take take) const {
+    DEVICE auto run(const Tiles& tiling, Strip strip, Take take) const {
         constexpr int VEC = Tiles::VEC, ROWS = Tiles::ROWS;
         const auto first = tiling.template coord<ROWS>(strip, 0);
         const auto loaded = load_all(invariants, first);
@@ -172,7 +171,7 @@ template <class Staged, class Invariants, class Hoist, class Functor> struct ali
                      evaluate<VEC>(functor, vectors, Nothing{}, coefficients));
             }
             tiling.next_batch(strip);
-            start_load(tiling, strip, policy);
+            start_load(tiling, strip);
             cp_async_wait();
         }
         return values;
