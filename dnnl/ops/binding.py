@@ -17,6 +17,12 @@ Shape = tuple[int, ...]
 ATTR = PrimitiveAttr(deterministic=True)
 
 
+class Extents(tuple[int, ...]):
+    """An option that gives a result's sizes. Like an array's, they vary within a shape class."""
+
+    __slots__ = ()
+
+
 class ArrayDesc(NamedTuple):
     """An array without its data. A 0-d one has shape () and dims (1,)."""
 

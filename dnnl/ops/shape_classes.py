@@ -5,12 +5,12 @@ binder and planner run once more, on symbolic sizes. That gives a function from 
 call itself, for the whole class of shapes at which they take the same branches.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.symbolic import Trace, deferred
-from dnnl.ops.binding import Binder
+from dnnl.ops.binding import Binder, Extents
 from dnnl.ops.inputs import Given, Inputs
 from dnnl.ops.prepared_call import PreparedCall, RepeatedCall
 from dnnl.runtime.arrays import array_desc
@@ -45,7 +45,8 @@ _families: CallCache[_Family] = CallCache()
 
 
 def _family_key(key: Key) -> Hashable:
-    parts = [*key[:_OUT]]
+    options = [range(len(each)) if type(each) is Extents else each for each in key[1]]
+    parts = [key[0], tuple(options), key[2]]
     for each in key[_OUT:]:
         parts.append((each[0], len(each[1]), each[3:]) if type(each) is tuple else each)
     return tuple(parts)
@@ -90,13 +91,13 @@ def _traced(key: Key, inputs: Inputs) -> Callable[[Key], RepeatedCall | None]:
     binder: Binder = key[0]
     with Trace() as trace:
 
+        def sizes(path: str, values: Sequence[int]) -> tuple[int, ...]:
+            return tuple(trace.input(f"key{path}[{i}]", n) for i, n in enumerate(values))
+
         def symbolic(place: int, given: Given | None) -> Given | None:
             if given is None or given.desc.is_number:
                 return given
-            shape, strides = (
-                tuple(trace.input(f"key[{place}][{part}][{i}]", n) for i, n in enumerate(sizes))
-                for part, sizes in enumerate(key[place][1:3], 1)
-            )
+            shape, strides = (sizes(f"[{place}][{part}]", key[place][part]) for part in (1, 2))
             data_type = given.desc.md.data_type
             size = ITEM_SIZES[data_type]
             strides = strides if given.library.counts_bytes else tuple(n * size for n in strides)
@@ -105,7 +106,11 @@ def _traced(key: Key, inputs: Inputs) -> Callable[[Key], RepeatedCall | None]:
 
         out, *others = (symbolic(*each) for each in enumerate((inputs.out, *inputs.all), _OUT))
         inputs = inputs._replace(out=out, all=others)
-        call = _SymbolicCall(inputs.bind(binder, key[1]), inputs)
+        options = tuple(
+            sizes(f"[1][{place}]", each) if type(each) is Extents else each
+            for place, each in enumerate(key[1])
+        )
+        call = _SymbolicCall(inputs.bind(binder, options), inputs)
         parts = call.allocators, call.repeat, call.finishers, call.current_stream
         return trace.compile("key", deferred(RepeatedCall)(*parts))
 

@@ -13,7 +13,15 @@ import dnnl
 from dnnl import ops
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.ops import calls, shape_classes
-from dnnl.ops.functions import eltwise, group_normalization, layer_normalization, softmax
+from dnnl.ops.binding import Extents
+from dnnl.ops.functions import (
+    eltwise,
+    group_normalization,
+    layer_normalization,
+    pooling,
+    resampling,
+    softmax,
+)
 from dnnl.runtime.device import Allocation
 
 from ..conftest import serving
@@ -72,6 +80,16 @@ def norm_backward(x, y):
     return backward(layer_normalization.bind_norm_backward, ("backward", 1e-5, None), *arrays)
 
 
+def interpolated(x, mode, scales, is_backward):
+    options = Extents(2 * n for n in x.shape[1:]), mode, scales, False, is_backward
+    return backward(resampling.bind_interpolate, options, image(x))
+
+
+def max_pool_backward(x, y):
+    options = pooling.Pool("max", 3, 2, 1, 1, False), False, Extents(2 * n for n in x.shape[1:])
+    return backward(pooling.bind_pooling_backward, options, image(x), array(4, (2, *x.shape), "B"))
+
+
 def group_norm_backward(x, y):
     images = [array(3 + i, (*x.shape, 64), x.dtype).transpose(0, 3, 1, 2) for i in range(2)]
     arrays = *images, *[array(5, (len(x), 8), "f")] * 2, array(6, (64,), "f")
@@ -114,6 +132,10 @@ CALLS = {
         image(x).transpose(0, 3, 1, 2), 3, stride=1, padding=1, count_padding=False
     ),
     "resize": lambda x, y: ops.resize(image(x), (50, 33)),
+    "resize to twice the size": lambda x, y: ops.resize(image(x), [2 * n for n in x.shape[1:]]),
+    "PyTorch's nearest": lambda x, y: interpolated(x, "nearest", (2.0, 2.0), False),
+    "bilinear's gradient": lambda x, y: interpolated(x, "corners", (), True),
+    "max pool's gradient": max_pool_backward,
     "lrn": lambda x, y: ops.lrn(x, 5),
     "shuffle": lambda x, y: ops.shuffle(array(3, (*x.shape, 6), x.dtype), 2, 3),
 }

@@ -6,7 +6,7 @@ from typing import Any
 from dnnl.core.enums import Algorithm, as_member
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.ops.binding import ATTR, Binding, CallDesc, Shape, binder
+from dnnl.ops.binding import ATTR, Binding, CallDesc, Extents, Shape, binder
 from dnnl.ops.calls import run
 from dnnl.ops.post_ops import PostOps
 from dnnl.ops.spatial import Sizes, as_sizes, for_each_spatial_dim, resized
@@ -33,7 +33,9 @@ def resize(
     post_ops: PostOps = None,
 ) -> Any:
     """(N, C, spatial...) at these spatial sizes, "linear" or "nearest", with half-pixel centres."""
-    return run(bind_resize, (as_sizes("size", size), algorithm), dtype, out, x, post_ops=post_ops)
+    sizes = as_sizes("size", size)
+    options = Extents(sizes) if isinstance(sizes, tuple) else sizes, algorithm
+    return run(bind_resize, options, dtype, out, x, post_ops=post_ops)
 
 
 @binder("x")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dnnl.ops.binding import Extents
 from dnnl.ops.calls import run
 from dnnl.ops.functions.pooling import Pool, bind_pooling, bind_pooling_backward, pooled_size
 from dnnl.torch.operator import Operator
@@ -73,7 +74,7 @@ def _pool_backward(
     last: bool,
     dtype: torch.dtype,
 ) -> Tensor:
-    options = _as_pool(algorithm, window, ceil_mode), last, tuple(sizes)
+    options = _as_pool(algorithm, window, ceil_mode), last, Extents(sizes)
     return run(bind_pooling_backward, options, dtype, None, grad, winners)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dnnl.core.errors import UnimplementedError, mismatch
+from dnnl.ops.binding import Extents
 from dnnl.ops.calls import run
 from dnnl.ops.functions.resampling import bind_interpolate
 from dnnl.torch import autocast
@@ -96,7 +97,7 @@ def resampled(
 ) -> Tensor:
     """It is linear, and the gradient of each direction is the other."""
     return run(
-        bind_interpolate, (tuple(sizes), mode, tuple(scales), last, is_backward), dtype, None, x
+        bind_interpolate, (Extents(sizes), mode, tuple(scales), last, is_backward), dtype, None, x
     )
 
 
