@@ -13,6 +13,7 @@ import dnnl
 from ..conftest import HAS_GPU
 from .needs import needs_gpu, optional_packages
 from .pages import PAGES, ROOT, name_of, python_of
+from .scripts import run_script
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 SCRIPTS = {page: script for page in PAGES if (script := python_of(page.read_text("utf-8")))}
@@ -28,7 +29,7 @@ def check_runs(path, folder):
         pytest.skip(f"needs {', '.join(absent)}")
     if needs_gpu(script) and not HAS_GPU:
         pytest.skip("needs a real GPU")
-    process = PROCESSES.Process(target=runpy.run_path, args=(str(path), None, "__main__"))
+    process = PROCESSES.Process(target=run_script, args=(str(path),))
     with contextlib.chdir(ROOT):  # so that the server imports this checkout
         forkserver.ensure_running()
     with contextlib.chdir(folder):
