@@ -95,6 +95,15 @@ def test_the_driver_is_given_a_pointer_to_a_pointer_to_the_parameter(gpus):
     assert seen == [(5, 1, 1, 32, 1, 1, 16, STREAM, parameter, 0)]
 
 
+def test_a_kernel_is_allowed_more_shared_memory_once_and_only_when_needed(gpus):
+    allow = cupy_device.driver.funcSetAttribute = gpus.recording("allow")
+    launch = cupy_device.CupyDevice(OWN).compile("source", "kernel")
+    for kilobytes in (48, 49, 200):
+        launch(1, 32, kilobytes << 10, bytes(8), STREAM)
+    assert gpus.seen == [(name, OWN) for name in ("load", "launch", "allow", "launch", "launch")]
+    assert allow.call_args.args[1:] == (8, 232448)
+
+
 @pytest.mark.parametrize(("reported", "used"), [(16, 8), (7, 4), (0, 1)])
 def test_the_cluster_size_is_asked_once_and_only_when_needed(gpus, monkeypatch, reported, used):
     monkeypatch.setattr(cupy_device, "max_cluster_size", query := MagicMock(return_value=reported))

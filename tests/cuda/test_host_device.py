@@ -40,6 +40,8 @@ def run(body, blocks=1, backwards=False):
         ("*(uint2*)(data + 3) = *(uint2*)data;", "misaligned"),
         ("if (t < 128) __syncthreads();", "some warps miss"),
         ("if (t % 2) data[t] = __shfl_xor_sync(~0u, t, 1);", "some lanes miss"),
+        ("unsigned word; host_ldmatrix(&word, shared + 2, 1, false);", "misaligned"),
+        ("unsigned word; host_ldmatrix(&word, data, 1, false);", "outside an allocation"),
     ],
 )
 def test_a_fault_is_an_error_and_python_survives(body, complaint):
@@ -69,9 +71,14 @@ def test_blocks_run_in_a_shuffled_order():
     assert sorted(order) == list(range(256)) != list(order)
 
 
-def test_a_copy_lands_only_at_its_wait():
-    def copied(wait):
-        start = "uint4 word = {7, 7, 7, 7}; if (t < 64) host_cp_async((uint4*)shared + t, &word);"
-        return set(run(f"{start} {wait} __syncthreads(); data[t] = shared[t];")[:256])
-
-    assert (copied("host_cp_async_wait();"), copied("")) == ({7}, {-1})
+@pytest.mark.parametrize(("pending", "landed"), [(0, [7, 7, -1]), (1, [7, -1, -1]), (2, [-1] * 3)])
+def test_a_copy_lands_only_at_the_wait_that_covers_it(pending, landed):
+    body = f"""if (t) return;
+    data[3] = 7;
+    for (int i = 0; i < 3; ++i) {{
+        host_cp_async(shared + i, data + 3, 4, 4);
+        if (i < 2) host_cp_async_commit();
+    }}
+    host_cp_async_wait_group({pending});
+    for (int i = 0; i < 3; ++i) data[i] = shared[i];"""
+    assert list(run(body)[:3]) == landed

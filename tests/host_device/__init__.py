@@ -73,7 +73,7 @@ class HostDevice(CudaDevice):
     def _launch(self, function, name, blocks, threads, shared_bytes, parameter, stream):
         if (
             not 0 < blocks <= self.properties.max_blocks
-            or shared_bytes > self.properties.shared_bytes
+            or shared_bytes > self.properties.max_shared_bytes
         ):
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
         parameters = np.frombuffer(parameter, np.uint64).copy()

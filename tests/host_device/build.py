@@ -12,6 +12,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 FOLDER = HERE.parents[1] / "build" / "host-kernels"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
+# One translation unit, in which each file may use those before it.
+RUNTIME = "runtime.h memory.cpp fibers.cpp scheduler.cpp warp.cpp"
 COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w"]
 KERNEL = [
     "-Og",
@@ -56,8 +58,13 @@ def _library(source, flags):
 
 
 @cache
+def _joined(names):
+    return "".join(f'#line 1 "{it}"\n{(HERE / it).read_text("utf-8")}' for it in names.split())
+
+
+@cache
 def runtime():
-    source = (HERE / "runtime.cpp").read_text("utf-8")
+    source = _joined(RUNTIME)
     ctypes.CDLL("libm.so.6" if sys.platform == "linux" else None, ctypes.RTLD_GLOBAL)
     library = ctypes.CDLL(_library(source, ["-O2", "-U_FORTIFY_SOURCE"]), ctypes.RTLD_GLOBAL)
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
@@ -71,7 +78,7 @@ def runtime():
 def kernel(source, entry_point):
     """A function that calls the kernel with the struct at a given address."""
     runtime()
-    whole = f"""{(HERE / "cuda_on_host.h").read_text("utf-8").replace("#pragma once", "")}
+    whole = f"""{_joined("runtime.h cuda_on_host.h")}
 {source}
 template <class P> void host_call(void (*entry)(P), const void* p) {{ entry(*(const P*)p); }}
 extern "C" __global__ void host_main(const void* p) {{ host_call({entry_point}, p); }}

@@ -1,5 +1,4 @@
 // Just enough of CUDA for a host compiler to build our kernels unchanged.
-#pragma once
 
 #define __device__
 #define __global__ __attribute__((visibility("default")))
@@ -14,24 +13,31 @@
 
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
-struct Dim { unsigned x; };
 
-extern "C" {
-extern Dim threadIdx, blockIdx;
-extern unsigned char (*host_shared_memory)[];
-void __syncthreads();
-void host_cp_async(uint4* shared, const uint4* word);
-void host_cp_async_wait();
-unsigned long long host_shuffle_xor(unsigned long long bits, unsigned distance);
+// The elements of the tensor cores' operands.
+template <class T> constexpr HostType HOST_TYPE = HostType::tf32;
+template <> constexpr HostType HOST_TYPE<struct f16> = HostType::f16;
+template <> constexpr HostType HOST_TYPE<struct bf16> = HostType::bf16;
+template <> constexpr HostType HOST_TYPE<struct f8_e4m3> = HostType::e4m3;
+template <> constexpr HostType HOST_TYPE<struct f8_e5m2> = HostType::e5m2;
+template <> constexpr HostType HOST_TYPE<signed char> = HostType::s8;
+template <> constexpr HostType HOST_TYPE<unsigned char> = HostType::u8;
+
+inline unsigned __cvta_generic_to_shared(const void* pointer) {
+    return (const unsigned char*)pointer - *host_shared_memory;
 }
 
-template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {
+template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
     unsigned long long bits = 0;
     memcpy(&bits, &value, sizeof value);
-    bits = host_shuffle_xor(bits, distance);
+    bits = host_shuffle(bits, lane);
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned distance) {
+    return __shfl_sync(mask, value, threadIdx.x ^ distance);
+}
+inline void __syncwarp() { host_shuffle(0, 0); }
 
 // One thread runs at a time, so these need not be atomic.
 template <class T> T atomicExch(T* cell, T value) {

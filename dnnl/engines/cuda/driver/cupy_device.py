@@ -1,6 +1,7 @@
 """A real GPU, through CuPy."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -28,6 +29,7 @@ from dnnl.runtime.view import View
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
 _LARGE_PARAMETERS = 12010  # the first driver, 530, that passes more than 4 KB to a kernel
+_MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -103,10 +105,12 @@ class CupyDevice(CudaDevice):
         # Calling the function itself would box the parameter, which is slow.
         handle, launch_kernel = function.ptr, driver.launchKernel
         self._functions.append(function)
+        allowed, most = self.properties.shared_bytes, self.properties.max_shared_bytes
 
         def launch(blocks: int, threads: int, shared: int, parameter: bytes, stream: int) -> None:
+            nonlocal allowed
             try:
-                if (own := thread.parameters) and current_device() == index:
+                if (own := thread.parameters) and shared <= allowed and current_device() == index:
                     pointer, array = own
                     pointer.value = parameter  # which the driver copies at once
                     launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
@@ -115,6 +119,9 @@ class CupyDevice(CudaDevice):
                 raise self._ours(error) from error
             with self._current():
                 runtime.setDevice(index)
+                if shared > allowed:  # always the most, so that no thread lowers another's limit
+                    driver.funcSetAttribute(handle, _MAX_DYNAMIC_SHARED, most)
+                    allowed = sys.maxsize  # the driver refuses what is still too much
                 thread.parameters = (pointer := c_char_p()), addressof(pointer)
                 launch(blocks, threads, shared, parameter, stream)
 

@@ -19,6 +19,9 @@ template <int N, class T> DEVICE void store_vec(T* address, const Vec<T, N>& vec
     *reinterpret_cast<Word<T, N>*>(address) = bit_cast<Word<T, N>>(vec);
 }
 
+// What PTX takes for a pointer into shared memory.
+DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
 // Asks for an address's sector to be in L2 by the time that some thread loads it.
 DEVICE void prefetch(const void* address) {
 #ifdef __CUDA_ARCH__
@@ -30,7 +33,7 @@ DEVICE void prefetch(const void* address) {
 // thread can have any number in flight.
 template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800
-    [[maybe_unused]] const u32 target = u32(__cvta_generic_to_shared(shared));
+    [[maybe_unused]] const u32 target = shared_address(shared);
     if constexpr (sizeof(T) * N == 4 || sizeof(T) * N == 8) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
                      :: "r"(target), "l"(global), "n"(sizeof(T) * N));
@@ -42,12 +45,24 @@ template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
         return;
     }
 #elif !defined(__CUDA_ARCH__)
-    if constexpr (sizeof(T) * N == 16) {
-        const uint4 word = load_word<N>(global);
-        return host_cp_async(reinterpret_cast<uint4*>(shared), &word);
-    }
+    if constexpr (sizeof(T) * N >= 4)
+        return host_cp_async(shared, global, sizeof(T) * N, sizeof(T) * N);
 #endif
     *reinterpret_cast<Word<T, N>*>(shared) = load_word<N>(global);
+}
+
+// Starts a copy of 16 bytes: the first `bytes` from `global`, and then zeros. Both addresses must
+// be aligned to 16, even if nothing is read.
+DEVICE void cp_async_zfill(void* shared, const void* global, u32 bytes) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                 :: "r"(shared_address(shared)), "l"(global), "r"(bytes));
+#elif defined(__CUDA_ARCH__)
+    for (u32 b = 0; b < 16; ++b)
+        static_cast<u8*>(shared)[b] = b < bytes ? static_cast<const u8*>(global)[b] : 0;
+#else
+    host_cp_async(shared, global, 16, bytes);
+#endif
 }
 
 // Keeps this thread's earlier reads of shared memory before the copies that will overwrite it.
@@ -58,6 +73,25 @@ DEVICE void cp_async_wait() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
 #elif !defined(__CUDA_ARCH__)
-    host_cp_async_wait();
+    host_cp_async_commit();
+    host_cp_async_wait_group(0);
+#endif
+}
+
+// Makes a group, which may be empty, of this thread's copies since the last.
+DEVICE void cp_async_commit() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#elif !defined(__CUDA_ARCH__)
+    host_cp_async_commit();
+#endif
+}
+
+// Waits for all of this thread's groups but the latest PENDING.
+template <int PENDING> DEVICE void cp_async_wait_group() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
+#elif !defined(__CUDA_ARCH__)
+    host_cp_async_wait_group(PENDING);
 #endif
 }
