@@ -7,7 +7,7 @@ and `torch`.
 import typing as _typing
 
 from dnnl import post_ops
-from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.attr import Dropout, PrimitiveAttr
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import Algorithm, Arg, NormalizationFlags, PropKind, ScratchpadMode
 from dnnl.core.errors import (
@@ -20,6 +20,7 @@ from dnnl.core.errors import (
 from dnnl.core.forking import import_lazily as _import_lazily
 from dnnl.core.layout import RUNTIME_DIM_VAL
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.quantization import Quantization
 from dnnl.core.version import VERSION as _VERSION
 from dnnl.engines.cuda.driver.platform import CudaPlatform as _CudaPlatform
 from dnnl.engines.reference.platform import ReferencePlatform as _ReferencePlatform
@@ -68,6 +69,7 @@ __all__ = [
     "Concat",
     "DataType",
     "DeviceError",
+    "Dropout",
     "EltwiseBackward",
     "EltwiseForward",
     "Engine",
@@ -91,6 +93,7 @@ __all__ = [
     "PrimitiveAttr",
     "PrimitiveDesc",
     "PropKind",
+    "Quantization",
     "Reduction",
     "Reorder",
     "ResamplingBackward",

@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 _CLASSES = {each.PrimitiveDesc._op: each for each in dnnl.Primitive.__subclasses__()}
 _BLOCK = re.compile(r"(<!-- generated: ([\w.]+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
-_MASKS = {"common": "one {}", "any": "{}s with any mask"}
+_MASKS = {"common": "one {}", "any": "{}s with any mask", "grouped": "{}s with any mask and groups"}
 
 
 def page_of(op: type[Op]) -> Path:
@@ -44,8 +44,11 @@ def _argument(op: type[Op], field: TensorField) -> dict[str, str]:
     origin = f"`{desc.parameter}`" if given else text(field.desc)
     desc = desc if given else field
     rules = {"scale": field.scales, "zero point": field.zero_points}
+    rules["precomputed reduction"] = field.precomputed_reductions
     takes = [_MASKS[rule].format(what) for what, rule in rules.items() if rule != "none"]
     takes += [f"post-ops {_code(each.__name__ for each in field.post_ops)}"] * bool(field.post_ops)
+    flags = ("dynamic_scales", "dropout", "stochastic_rounding")
+    takes += [name.replace("_", " ") for name in flags if getattr(field, name)]
     role = "Output" if field.is_output else "Input"
     rule = desc.dims
     return {

@@ -18,7 +18,10 @@ Array = NDArray[Any]
 
 
 class DataType(NamedEnum):
-    """The type of a tensor's elements. `f8_e4m3` is ml_dtypes' `float8_e4m3fn`."""
+    """The type of a tensor's elements. `f8_e4m3` is ml_dtypes' `float8_e4m3fn`.
+
+    Two elements of `s4`, `u4` or `f4_e2m1` share a byte. `e8m0` is a power of two, for scales.
+    """
 
     f64 = auto()
     f32 = auto()
@@ -30,6 +33,10 @@ class DataType(NamedEnum):
     s32 = auto()
     s8 = auto()
     u8 = auto()
+    s4 = auto()
+    u4 = auto()
+    f4_e2m1 = auto()
+    e8m0 = auto()
 
 
 # As NumPy, ml_dtypes and PyTorch all call them.
@@ -44,12 +51,20 @@ DTYPE_NAMES = {
     DataType.s32: "int32",
     DataType.s8: "int8",
     DataType.u8: "uint8",
+    DataType.s4: "int4",
+    DataType.u4: "uint4",
+    DataType.f4_e2m1: "float4_e2m1fn",
+    DataType.e8m0: "float8_e8m0fnu",
 }
-# The types that NumPy lacks, each with its size and its largest value.
+# The types that NumPy lacks, each with its bits and its largest value.
 _ML_TYPES = {
-    DataType.bf16: (2, (2 - 2**-7) * 2.0**127),
-    DataType.f8_e4m3: (1, 448.0),
-    DataType.f8_e5m2: (1, 57344.0),
+    DataType.bf16: (16, (2 - 2**-7) * 2.0**127),
+    DataType.f8_e4m3: (8, 448.0),
+    DataType.f8_e5m2: (8, 57344.0),
+    DataType.s4: (4, 7.0),
+    DataType.u4: (4, 15.0),
+    DataType.f4_e2m1: (4, 6.0),
+    DataType.e8m0: (8, 2.0**127),
 }
 
 
@@ -62,10 +77,16 @@ class _NumpyTypes(dict[DataType, np.dtype[Any]]):
 
 
 NUMPY_TYPES = _NumpyTypes({it: np.dtype(DTYPE_NAMES[it]) for it in DataType if it not in _ML_TYPES})
-ITEM_SIZES = {
-    it: _ML_TYPES[it][0] if it in _ML_TYPES else NUMPY_TYPES[it].itemsize for it in DataType
+ITEM_BITS = {
+    it: _ML_TYPES[it][0] if it in _ML_TYPES else 8 * NUMPY_TYPES[it].itemsize for it in DataType
 }
-INTEGERS = frozenset({DataType.s64, DataType.s32, DataType.s8, DataType.u8})
+# The bytes of an element by itself, as in a register or in NumPy. For memory, see `bytes_of`.
+ITEM_SIZES = {it: max(bits // 8, 1) for it, bits in ITEM_BITS.items()}
+# Two to a byte, the even offset in the low bits.
+PACKED = frozenset(it for it, bits in ITEM_BITS.items() if bits == 4)
+# They hold quantised data and its scales, and only some ops take them.
+SMALL_TYPES = PACKED | {DataType.e8m0}
+INTEGERS = frozenset(map(DataType, ("s64", "s32", "s8", "u8", "s4", "u4")))
 _TOO_WIDE_FOR_F32 = frozenset({DataType.f64, DataType.s64, DataType.s32})
 
 _BY_DTYPE = {dtype: data_type for data_type, dtype in NUMPY_TYPES.items()}
@@ -102,6 +123,11 @@ def _of_dtype(dtype: np.dtype[Any]) -> DataType | None:
     if dtype not in _BY_DTYPE and dtype.type.__module__.startswith("ml_dtypes"):
         _BY_DTYPE.update({NUMPY_TYPES[each]: each for each in _ML_TYPES})
     return _BY_DTYPE.get(dtype)
+
+
+def bytes_of(count: int, data_type: DataType) -> int:
+    """The bytes that hold this many elements in memory."""
+    return (count + 1) // 2 if data_type in PACKED else count * ITEM_SIZES[data_type]
 
 
 def largest(data_type: DataType) -> float:

@@ -78,6 +78,17 @@ class FpmathMode(NamedEnum):
     any = auto()
 
 
+class QuantizationMode(NamedEnum):
+    static_sazp = auto()  # given scales, applied after the zero point
+    dynamic_mx = auto()
+    dynamic_fp = auto()
+
+
+class RoundingMode(NamedEnum):
+    environment = auto()
+    stochastic = auto()
+
+
 class Algorithm(NamedEnum):
     """The function that a primitive or a post-op computes."""
 
@@ -204,6 +215,7 @@ class Arg(IntEnum):
     SRC_2 = 3
     DST = DST_0 = TO = 17
     WEIGHTS = WEIGHTS_0 = 33
+    BIAS = 41
     MEAN = 49
     VARIANCE = 50
     SCALE = 51
@@ -214,8 +226,15 @@ class Arg(IntEnum):
     DIFF_SRC_1 = 130
     DIFF_DST = DIFF_DST_0 = 145
     DIFF_WEIGHTS = DIFF_WEIGHTS_0 = 161
+    DIFF_BIAS = 169
     DIFF_SCALE = 255
     DIFF_SHIFT = 256
+    ATTR_DROPOUT_OFFSET = 507
+    ATTR_ROUNDING_SEED = 508
+    ATTR_DROPOUT_MASK = 509
+    ATTR_DROPOUT_PROBABILITY = 510
+    ATTR_DROPOUT_SEED = 511
+    ATTR_PRECOMPUTED_REDUCTIONS = 512
     MULTIPLE_SRC = 1024
     ATTR_SCALES = 4096
     ATTR_ZERO_POINTS = 8192
@@ -245,4 +264,6 @@ def arg_name(arg: int) -> str:
             return f"Arg.{prefix.name} | {arg_name(arg ^ prefix)}"
     if 0 <= arg - Arg.MULTIPLE_SRC < MAX_INPUTS:
         return f"Arg.MULTIPLE_SRC + {arg - Arg.MULTIPLE_SRC}"
+    if (prefix := Arg.ATTR_PRECOMPUTED_REDUCTIONS) < arg < Arg.MULTIPLE_SRC:
+        return f"Arg.{prefix.name} | {arg_name(arg ^ prefix)}"
     return next((f"Arg.{each.name}" for each in Arg if each == arg), f"argument {arg}")

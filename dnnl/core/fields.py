@@ -17,7 +17,8 @@ from dnnl.core.overlap import overlaps_itself
 from dnnl.core.values import as_instance, as_int_between, as_tuple
 
 T = TypeVar("T")
-MaskRule = Literal["none", "common", "any"]  # which masks scales or zero points may have
+# The masks of scales or zero points. "grouped" is any, with groups and in any of their types.
+MaskRule = Literal["none", "common", "any", "grouped"]
 
 
 class Condition(NamedTuple):
@@ -146,11 +147,16 @@ class TensorField(Field):
     full_dims: str = ""  # the property with its dims at the problem's rank, if it has fewer
     engine: str = ""  # the parameter that says where it lies, if not on the primitive's engine
     runtime_dims: bool = False  # whether its dims and strides may be RUNTIME_DIM_VAL
+    small_types: bool = False  # whether it may be s4, u4, f4_e2m1 or e8m0
 
     in_place: tuple[str, ...] = ()  # the inputs that an output may be
     scales: MaskRule = "none"
     zero_points: MaskRule = "none"
+    precomputed_reductions: MaskRule = "none"
+    dynamic_scales: bool = False
     post_ops: tuple[type, ...] = ()
+    dropout: bool = False
+    stochastic_rounding: bool = False
 
     is_shape: bool = False  # its dims are the problem's, in verbose lines and for benchdnn
     unless_like: str = ""  # oneDNN makes it equal that tensor, so it is logged only if it differs

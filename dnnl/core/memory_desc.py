@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
+from dnnl.core.data_type import DataType, as_data_type, bytes_of
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
 from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, Layout, dims_text, permute
 from dnnl.core.runtime_layout import RuntimeLayout
@@ -49,7 +49,7 @@ class MemoryDesc:
         # An empty dim counts as one step, since the strides of the others must still fit.
         steps = map(max, layout.padded_dims, layout.block_sizes) if layout else filter(None, dims)
         elements = max(prod(steps), layout.span.stop if layout else 0)
-        if (size := elements * ITEM_SIZES[data_type]) > MAX_BYTES:
+        if (size := bytes_of(elements, data_type)) > MAX_BYTES:
             raise mismatch(f"size of {dims_text(dims)} {data_type}", "under 2^63 bytes", size)
 
     @property
@@ -80,7 +80,7 @@ class MemoryDesc:
     @cached_property
     def size(self) -> int:
         """Bytes from the buffer's start to the end of the last element; 0 for `any`."""
-        return self._layout.span.stop * ITEM_SIZES[self.data_type] if self._layout else 0
+        return bytes_of(self._layout.span.stop, self.data_type) if self._layout else 0
 
     def reshape(self, dims: Iterable[int]) -> "MemoryDesc":
         """The same memory under other dims: it adds, drops, splits and joins dims."""

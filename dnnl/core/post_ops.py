@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from dnnl.core.data_type import DataType, as_data_type
 from dnnl.core.enums import Algorithm, Arg, as_member, forward_function
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -18,7 +19,7 @@ def as_mask(name: str, value: object) -> int:
     return as_int_between(name, value, 0, 2**MAX_DIMS - 1)
 
 
-class _Value:
+class PickledAsCall:
     """Pickles as a call of its constructor."""
 
     __slots__ = ()
@@ -28,21 +29,35 @@ class _Value:
         return type(self), tuple(getattr(self, field.name) for field in self.__attrs_attrs__)
 
 
-@attrs.frozen(init=False)
-class Sum(_Value):
-    """Adds `scale * (dst - zero_point)`, where dst is what the destination held beforehand."""
+def _repr_without_nones(value: Any) -> str:
+    given = attrs.asdict(value, recurse=False).items()
+    fields = (f"{name}={it!r}" for name, it in given if it is not None)
+    return f"{type(value).__name__}({', '.join(fields)})"
+
+
+@attrs.frozen(init=False, repr=False)
+class Sum(PickledAsCall):
+    """Adds `scale * (dst - zero_point)`, where dst is what the destination held beforehand.
+
+    With a `data_type`, of the size of dst's, dst's bits are read as that type.
+    """
 
     scale: float = attrs.field(eq=float_bits)
     zero_point: int
+    data_type: DataType | None
 
-    def __init__(self, scale: float = 1.0, zero_point: int = 0) -> None:
+    def __init__(self, scale: float = 1.0, zero_point: int = 0, data_type: Any = None) -> None:
         self.__attrs_init__(
-            as_float("scale", scale), as_int_between("zero_point", zero_point, -(2**31), 2**31 - 1)
+            as_float("scale", scale),
+            as_int_between("zero_point", zero_point, -(2**31), 2**31 - 1),
+            None if data_type is None else as_data_type("data_type", data_type),
         )
+
+    __repr__ = _repr_without_nones
 
 
 @attrs.frozen(init=False)
-class Eltwise(_Value):
+class Eltwise(PickledAsCall):
     """Applies an eltwise algorithm.
 
     `alpha` and `beta` are required where the algorithm uses them, except relu's alpha (0).
@@ -84,7 +99,7 @@ def _parameter(algorithm: Algorithm, name: str, value: float | None, used: bool)
 
 
 @attrs.frozen(init=False, repr=False)
-class Binary(_Value):
+class Binary(PickledAsCall):
     """Combines the result with the tensor `Arg.post_op(i) | Arg.SRC_1`, which may broadcast.
 
     Select keeps the result where the condition `Arg.post_op(i) | Arg.SRC_2` is not zero.
@@ -103,9 +118,7 @@ class Binary(_Value):
             as_instance("src2_desc", src2_desc, MemoryDesc)
         self.__attrs_init__(algorithm, as_instance("src1_desc", src1_desc, MemoryDesc), src2_desc)
 
-    def __repr__(self) -> str:
-        given = attrs.asdict(self, recurse=False).items()
-        return f"Binary({', '.join(f'{name}={it!r}' for name, it in given if it is not None)})"
+    __repr__ = _repr_without_nones
 
 
 def require_condition(algorithm: Algorithm, src2_desc: object) -> None:
@@ -122,7 +135,7 @@ def sources_of(post_op: Binary) -> dict[int, MemoryDesc]:
 
 
 @attrs.frozen(init=False)
-class Prelu(_Value):
+class Prelu(PickledAsCall):
     """Applies PReLU with the flat f32 weights `Arg.post_op(i) | Arg.WEIGHTS`.
 
     Bit d of `mask` says that the weights vary along dim d.

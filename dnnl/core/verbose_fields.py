@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from dnnl.core import post_ops
-from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.attr import Dropout, PrimitiveAttr
 from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
 from dnnl.core.layout import RUNTIME_DIM_VAL, Layout, dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
 from dnnl.core.op import Op
+from dnnl.core.quantization import Quantization, is_dynamic
 from dnnl.core.runtime_layout import RuntimeLayout
 
 _ARG_LABELS: dict[int, str] = {
@@ -15,6 +16,8 @@ _ARG_LABELS: dict[int, str] = {
     Arg.SRC_1: "src1",
     Arg.WEIGHTS: "wei",
     Arg.DST: "dst",
+    Arg.DIFF_SRC: "diff_src",
+    Arg.DIFF_WEIGHTS: "diff_wei",
 }
 
 
@@ -70,19 +73,33 @@ def _strides(layout: Layout) -> str:
 def _attributes(attr: PrimitiveAttr) -> list[str]:
     settings = {
         "scratchpad": attr.scratchpad_mode,
-        "fpmath": attr.fpmath_mode,
+        "fpmath": attr.fpmath_mode + ":true" * attr.fpmath_apply_to_int,
         "acc-mode": attr.accumulation_mode,
+        "rounding-mode": "+".join(f"{_label(arg)}:{it}" for arg, it in attr.rounding_modes.items()),
         "deterministic": "1" * attr.deterministic,
-        "scales": _masks(attr.scales_masks, "f32"),
-        "zero-points": _masks(attr.zero_points_masks, "s32"),
+        "scales": _quantizations(attr.scales),
+        "zero-points": _quantizations(attr.zero_points),
+        "precomputed-reductions": _quantizations(attr.precomputed_reductions),
         "post-ops": "+".join(map(_post_op, attr.post_ops)),
+        "dropout": _dropout(attr.dropout) if attr.dropout else "",
     }
     defaults = ("", "library", "strict")
     return [f"attr-{name}:{value}" for name, value in settings.items() if value not in defaults]
 
 
-def _masks(masks: Mapping[int, int], data_type: str) -> str:
-    return "+".join(f"{_label(arg)}:{mask}:{data_type}" for arg, mask in masks.items())
+def _quantizations(given: Mapping[int, Quantization]) -> str:
+    def text(arg: int, it: Quantization) -> str:
+        optional = dims_text(it.groups), it.mode * is_dynamic(it)
+        return ":".join([f"{_label(arg)}:{it.mask}:{it.data_type}", *filter(None, optional)])
+
+    return "+".join(text(*each) for each in given.items())
+
+
+def _dropout(dropout: Dropout) -> str:
+    """The last field says whether its arguments lie on the host, which only a call decides."""
+    mask = dropout.mask_desc
+    tag = "undef" if mask is None else "any" if is_any(mask) else layout_of(mask).tag
+    return f"{tag}:{dropout.seed_data_type}:{dropout.use_offset:d}:0"
 
 
 def _label(arg: int) -> str:
@@ -93,8 +110,9 @@ def _label(arg: int) -> str:
 
 def _post_op(post_op: post_ops.PostOp) -> str:
     match post_op:
-        case post_ops.Sum(scale, zero_point):
-            return _with_parameters("sum", (f"{scale:g}", "1"), (str(zero_point), "0"))
+        case post_ops.Sum(scale, zero_point, data_type):
+            parameters = (f"{scale:g}", "1"), (str(zero_point), "0"), (data_type or "", "")
+            return _with_parameters("sum", *parameters)
         case post_ops.Eltwise(algorithm, alpha, beta):
             return _with_parameters(algorithm, (f"{alpha or 0:g}", "0"), (f"{beta or 0:g}", "0"))
         case post_ops.Prelu(mask):

@@ -5,7 +5,7 @@ from typing import Any
 from dnnl.core import post_ops
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, DataType
-from dnnl.core.enums import Arg
+from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import input, output, param, same
 from dnnl.core.memory_desc import MemoryDesc
@@ -43,6 +43,12 @@ class ReorderOp(Op, kind="reorder"):
         cls, engine: Engine, src: MemoryDesc, dst: MemoryDesc, attr: PrimitiveAttr = DEFAULT_ATTR
     ) -> "ReorderOp":
         return cls(attr, src_engine=engine, src_desc=src, dst_engine=engine, dst_desc=dst)
+
+    def check(self) -> None:
+        for arg, desc in self.own_tensors.items():
+            if arg in self.attr.zero_points and desc.data_type not in INTEGERS:
+                name = f"zero points of {arg_name(arg)}"
+                raise mismatch(name, "an integer tensor", desc.data_type)
 
     @property
     def only_converts(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dnnl.core import symbolic
-from dnnl.core.data_type import ITEM_SIZES, DataType, as_data_type
+from dnnl.core.data_type import ITEM_SIZES, PACKED, DataType, as_data_type
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
@@ -160,6 +160,9 @@ def array_desc(
     if as_bytes:  # only to be measured, so it may have any rank
         return describe(Layout.strided((*shape, size), (*(byte_strides or ()), 1)), DataType.u8)
     data_type = as_data_type("array type", dtype)
+    if data_type in PACKED:
+        remedy = "use Memory.copy_from, or give a Memory the packed bytes as its buffer"
+        raise invalid("array type", f": {dtype} is not packed two to a byte; {remedy}")
     if not byte_strides:
         return MemoryDesc(shape or (1,), data_type)
     if any(step % size for extent, step in zip(shape, byte_strides, strict=True) if extent > 1):

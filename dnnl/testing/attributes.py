@@ -10,8 +10,8 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, FpmathMode, ScratchpadMode
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.op import masked_dims
 from dnnl.core.post_ops import PostOp
+from dnnl.core.quantization import masked_dims
 from dnnl.core.tags import MAX_DIMS
 from dnnl.testing import options, tags
 from dnnl.testing.errors import expected
@@ -71,7 +71,7 @@ def _completed(fields: list[str], *defaults: str) -> list[str]:
     return [*fields[1:], *defaults[len(fields) - 1 :]]
 
 
-class Quantization(NamedTuple):
+class _Entry(NamedTuple):
     """The scales or the zero points of one argument."""
 
     mask: int
@@ -86,8 +86,8 @@ class Quantization(NamedTuple):
 
 def _quantization(
     parse_value: Callable[[str], float], own_type: str, text: str
-) -> dict[int, Quantization]:
-    found: dict[int, Quantization] = {}
+) -> dict[int, _Entry]:
+    found: dict[int, _Entry] = {}
     for fields in _entries(text.lower()):
         if len(fields) < 2:
             raise expected("ARG:POLICY[:VALUE][:TYPE[:GROUPS]]", ":".join(fields))
@@ -104,7 +104,7 @@ def _quantization(
         is_plain = (
             options.data_type(data_type) == own_type and not grouped and _QUANTIZATION_MODES[mode]
         )
-        found[arg] = Quantization(mask, None if mask else value, is_plain)
+        found[arg] = _Entry(mask, None if mask else value, is_plain)
     return found
 
 

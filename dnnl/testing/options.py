@@ -30,7 +30,7 @@ _TYPES_NOT_OFFERED = {
     **dict.fromkeys(("s2", "u2"), "2-bit types"),
     "e8m0": "e8m0",
 }
-DATA_TYPES = (*map(str, DataType), *_TYPES_NOT_OFFERED)
+DATA_TYPES = tuple(dict.fromkeys([*map(str, DataType), *_TYPES_NOT_OFFERED]))
 
 
 class Option(Generic[T]):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import attrs
 
 from dnnl.core import post_ops
-from dnnl.core.data_type import INTEGERS, DataType
+from dnnl.core.data_type import INTEGERS, SMALL_TYPES, DataType
 from dnnl.core.errors import Error
 from dnnl.core.fields import TensorField
 from dnnl.core.layout import Dims, dims_text
@@ -20,7 +20,8 @@ from dnnl.testing.case import Case, drivers
 from dnnl.testing.logged import LoggedTensor
 
 _EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 32, 49, 64, 67, 128, 200, 257, 1000, 1024, 4099]
-_TYPES = ["f32", "f32", "bf16", "bf16", "f16", "u8", "s8", *map(str, DataType)]
+_TYPES = ["f32", "f32", "bf16", "bf16", "f16", "u8", "s8"]
+_TYPES += [str(it) for it in DataType if it not in SMALL_TYPES]
 _ATTEMPTS = 1000
 _SETTINGS = {
     "attr-scratchpad": "user",

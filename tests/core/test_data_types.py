@@ -13,7 +13,7 @@ def parsed(value):
 
 
 def test_the_members():
-    assert [member.name for member in DataType] == list(DTYPES)
+    assert [member.name for member in DataType] == [*DTYPES, "s4", "u4", "f4_e2m1", "e8m0"]
 
 
 @pytest.mark.parametrize(("name", "scalar_type"), DTYPES.items())
@@ -42,7 +42,7 @@ def test_spellings_that_could_be_misread(spelling, name):
 
 @pytest.mark.parametrize(
     "value",
-    ["f4", "i4", "s4", "", None, 4, np.int16, np.complex64, np.floating, np.dtype(">f4"), dict, []],
+    ["f4", "i4", "s2", "", None, 4, np.int16, np.complex64, np.floating, np.dtype(">f4"), dict, []],
 )
 def test_other_types_are_refused_with_the_choices(value):
     with pytest.raises(dnnl.InvalidArgumentsError, match="data_type: expected one of f64, f32"):
@@ -101,6 +101,6 @@ def test_another_librarys_word_leads_to_ours(make, word, ours):
 @pytest.mark.parametrize("data_type", DataType)
 def test_what_is_known_without_ml_dtypes_agrees_with_it(data_type):
     dtype = NUMPY_TYPES[data_type]
-    limits = ml_dtypes.iinfo if dtype.kind in "iu" else ml_dtypes.finfo
+    limits = ml_dtypes.iinfo if "int" in dtype.name else ml_dtypes.finfo
     assert (DTYPE_NAMES[data_type], ITEM_SIZES[data_type]) == (dtype.name, dtype.itemsize)
     assert largest(data_type) == float(limits(dtype).max)

@@ -51,7 +51,11 @@ def attr(**given):
         (reorder_pd, {"src": ANY}, "src_desc: expected a definite layout"),
         (reorder_pd, {"dst": ANY}, "dst_desc: expected a definite layout"),
         (reorder_pd, attr(scales_masks={Arg.DST: 4}), "scales of Arg.DST: expected a mask below 4"),
-        (reorder_pd, attr(zero_points_masks={Arg.SRC: 5}), "zero points of Arg.SRC: .* below 4"),
+        (
+            reorder_pd,
+            {"src": CONDITION} | attr(zero_points_masks={Arg.SRC: 5}),
+            "zero points of Arg.SRC: .* below 4",
+        ),
         (reorder_pd, attr(zero_points_masks={Arg.SRC: 0}), "expected an integer tensor, got f32"),
         (sum_pd, {"srcs": [], "scales": []}, "at least one input"),
         (sum_pd, {"scales": [1]}, "scales: expected one for each of 2 inputs, got 1"),

@@ -6,7 +6,7 @@ import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc
-from dnnl.core.data_type import INTEGERS, NUMPY_TYPES
+from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, SMALL_TYPES
 
 
 def every_value(dtype):
@@ -41,8 +41,11 @@ def converted(engine, values, data_type):
     return dst.numpy()
 
 
-@pytest.mark.parametrize("dst_type", dnnl.DataType)
-@pytest.mark.parametrize("src_type", dnnl.DataType)
+WHOLE_TYPES = [it for it in dnnl.DataType if it not in SMALL_TYPES]
+
+
+@pytest.mark.parametrize("dst_type", WHOLE_TYPES)
+@pytest.mark.parametrize("src_type", WHOLE_TYPES)
 def test_the_bits_match_the_reference(gpu, cpu, src_type, dst_type):
     with np.errstate(all="ignore"):
         values = hard_values(src_type)

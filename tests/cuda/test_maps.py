@@ -3,15 +3,16 @@
 import numpy as np
 import pytest
 
-from dnnl import Arg, DataType
+from dnnl import Arg
 from dnnl.testing.options import algorithms
 from dnnl.testing.values import Values
+from tests.helpers import DTYPES
 
 from .compare import broadcasts, cases, check
 
 SCALES = "--scales=-1.25:-0.25:0.75"
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, 1.5, 2.5, -2.5, 1e-30, 30, -30, 200, -200]
-MIXED_TYPES = [":".join(([*DataType] * 2)[i + 1 : i + 4]) for i in range(len(DataType))]
+MIXED_TYPES = [":".join(([*DTYPES] * 2)[i + 1 : i + 4]) for i in range(len(DTYPES))]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ MIXED_TYPES = [":".join(([*DataType] * 2)[i + 1 : i + 4]) for i in range(len(Dat
             "--reorder --strides=0x1:,1x0:,0x0:,1x1:,-2x-200: 70x45",
             *(
                 f"--sum --sdt={srcs} --ddt={dst} --dtag=ab {SCALES} --impl=vector_map 3x211"
-                for srcs, dst in zip(MIXED_TYPES, DataType, strict=True)
+                for srcs, dst in zip(MIXED_TYPES, DTYPES, strict=True)
             ),
             f"--prelu --sdt=bf16:f32 --stag=abc:abc,aBc8b:abc {broadcasts(3, 20, 36)}",
         )
@@ -70,7 +71,7 @@ def test_a_sum_of_inputs_that_are_each_aligned_differently(gpu):
     check(gpu, f"--sum --sdt=bf16 --inputs=10 {SCALES} 1001", shifts=shifts)
 
 
-@pytest.mark.parametrize("data_type", DataType)
+@pytest.mark.parametrize("data_type", DTYPES)
 def test_prelu_in_place_in_every_type(gpu, data_type):
     line = f"--prelu --sdt={data_type}:f16 --stag=acb:abc --impl=vector_map 3x17x11:1x17x1"
     check(gpu, line, in_place={Arg.DST: Arg.SRC})

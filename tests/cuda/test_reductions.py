@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl import Arg, DataType
+from dnnl import Arg
 from dnnl.testing.checker import DyadicChecker
 from dnnl.testing.comparer import Comparer
 from dnnl.testing.options import algorithms
 from dnnl.testing.values import Values, among
+from tests.helpers import DTYPES
 
 from .compare import broadcasts, case_of, cases, check
 
-TYPES = ",".join(DataType)
-OTHER_TYPES = ",".join([*DataType][3:] + [*DataType][:3])
+TYPES = ",".join(DTYPES)
+OTHER_TYPES = ",".join([*DTYPES][3:] + [*DTYPES][:3])
 KEPT = broadcasts(6, 20, 37)
 
 
@@ -48,7 +49,7 @@ def test_every_algorithm_split_across_blocks(small_gpu, case):
             f"--prelu --dir=BWD_DW --sdt=bf16:f32 --stag=abc,aBc8b --impl=ordered {KEPT}",
             *(
                 f"--prelu --dir=BWD_DW --sdt={it}:f16:{it}:{it} --impl=ordered 70x32:1x32"
-                for it in DataType
+                for it in DTYPES
             ),
             "--prelu --dir=BWD_DW --sdt=f32:f16:bf16:f32:f32 --stag=abc:bac:acb:aBc16b"
             " --strides=::::0x0x0 5x24x31:5x24x1",

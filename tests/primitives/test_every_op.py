@@ -212,7 +212,9 @@ def test_in_place(real_engine, op, layout):
             check(op, real_engine, variant, DIMS, LAY_OUT[layout], in_place=in_place)
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op._takes_post_ops == ALL_POST_OPS])
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if any(it.post_ops == ALL_POST_OPS for it in op.tensor_fields)]
+)
 def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
     for variant in variants(op, 1):
         plain = describe(op, CPU, variant, (4, 3), PLAIN)
@@ -259,7 +261,9 @@ def test_the_cache_tells_parameters_and_layouts_apart(op):
         assert dnnl.cache_info().size == len(requests)
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op._takes_post_ops == ALL_POST_OPS])
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if any(it.post_ops == ALL_POST_OPS for it in op.tensor_fields)]
+)
 def test_a_select_post_op(engine, op):
     plain = describe(op, CPU, variants(op)[0], (4, 3), PLAIN)
     inputs, mask = values_for(plain), whole_numbers(plain.dst_desc().dims, 0, 1, seed=1)

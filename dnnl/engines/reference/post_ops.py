@@ -4,7 +4,7 @@ import numpy as np
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import Array
+from dnnl.core.data_type import NUMPY_TYPES, Array
 from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
 from dnnl.engines.reference.tensor import Chunk, Tensors
@@ -41,8 +41,10 @@ def apply_post_op(
     index: int, post_op: post_ops.PostOp, x: Array, tensors: Tensors, chunk: Chunk
 ) -> Array:
     match post_op:
-        case post_ops.Sum(scale, zero_point):
-            return np.asarray(x + scale * (tensors[Arg.DST].read_float(chunk) - zero_point))
+        case post_ops.Sum(scale, zero_point, data_type):
+            old = tensors[Arg.DST].stored(chunk)
+            old = old.view(NUMPY_TYPES[data_type]) if data_type else old
+            return np.asarray(x + scale * (old.astype(np.float64) - zero_point))
         case post_ops.Eltwise():
             return apply_eltwise(post_op, x)
         case post_ops.Binary(Algorithm.binary_select):

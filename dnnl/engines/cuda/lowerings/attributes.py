@@ -2,6 +2,7 @@
 
 from dnnl.core import post_ops
 from dnnl.core.enums import Algorithm, Arg, forward_function
+from dnnl.core.errors import require
 from dnnl.engines.cuda.lowerings.lowering import Arguments
 from dnnl.ir.values import Value, call, where
 
@@ -18,7 +19,8 @@ def scaled(x: Value, args: Arguments, arg: int) -> Value:
 def with_post_ops(x: Value, args: Arguments) -> Value:
     for index, post_op in enumerate(args.problem.attr.post_ops):
         match post_op:
-            case post_ops.Sum(scale, zero_point):
+            case post_ops.Sum(scale, zero_point, data_type):
+                require(data_type is None, "its sum post-op reads dst only in its own type")
                 x = x + (args.load(Arg.DST, x.type) - zero_point) * scale
             case post_ops.Eltwise():
                 x = activated(x, post_op)
