@@ -40,6 +40,7 @@ from dnnl.primitives.layer_normalization import (
     LayerNormalizationForward,
 )
 from dnnl.primitives.lrn import LrnBackward, LrnForward
+from dnnl.primitives.matmul import Matmul
 from dnnl.primitives.pooling import PoolingBackward, PoolingForward
 from dnnl.primitives.prelu import PreluBackward, PreluForward
 from dnnl.primitives.reduction import Reduction
@@ -81,6 +82,7 @@ __all__ = [
     "LayerNormalizationForward",
     "LrnBackward",
     "LrnForward",
+    "Matmul",
     "Memory",
     "MemoryDesc",
     "NormalizationFlags",

@@ -11,7 +11,7 @@ import attrs
 
 from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, PropKind, as_member
 from dnnl.core.errors import UnimplementedError, invalid, mismatch
-from dnnl.core.layout import Dims, dims_text
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
 from dnnl.core.memory_desc import MemoryDesc, has_runtime_dims, is_any, resolved
 from dnnl.core.overlap import overlaps_itself
 from dnnl.core.values import as_instance, as_int_between, as_tuple
@@ -41,7 +41,7 @@ class DimsRule(NamedTuple):
             expected = f"rank {len(model)}, as {title} is {whole}"
             raise mismatch(name, expected, f"rank {len(dims)}, {dims_text(dims)}")
         for dim, (extent, full) in enumerate(zip(dims, model, strict=True)):
-            if extent not in (1, full):
+            if extent not in (1, full) and full != RUNTIME_DIM_VAL:  # which execution checks
                 expected = f"dim {dim} to be 1 or {full}, as {title} is {whole}"
                 raise mismatch(name, expected, dims_text(dims))
 
@@ -161,6 +161,7 @@ class TensorField(Field):
     is_shape: bool = False  # its dims are the problem's, in verbose lines and for benchdnn
     unless_like: str = ""  # oneDNN makes it equal that tensor, so it is logged only if it differs
     is_always_logged: bool = False  # as `undef`, where `when` does not hold
+    logs_mask: bool = False  # of the dims that it varies along, after its descriptor
     cli: str | None = None  # "s" lists it in benchdnn's --sdt and --stag, "" in --dt and --tag
 
     @property

@@ -19,6 +19,10 @@ def dims_text(dims: Sequence[int]) -> str:
     return "x".join("*" if each == RUNTIME_DIM_VAL else str(each) for each in dims)
 
 
+def runtime_mask(dims: Sequence[int]) -> int:
+    return sum(1 << dim for dim, extent in enumerate(dims) if extent == RUNTIME_DIM_VAL)
+
+
 def keyed_text(dims: Sequence[int], separator: str = "", **spatial: Sequence[int]) -> str:
     """As oneDNN writes (N, C, spatial...): `mb2ic4ih8iw8`. Keywords add keys to spatial dims."""
     keys, names = {"i": dims[2:], **spatial}, "dhw"[max(5 - len(dims), 0) :]

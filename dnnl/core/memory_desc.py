@@ -212,6 +212,12 @@ def unblocked_like(model: MemoryDesc, dims: Dims, data_type: DataType) -> Memory
     return describe(Layout.dense(dims, Tag(layout_of(model).tag.order)), data_type)
 
 
+def ordered(order: Iterable[int]) -> MemoryDesc:
+    """A model for `any`, whose dims lie in this order, outermost first."""
+    tag = Tag(tuple(order))
+    return describe(Layout.dense((2,) * len(tag.order), tag), DataType.u8)
+
+
 def resolved(desc: MemoryDesc, model: MemoryDesc) -> MemoryDesc:
     """`desc`, laid out like `model` if its format is `any`."""
     return dense_like(model, desc.dims, desc.data_type) if is_any(desc) else desc

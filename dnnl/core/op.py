@@ -10,7 +10,7 @@ from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import SMALL_TYPES, DataType, float_arithmetic
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.fields import Field, Param, TensorField
-from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
+from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text, runtime_mask
 from dnnl.core.memory_desc import MemoryDesc, has_runtime_dims
 from dnnl.core.values import float_bits
 
@@ -85,9 +85,7 @@ class Op:
 
     def runtime_dims_text(self) -> str:
         """Which dims come at execution, as a verbose line's auxiliary field says it."""
-        dims = self._runtime_fields[0].descs(self)[0].dims
-        mask = sum(1 << dim for dim, extent in enumerate(dims) if extent == RUNTIME_DIM_VAL)
-        return f"runtime-dim-mask:{mask}"
+        return f"runtime-dim-mask:{runtime_mask(self._runtime_fields[0].descs(self)[0].dims)}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key == other._key

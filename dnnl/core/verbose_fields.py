@@ -54,7 +54,8 @@ def _descs(problem: Op) -> Iterator[str]:
             yield f"{field.label}:undef::undef:::"
         for desc in descs:
             if not field.unless_like or desc != getattr(problem, field.unless_like):
-                yield _desc(field.label, desc, field.was_any(problem))
+                mask = f"_mask{_mask(desc)}" * field.logs_mask
+                yield _desc(field.label, desc, field.was_any(problem)) + mask
 
 
 def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:
@@ -122,8 +123,12 @@ def _post_op(post_op: post_ops.PostOp) -> str:
             return ":".join([algorithm, desc.data_type, *operands])
 
 
+def _mask(desc: MemoryDesc) -> int:
+    return sum(1 << dim for dim, extent in enumerate(desc.dims) if extent != 1)
+
+
 def _operand(desc: MemoryDesc) -> str:
-    mask = sum(1 << dim for dim, extent in enumerate(desc.dims) if extent != 1)
+    mask = _mask(desc)
     if is_any(desc):
         return f"{mask}:any"
     if mask.bit_count() < 2:  # oneDNN then leaves the layout out

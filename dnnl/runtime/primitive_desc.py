@@ -125,6 +125,9 @@ class PrimitiveDesc:
     def weights_desc(self) -> Queried:
         return self._arguments.get(Arg.WEIGHTS)
 
+    def bias_desc(self) -> Queried:
+        return self._arguments.get(Arg.BIAS)
+
     def diff_src_desc(self) -> Queried:
         return self._arguments.get(Arg.DIFF_SRC)
 
@@ -133,6 +136,9 @@ class PrimitiveDesc:
 
     def diff_weights_desc(self) -> Queried:
         return self._arguments.get(Arg.DIFF_WEIGHTS)
+
+    def diff_bias_desc(self) -> Queried:
+        return self._arguments.get(Arg.DIFF_BIAS)
 
     def mean_desc(self) -> Queried:
         return self._arguments.get(Arg.MEAN)

@@ -22,7 +22,6 @@ from dnnl.testing.logged import LoggedProblem, LoggedTensor, joined, named_value
 from dnnl.testing.options import ENGINE, IMPL, MODE, SKIP_IMPL, Option
 
 T = TypeVar("T")
-_RUNTIME_DIMS = "runtime-dim-mask"
 
 drivers: Registry[type["Case"]] = Registry(f"{__package__}.drivers")
 
@@ -48,6 +47,7 @@ class Case:
     parsers: ClassVar[Mapping[str, Callable[[str], Any]]] = {}  # for options beyond the schema
     samples: ClassVar[Mapping[str, str]] = {}  # comma lists for random cases, likewise
     one_entry_serves: ClassVar[bool] = True  # for all the tensors of a list, if they are alike
+    runtime_option: ClassVar[str] = "runtime-dim-mask"  # which says what comes at execution
 
     ops: ClassVar[tuple[type[Op], ...]]  # forward, then backward
     driver: ClassVar[str]
@@ -111,7 +111,11 @@ class Case:
     def __getitem__(self, option: Option[Any] | str) -> Any:
         if isinstance(option, str):
             option = self.options.get(option) or schema.COMMON_OPTIONS[option]
-        return option.parse(self.texts.get(option.name) or option.default)
+        return option.parse(self.text_of(option.name) or option.default)
+
+    def text_of(self, name: str) -> str:
+        """An option's text as its parser takes it. Some words mean other things to some drivers."""
+        return self.texts.get(name, "")
 
     @property
     def op(self) -> type[Op]:
@@ -163,6 +167,9 @@ class Case:
             return None
         return "any" if name.endswith("tag") and field.any_like else model
 
+    def runtime_mask(self, field: TensorField) -> int:
+        return int(self[self.runtime_option] * field.runtime_dims)
+
     def descs(self) -> dict[str, Any]:
         """The descriptors among the constructor's arguments."""
         fields = [field for field, _ in self.tensors]
@@ -174,7 +181,7 @@ class Case:
         strides = dict(zip(order, self.entries("strides", [fields[i] for i in order]), strict=True))
         given: dict[str, Any] = {}
         for index, (field, dims) in enumerate(self.tensors):
-            mask = self[_RUNTIME_DIMS] * field.runtime_dims
+            mask = self.runtime_mask(field)
             declared = tuple(
                 RUNTIME_DIM_VAL if mask >> dim & 1 else n for dim, n in enumerate(dims)
             )
@@ -205,7 +212,7 @@ class Case:
         """What runs for this case's descriptor: itself, unless it has run-time dims."""
         if not pd._problem.has_runtime_dims:
             return pd
-        return attrs.evolve(self, texts={**self.texts, _RUNTIME_DIMS: ""}).describe(pd.engine)
+        return attrs.evolve(self, texts={**self.texts, self.runtime_option: ""}).describe(pd.engine)
 
     def in_place(self, problem: Op) -> dict[int, int]:
         """The outputs that share memory with an input, and that input."""
@@ -254,8 +261,8 @@ class Case:
     def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
         """The other options of a logged problem, but for its attributes."""
         texts = {each.label: logged.value_of(each) for each in cls.ops[0].params if each.label}
-        if _RUNTIME_DIMS in cls.options:
-            texts[_RUNTIME_DIMS] = named_values(logged.auxiliary).get(_RUNTIME_DIMS, "")
+        if (name := cls.runtime_option) in cls.options:
+            texts[name] = named_values(logged.auxiliary).get(name, "")
         return texts | ({"dir": logged.direction} if "dir" in cls.options else {})
 
     @classmethod

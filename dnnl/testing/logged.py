@@ -14,7 +14,8 @@ from dnnl.testing.options import short_name
 PROBLEM = r"(([cg]pu[\w:]*,\w+)(?:,[^,]*){6})"
 # Older versions of oneDNN join the label and the type with "_", and print no strides.
 _TENSOR = re.compile(
-    r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):([\w*]*):(?:([-\dx]*):)?(.*)"
+    r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):([\w*]*):(?:([-\dx]*):)?(.*?)"
+    r"(?:_mask(\d+))?"
 )
 _DIRECTIONS = {"forward_training": "FWD_D", "forward_inference": "FWD_I", "backward_data": "BWD_D"}
 
@@ -26,6 +27,7 @@ class LoggedTensor(NamedTuple):
     tag: str
     strides: str  # empty where the tag implies them
     flags: str
+    mask: str = ""  # of the dims that a bias varies along
 
     def is_like(self, other: "LoggedTensor") -> bool:
         return self[1:] == other[1:]

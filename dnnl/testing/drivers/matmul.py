@@ -1,0 +1,127 @@
+"""`--matmul`."""
+
+import random
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+from dnnl.core.fields import TensorField
+from dnnl.core.layout import Dims, dims_text
+from dnnl.core.quantization import masked_dims
+from dnnl.primitives.matmul import MatmulOp, product_dims
+from dnnl.testing import options, tags
+from dnnl.testing.case import Case
+from dnnl.testing.checker import Checker, checkers
+from dnnl.testing.errors import Skipped, expected
+from dnnl.testing.logged import LoggedProblem
+
+_ENCODING = re.compile(r"((csr|coo|packed)(\+[0-9.]+)?)?", re.IGNORECASE)
+
+
+def _is_sparse(text: str) -> bool:
+    if not _ENCODING.fullmatch(text):
+        raise expected("csr, coo or packed, perhaps with a share of zeros as in csr+0.9", text)
+    return bool(text)
+
+
+class MatmulCase(Case, ops=(MatmulOp,)):
+    usage = (
+        "--matmul --dt=f32 --stag=any --wtag=any --dtag=any --strides=:: --bia-dt=undef"
+        " --bia_mask=2 --runtime_dims_masks=0 --encoding=:: --grouped= SRC_DIMS:WEI_DIMS"
+    )
+    examples = (
+        "--dt=bf16:bf16:f32 --wtag=acb --bia-dt=f32 --bia_mask=4 --attr-post-ops=sum+gelu_erf"
+        " 2x5x40:1x40x9",
+        "--dt=u8:s8:s8 --attr-scales=src:common:0.3+wei:per_oc+dst:common:2"
+        " --attr-zero-points=src:common:3+dst:common:1 7x33:33x6",
+    )
+    common = ("--dt={dt} --stag=ab --wtag=ab,ba --dtag=ab {m}x{n}:{n}x{n}",)
+    parsers = {
+        **dict.fromkeys(("stag", "wtag", "dtag"), tags.tag),
+        "strides": options.strides_list(3),
+        "bia-dt": options.one_of(("undef", *options.DATA_TYPES)),
+        "bia_mask": options.integer(),
+        "runtime_dims_masks": options.several(options.integer(), 2),
+        "encoding": options.several(_is_sparse, 3),
+        "grouped": bool,
+    }
+    samples = {"bia-dt": "undef,undef,f32,bf16,s32", "bia_mask": "0,1,2,2,3,4,6"}
+    runtime_option = "runtime_dims_masks"
+
+    @classmethod
+    def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
+        if not 1 <= sizes.count(":") <= 2:
+            raise expected("an option, or a problem of the form SRC_DIMS:WEI_DIMS", sizes)
+        return cls(options.several(options.dims)(sizes), name, texts)
+
+    @property
+    def dst_dims(self) -> Dims:
+        return self.shapes[2] if self.shapes[2:] else product_dims(*self.shapes)
+
+    def dims_of(self, field: TensorField, index: int) -> Dims:
+        return self.dst_dims if field.is_output else super().dims_of(field, index)
+
+    def text_of(self, name: str) -> str:
+        text = super().text_of(name)
+        if name in ("attr-scales", "attr-zero-points"):
+            n = 1 << len(self.dst_dims) - 1
+            text = re.sub("(?i)per_ocic", str(n | n >> 1), text)
+            text = re.sub("(?i)per_oc|per_dim_1", str(n), text)
+        return text
+
+    def entries(self, name: str, fields: Any) -> list[Any]:
+        if name == "tag":
+            return [self[each] for each in ("stag", "wtag", "dtag")]
+        return super().entries(name, fields)
+
+    def runtime_mask(self, field: TensorField) -> int:
+        src, weights = (*self[self.runtime_option], 0)[:2]
+        n = 1 << len(self.dst_dims) - 1
+        return int({"src": src, "weights": weights}.get(field.name, src & ~n | weights & n))
+
+    def descs(self) -> dict[str, Any]:
+        if any(self["encoding"]) or self["grouped"]:
+            raise options.not_offered("sparse and grouped operands")
+        src, weights, dst = (self.runtime_mask(field) for field, _ in self.tensors)
+        m, n = (1 << len(self.dst_dims)) >> 2, 1 << len(self.dst_dims) - 1
+        if src & m - 1 != weights & m - 1 or bool(src & n) != bool(weights & m):
+            raise Skipped("invalid: run-time masks that disagree")
+        layouts = zip(self.entries("tag", ()), [*self["strides"], None, None], strict=False)
+        for mask, (tag, strides) in zip((src, weights, dst), layouts, strict=True):
+            if mask and tag == "any" and not strides:
+                raise Skipped("invalid: run-time dims with the tag any")
+        given, bias = super().descs(), None
+        if self["bia-dt"] != "undef":
+            dims = masked_dims(given["dst_desc"].dims, self["bia_mask"])
+            bias = tags.memory_desc(dims, self["bia-dt"], "abx")
+        return given | {"bias_desc": bias}
+
+    @classmethod
+    def spell_tensors(cls, tensors: Any) -> dict[str, str]:
+        texts = super().spell_tensors(tensors)
+        del texts["tag"]
+        return texts | {
+            f"{it}tag": each.tag_entry for it, (_, each) in zip("swd", tensors, strict=True)
+        }
+
+    @classmethod
+    def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
+        texts = super().spell_parameters(logged)
+        for bias in (each for each in logged.tensors() if each.label == "bia"):
+            texts |= {"bia-dt": bias.data_type, "bia_mask": bias.mask}
+        return texts
+
+    @classmethod
+    def random_shapes(cls, draw: random.Random, dims: Dims, axis: int) -> list[Dims]:
+        if len(dims) < 2:
+            raise expected("at least 2 dims", dims_text(dims))
+        n = draw.choice([1, 2, 3, 8, 16, 17, 40])
+        batches = [tuple(draw.choice([1, it, it]) for it in dims[:-2]) for _ in range(2)]
+        m, k = dims[-2:]
+        m, n = draw.sample([m, n], 2)
+        return [(*batches[0], m, k), (*batches[1], k, n)]
+
+
+@checkers.of(MatmulOp)
+class MatmulChecker(Checker[MatmulOp]):
+    pass
