@@ -252,6 +252,31 @@ lrn's gradients in two passes
 lrn across blocked channels
     --lrn --tag=aBx8b mb2ic11ih3alpha1
     cuda:plain_window: chosen | zeroing the padding
+a row by a matrix
+    --matmul --impl=gemv --dt=bf16 --wtag=ba --bia-dt=f32 1x200:200x24
+    cuda:gemv: chosen | reduce_rows
+large tiles on ordinary cores, in 64 bits
+    --matmul --wtag=ba --attr-post-ops=add:f32:3 300x36:36x140
+    cuda:gemm_simt: chosen | 128x128x16 | 64-bit
+f64 into columns, with K split
+    --matmul --dt=f64 --dtag=ba 20x1100:1100x33
+    cuda:gemm_simt: chosen | 64x64x16, 2 splits
+large tiles on tensor cores, in a ragged band
+    --matmul --impl=gemm_mma --dt=bf16 --bia-dt=f32 --attr-post-ops=relu 1100x72:72x136
+    cuda:gemm_mma: | 128x128x64 | 64-bit
+few rows, with K split and merged twice
+    --matmul --impl=gemm_mma --dt=f16 --wtag=ba 5x3200:3200x40
+    cuda:gemm_mma: chosen | 16x128x64, 6 splits
+a batch of transposed rows, by packed weights
+    --matmul --impl=gemm_mma --dt=f16 --stag=acb 3x40x70:3x70x35
+    cuda:gemm_mma: | vector_map on | 64x64x64
+bytes with zero points
+    --matmul --impl=gemm_mma --dt=u8:s8:s32 --attr-zero-points=src:common:3+wei:per_oc \
+2x20x144:1x144x40
+    cuda:gemm_mma: | reduce_rows on | u8 by s8
+TF32
+    --matmul --impl=gemm_mma --wtag=ba --attr-fpmath=tf32 40x52:52x44
+    cuda:gemm_mma: | f32 by f32
 """
 # Only a GPU runs these.
 _CLUSTER_PATHS = """

@@ -41,6 +41,8 @@ FAMILIES = {
     "tiles of odd images, with a ragged vector": "cuda:window_tiles",
     "gradients of upsampling, in a loop": "cuda:window_strips",
     "lrn across blocked channels": "cuda:plain_window",
+    "f64 into columns, with K split": "cuda:gemm_simt",
+    "few rows, with K split and merged twice": "cuda:gemm_mma",
 }
 
 
@@ -51,8 +53,14 @@ def sources_of(engine, name):
     return plan.sources()
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
-@pytest.mark.parametrize("name", FAMILIES)
+def architectures_of(family):
+    return {"cuda:gemm_mma": [80, 90, 120]}.get(family, [75, 80, 90, 120])
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    [(name, each) for name, family in FAMILIES.items() for each in architectures_of(family)],
+)
 def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
     for source in sources_of(small_gpu, name):
         cubin, log = compiler.compile_source(source, architecture)

@@ -13,6 +13,7 @@ from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.plan import FusionPlan
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
+from dnnl.ir.dot import Dot
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import IndexMap, Operand
 from dnnl.ir.values import Load, Value, host_scalar, load, walk
@@ -102,7 +103,7 @@ def _plan(
     args = Arguments(problem)
     outputs = {args.operand(arg): value for arg, value in lowering(problem, args).items()}
     values = walk(outputs.values())
-    if any(isinstance(each, Windowed) for each in values):  # whose terms have dims of their own
+    if any(isinstance(each, Windowed | Dot) for each in values):  # whose terms have their own dims
         values = []
     loaded = (each.operand for each in values if isinstance(each, Load))
     extents = zip(*(each.dims for each in (*outputs, *loaded)), strict=True)

@@ -1,4 +1,4 @@
-// Comparisons of two f16 or two bf16 values in one register.
+// Two f16 or two bf16 values in one register.
 #pragma once
 #include "include/arch/narrow_floats.cuh"
 
@@ -43,5 +43,33 @@ template <class T> DEVICE u32 pair_max(u32 a, u32 b) {
     return a;
 #else
     return select_bits(pair_beats<T>(b, a), b, a);
+#endif
+}
+
+template <class T> DEVICE u32 rounded_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+    u32 pair;
+    if constexpr (IS_SAME<T, f16>)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    T halves[2];
+    round_into(halves[0], low);
+    round_into(halves[1], high);
+    return halves[0].bits | u32(halves[1].bits) << 16;
+#endif
+}
+
+template <class T> DEVICE u32 pair_sub(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    // bf16 has no subtraction before sm_90, so that is b * -1 + a.
+    if constexpr (IS_SAME<T, f16>) asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(0xbf80bf80));
+    return a;
+#else
+    const auto half = [](u32 pair, int shift) { return widen(T{u16(pair >> shift)}); };
+    return rounded_pair<T>(half(a, 0) - half(b, 0), half(a, 16) - half(b, 16));
 #endif
 }

@@ -4,7 +4,7 @@
 // `run` takes reduce_own(emit), which gives this block's totals, and emit(k, total) for results.
 // It says whether this block emitted them.
 #pragma once
-#include "include/arch/flag.cuh"
+#include "include/ticket.cuh"
 #include "schedules/reduce/block_reduce.cuh"
 
 // A block's work: split `split` of the `count` results of tile `tile`, which start at `first`.
@@ -12,19 +12,6 @@ struct BlockTile {
     Index tile, split, first;
     u32 count;
 };
-
-// Every thread must call this, and may then read what the other blocks wrote before their call.
-// It overwrites the first word of shared memory. The last arrival leaves the ticket at zero.
-DEVICE bool is_last_to_arrive(u32* ticket, u32 blocks) {
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        fence_acq_rel();
-        *shared_at<u32>(0) = atomicInc(ticket, blocks - 1);
-        fence_acq_rel();
-    }
-    __syncthreads();
-    return *shared_at<u32>(0) == blocks - 1;
-}
 
 // Volatile, since this multiprocessor's L1 does not see the other blocks' writes.
 template <class T> DEVICE T load_volatile(const T& slot) {

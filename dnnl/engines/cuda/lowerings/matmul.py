@@ -1,0 +1,116 @@
+"""Matmul: a Dot of the factors, and whatever does not vary along K in its epilogue."""
+
+from dnnl.core.data_type import INTEGERS, DataType
+from dnnl.core.enums import Arg
+from dnnl.core.errors import require
+from dnnl.engines.cuda.lowerings.attributes import with_post_ops
+from dnnl.engines.cuda.lowerings.lowering import (
+    REDUCE,
+    Arguments,
+    implementations,
+    lazy_schedules,
+    scheduled,
+)
+from dnnl.ir.dot import dot
+from dnnl.ir.operands import AffineIndex, IndexMap
+from dnnl.ir.reducers import sum_of
+from dnnl.ir.values import Value
+from dnnl.primitives.matmul import MatmulOp
+
+# Each mode allows its own format, and any that has as many bits of exponent and of mantissa.
+_ROUNDINGS = {
+    "strict": (),
+    "tf32": ("tf32",),
+    "bf16": ("bf16", "tf32"),
+    "f16": ("f16", "tf32"),
+    "any": ("bf16", "f16", "tf32"),
+}
+_K_DIMS = {Arg.SRC: -1, Arg.WEIGHTS: -2}
+
+
+def _varies_along_k(args: Arguments, kind: int, arg: Arg) -> bool:
+    return kind | arg in args and args.problem.tensors[kind | arg].dims[_K_DIMS[arg]] > 1
+
+
+def _sum_type(problem: MatmulOp, args: Arguments) -> DataType:
+    types = {problem.src.data_type, problem.weights.data_type}
+    if types <= INTEGERS and not any(_varies_along_k(args, Arg.ATTR_SCALES, it) for it in _K_DIMS):
+        return DataType.s32
+    return DataType.f64 if DataType.f64 in types else DataType.f32
+
+
+def _factor(args: Arguments, arg: Arg, sum_type: DataType) -> Value:
+    x = args.load(arg)
+    if (zero_points := Arg.ATTR_ZERO_POINTS | arg) in args:
+        x = x.to(sum_type) - args.load(zero_points, sum_type)
+    if _varies_along_k(args, Arg.ATTR_SCALES, arg):
+        x = x.to(sum_type) * args.load(Arg.ATTR_SCALES | arg, sum_type)
+    return x
+
+
+def _integer_product(problem: MatmulOp, args: Arguments) -> Value:
+    """Multiplies (a - za)(b - zb) out, so that tensor cores can take a and b as they are."""
+    a, b, rank = args.load(Arg.SRC), args.load(Arg.WEIGHTS), problem.rank
+    total, zero_points = dot(a, b, problem.k, DataType.s32), Arg.ATTR_ZERO_POINTS
+    za, zb = (
+        args.load(zero_points | arg, DataType.s32) if zero_points | arg in args else None
+        for arg in _K_DIMS
+    )
+    if za:
+        total -= za * sum_of(b.to(DataType.s32), [rank - 2])
+    if zb:
+        row_sums = sum_of(a.to(DataType.s32), [rank - 1])
+        total -= zb * (row_sums - za * problem.k if za else row_sums)
+    return total
+
+
+def _lower(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
+    sum_type, attr = _sum_type(problem, args), problem.attr
+    is_shifted_along_k = any(_varies_along_k(args, Arg.ATTR_ZERO_POINTS, it) for it in _K_DIMS)
+    if sum_type is DataType.s32 and not is_shifted_along_k:
+        return _results(_integer_product(problem, args), args)
+    a, b = (_factor(args, arg, sum_type) for arg in _K_DIMS)
+    is_exempt = problem.weights.data_type in INTEGERS and not attr.fpmath_apply_to_int
+    roundings = () if is_exempt else _ROUNDINGS[attr.fpmath_mode]
+    return _results(dot(a, b, problem.k, sum_type, roundings), args)
+
+
+def _lower_gemv(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
+    """With one row or column, a product is a reduction of the other factor."""
+    require(1 in (problem.m, problem.n), "neither factor is a vector")
+    vector, matrix = _K_DIMS if problem.m == 1 else reversed(_K_DIMS)
+    is_read_once = problem.tensors[matrix].dims[:-2] == problem.batch
+    require(is_read_once, "several vectors share one matrix")
+    rank = problem.rank
+    order = [*range(rank - 2), rank - 1, rank - 2]
+    transposed = [AffineIndex(tuple(int(dim == own) for dim in range(rank))) for own in order]
+    for kind in (0, Arg.ATTR_SCALES, Arg.ATTR_ZERO_POINTS):
+        if (desc := problem.tensors.get(kind | vector)) is not None:
+            require(kind | vector not in problem.tensor_groups, "the vector has groups")
+            args.index(kind | vector, IndexMap(tuple(desc.dims[dim] for dim in order), transposed))
+    sum_type = _sum_type(problem, args)
+    a, b = (_factor(args, arg, sum_type).to(sum_type) for arg in _K_DIMS)
+    return _results(sum_of(a * b, [rank - 2 if vector is Arg.SRC else rank - 1]), args)
+
+
+def _results(total: Value, args: Arguments) -> dict[int, Value]:
+    x = total.to(args.problem.float_arithmetic)
+    for arg in _K_DIMS:
+        if Arg.ATTR_SCALES | arg in args and not _varies_along_k(args, Arg.ATTR_SCALES, arg):
+            x *= args[Arg.ATTR_SCALES | arg]
+    if Arg.BIAS in args:
+        x += args[Arg.BIAS]
+    x = with_post_ops(x, args)
+    if Arg.ATTR_SCALES | Arg.DST in args:
+        x /= args[Arg.ATTR_SCALES | Arg.DST]
+    if Arg.ATTR_ZERO_POINTS | Arg.DST in args:
+        x += args[Arg.ATTR_ZERO_POINTS | Arg.DST]
+    return {Arg.DST: x}
+
+
+_GEMM = lazy_schedules(gemm_mma="gemm.mma", gemm_simt="gemm.simt")
+
+implementations[MatmulOp] = [
+    *scheduled(_lower_gemv, {"cuda:gemv": REDUCE["cuda:reduce_ordered"]}),
+    *scheduled(_lower, _GEMM),
+]

@@ -1,0 +1,1 @@
+"""Matrix products: hand-written mainloops that end in a fusion's functor."""

@@ -1,0 +1,100 @@
+// A matrix product on tensor cores, by mma.sync, fed by a pipeline of asynchronous copies.
+#pragma once
+#include "schedules/gemm/epilogue.cuh"
+#include "schedules/gemm/matrix.cuh"
+#include "schedules/gemm/tiles.cuh"
+
+// What a warp does with a step's tiles, where they hold what mma takes. Its sums are fragments of
+// 16 x 8, row by row.
+struct alignas(8) DirectProduct {
+    struct State {};
+
+    // Which of a fragment's first eight rows a quad of lanes holds.
+    static DEVICE u32 row_of(u32 quad) { return quad; }
+    DEVICE State start(const Tile&, u32) const { return {}; }
+
+    template <class A, class B, class StagedA, class StagedB, class Acc, int DOWN, int ACROSS>
+    DEVICE void step(Acc (&sums)[DOWN][ACROSS][4], State&, StagedA a, StagedB b, u32 row,
+                     u32 column, const Tile&, Index) const {
+        PRAGMA_UNROLL for (int slice = 0; slice < 4; ++slice) {
+            u32 x[DOWN][4];
+            PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i)
+                a.template read<false>(x[i], row + 16 * i, slice);
+            PRAGMA_UNROLL for (int j = 0; j < ACROSS; j += 2) {
+                u32 y[4];
+                b.template read<true>(y, column + 8 * j, slice);
+                PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i) {
+                    mma<A, B>(sums[i][j], x[i], {y[0], y[1]});
+                    mma<A, B>(sums[i][j + 1], x[i], {y[2], y[3]});
+                }
+            }
+        }
+    }
+};
+
+// The warps are WARPS_DOWN by the rest. While they multiply one step, STAGES - 1 are in flight.
+template <int WARPS_DOWN, int STAGES, class Tiles, class A, class B, class Product, class Epilogue>
+struct alignas(8) GemmMma {
+    using Acc = typename Epilogue::Acc;
+    static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
+    static constexpr int WARPS_ACROSS = THREADS / WARP / WARPS_DOWN;
+    static constexpr int DOWN = ROWS / WARPS_DOWN / 16, ACROSS = COLUMNS / WARPS_ACROSS / 8;
+    using StagedA = typename A::template Staged<ROWS, DEPTH>;
+    using StagedB = typename B::template Staged<COLUMNS, DEPTH>;
+    Tiles tiles;
+    A a;
+    B b;
+    Product product;
+    Epilogue epilogue;
+
+    static DEVICE StagedA staged_a(u32 stage) {
+        return {shared_at<u8>(stage * (StagedA::BYTES + StagedB::BYTES))};
+    }
+    static DEVICE StagedB staged_b(u32 stage) { return {staged_a(stage).first + StagedA::BYTES}; }
+
+    DEVICE void run() const {
+        const Tile tile = tiles.of_block(blockIdx.x);
+        const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+        const u32 row = warp / WARPS_ACROSS * DOWN * 16, column = warp % WARPS_ACROSS * ACROSS * 8;
+        Acc sums[DOWN][ACROSS][4] = {};
+        auto state = product.start(tile, column);
+
+        // The first turns only copy. Each turn's copies replace what the last one multiplied.
+        constexpr Index AHEAD = (STAGES - 1) * DEPTH;
+        u32 filled = 0;
+        PRAGMA_NO_UNROLL for (Index k = tile.k; k < tile.k_stop + AHEAD; k += DEPTH) {
+            const bool multiplies = k >= tile.k + AHEAD;
+            if (multiplies) {
+                cp_async_wait_group<STAGES - 2>();
+                __syncthreads();
+            }
+            if (k < tile.k_stop) {
+                a.copy(staged_a(filled), tile.batch, tile.row, k, tile.k_stop);
+                b.copy(staged_b(filled), tile.batch, tile.column, k, tile.k_stop);
+            }
+            cp_async_commit();
+            filled = filled == STAGES - 1 ? 0 : filled + 1;
+            if (multiplies) {
+                product.template step<typename A::Type, typename B::Type>(
+                    sums, state, staged_a(filled), staged_b(filled), row, column, tile, k - AHEAD);
+            }
+        }
+        const auto sum_at = [&](int i) -> Acc& {
+            return sums[i / 4 / ACROSS][i / 4 % ACROSS][i % 4];
+        };
+        if (!tiles.template join<DOWN * ACROSS * 4>(tile, sum_at)) return;
+
+        constexpr int PITCH = Epilogue::template PITCH<COLUMNS>;
+        const u32 own_row = row + Product::row_of(lane / 4), own_column = column + lane % 4 * 2;
+        Acc* const own = shared_at<Acc>(0) + own_row * PITCH + own_column;
+        PRAGMA_UNROLL for (int i = 0; i < 2 * DOWN; ++i) {
+            PRAGMA_UNROLL for (int j = 0; j < ACROSS; ++j) {
+                const Acc* const pair = sums[i / 2][j] + i % 2 * 2;
+                store_vec(own + 8 * i * PITCH + 8 * j, Vec<Acc, 2>{pair[0], pair[1]});
+            }
+        }
+        __syncthreads();
+        epilogue.template store_tile<ROWS, COLUMNS, THREADS>(shared_at<Acc>(0), threadIdx.x,
+                                                             tile.batch, tile.row, tile.column);
+    }
+};

@@ -1,0 +1,130 @@
+"""Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dnnl.core.data_type import ITEM_BITS, DataType
+from dnnl.core.errors import Declined, require
+from dnnl.core.layout import Layout
+from dnnl.core.memory_desc import describe, layout_of
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
+from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
+from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
+from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.kernel import Kernel
+from dnnl.ir.dot import Dot
+from dnnl.ir.operands import Operand
+from dnnl.ir.values import Load, Value
+
+# By the names of fpmath mode. f32 in memory is TF32 to a tensor core.
+_FORMATS = {"bf16": DataType.bf16, "f16": DataType.f16, "tf32": DataType.f32}
+
+
+def float_format(dot: Dot, a: Value, b: Value) -> DataType:
+    """One that holds both values exactly, or that they may be rounded to. Their own comes first."""
+
+    def takes(name: str, value: Value) -> bool:
+        if value.type is DataType.f32:
+            return name in dot.may_round_to
+        bits = ITEM_BITS[value.type]
+        return bits <= 8 or (bits == 16 and name in (value.type, "tf32"))
+
+    require(dot.type is DataType.f32, f"tensor cores do not add floats up in {dot.type}")
+    formats = [it for name, it in _FORMATS.items() if takes(name, a) and takes(name, b)]
+    if not formats:
+        wide = max(a.type, b.type, key=ITEM_BITS.__getitem__)
+        raise Declined(f"tensor cores would round {wide} factors, and fpmath_mode forbids that")
+    stored = [each.type for each in (a, b) if isinstance(each, Load)]
+    return max(formats, key=lambda it: (stored.count(it), -ITEM_BITS[it]))
+
+
+def tensor_core_types(gemm: Gemm) -> tuple[DataType, DataType]:
+    a, b = gemm.a.value, gemm.b.value
+    if gemm.dot.type is not DataType.s32:
+        return (float_format(gemm.dot, a, b),) * 2
+    is_narrow = max(ITEM_BITS[a.type], ITEM_BITS[b.type]) <= 8
+    require(is_narrow, "tensor cores take no integers wider than 8 bits")
+    first, second = (it.type if it.type is DataType.u8 else DataType.s8 for it in (a, b))
+    return first, second
+
+
+class Matrix(NamedTuple):
+    """Lines that are contiguous along K, or else across the factor. Strides are in bytes."""
+
+    operand: Operand
+    is_k_major: bool
+    extent: int
+    start: int  # of the first element, in the operand's buffer
+    pitch: int
+    batch_axes: Sequence[tuple[int, int]]  # extents and strides, from the innermost
+    packing: Sequence[Kernel] = ()
+
+    @classmethod
+    def of(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix":
+        """Only 16-bit elements can be transposed on their way into tensor cores."""
+        is_k_major = factor.is_k_major or ITEM_BITS[data_type] != 16
+        if factor.value.type is data_type and (matrix := cls.in_place(gemm, factor, is_k_major)):
+            return matrix
+        other = gemm.b if factor is gemm.a else gemm.a
+        least = gemm.gpu.tuning(GemmTuning).min_packed_reuse
+        if other.extent < min(least, factor.extent):
+            name, uses = factor.operands[0].name, other.extent
+            raise Declined(f"{name} needs packing, which its {uses} uses would not repay")
+        packed = _packed(factor, data_type, is_k_major)
+        kernels = storing(packed, factor.value, packed.dims, gemm.gpu, gemm.misalignment)
+        return cls._over(packed, factor, is_k_major)._replace(packing=kernels)
+
+    @classmethod
+    def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+        if not (isinstance(factor.value, Load) and is_strided(operand := factor.value.operand)):
+            return None
+        inner, length = (
+            (factor.k_dim, gemm.depth) if is_k_major else (factor.line_dim, factor.extent)
+        )
+        layout, bits = layout_of(operand.desc), ITEM_BITS[operand.desc.data_type]
+        start = layout.offset * bits + 8 * gemm.misalignment.get(operand, 0)
+        outer = factor.line_dim if is_k_major else factor.k_dim
+        steps = (stride_of(operand, dim) * bits for dim in (outer, *factor.batch_dims))
+        if any(each % (8 * ACCESS_BYTES) for each in (start, *steps)):
+            return None
+        is_contiguous = stride_of(operand, inner) == 1 or length == 1
+        return cls._over(operand, factor, is_k_major) if is_contiguous else None
+
+    @classmethod
+    def _over(cls, operand: Operand, factor: Factor, is_k_major: bool) -> "Matrix":
+        bits = ITEM_BITS[operand.desc.data_type]
+        pitch = stride_of(operand, factor.line_dim if is_k_major else factor.k_dim) * bits // 8
+        axes = [
+            (factor.dims[dim], stride_of(operand, dim) * bits // 8) for dim in factor.batch_dims
+        ]
+        return cls(operand, is_k_major, factor.extent, operand.desc.offset * bits // 8, pitch, axes)
+
+    @property
+    def data_type(self) -> DataType:
+        return self.operand.desc.data_type
+
+    def to_struct(self) -> Struct:
+        return Struct(
+            "Matrix",
+            (self.data_type, ITEM_BITS[self.data_type], self.is_k_major),
+            Pointer(self.operand, self.start),
+            Index(self.extent),
+            Index(self.pitch),
+            Indexer.over(self.batch_axes).to_general_struct(),
+        )
+
+
+def _packed(factor: Factor, data_type: DataType, is_k_major: bool) -> Operand:
+    """Each line starts a cache line."""
+    dims, stride = dims_of(factor.value), 1
+    strides, order = [0] * len(dims), factor.order(is_k_major)
+    last_of_line = order[0 if is_k_major else len(factor.line_dims) - 1]
+    for dim in order:
+        strides[dim], stride = stride, stride * dims[dim]
+        if dim == last_of_line:
+            stride = round_up(stride, 8 * LINE_BYTES // ITEM_BITS[data_type])
+    name = f"packed {factor.operands[0].name}"
+    return Operand(name, describe(Layout(dims, tuple(strides)), data_type))

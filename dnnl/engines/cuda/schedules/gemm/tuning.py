@@ -1,0 +1,18 @@
+"""From the sizes of registers, shared memory and caches. None has been timed on a GPU."""
+
+import attrs
+
+
+@attrs.frozen
+class GemmTuning:
+    # Blocks that run together take so many rows of tiles, and so share their operands in L2.
+    band_tiles: int = 8
+    # A smaller tile is taken until the tiles, split along K, fill this share of a wave.
+    full_wave: float = 0.6
+    min_split_depth: int = 512  # of K; less does not repay writing a tile out and back
+    fan_in: int = 4  # splits that one block adds up; it reads them one after another
+    # Packing an operand moves it three times, which tensor cores repay if it is used so often.
+    min_packed_reuse: int = 32
+    # With more rows, weights are better decompressed once than by every row of tiles.
+    max_weight_only_rows: int = 256
+    epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
