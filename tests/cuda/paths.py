@@ -257,16 +257,16 @@ a row by a matrix
     cuda:gemv: chosen | reduce_rows
 large tiles on ordinary cores, in 64 bits
     --matmul --wtag=ba --attr-post-ops=add:f32:3 300x36:36x140
-    cuda:gemm_simt: chosen | 128x128x16 | 64-bit
+    cuda:gemm_simt: chosen | 128x128x8 | 64-bit
 f64 into columns, with K split
-    --matmul --dt=f64 --dtag=ba 20x1100:1100x33
+    --matmul --dt=f64 --dtag=ba 20x2100:2100x33
     cuda:gemm_simt: chosen | 64x64x16, 2 splits
 large tiles on tensor cores, in a ragged band
     --matmul --impl=gemm_mma --dt=bf16 --bia-dt=f32 --attr-post-ops=relu 1100x72:72x136
     cuda:gemm_mma: | 128x128x64 | 64-bit
 few rows, with K split and merged twice
-    --matmul --impl=gemm_mma --dt=f16 --wtag=ba 5x3200:3200x40
-    cuda:gemm_mma: chosen | 16x128x64, 6 splits
+    --matmul --impl=gemm_mma --dt=f16 --wtag=ba 5x1600:1600x40
+    cuda:gemm_mma: chosen | 16x128x64, 5 splits
 a batch of transposed rows, by packed weights
     --matmul --impl=gemm_mma --dt=f16 --stag=acb 3x40x70:3x70x35
     cuda:gemm_mma: | vector_map on | 64x64x64

@@ -32,7 +32,8 @@ class Epilogue:
     def to_struct(self) -> Struct:
         gemm, space, outputs = self._gemm, self.space, self._gemm.fusion.outputs
         varying = (min(each.dims[-2:]) > 1 for each in operands_of(self._leaves))
-        unroll = gemm.gpu.tuning(GemmTuning).epilogue_loads if any(varying) else 1
+        loads = gemm.gpu.tuning(GemmTuning).epilogue_loads if any(varying) else 1
+        unroll = max(loads, _MAX_VEC // self.vec.size)
         return Struct(
             "GemmEpilogue",
             (gemm.dot.type, self.vec.size, unroll),

@@ -13,8 +13,8 @@ struct alignas(8) DirectProduct {
     static DEVICE u32 row_of(u32 quad) { return quad; }
     DEVICE State start(const Tile&, u32) const { return {}; }
 
-    template <class A, class B, class StagedA, class StagedB, class Acc, int DOWN, int ACROSS>
-    DEVICE void step(Acc (&sums)[DOWN][ACROSS][4], State&, StagedA a, StagedB b, u32 row,
+    template <class A, class B, int DOWN, int ACROSS, class StagedA, class StagedB, class Acc>
+    DEVICE void step(Vec<Acc, 4> (&sums)[DOWN * ACROSS], State&, StagedA a, StagedB b, u32 row,
                      u32 column, const Tile&, Index) const {
         PRAGMA_UNROLL for (int slice = 0; slice < 4; ++slice) {
             u32 x[DOWN][4];
@@ -24,8 +24,8 @@ struct alignas(8) DirectProduct {
                 u32 y[4];
                 b.template read<true>(y, column + 8 * j, slice);
                 PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i) {
-                    mma<A, B>(sums[i][j], x[i], {y[0], y[1]});
-                    mma<A, B>(sums[i][j + 1], x[i], {y[2], y[3]});
+                    mma<A, B>(sums[i * ACROSS + j].data, x[i], {y[0], y[1]});
+                    mma<A, B>(sums[i * ACROSS + j + 1].data, x[i], {y[2], y[3]});
                 }
             }
         }
@@ -56,7 +56,7 @@ struct alignas(8) GemmMma {
         const Tile tile = tiles.of_block(blockIdx.x);
         const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
         const u32 row = warp / WARPS_ACROSS * DOWN * 16, column = warp % WARPS_ACROSS * ACROSS * 8;
-        Acc sums[DOWN][ACROSS][4] = {};
+        Vec<Acc, 4> sums[DOWN * ACROSS] = {};
         auto state = product.start(tile, column);
 
         // The first turns only copy. Each turn's copies replace what the last one multiplied.
@@ -75,23 +75,20 @@ struct alignas(8) GemmMma {
             cp_async_commit();
             filled = filled == STAGES - 1 ? 0 : filled + 1;
             if (multiplies) {
-                product.template step<typename A::Type, typename B::Type>(
+                product.template step<typename A::Type, typename B::Type, DOWN, ACROSS>(
                     sums, state, staged_a(filled), staged_b(filled), row, column, tile, k - AHEAD);
             }
         }
-        const auto sum_at = [&](int i) -> Acc& {
-            return sums[i / 4 / ACROSS][i / 4 % ACROSS][i % 4];
-        };
-        if (!tiles.template join<DOWN * ACROSS * 4>(tile, sum_at)) return;
+        if (!tiles.join(tile, sums)) return;
 
         constexpr int PITCH = Epilogue::template PITCH<COLUMNS>;
         const u32 own_row = row + Product::row_of(lane / 4), own_column = column + lane % 4 * 2;
-        Acc* const own = shared_at<Acc>(0) + own_row * PITCH + own_column;
-        PRAGMA_UNROLL for (int i = 0; i < 2 * DOWN; ++i) {
-            PRAGMA_UNROLL for (int j = 0; j < ACROSS; ++j) {
-                const Acc* const pair = sums[i / 2][j] + i % 2 * 2;
-                store_vec(own + 8 * i * PITCH + 8 * j, Vec<Acc, 2>{pair[0], pair[1]});
-            }
+        struct alignas(8) Pair { Acc first, second; };
+        Pair* const own = shared_at<Pair>((own_row * PITCH + own_column) * sizeof(Acc));
+        PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {
+            Pair* const top = own + i / ACROSS * 8 * PITCH + i % ACROSS * 4;
+            top[0] = {sums[i][0], sums[i][1]};
+            top[4 * PITCH] = {sums[i][2], sums[i][3]};
         }
         __syncthreads();
         epilogue.template store_tile<ROWS, COLUMNS, THREADS>(shared_at<Acc>(0), threadIdx.x,

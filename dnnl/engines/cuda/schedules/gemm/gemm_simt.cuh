@@ -84,7 +84,8 @@ template <class Tiles, class A, class B, class Epilogue> struct alignas(8) GemmS
         const Columns columns{threadIdx.x % Columns::SIDE};
         Acc* const shared = shared_at<Acc>(0);
         constexpr int B_START = DEPTH * Rows::PITCH, BUFFER = B_START + DEPTH * Columns::PITCH;
-        Acc sums[Rows::COUNT * Columns::COUNT] = {};
+        constexpr int RUN = Columns::RUN, RUNS = Columns::COUNT / RUN;
+        Vec<Acc, RUN> sums[Rows::COUNT * RUNS] = {};
 
         // The first turn only loads, so that each functor is compiled once.
         u32 ready = 0;
@@ -97,7 +98,7 @@ template <class Tiles, class A, class B, class Epilogue> struct alignas(8) GemmS
                     const auto x = rows.read(shared + ready, step);
                     const auto y = columns.read(shared + ready + B_START, step);
                     PRAGMA_UNROLL for (int i = 0; i < Rows::COUNT * Columns::COUNT; ++i)
-                        sums[i] += x[i / Columns::COUNT] * y[i % Columns::COUNT];
+                        sums[i / RUN][i % RUN] += x[i / Columns::COUNT] * y[i % Columns::COUNT];
                 }
             }
             if (k >= tile.k_stop) break;
@@ -105,19 +106,16 @@ template <class Tiles, class A, class B, class Epilogue> struct alignas(8) GemmS
             b.template stage<Columns::PITCH>(next_b, shared + (ready ^ BUFFER) + B_START);
             __syncthreads();
         }
-        const auto sum_at = [&](int i) -> Acc& { return sums[i]; };
-        if (!tiles.template join<Rows::COUNT * Columns::COUNT>(tile, sum_at)) return;
+        if (!tiles.join(tile, sums)) return;
 
         // A slab of rows at a time, so that no GPU needs more than its default shared memory.
         constexpr int SLAB = Rows::SIDE * Rows::RUN, PITCH = Epilogue::template PITCH<COLUMNS>;
         PRAGMA_NO_UNROLL for (u32 top = 0; top < ROWS; top += SLAB) {
             PRAGMA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
                 if (i / Rows::RUN * SLAB != top) continue;
-                PRAGMA_UNROLL for (int j = 0; j < Columns::COUNT; j += Columns::RUN) {
-                    const auto sum = [&](int e) { return sums[i * Columns::COUNT + j + e]; };
-                    store_vec(shared + (rows.line(i) - top) * PITCH + columns.line(j),
-                              generated<Columns::RUN>(sum));
-                }
+                Acc* const staged = shared + (rows.line(i) - top) * PITCH;
+                PRAGMA_UNROLL for (int j = 0; j < RUNS; ++j)
+                    store_vec(staged + columns.line(j * RUN), sums[i * RUNS + j]);
             }
             __syncthreads();
             epilogue.template store_tile<SLAB, COLUMNS, THREADS>(shared, threadIdx.x, tile.batch,

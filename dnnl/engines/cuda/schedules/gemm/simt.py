@@ -13,7 +13,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 
 # By the bytes of a sum. A thread holds 1/256 of a tile's, and two steps fit 48 KB.
 _SHAPES = {
-    4: (TileShape(16, 64, 32, 4), TileShape(64, 64, 16, 3), TileShape(128, 128, 16, 2)),
+    4: (TileShape(16, 64, 32, 4), TileShape(64, 64, 16, 3), TileShape(128, 128, 8, 2)),
     8: (TileShape(16, 64, 16, 3), TileShape(64, 64, 16, 2)),
 }
 _SLAB_BYTES = 256  # down a column of the sums that are staged at once

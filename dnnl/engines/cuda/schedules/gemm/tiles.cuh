@@ -28,29 +28,30 @@ struct alignas(8) Tiles {
                 Index(in_band / height) * COLUMNS, k, smaller(k + split_depth, depth)};
     }
 
-    // Every thread must call this. It says whether its N `sum(i)` are now the tile's whole sums.
+    // Every thread must call this. It says whether this block now holds the tile's whole sums.
     // The last of each FAN_IN blocks to finish adds up their sums, in an order that is fixed.
-    template <int N, class SumAt> DEVICE bool join(const Tile& tile, SumAt sum) const {
-        using Acc = decltype(+sum(0));
-        constexpr int WIDTH = 16 / sizeof(Acc);
-        const auto slot = [&](u32 split, int i) {
-            const u64 first = u64(tile.number * splits + split) * (N * THREADS);
-            return static_cast<Acc*>(partials) + first + i * THREADS + threadIdx.x * WIDTH;
-        };
+    template <class Acc, int WIDTH, int N>
+    DEVICE bool join(const Tile& tile, Vec<Acc, WIDTH> (&sums)[N]) const {
+        struct alignas(sizeof(Acc) * WIDTH) Slot { Vec<Acc, WIDTH> vec; };
+        const u64 first = u64(tile.number * splits) * (N * THREADS) + threadIdx.x;
+        Slot* const slots = static_cast<Slot*>(partials) + first;
         PRAGMA_NO_UNROLL for (u32 own = tile.split, apart = 1; apart < splits; apart *= FAN_IN) {
-            PRAGMA_UNROLL for (int i = 0; i < N; i += WIDTH)
-                store_vec(slot(own, i), generated<WIDTH>([&](int e) { return sum(i + e); }));
+            Slot* const written = slots + own * (N * THREADS);
+            PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
+                written[i * THREADS] = {sums[i]};
+                sums[i] = {};
+            }
             own -= own % (apart * FAN_IN);
             const u32 stop = smaller(own + apart * FAN_IN, splits);
-            if (own + apart >= stop) continue;
             // No other group, at any level, has this split as its second.
             u32* const ticket = tickets + tile.number * splits + own + apart;
-            if (!is_last_to_arrive(ticket, (stop - own + apart - 1) / apart)) return false;
-            PRAGMA_UNROLL for (int i = 0; i < N; ++i) sum(i) = 0;
+            const u32 size = (stop - own + apart - 1) / apart;
+            if (size > 1 && !is_last_to_arrive(ticket, size)) return false;
             PRAGMA_NO_UNROLL for (u32 other = own; other < stop; other += apart) {
-                PRAGMA_UNROLL for (int i = 0; i < N; i += WIDTH) {
-                    const auto part = bit_cast<Vec<Acc, WIDTH>>(load_word<WIDTH>(slot(other, i)));
-                    PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e) sum(i + e) += part[e];
+                const Slot* const read = slots + other * (N * THREADS);
+                PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
+                    const Slot part = read[i * THREADS];
+                    PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e) sums[i][e] += part.vec[e];
                 }
             }
         }

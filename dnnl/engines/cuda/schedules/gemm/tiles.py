@@ -30,7 +30,8 @@ class Tiles:
         self.count = gemm.batches * self._down * self._across
         self.wave = gemm.gpu.multiprocessors * shape.blocks_per_sm
         steps = max(ceil_div(gemm.depth, shape.depth), 1)
-        splits = min(self.wave // self.count, gemm.depth // self._tuning.min_split_depth)
+        least = self._tuning.split_depth_per_row * shape.rows
+        splits = min(self.wave // self.count, gemm.depth // least)
         self._steps = ceil_div(steps, max(splits, 1))
         self.splits = ceil_div(steps, self._steps)
         self.blocks = self.count * self.splits

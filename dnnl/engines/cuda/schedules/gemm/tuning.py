@@ -9,7 +9,8 @@ class GemmTuning:
     band_tiles: int = 8
     # A smaller tile is taken until the tiles, split along K, fill this share of a wave.
     full_wave: float = 0.6
-    min_split_depth: int = 512  # of K; less does not repay writing a tile out and back
+    # A split takes this much of K for each row of its tile, to repay writing the sums out and back.
+    split_depth_per_row: int = 16
     fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     min_packed_reuse: int = 32
