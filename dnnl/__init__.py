@@ -35,6 +35,11 @@ from dnnl.primitives.group_normalization import (
     GroupNormalizationBackward,
     GroupNormalizationForward,
 )
+from dnnl.primitives.inner_product import (
+    InnerProductBackwardData,
+    InnerProductBackwardWeights,
+    InnerProductForward,
+)
 from dnnl.primitives.layer_normalization import (
     LayerNormalizationBackward,
     LayerNormalizationForward,
@@ -77,6 +82,9 @@ __all__ = [
     "Error",
     "GroupNormalizationBackward",
     "GroupNormalizationForward",
+    "InnerProductBackwardData",
+    "InnerProductBackwardWeights",
+    "InnerProductForward",
     "InvalidArgumentsError",
     "LayerNormalizationBackward",
     "LayerNormalizationForward",

@@ -48,6 +48,7 @@ class PropKind(NamedEnum):
     forward = "forward_training"
     backward = auto()
     backward_data = auto()
+    backward_weights = auto()
 
     @classmethod
     def _missing_(cls, value: object) -> "PropKind | None":

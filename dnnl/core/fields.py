@@ -101,12 +101,12 @@ def extension(kind: type[T], label: str) -> T | None:
 
 
 def direction(family: str) -> PropKind:
-    """`family` is "forward" or "backward"."""
+    """`family` is "forward" or "backward". An op of its own computes backward_weights."""
+    choices = [it for it in PropKind if it.startswith(family) and not it.endswith("weights")]
 
     def check(name: str, value: object, _: object) -> PropKind:
-        if not (member := as_member(name, value, PropKind)).startswith(family):
-            choices = " or ".join(each for each in PropKind if each.startswith(family))
-            raise mismatch(name, choices, member)
+        if (member := as_member(name, value, PropKind)) not in choices:
+            raise mismatch(name, " or ".join(choices), member)
         return member
 
     return cast(PropKind, Param("", PropKind, check, family))

@@ -212,10 +212,12 @@ def unblocked_like(model: MemoryDesc, dims: Dims, data_type: DataType) -> Memory
     return describe(Layout.dense(dims, Tag(layout_of(model).tag.order)), data_type)
 
 
-def ordered(order: Iterable[int]) -> MemoryDesc:
+def ordered(order: Iterable[int], blocks: tuple[Block, ...] = ()) -> MemoryDesc:
     """A model for `any`, whose dims lie in this order, outermost first."""
-    tag = Tag(tuple(order))
-    return describe(Layout.dense((2,) * len(tag.order), tag), DataType.u8)
+    tag = Tag(tuple(order), blocks)
+    # Two steps along each dim, so that the strides tell the order.
+    sizes = Layout.dense((1,) * len(tag.order), tag).block_sizes
+    return describe(Layout.dense(tuple(2 * size for size in sizes), tag), DataType.u8)
 
 
 def resolved(desc: MemoryDesc, model: MemoryDesc) -> MemoryDesc:

@@ -119,7 +119,11 @@ class Case:
 
     @property
     def op(self) -> type[Op]:
-        return self.ops[0 if self["dir"].startswith("FWD") else -1]
+        return self.op_of(self["dir"])
+
+    @classmethod
+    def op_of(cls, direction: str) -> type[Op]:
+        return cls.ops[0 if direction.startswith("FWD") else -1]
 
     @property
     def input_count(self) -> int:

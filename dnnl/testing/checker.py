@@ -16,7 +16,7 @@ from dnnl.engines.reference.rows import Rows
 from dnnl.engines.reference.tensor import Chunk, Tensor
 from dnnl.testing import values
 from dnnl.testing.bounds import FUNCTION_ROUNDINGS, Bounds, roundings_in, unit
-from dnnl.testing.values import Values
+from dnnl.testing.values import Data, Values
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Op)
@@ -44,7 +44,7 @@ class Checker(Generic[P]):
         self.inputs: dict[int, Tensor] = {}
         self.peaks: dict[int, float] = {}
 
-    def data(self) -> dict[int, Values]:
+    def data(self) -> Mapping[int, Data]:
         """For the op's own inputs. Those that it leaves out get small values."""
         dst_type = self.problem.tensors[self.problem.outputs[0]].data_type
         return {
@@ -78,7 +78,7 @@ class Checker(Generic[P]):
         """Whether an output says how an inexact value compares, so that it may go either way."""
         return False
 
-    def dyadic_data(self) -> dict[int, Values]:
+    def dyadic_data(self) -> Mapping[int, Data]:
         """For the inputs where small multiples of 1/4 will not do."""
         return {}
 
@@ -88,7 +88,7 @@ class Checker(Generic[P]):
         attr = self.problem.attr
         return bool(attr.post_ops or attr.scales_masks or attr.zero_points_masks)
 
-    def all_data(self) -> dict[int, Values]:
+    def all_data(self) -> dict[int, Data]:
         own = {arg: each for arg, each in self.data().items() if arg not in self.problem.outputs}
         own |= _conditions(self.problem)
         return {
@@ -99,6 +99,11 @@ class Checker(Generic[P]):
     def read(self, arg: int, chunk: Chunk, absent: float = 0.0) -> Array:
         """An input's elements that broadcast to the chunk, in f64."""
         return self.inputs[arg].read_float(chunk) if arg in self.inputs else np.array(absent)
+
+    def every(self, arg: int) -> Array:
+        """All the values of a small input, without repeating those of a group."""
+        tensor = self.inputs[arg]
+        return tensor.gather(np.indices(tensor.dims, sparse=True)).astype(np.float64)
 
     def around(self, result: Array, error: Array | float) -> Bounds:
         return Bounds.exactly(result, self.in_f32).widened(error)
@@ -112,13 +117,13 @@ class DyadicChecker(Checker[Op]):
         self._own = checkers[type(problem)](problem)
         self._own.inputs, self._own.peaks = self.inputs, self.peaks
 
-    def all_data(self) -> dict[int, Values]:
+    def all_data(self) -> dict[int, Data]:
         def usual(arg: int) -> Values:
             if arg & Arg.ATTR_SCALES:
                 return values.POWERS_OF_TWO
             return values.quarters(self.problem.tensors[arg].data_type)
 
-        own = self._own.dyadic_data() | _conditions(self.problem)
+        own = {**self._own.dyadic_data(), **_conditions(self.problem)}
         return {arg: own.get(arg) or usual(arg) for arg in inputs_of(self.problem)}
 
     @property

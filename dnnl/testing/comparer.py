@@ -24,7 +24,7 @@ from dnnl.testing.case import Case
 from dnnl.testing.checker import Checker, checkers
 from dnnl.testing.host_buffer import HostBuffer
 from dnnl.testing.options import MODE
-from dnnl.testing.values import Values
+from dnnl.testing.values import Derived, Values
 
 _SHOWN = 10
 _NONE: Mapping[int, Any] = MappingProxyType({})
@@ -60,7 +60,8 @@ class Comparer:
         self._in_place, self._shifts = in_place, shifts
         self._inputs: dict[int, HostBuffer] = {}
         self.allocations: dict[int, Memory] = {}  # of the last upload, as flat bytes
-        for arg, values in {**checker.all_data(), **data}.items():
+        given = {**checker.all_data(), **data}.items()
+        for arg, values in sorted(given, key=lambda item: isinstance(item[1], Derived)):
             if arg in in_place:  # a sum post-op reads it
                 self._inputs[arg] = self._inputs[in_place[arg]]
             else:

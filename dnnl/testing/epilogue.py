@@ -24,6 +24,18 @@ def after_post_ops(checker: Checker[Any], bounds: Bounds, chunk: Chunk, start: i
     return bounds
 
 
+def after_attributes(checker: Checker[Any], bounds: Bounds, chunk: Chunk) -> Bounds:
+    """Through everything that follows the scales of the sources."""
+    bounds, attr = after_post_ops(checker, bounds, chunk), checker.problem.attr
+    if Arg.DST in attr.scales:
+        scale = checker.read(Arg.ATTR_SCALES | Arg.DST, chunk)
+        bounds = bounds.through(lambda x: x / scale, roundings_of("div"))
+    if Arg.DST in attr.zero_points:
+        shift = checker.read(Arg.ATTR_ZERO_POINTS | Arg.DST, chunk)
+        bounds = bounds.through(lambda x: x + shift, roundings_of("add"))
+    return bounds
+
+
 def finished(checker: Checker[Any], result: Array, error: Array, chunk: Chunk) -> Bounds:
     """Steps of the form a x + b only scale the error, which is much faster than carrying bounds."""
     attr, dst_scale = checker.problem.attr, checker.read(Arg.ATTR_SCALES | Arg.DST, chunk)

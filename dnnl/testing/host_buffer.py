@@ -29,8 +29,14 @@ class HostBuffer:
         own = self._bits[shift:]
         self.tensor = Tensor(View(desc, Engine("cpu"), own.ctypes.data, own))
 
-    def fill(self, data: values.Values | Array, random: values.Random) -> float:
+    def fill(self, data: values.Data | Array, random: values.Random) -> float:
         """Returns a bound on the elements' magnitude."""
+        if isinstance(data, values.Derived):
+            peak = 0.0
+            for chunk, elements in data.chunks(random):
+                self.tensor.write(chunk, elements)
+                peak = max(peak, float(np.abs(elements).max()))
+            return peak
         if not isinstance(data, values.Values):
             self.tensor.write(whole(self.desc.dims), np.broadcast_to(data, self.desc.dims))
             return float(np.abs(data).max())

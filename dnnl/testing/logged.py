@@ -17,7 +17,12 @@ _TENSOR = re.compile(
     r"(\w+?)[:_](f\d_e\dm\d|e8m0|[a-z]+\d+|undef):[apo0]*:(\w+):([\w*]*):(?:([-\dx]*):)?(.*?)"
     r"(?:_mask(\d+))?"
 )
-_DIRECTIONS = {"forward_training": "FWD_D", "forward_inference": "FWD_I", "backward_data": "BWD_D"}
+_DIRECTIONS = {
+    "forward_training": "FWD_D",
+    "forward_inference": "FWD_I",
+    "backward_data": "BWD_D",
+    "backward_weights": "BWD_W",
+}
 
 
 class LoggedTensor(NamedTuple):

@@ -55,8 +55,11 @@ class _CaseDraw(random.Random):
         odds = self.choice([0.6, 0.6, 1])
         like = LoggedTensor("", self.choice(_TYPES), "blocked", str(self.tag(len(dims))), "", "")
         tensors = [
-            (field, like if odds == 1 else self.tensor(field, own, like))
+            (field, model if odds == 1 else self.tensor(field, own, model))
             for field, own in case.tensors
+            for model in [
+                like._replace(tag=str(self.tag(len(own)))) if len(own) < len(dims) else like
+            ]
         ]
         texts |= driver.spell_tensors(tensors)
         if self.random() < 0.4:

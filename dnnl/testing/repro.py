@@ -42,7 +42,7 @@ def _with_fields(
     driver: type[Case], logged: LoggedProblem
 ) -> list[tuple[TensorField, LoggedTensor]]:
     """The tensors that the options list, by position, as labels vary with oneDNN's version."""
-    op = driver.ops[0 if logged.direction.startswith("FWD") else -1]
+    op = driver.op_of(logged.direction)
     unlisted = {it.label for each in driver.ops for it in each.tensor_fields if it.cli is None}
     tensors = [each for each in logged.tensors() if each.label not in unlisted]
     required = [it for it in schema.listed_fields(driver.ops[0]) if it.label and not it.unless_like]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dnnl.core.enums import Algorithm, NormalizationFlags
+from dnnl.core.enums import Algorithm, NormalizationFlags, PropKind
 from dnnl.core.fields import Param, TensorField
 from dnnl.core.op import Op
 from dnnl.core.tags import MAX_DIMS
@@ -61,6 +61,8 @@ def samples(op: type[Op]) -> dict[str, str]:
     """For each option that sets a parameter, a comma list of values to try."""
     family = op.prop_kind.family if isinstance(op.prop_kind, Param) else op.prop_kind
     found = {"dir": ",".join(it for it, kind in options.PROP_KINDS.items() if family in kind)}
+    if family is PropKind.backward_weights:
+        found["dir"] = "BWD_W,BWD_WB"
     for param in (each for each in op.params if each.label and not each.is_extension):
         names = ",".join(options.algorithms(param.family))
         found[param.label] = names if param.type is Algorithm else _SAMPLES[param.type]

@@ -1,7 +1,7 @@
 """Test data: what to fill a tensor with, and a fast way to do it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
 from dnnl.engines.reference.rounding import narrow
+from dnnl.engines.reference.tensor import Chunk
 
 Random = np.random.Generator
 Draw = Callable[[Random, int], Array]  # an even number of f64 values
@@ -55,6 +56,15 @@ class Values(NamedTuple):
         common = _table(self.common, size, desc.data_type, random)
         rare = _table(self.rare, size, desc.data_type, random) if self.rare else common
         return Tables(common, rare, self.rate)
+
+
+class Derived(NamedTuple):
+    """Elements that depend on other inputs, and so are made after them, a chunk at a time."""
+
+    chunks: Callable[[Random], Iterator[tuple[Chunk, Array]]]
+
+
+Data = Values | Derived
 
 
 def usual_peak(data_type: DataType) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from dnnl.testing.checker import Checker
 from dnnl.testing.epilogue import after_post_ops
 from dnnl.testing.errors import expected
 from dnnl.testing.keyed import Keys
-from dnnl.testing.values import Values
+from dnnl.testing.values import Data, Values
 
 P = TypeVar("P", bound=SpatialOp)
 
@@ -70,7 +71,7 @@ class WindowChecker(Checker[P]):
         """How far partial sums wander, in elements. Forward, the weights add up to 1."""
         return 1 if self.problem.is_forward else math.sqrt(max(self.terms, 1))
 
-    def data(self) -> dict[int, Values]:
+    def data(self) -> Mapping[int, Data]:
         if self.selects:
             return super().data()
         source, result = (self.problem.tensors[it] for it in (self.source, self.problem.outputs[0]))

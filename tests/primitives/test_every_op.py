@@ -50,7 +50,13 @@ CHOICES = {
 }
 # The same for each spatial dim. These windows keep the dims as they are.
 WINDOW = {"strides": 1, "kernel": 3, "dilation": 0, "padding_l": 1, "padding_r": 1}
-RANKS = {"pooling": range(3, 6), "resampling": range(3, 6), "lrn": range(2, 6)}
+RANKS = {
+    "pooling": range(3, 6),
+    "resampling": range(3, 6),
+    "lrn": range(2, 6),
+    "matmul": range(2, 13),
+    "inner_product": range(2, 6),
+}
 CHOICES_OF = {
     "batch_normalization": {
         "flags": ["use_scale|use_shift", "use_global_stats|fuse_norm_add_relu"]
@@ -72,17 +78,26 @@ def variants(op, rank=4):
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
+def dims_of(op, field, dims):
+    """Those of a tensor in a problem of `dims`. Those that may broadcast do."""
+    narrow = [extent if (len(dims) - dim) % 2 else 1 for dim, extent in enumerate(dims)]
+    if op.kind == "matmul" and field.name == "weights":
+        return *narrow[:-2], dims[-1], dims[-1]
+    if op.kind == "inner_product":
+        return {"wei": (3, *dims[1:]), "dst": (dims[0], 3)}.get(field.label, dims)
+    is_narrow = field.dims and (field.dims.may_broadcast or field.dims.model == "weights")
+    return narrow if is_narrow and field.name != "src0" else dims
+
+
 def describe(op, engine, variant, dims, *layouts, **options):
-    """A descriptor whose tensors take `layouts` in turn. Those that may broadcast do."""
+    """A descriptor whose tensors take `layouts` in turn."""
     parameters = inspect.signature(_CLASSES[op]).parameters
     given = {name: engine for name in parameters if name.endswith("engine")} | variant
     given |= {name: [it] * (len(dims) - 2) for name, it in WINDOW.items() if name in parameters}
-    narrow = [extent if (len(dims) - dim) % 2 else 1 for dim, extent in enumerate(dims)]
     fields = [each for each in op.tensor_fields if each.parameter in parameters]
     for field in fields:
-        is_narrow = field.dims and (field.dims.may_broadcast or field.dims.model == "weights")
-        md = PLAIN(narrow if is_narrow and field.name != "src0" else dims)
-        is_absent = field.default or (field.is_optional and variant["algorithm"] != "select")
+        md = PLAIN(dims_of(op, field, dims))
+        is_absent = field.default or (field.is_optional and variant.get("algorithm") != "select")
         is_absent = is_absent and op.kind != "resampling"  # whose default needs factors
         given[field.parameter] = None if is_absent else [md, md] if field.is_variadic else md
     problem, layouts = _CLASSES[op](**given)._problem, cycle(layouts)

@@ -8,31 +8,27 @@ import numpy as np
 
 from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg
-from dnnl.engines.reference import tensor
 from dnnl.engines.reference.post_ops import apply_post_ops
 from dnnl.engines.reference.routines import routines
-from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, whole
+from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, whole
 from dnnl.primitives.matmul import MatmulOp
 
 K_DIMS = {Arg.SRC: -1, Arg.WEIGHTS: -2}
-
-
-def _cut(extent: int, step: int) -> list[range]:
-    return [range(start, min(start + step, extent)) for start in range(0, extent, step)]
+_WIDEST_GROUP = 32  # of dynamic scales, which a tile must hold whole
 
 
 def tiles(dims: tuple[int, ...]) -> Iterator[Chunk]:
     """Square chunks of dst, for which the operands are read the fewest times."""
-    side = math.isqrt(tensor.CHUNK_ELEMENTS)
-    for matrix in itertools.product(_cut(dims[-2], side), _cut(dims[-1], side)):
-        yield from chunks((*whole(dims[:-2]), *matrix))
+    for rows, columns in itertools.product(cut(dims[-2]), cut(dims[-1], _WIDEST_GROUP)):
+        for batch in chunks(whole(dims[:-2]), copies=len(rows) * len(columns)):
+            yield *batch, rows, columns
 
 
-def steps(tile: Chunk, k: int) -> Iterator[tuple[Chunk, Chunk]]:
+def _steps(tile: Chunk, k: int) -> Iterator[tuple[Chunk, Chunk]]:
     """The chunks of src and of the weights whose products add up to a tile."""
     *batch, rows, columns = tile
     lines = math.prod(map(len, batch)) * max(len(rows), len(columns))
-    for part in _cut(k, max(2 * tensor.CHUNK_ELEMENTS // lines, 1)):
+    for (part,) in chunks((range(k),), copies=lines):
         yield (*batch, rows, part), (*batch, part, columns)
 
 
@@ -64,7 +60,7 @@ def outer_scale(tensors: Tensors, tile: Chunk) -> Array:
 def matmul(problem: MatmulOp, tensors: Tensors) -> None:
     for tile in tiles(problem.dst.dims):
         x = np.zeros([len(indices) for indices in tile])
-        for left, right in steps(tile, problem.k):
+        for left, right in _steps(tile, problem.k):
             x += factor(tensors, Arg.SRC, left) @ factor(tensors, Arg.WEIGHTS, right)
         x *= outer_scale(tensors, tile)
         if problem.bias:

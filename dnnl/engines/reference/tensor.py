@@ -1,6 +1,7 @@
 """Reads and writes a tensor a chunk at a time, so that its size does not matter."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,11 +21,17 @@ def whole(dims: tuple[int, ...]) -> Chunk:
     return tuple(map(range, dims))
 
 
-def chunks(region: Chunk) -> Iterator[Chunk]:
-    """Cuts a region into chunks of at most CHUNK_ELEMENTS."""
+def cut(extent: int, multiple: int = 1) -> list[range]:
+    """A dim in the sides of square chunks, which start at multiples of `multiple`."""
+    step = max(math.isqrt(CHUNK_ELEMENTS) // multiple, 1) * multiple
+    return [range(start, min(start + step, extent)) for start in range(0, extent, step)]
+
+
+def chunks(region: Chunk, copies: int = 1) -> Iterator[Chunk]:
+    """Cuts a region into chunks, of which that many copies have at most CHUNK_ELEMENTS."""
     if not all(region):
         return iter(())
-    cuts, room = [], CHUNK_ELEMENTS
+    cuts, room = [], max(CHUNK_ELEMENTS // copies, 1)
     for indices in reversed(region):
         step = min(len(indices), room)
         cuts.append([indices[start : start + step] for start in range(0, len(indices), step)])

@@ -5,15 +5,19 @@ import re
 from collections.abc import Mapping
 from typing import Any, Self
 
+from dnnl.core.data_type import Array
+from dnnl.core.enums import Arg
 from dnnl.core.fields import TensorField
 from dnnl.core.layout import Dims, dims_text
 from dnnl.core.quantization import masked_dims
+from dnnl.engines.reference import matmul as reference
+from dnnl.engines.reference.tensor import Chunk
 from dnnl.primitives.matmul import MatmulOp, product_dims
 from dnnl.testing import options, tags
-from dnnl.testing.case import Case
-from dnnl.testing.checker import Checker, checkers
+from dnnl.testing.checker import checkers
 from dnnl.testing.errors import Skipped, expected
-from dnnl.testing.logged import LoggedProblem
+from dnnl.testing.product_checker import ProductChecker
+from dnnl.testing.weighted_case import WeightedCase
 
 _ENCODING = re.compile(r"((csr|coo|packed)(\+[0-9.]+)?)?", re.IGNORECASE)
 
@@ -24,7 +28,7 @@ def _is_sparse(text: str) -> bool:
     return bool(text)
 
 
-class MatmulCase(Case, ops=(MatmulOp,)):
+class MatmulCase(WeightedCase, ops=(MatmulOp,)):
     usage = (
         "--matmul --dt=f32 --stag=any --wtag=any --dtag=any --strides=:: --bia-dt=undef"
         " --bia_mask=2 --runtime_dims_masks=0 --encoding=:: --grouped= SRC_DIMS:WEI_DIMS"
@@ -37,9 +41,7 @@ class MatmulCase(Case, ops=(MatmulOp,)):
     )
     common = ("--dt={dt} --stag=ab --wtag=ab,ba --dtag=ab {m}x{n}:{n}x{n}",)
     parsers = {
-        **dict.fromkeys(("stag", "wtag", "dtag"), tags.tag),
-        "strides": options.strides_list(3),
-        "bia-dt": options.one_of(("undef", *options.DATA_TYPES)),
+        **WeightedCase.parsers,
         "bia_mask": options.integer(),
         "runtime_dims_masks": options.several(options.integer(), 2),
         "encoding": options.several(_is_sparse, 3),
@@ -69,11 +71,6 @@ class MatmulCase(Case, ops=(MatmulOp,)):
             text = re.sub("(?i)per_oc|per_dim_1", str(n), text)
         return text
 
-    def entries(self, name: str, fields: Any) -> list[Any]:
-        if name == "tag":
-            return [self[each] for each in ("stag", "wtag", "dtag")]
-        return super().entries(name, fields)
-
     def runtime_mask(self, field: TensorField) -> int:
         src, weights = (*self[self.runtime_option], 0)[:2]
         n = 1 << len(self.dst_dims) - 1
@@ -97,21 +94,6 @@ class MatmulCase(Case, ops=(MatmulOp,)):
         return given | {"bias_desc": bias}
 
     @classmethod
-    def spell_tensors(cls, tensors: Any) -> dict[str, str]:
-        texts = super().spell_tensors(tensors)
-        del texts["tag"]
-        return texts | {
-            f"{it}tag": each.tag_entry for it, (_, each) in zip("swd", tensors, strict=True)
-        }
-
-    @classmethod
-    def spell_parameters(cls, logged: LoggedProblem) -> dict[str, str]:
-        texts = super().spell_parameters(logged)
-        for bias in (each for each in logged.tensors() if each.label == "bia"):
-            texts |= {"bia-dt": bias.data_type, "bia_mask": bias.mask}
-        return texts
-
-    @classmethod
     def random_shapes(cls, draw: random.Random, dims: Dims, axis: int) -> list[Dims]:
         if len(dims) < 2:
             raise expected("at least 2 dims", dims_text(dims))
@@ -123,5 +105,14 @@ class MatmulCase(Case, ops=(MatmulOp,)):
 
 
 @checkers.of(MatmulOp)
-class MatmulChecker(Checker[MatmulOp]):
-    pass
+class MatmulChecker(ProductChecker[MatmulOp]):
+    @property
+    def summed(self) -> dict[Arg, range]:
+        dims = range(self.problem.rank)
+        return {Arg.SRC: dims[-1:], Arg.WEIGHTS: dims[-2:-1]}
+
+    def factor(self, arg: Arg, chunk: Chunk) -> Array:
+        return reference.factor(self.inputs, arg, chunk)
+
+    def outer_scale(self, chunk: Chunk) -> Array:
+        return reference.outer_scale(self.inputs, chunk)

@@ -17,7 +17,7 @@ from dnnl.testing.checker import checkers
 from dnnl.testing.errors import Skipped, expected
 from dnnl.testing.keyed import Keys
 from dnnl.testing.logged import LoggedProblem
-from dnnl.testing.values import Values
+from dnnl.testing.values import Data, Values
 from dnnl.testing.windows import SpatialCase, WindowChecker
 
 _SHORT_NAMES = {"avg_include_padding": "avg_p", "avg_exclude_padding": "avg_np", "max": "max"}
@@ -140,8 +140,8 @@ class PoolingChecker(WindowChecker[PoolingOp]):
         taps = math.prod(self.problem.kernel)
         return {Arg.WORKSPACE: Values(lambda draw, count: draw.integers(0, taps, count) * 1.0)}
 
-    def data(self) -> dict[int, Values]:
-        return super().data() | self.dyadic_data()
+    def data(self) -> Mapping[int, Data]:
+        return {**super().data(), **self.dyadic_data()}
 
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
         return None if arg == Arg.WORKSPACE else super().bounds(arg, chunk, result)
