@@ -13,7 +13,7 @@ class GemmTuning:
     split_depth_per_row: int = 16
     fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
-    min_packed_reuse: int = 32
+    min_packed_reuse: int = 17
     # With more rows, weights are better decompressed once than by every row of tiles.
     max_weight_only_rows: int = 256
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
