@@ -10,7 +10,7 @@ KNOWN = ", ".join(f"sm_{number}" for number in diagnostics.KNOWN_ARCHITECTURES)
 
 
 def offline_gpu(arg: str) -> Engine:
-    if not (found := re.fullmatch("--arch=sm_([1-9][0-9]{1,2})(?::([1-9][0-9]{0,3}))?", arg)):
+    if not (found := re.fullmatch("--arch=sm_([1-9][0-9]{1,2})a?(?::([1-9][0-9]{0,3}))?", arg)):
         raise expected("--arch=sm_NN or --arch=sm_NN:MULTIPROCESSORS", arg)
     architecture, multiprocessors = int(found[1]), int(found[2] or 0)
     if not multiprocessors and architecture not in diagnostics.KNOWN_ARCHITECTURES:

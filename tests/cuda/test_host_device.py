@@ -21,11 +21,12 @@ extern "C" __global__ void kernel(const Parameters p) {
 """
 
 
-def run(body, blocks=1, backwards=False):
+def run(body, blocks=1, backwards=False, first=0):
     """The 257 integers that the kernel was given, afterwards."""
     device, result = HostDevice(), np.empty(257, np.int32)
     device.backwards = not backwards
     data = device.allocate(result.nbytes, 0, zeroed=True)
+    device.transfer(data.address, (word := np.int32([first])).ctypes.data, word.nbytes, 0)
     kernel = device.compile(KERNEL.replace("BODY", body), "kernel")
     kernel(blocks, 256, 1024, struct.pack("Q", data.address), 0)
     device.transfer(result.ctypes.data, data.address, result.nbytes, 0)
@@ -82,3 +83,40 @@ def test_a_copy_lands_only_at_the_wait_that_covers_it(pending, landed):
     host_cp_async_wait_group({pending});
     for (int i = 0; i < 3; ++i) data[i] = shared[i];"""
     assert list(run(body)[:3]) == landed
+
+
+# The faults share a kernel, since each kernel takes time to compile.
+MBARRIER = """
+    const int fault = data[0];
+    if (t == 0 && fault != 1) host_mbarrier_init(shared, 1 + (fault == 2));
+    __syncthreads();
+    if (t == 0) {
+        const int value = 7;
+        host_mbarrier_arrive(shared, HOST_OWN_RANK, fault == 3 ? 8 : 4);
+        if (fault == 4) host_mbarrier_arrive(shared, HOST_OWN_RANK, 0);
+        host_store_async(shared, fault == 5, shared + 2, &value, 4);
+        data[1] = shared[2];
+    }
+    if (fault != 6) host_mbarrier_wait(shared, 0);
+    data[2] = shared[2];
+"""
+
+
+def test_a_message_lands_only_when_its_mbarrier_is_waited_for():
+    assert list(run(MBARRIER)[1:3]) == [-1, 7]
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        (1, "not initialised"),
+        (2, "deadlock: an mbarrier"),
+        (3, "deadlock: an mbarrier"),
+        (4, "more arrivals"),
+        (5, "outside the cluster"),
+        (6, "ends with copies on their way"),
+    ],
+)
+def test_a_misused_mbarrier_is_an_error(fault, complaint):
+    with pytest.raises(dnnl.DeviceError, match=complaint):
+        run(MBARRIER, first=fault)

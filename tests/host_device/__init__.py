@@ -1,10 +1,12 @@
 """A device that runs the CUDA engine's kernels, unchanged, on the host.
 
-It catches stray and misaligned accesses, missing barriers and dependence on the order of threads
-or blocks. Inline PTX, memory ordering, the GPU's maths library and speed are beyond it.
+It catches stray and misaligned accesses, missing barriers and waits, deadlocks, and dependence on
+the order of threads or blocks. Inline PTX, memory ordering, the GPU's maths library and speed are
+beyond it.
 """
 
 import ctypes
+import re
 import threading
 import weakref
 from functools import partial
@@ -13,7 +15,9 @@ import numpy as np
 
 import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
+from dnnl.engines.cuda.driver.libcuda import encode_tiled
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.window.tuning import WindowTuning
@@ -23,6 +27,7 @@ from dnnl.runtime.verbose import compilation
 from . import build
 
 MEMORY_SIZE = 4 << 30
+PARAMETER_ALIGNMENT = 64
 # Small, so that small inputs reach the split, multi-level, overhanging and 64-bit paths.
 SMALL_GPU = DeviceProperties(
     "host",
@@ -30,7 +35,6 @@ SMALL_GPU = DeviceProperties(
     multiprocessors=3,
     l2_bytes=1 << 19,
     index_limit=40_000,
-    max_cluster=1,  # blocks run one at a time
     tunings=(
         ReduceTuning(max_fan_in=4, min_steps_per_split=2),
         PointwiseTuning(max_cached_bytes=1 << 14),
@@ -67,24 +71,31 @@ class HostDevice(CudaDevice):
             if source not in _kernels:
                 with compilation():
                     _kernels[source] = build.kernel(source, entry_point)
-        function = _kernels[source]
-        return partial(self._launch, function, entry_point)
+        cluster = re.search(r"__cluster_dims__\((\d+)\)|$", source)[1] or 1
+        return partial(self._launch, _kernels[source], entry_point, int(cluster))
 
-    def _launch(self, function, name, blocks, threads, shared_bytes, parameter, stream):
+    def encode_tensor_map(self, layout, address):
+        return encode_tiled(build.runtime().host_encode_tiled, layout, address)
+
+    def _launch(self, function, name, cluster, blocks, threads, shared_bytes, parameter, stream):
         if (
             not 0 < blocks <= self.properties.max_blocks
+            or blocks % cluster
             or shared_bytes > self.properties.max_shared_bytes
         ):
             raise dnnl.DeviceError(f"{name}: {blocks} blocks with {shared_bytes} bytes shared")
-        parameters = np.frombuffer(parameter, np.uint64).copy()
+        parameters = ctypes.create_string_buffer(len(parameter) + PARAMETER_ALIGNMENT)
+        start = round_up(ctypes.addressof(parameters), PARAMETER_ALIGNMENT)
+        ctypes.memmove(start, parameter, len(parameter))
         with _lock:
-            order = self._random.permutation(blocks).astype(np.uint32)
+            order = self._random.permutation(blocks // cluster).astype(np.uint32)
             self.backwards = not self.backwards
             failure = build.runtime().host_launch(
                 function,
-                parameters.ctypes.data,
+                start,
                 order.ctypes.data,
-                blocks,
+                order.size,
+                cluster,
                 threads,
                 shared_bytes,
                 self.backwards,

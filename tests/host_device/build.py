@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 FOLDER = HERE.parents[1] / "build" / "host-kernels"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 # One translation unit, in which each file may use those before it.
-RUNTIME = "runtime.h memory.cpp fibers.cpp scheduler.cpp warp.cpp"
+RUNTIME = "runtime.h memory.cpp fibers.cpp scheduler.cpp barriers.cpp warp.cpp tma.cpp wgmma.cpp"
 COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w"]
 KERNEL = [
     "-Og",
@@ -70,7 +70,8 @@ def runtime():
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     library.host_allocate.argtypes, library.host_allocate.restype = [size], pointer
     library.host_free.argtypes = [pointer, size]
-    library.host_launch.argtypes = [*[pointer] * 3, size, ctypes.c_uint, size, ctypes.c_bool]
+    geometry = size, ctypes.c_uint, ctypes.c_uint, size
+    library.host_launch.argtypes = [*[pointer] * 3, *geometry, ctypes.c_bool]
     library.host_launch.restype = ctypes.c_char_p
     return library
 

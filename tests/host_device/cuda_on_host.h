@@ -4,6 +4,7 @@
 #define __global__ __attribute__((visibility("default")))
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __cluster_dims__(blocks)
 #define __grid_constant__
 #define __shared__
 #define __align__(bytes)

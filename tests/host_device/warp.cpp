@@ -90,18 +90,11 @@ extern "C" void host_cp_async(void* target, const void* source, unsigned size,
     if (size_t(source) % size) fail("a misaligned access");
     if (source_size > size) fail("a cp.async whose source is larger than its target");
     if (source_size) check((const char*)source, source_size);
-    Thread& self = threads[threadIdx.x];
-    Copy& copy = self.in_flight.emplace_back(Copy{(char*)target, size, self.groups});
-    memcpy(copy.bytes, source, source_size);
+    uint64_t bytes[2] = {};
+    memcpy(bytes, source, source_size);
     memset(target, 0xff, size);
+    self().copies.start([=] { memcpy(target, bytes, size); });
 }
 
-extern "C" void host_cp_async_commit() { ++threads[threadIdx.x].groups; }
-
-extern "C" void host_cp_async_wait_group(unsigned pending) {
-    Thread& self = threads[threadIdx.x];
-    auto copy = self.in_flight.begin();
-    for (; copy != self.in_flight.end() && self.groups - copy->group > pending; ++copy)
-        memcpy(copy->target, copy->bytes, copy->size);
-    self.in_flight.erase(self.in_flight.begin(), copy);
-}
+extern "C" void host_cp_async_commit() { self().copies.commit(); }
+extern "C" void host_cp_async_wait_group(unsigned pending) { self().copies.wait(pending); }

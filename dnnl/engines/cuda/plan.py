@@ -65,7 +65,8 @@ class _DeviceKernel:
         )
 
     def load(self, device: CudaDevice, places: Mapping[Hashable, tuple[int, int]]) -> Launcher:
-        kernel, loaded, pack = self.kernel, device.load(self.spec), self._buffer.packer(places)
+        kernel, loaded = self.kernel, device.load(self.spec)
+        pack = self._buffer.packer(places, device.tensor_map)
         return _launcher(loaded, kernel.blocks, kernel.bounds.threads, kernel.shared_bytes, pack)
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType
 from dnnl.core.symbolic import deferred
 
-_ALIGNMENT = 8  # bytes, of every struct
+_ALIGNMENT = 8  # bytes, of every struct that has no tensor map in it
+TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 _F32_LIMIT = 2**127
 
 # Makes a whole struct from a tuple of addresses, and of host scalars' bytes.
@@ -50,6 +51,29 @@ class HostNumber(NamedTuple):
     buffer: Hashable
 
 
+class TensorLayout(NamedTuple):
+    """A tensor of rank 3 for TMA, innermost dim first, and the box that one copy takes from it."""
+
+    item_size: int
+    dims: tuple[int, int, int]
+    strides: tuple[int, int]  # bytes; the innermost dim is dense
+    box: tuple[int, int, int]  # its rows have 128 bytes
+
+
+class TensorMap(NamedTuple):
+    """The driver's encoding of a layout at an address. No struct around it may say `alignas`."""
+
+    start: Pointer
+    layout: TensorLayout
+
+    @property
+    def alignment(self) -> int:
+        return TENSOR_MAP_ALIGNMENT
+
+
+TensorMapEncoder = Callable[[TensorLayout, int], bytes]
+
+
 class StructType(NamedTuple):
     """`name<arguments...>` from a header, or with `body` a struct that is generated."""
 
@@ -62,7 +86,7 @@ class Struct:
     """Its type is `name<constants..., the types of the members that are Structs...>`.
 
     A member is a Struct, a value above, an int (as u32), or a list: a nested struct whose type
-    the C++ already fixes.
+    the C++ already fixes, and which holds no TensorMap.
     """
 
     type: StructType
@@ -72,9 +96,13 @@ class Struct:
     ) -> None:
         types = (each.type for each in members if isinstance(each, Struct))
         self.type, self.members = StructType(name, (*constants, *types), body), members
+        aligned = (each.alignment for each in members if isinstance(each, (Struct, TensorMap)))
+        self.alignment: int = max(aligned, default=_ALIGNMENT)
 
 
-Member = Struct | Index | FastDivmod | Number | HostNumber | Pointer | int | list["Member"]
+Member = (
+    Struct | Index | FastDivmod | Number | HostNumber | Pointer | TensorMap | int | list["Member"]
+)
 NOTHING = Struct("Nothing")
 
 
@@ -90,33 +118,40 @@ class ParamBuffer:
         self.size = 0
         self._formats = ["="]  # of each run, for `struct`
         self._runs: list[list[Any]] = [[]]
-        self._slots: list[Pointer | HostNumber] = []
+        self._slots: list[Pointer | HostNumber | TensorMap] = []
         self._index_bits = index_bits
         self._write(root)
 
-    def packer(self, places: Mapping[Hashable, tuple[int, int]]) -> Packer:
+    def packer(
+        self, places: Mapping[Hashable, tuple[int, int]], encode: TensorMapEncoder | None = None
+    ) -> Packer:
         """`places` gives each buffer's index in the values, and its offset from that address."""
         formats = ["="]
         fields: list[int] = []  # where `pack` finds each argument, in the runs and then the values
-        displaced: list[tuple[int, int]] = []
+        derived: list[tuple[int, int, TensorLayout | None]] = []
         first = len(self._runs)
-        for run, member in enumerate(self._slots):
+        for run, slot in enumerate(self._slots):
+            member, layout = slot if isinstance(slot, TensorMap) else (slot, None)
             index, offset = places[member.buffer]
-            if isinstance(member, Pointer) and (offset := offset + member.displacement):
-                displaced.insert(0, (index, offset))
-                index = -first - len(displaced)  # these follow the values, last first
-            slot = "Q" if isinstance(member, Pointer) else f"{ITEM_SIZES[member.data_type]}s"
-            formats.append(f"{struct.calcsize(self._formats[run])}s{slot}")
+            if isinstance(member, Pointer):
+                offset += member.displacement
+                if layout or offset:
+                    derived.insert(0, (index, offset, layout))
+                    index = -first - len(derived)  # these follow the values, last first
+            code = "Q" if isinstance(slot, Pointer) else f"{_slot_bytes(slot)}s"
+            formats.append(f"{struct.calcsize(self._formats[run])}s{code}")
             fields += run, first + index
         whole = struct.Struct("".join(formats) + f"{struct.calcsize(self._formats[-1])}s")
         runs = zip(self._formats, self._runs, strict=True)
         constants = tuple(deferred(struct.pack)(layout, *values) for layout, values in runs)
-        return _packer(whole.pack, itemgetter(*fields, first - 1), constants, displaced)
+        return _packer(whole.pack, itemgetter(*fields, first - 1), constants, derived, encode)
 
     def _write(self, member: Member) -> None:
         match member:
             case Struct():
+                self._align(member.alignment)
                 self._write([*member.members] or [0])  # C++ gives an empty struct a size too
+                self._align(member.alignment)
             case list():
                 self._align(_ALIGNMENT)
                 for each in member:
@@ -132,9 +167,9 @@ class ParamBuffer:
             case Number(data_type, value):
                 size = ITEM_SIZES[data_type]
                 self._append(f"{size}s", size, number_bytes(data_type, value))
-            case Pointer() | HostNumber():
-                size = 8 if isinstance(member, Pointer) else ITEM_SIZES[member.data_type]
-                self._align(size)
+            case Pointer() | HostNumber() | TensorMap():
+                size = _slot_bytes(member)
+                self._align(min(size, TENSOR_MAP_ALIGNMENT))
                 self.size += size
                 self._slots.append(member)
                 self._formats.append("=")
@@ -152,6 +187,12 @@ class ParamBuffer:
         if padding := -self.size % size:
             self.size += padding
             self._formats[-1] += f"{padding}x"
+
+
+def _slot_bytes(slot: Pointer | HostNumber | TensorMap) -> int:
+    if isinstance(slot, HostNumber):
+        return ITEM_SIZES[slot.data_type]
+    return 8 if isinstance(slot, Pointer) else TENSOR_MAP_BYTES
 
 
 @deferred
@@ -172,13 +213,17 @@ def _packer(
     pack: Callable[..., bytes],
     pick: Callable[[tuple[Any, ...]], tuple[Any, ...]],
     constants: tuple[bytes, ...],
-    displaced: Sequence[tuple[int, int]],
+    derived: Sequence[tuple[int, int, TensorLayout | None]],
+    encode: Any,
 ) -> Packer:
-    if not displaced:
+    if not derived:
         return lambda values: pack(*pick(constants + values))
 
-    def pack_displaced(values: tuple[Any, ...]) -> bytes:
-        moved = [(values[index] + offset) % 2**64 for index, offset in displaced]
-        return pack(*pick((*constants, *values, *moved)))
+    def pack_derived(values: tuple[Any, ...]) -> bytes:
+        more = [
+            encode(layout, values[index] + offset) if layout else (values[index] + offset) % 2**64
+            for index, offset, layout in derived
+        ]
+        return pack(*pick((*constants, *values, *more)))
 
-    return pack_displaced
+    return pack_derived

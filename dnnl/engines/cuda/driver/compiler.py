@@ -21,16 +21,18 @@ _VERSION = nvrtc.getVersion()
 _disk = DiskCache()
 
 
-def _options(architecture: int) -> list[str]:
+def _options(source: str, architecture: int) -> list[str]:
+    """A source asks for sm_90a, which has wgmma, by testing the macro that it defines."""
     known = [option for option, first in _OPTIONS.items() if first <= _VERSION]
-    return [*known, f"--gpu-architecture=sm_{architecture}"]
+    suffix = "a" if f"__CUDA_ARCH_FEAT_SM{architecture}_ALL" in source else ""
+    return [*known, f"--gpu-architecture=sm_{architecture}{suffix}"]
 
 
 def compile_source(source: str, architecture: int, *extra_options: str) -> tuple[bytes, str]:
     """The cubin, and the compiler's log."""
     program = nvrtc.createProgram(source, "kernel.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*_options(architecture), *extra_options])
+        nvrtc.compileProgram(program, [*_options(source, architecture), *extra_options])
         # CuPy drops the last byte, a zero, as if it ended a string.
         return nvrtc.getCUBIN(program) + b"\0", str(nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
@@ -54,7 +56,7 @@ def compile_into(folder: WarmedFolder, source: str, architecture: int) -> bool:
 
 
 def _key(source: str, architecture: int) -> str:
-    return content_key(str(_VERSION), *_options(architecture), source)
+    return content_key(str(_VERSION), *_options(source, architecture), source)
 
 
 def _counted(source: str, architecture: int) -> bytes:

@@ -17,10 +17,16 @@ from cupy.cuda.memory import OutOfMemoryError as _PoolError
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import DeviceError
 from dnnl.core.memory_desc import layout_of
+from dnnl.engines.cuda.codegen.params import TensorLayout
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
-from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
+from dnnl.engines.cuda.driver.libcuda import (
+    driver_library,
+    encode_tiled,
+    fork_remedy,
+    max_cluster_size,
+)
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
@@ -134,6 +140,15 @@ class CupyDevice(CudaDevice):
             runtime.setDevice(self._index)
             module.load(cubin)
             return module.get_function(entry_point)
+
+    def encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes:
+        encode = driver_library().cuTensorMapEncodeTiled
+        with suppress(*_CUDA_ERRORS):  # entering the device costs more than the encoding
+            if self._thread.parameters and runtime.getDevice() == self._index:
+                return encode_tiled(encode, layout, address)
+        with self._current():
+            runtime.setDevice(self._index)
+            return encode_tiled(encode, layout, address)
 
     def transfer(self, dst: int, src: int, size: int, stream: int) -> None:
         with self._current():

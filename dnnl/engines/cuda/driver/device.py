@@ -5,10 +5,12 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from importlib import resources
 from typing import Any
 
 from dnnl.core.forking import import_lazily
+from dnnl.engines.cuda.codegen.params import TensorLayout
 from dnnl.engines.cuda.codegen.spec import KernelSpec
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.runtime.device import Device
@@ -18,6 +20,7 @@ from dnnl.runtime.view import View
 # Launches so many blocks of so many threads, with so many bytes of shared memory and this
 # parameter, on a stream.
 LoadedKernel = Callable[[int, int, int, bytes, int], None]
+_KEPT_TENSOR_MAPS = 4096  # enough for every matrix of a large model
 
 
 class CudaDevice(Device):
@@ -25,6 +28,8 @@ class CudaDevice(Device):
         self.properties = properties
         self._kernels: dict[KernelSpec, LoadedKernel] = {}
         self._compiling: dict[tuple[int, KernelSpec], threading.Lock] = {}
+        # A tensor map depends on nothing else, so one stays right when its memory is reused.
+        self.tensor_map = lru_cache(_KEPT_TENSOR_MAPS)(self.encode_tensor_map)
 
     def describe(self, index: int) -> str:
         gpu = self.properties
@@ -55,6 +60,9 @@ class CudaDevice(Device):
 
     @abstractmethod
     def compile(self, source: str, entry_point: str) -> LoadedKernel: ...
+
+    @abstractmethod
+    def encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes: ...
 
     @abstractmethod
     def transfer(self, dst: int, src: int, size: int, stream: int) -> None:

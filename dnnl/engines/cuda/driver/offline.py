@@ -25,5 +25,5 @@ class OfflineDevice(CudaDevice):
     def _refuse(self, *args: object, **keywords: object) -> NoReturn:
         raise DeviceError(f"sm_{self.properties.architecture} is only planned for; it runs nothing")
 
-    compile = transfer = allocate = export = _refuse
+    compile = encode_tensor_map = transfer = allocate = export = _refuse
     current_stream = is_capturing = order = synchronize = _refuse

@@ -1,7 +1,7 @@
 // Types and vectors. Generated source defines Index, Offset (its signed twin) and THREADS first.
 //
-// A kernel's parameter is a tree of structs that Python fills in. Each is `alignas(8)` with
-// naturally aligned members, which is the layout that codegen/params.py writes.
+// A kernel's parameter is a tree of structs that Python fills in. Each is `alignas(8)`, unless it
+// holds a TensorMap, with naturally aligned members: the layout that codegen/params.py writes.
 //
 // All PTX is in arch/, where it has a C++ twin for older GPUs and for running on the host.
 #pragma once

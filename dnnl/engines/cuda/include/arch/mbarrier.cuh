@@ -1,32 +1,42 @@
-// Messages between the blocks of a cluster, from sm_90 on. A block that awaits a message is still
-// running, so its shared memory can be written to, and no block needs a barrier before it ends.
+// Barriers in shared memory, from sm_90 on, and messages between the blocks of a cluster. A block
+// that awaits a message is still running, so its shared memory can be written to.
 #pragma once
 #include "include/arch/memory.cuh"
 
-// Counts the bytes that other blocks have stored in this one. It serves phase after phase.
+// A phase ends after so many arrivals, and all the bytes that they announced. The next then starts.
 struct Mbarrier {
     u64 state;
 #if __CUDA_ARCH__ >= 900
-    DEVICE u32 address() const { return u32(__cvta_generic_to_shared(this)); }
+    DEVICE u32 address() const { return shared_address(this); }
 
     static DEVICE u32 in_block(u32 rank, u32 address) {
         asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
         return address;
     }
 
-    // By one thread, before cluster_arrive().
-    DEVICE void init() {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
-                     "fence.mbarrier_init.release.cluster;" :: "r"(address()) : "memory");
+    // By one thread, before a barrier of the block or the cluster.
+    DEVICE void init(u32 arrivals = 1) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;\n"
+                     "fence.mbarrier_init.release.cluster;"
+                     :: "r"(address()), "r"(arrivals) : "memory");
     }
 
-    // By one thread, in each phase.
+    DEVICE void arrive() {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(address()) : "memory");
+    }
+
+    // At this mbarrier's place in the block of a rank, which must not have ended.
+    DEVICE void arrive_in(u32 rank) {
+        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];"
+                     :: "r"(in_block(rank, address())) : "memory");
+    }
+
     DEVICE void arrive_and_expect_tx(u32 bytes) {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      :: "r"(address()), "r"(bytes) : "memory");
     }
 
-    // Every thread calls these two, in turn, before any store_async().
+    // Every thread calls these two, in turn, before any reaches into another block.
     static DEVICE void cluster_arrive() {
         asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
@@ -36,7 +46,7 @@ struct Mbarrier {
     // size is a multiple of 8.
     template <class T> DEVICE void store_async(u32 rank, T* slot, T value) const {
         constexpr int BYTES = sizeof(T) % 8 ? 4 : 8, WORDS = sizeof(T) / BYTES;
-        const u32 target = in_block(rank, u32(__cvta_generic_to_shared(slot)));
+        const u32 target = in_block(rank, shared_address(slot));
         const u32 barrier = in_block(rank, address());
         PRAGMA_UNROLL for (int w = 0; w < WORDS; ++w) {
             if constexpr (BYTES == 4) {
@@ -53,6 +63,8 @@ struct Mbarrier {
         }
     }
 
+    // For what other blocks' threads have stored. Only a phase's parity is known, so it must be
+    // the current one or the last.
     DEVICE void wait(u32 phase) const {
         for (u32 is_full = 0; !is_full;) {
             asm volatile("{ .reg .pred full;\n"
@@ -62,5 +74,33 @@ struct Mbarrier {
                          : "=r"(is_full) : "r"(address()), "r"(phase % 2) : "memory");
         }
     }
+
+    // For arrivals and TMA's copies. After 2^34 cycles, about 10 s, the launch fails.
+    DEVICE void wait_or_trap(u32 phase) const {
+        asm volatile("{ .reg .pred p; .reg .u64 deadline, now;\n"
+                     "mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+                     "@p bra DONE;\n"
+                     "mov.u64 deadline, %%clock64;\n"
+                     "add.u64 deadline, deadline, 0x400000000;\n"
+                     "AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+                     "@p bra DONE;\n"
+                     "mov.u64 now, %%clock64;\n"
+                     "setp.lt.u64 p, now, deadline;\n"
+                     "@p bra AGAIN;\n"
+                     "trap;\n"
+                     "DONE: }" :: "r"(address()), "r"(phase % 2) : "memory");
+    }
+#elif !defined(__CUDA_ARCH__)
+    void init(u32 arrivals = 1) { host_mbarrier_init(this, arrivals); }
+    void arrive() { arrive_and_expect_tx(0); }
+    void arrive_in(u32 rank) { host_mbarrier_arrive(this, rank, 0); }
+    void arrive_and_expect_tx(u32 bytes) { host_mbarrier_arrive(this, HOST_OWN_RANK, bytes); }
+    static void cluster_arrive() { host_cluster_arrive(); }
+    static void cluster_wait() { host_cluster_wait(); }
+    template <class T> void store_async(u32 rank, T* slot, T value) const {
+        host_store_async(this, rank, slot, &value, sizeof value);
+    }
+    void wait(u32 phase) const { host_mbarrier_wait(this, phase % 2); }
+    void wait_or_trap(u32 phase) const { wait(phase); }
 #endif
 };
