@@ -17,6 +17,7 @@ import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.libcuda import encode_tiled
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
@@ -39,6 +40,7 @@ SMALL_GPU = DeviceProperties(
         ReduceTuning(max_fan_in=4, min_steps_per_split=2),
         PointwiseTuning(max_cached_bytes=1 << 14),
         WindowTuning(min_items_per_sm=64, prefetch_bytes=1 << 10),
+        WgmmaTuning(min_wave=float("inf")),  # tests/cuda/test_wgmma.py has a device of its own
     ),
 )
 

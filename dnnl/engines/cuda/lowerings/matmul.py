@@ -108,7 +108,7 @@ def _results(total: Value, args: Arguments) -> dict[int, Value]:
     return {Arg.DST: x}
 
 
-_GEMM = lazy_schedules(gemm_mma="gemm.mma", gemm_simt="gemm.simt")
+_GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma", gemm_mma="gemm.mma", gemm_simt="gemm.simt")
 
 implementations[MatmulOp] = [
     *scheduled(_lower_gemv, {"cuda:gemv": REDUCE["cuda:reduce_ordered"]}),

@@ -26,11 +26,18 @@ struct alignas(8) GemmEpilogue {
             store_all(outputs, at, evaluate<VEC>(functor, loaded, Nothing{}, sums), ALL<VEC>);
     }
 
-    // Takes ROWS x COLUMNS sums from shared memory, as thread `rank` of TEAM. This is a loop, since
-    // a functor that is unrolled over a thread's accumulators doubles the time to compile.
+    // Takes ROWS x COLUMNS sums from shared memory, as thread `rank` of TEAM.
     template <int ROWS, int COLUMNS, int TEAM>
     DEVICE void store_tile(const Acc* staged, u32 rank, Index batch, Index row,
                            Index column) const {
+        const auto place = [&](u32 r, u32 c) { return staged + r * PITCH<COLUMNS> + c; };
+        store_from<ROWS, COLUMNS, TEAM>(place, rank, batch, row, column);
+    }
+
+    // The same, from wherever `place` says that each 16 bytes lie. This is a loop, since a functor
+    // that is unrolled over a thread's accumulators doubles the time to compile.
+    template <int ROWS, int COLUMNS, int TEAM, class Place>
+    DEVICE void store_from(Place place, u32 rank, Index batch, Index row, Index column) const {
         constexpr u32 PER_ROW = COLUMNS / VEC;
         constexpr int WIDTH = VEC * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : VEC;
         const u32 vecs = smaller<Offset>(rows - row, ROWS) * PER_ROW;
@@ -46,8 +53,8 @@ struct alignas(8) GemmEpilogue {
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
                 if (!coords[u].valid) continue;
                 const u32 vec = first + u * TEAM;
-                const Acc* sums = staged + vec / PER_ROW * PITCH<COLUMNS> + vec % PER_ROW * VEC;
-                const auto address_of = [&](int e) { return sums + e; };
+                const u32 r = vec / PER_ROW, c = vec % PER_ROW * VEC;
+                const auto address_of = [&](int e) { return place(r, c + e); };
                 const auto own = load_fragment<Acc, WIDTH>(coords[u], address_of);
                 store(coords[u], loaded[u], own.unpack());
             }

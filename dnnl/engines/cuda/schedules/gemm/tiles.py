@@ -23,7 +23,7 @@ class TileShape(NamedTuple):
 class Tiles:
     """A block for each tile and split. Splits bring few tiles up to one wave of blocks."""
 
-    def __init__(self, gemm: Gemm, shape: TileShape) -> None:
+    def __init__(self, gemm: Gemm, shape: TileShape, may_split: bool = True) -> None:
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
         self._down = ceil_div(gemm.rows, shape.rows)
         self._across = ceil_div(gemm.columns, shape.columns)
@@ -31,7 +31,7 @@ class Tiles:
         self.wave = gemm.gpu.multiprocessors * shape.blocks_per_sm
         steps = max(ceil_div(gemm.depth, shape.depth), 1)
         least = self._tuning.split_depth_per_row * shape.rows
-        splits = min(self.wave // self.count, gemm.depth // least)
+        splits = min(self.wave // self.count, gemm.depth // least) if may_split else 1
         self._steps = ceil_div(steps, max(splits, 1))
         self.splits = ceil_div(steps, self._steps)
         self.blocks = self.count * self.splits

@@ -17,3 +17,15 @@ class GemmTuning:
     # With more rows, weights are better decompressed once than by every row of tiles.
     max_weight_only_rows: int = 256
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
+
+
+@attrs.frozen
+class WgmmaTuning:
+    min_lines: int = 17  # rows and columns; up to 16 fill the tiles of mma.sync
+    # The smallest tiles must fill this share of the multiprocessors, or splitting K does better.
+    min_wave: float = 0.4
+    cluster: int = 2  # blocks that share b by multicast, at tiles of 128 rows; 1 turns that off
+    # What a product costs in tiles of 64x128, 128x128 and 128x256. A smaller tile moves more bytes
+    # for it, from L2 and from shared memory.
+    step_costs: tuple[float, float, float] = (1.4, 1.1, 1.0)
+    epilogue_steps: int = 5  # of the mainloop, that take as long as a usual epilogue

@@ -1,0 +1,63 @@
+// A ring of stages in shared memory, which one thread fills by TMA and some warps empty.
+#pragma once
+#include "include/arch/wgmma.cuh"
+
+// A factor in global memory. Its tensor map's third dim has a place for each matrix of the batch.
+template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
+    using Type = T;
+    using Shared = SharedMatrix<T, K_MAJOR>;
+    TensorMap map;
+    BatchPlace batch_place;
+
+    // Starts to copy LINES by 128 bytes of K, for each block of a CLUSTER.
+    template <int LINES, int CLUSTER>
+    DEVICE void load(u8* tiles, s32 place, s32 line, s32 k, Mbarrier& full) const {
+        if constexpr (K_MAJOR) {
+            map.load<CLUSTER>(tiles, {k, line, place}, full);
+        } else {
+            PRAGMA_UNROLL for (int i = 0; i < LINES; i += 64)
+                map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, {line + i, k, place}, full);
+        }
+    }
+};
+
+// Each thread walks the ring with its own copy of this. In a cluster, each block's producer writes
+// to every block's stages, so a stage is empty only when all of them have released it.
+template <int STAGES, int CLUSTER> struct Pipeline {
+    Mbarrier* barriers;  // a stage's `full`, and after all of those its `empty`
+    u32 stage = 0, phase = 0;
+
+    DEVICE void init(u32 consumer_warps) const {
+        PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; ++s)
+            barriers[s].init(s < STAGES ? 1 : consumer_warps * CLUSTER);
+    }
+
+    DEVICE void advance() {
+        stage = stage == STAGES - 1 ? 0 : stage + 1;
+        phase ^= stage == 0;
+    }
+
+    DEVICE void skip(u32 steps) {
+        phase ^= (stage + steps) / STAGES % 2;
+        stage = (stage + steps) % STAGES;
+    }
+
+    DEVICE Mbarrier& full() const { return barriers[stage]; }
+    DEVICE void wait_until_full() const { full().wait_or_trap(phase); }
+    // The phase before an mbarrier's first counts as ended, so the first lap does not wait.
+    DEVICE void wait_until_empty() const { barriers[STAGES + stage].wait_or_trap(phase ^ 1); }
+
+    // By each warp that read the stage.
+    DEVICE void release() const {
+        const u32 lane = threadIdx.x % WARP;
+        if (lane >= CLUSTER) return;
+        if constexpr (CLUSTER > 1) barriers[STAGES + stage].arrive_in(lane);
+        else barriers[STAGES + stage].arrive();
+    }
+
+    // By the producer, since a block must outlive the other blocks' arrivals in it.
+    DEVICE void drain() {
+        if constexpr (CLUSTER > 1)
+            PRAGMA_NO_UNROLL for (int s = 0; s < STAGES; ++s, advance()) wait_until_empty();
+    }
+};
