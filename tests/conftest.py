@@ -11,6 +11,8 @@ from .host_device import SMALL_GPU, DevicePlatform, HostDevice
 
 # DNNL_TEST_DEVICE=host tests on the host device even where there is a GPU.
 HAS_GPU = os.environ.get("DNNL_TEST_DEVICE") != "host" and dnnl.Engine.count("gpu") > 0
+# The marks of cases that are quick on a GPU, and too many to compile for the host device each time.
+GPU_OR_SWEEP = [] if HAS_GPU else [pytest.mark.sweep]
 
 
 def pytest_addoption(parser):

@@ -278,7 +278,7 @@ TF32
     --matmul --impl=gemm_mma --wtag=ba --attr-fpmath=tf32 40x52:52x44
     cuda:gemm_mma: | f32 by f32
 """
-# Only a GPU runs these.
+# These need thread block clusters.
 _CLUSTER_PATHS = """
 softmax in a cluster
     --softmax --sdt=bf16 --ddt=bf16 5x70001

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import dnnl
+from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.plan import FusionPlan
@@ -104,6 +105,8 @@ def test_running_values_stay_in_registers(small_gpu, name):
 
 def test_those_kernels_use_every_header(small_gpu):
     sources = "".join(each for name in FAMILIES for each in sources_of(small_gpu, name))
+    hopper = case_of("--matmul --dt=f16 1024x64:64x1024").describe(offline_gpu(90))
+    sources += hopper._plan.sources()[0]  # which test_wgmma.py compiles
     assert set(re.findall(r'#line 1 "(\S+\.cuh)"', sources)) == set(HEADERS)
 
 

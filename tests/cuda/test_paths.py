@@ -2,13 +2,20 @@
 
 import pytest
 
+from ..conftest import GPU_OR_SWEEP
 from .compare import check
 from .paths import CLUSTER_PATHS, PATHS
 
+
+def marks_of(name):
+    if name not in CLUSTER_PATHS:
+        return []
+    return [pytest.mark.clusters, *GPU_OR_SWEEP * (name != "softmax in a cluster")]
+
+
 EVERY_PATH = [
-    pytest.param(path, id=f"{path[0].driver}: {name}", marks=marks)
-    for paths, marks in ((PATHS, ()), (CLUSTER_PATHS, pytest.mark.clusters))
-    for name, path in paths.items()
+    pytest.param(path, id=f"{path[0].driver}: {name}", marks=marks_of(name))
+    for name, path in (PATHS | CLUSTER_PATHS).items()
 ]
 
 

@@ -90,7 +90,11 @@ def test_wgmma_multiplies(device, variant):
     assert np.array_equal(got, (a @ b.T)[rows, i // 4 * 8 + thread % 4 * 2 + i % 2])
 
 
-def test_only_sm_90a_compiles_it():
+@pytest.mark.sweep
+def test_every_variant_compiles_without_a_warning():
     assert not compiler.compile_source(SOURCE, 90)[1].strip("\0\n ")
+
+
+def test_another_architecture_is_refused():
     with pytest.raises(dnnl.DeviceError, match="wgmma needs sm_90a"):
         compiler.compile_source(SOURCE, 100)

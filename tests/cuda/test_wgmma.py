@@ -1,0 +1,217 @@
+"""cuda:gemm_wgmma. If test_wgmma_tma.py or test_wgmma_instruction.py fails, mend that first."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import attrs
+import numpy as np
+import pytest
+
+import dnnl
+from dnnl import Arg
+from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.driver import compiler
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+
+from ..conftest import GPU_OR_SWEEP, new_device, serving
+from ..host_device import SMALL_GPU, HostDevice
+from .compare import case_of, check
+
+SHAPES = "64x128", "128x128", "128x256"
+
+
+def small(shape, cluster=2):
+    """Four multiprocessors, so that a small problem gives each several tiles of this shape."""
+    costs = tuple(1 if each == shape else 1000 for each in SHAPES)
+    return {"multiprocessors": 4, "tunings": (WgmmaTuning(cluster=cluster, step_costs=costs),)}
+
+
+def check_on(device, options, *words, **changes):
+    if device.properties.architecture != 90:
+        pytest.skip("needs sm_90a")
+    with serving(device) as engine:
+        (pd,) = check(engine, f"--matmul --impl=gemm_wgmma {options}", **changes)
+    assert all(word in pd._plan.describe() for word in words), pd._plan.describe()
+
+
+# Each has ragged edges, and tiles that go round the ring more than once.
+PING_PONG = "--dt=bf16 --stag=acb --wtag=acb --attr-post-ops=add:bf16:7 3x264x200:3x200x136"
+COOPERATIVE = "--dt=bf16 --stag=ba --wtag=ab 264x330:330x264"
+PATHS = [
+    ("64x128", "--dt=f16 --bia-dt=f32 --attr-post-ops=gelu_erf 300x200:200x264", "ping-pong"),
+    ("128x128", PING_PONG, "ping-pong, in clusters of 2"),
+    ("128x256", COOPERATIVE, "cooperative, in clusters of 2"),
+    ("128x256", "--dt=f8_e4m3:f8_e5m2:f32 --wtag=ba 260x400:400x260", "f8_e4m3 by f8_e5m2"),
+    *(
+        pytest.param(*each, marks=GPU_OR_SWEEP)
+        for each in [
+            ("64x128", "--dt=f16 --wtag=ba 70x8:8x136", "32-bit"),
+            ("64x128", "--dt=f16 --stag=acbd --wtag=abdc 2x3x70x72:2x1x72x40", "ping-pong"),
+            ("128x128", "--dt=bf16:bf16:f32 --dtag=ba 263x131:131x397", "then gemm_wgmma"),
+            ("128x128", "--dt=bf16 --attr-post-ops=sum 2x200x64:1x64x136", "ping-pong"),
+            ("128x128", "--dt=u8:s8:s32 --attr-zero-points=src:common:3 260x400:400x136", "u8 by"),
+            ("128x256", "--dt=f16 --wtag=ba 2400x72:72x520", "cooperative"),
+        ]
+    ),
+]
+
+
+@pytest.mark.parametrize(("shape", "options", "words"), PATHS)
+def test_a_path_matches_the_reference(shape, options, words):
+    check_on(new_device(**small(shape)), options, f"tiles of {shape}x", words)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param(each, marks=GPU_OR_SWEEP)
+        for each in [
+            *(f"--dt=f16 --stag={a} --wtag={b}" for a in ("ab", "ba") for b in ("ab", "ba")),
+            "--dt=s8:u8:f32 --wtag=ba",
+            "--dt=f8_e5m2:f8_e4m3:bf16 --wtag=ba",
+        ]
+    ],
+)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape_takes_each_type_and_major(shape, options):
+    check_on(new_device(**small(shape)), f"{options} 392x560:560x392", f"tiles of {shape}x")
+
+
+@pytest.mark.parametrize("shape", [pytest.param(each, marks=GPU_OR_SWEEP) for each in SHAPES[1:]])
+def test_it_also_works_without_clusters(shape):
+    check_on(new_device(**small(shape, cluster=1)), "--dt=f16 392x560:560x392", f"of {shape}x")
+
+
+@pytest.mark.parametrize("shifts", [pytest.param(each, marks=GPU_OR_SWEEP) for each in (1, 8)])
+def test_operands_may_be_misaligned(shifts):
+    check_on(new_device(**small("128x256")), COOPERATIVE, shifts=shifts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "line", "fault"),
+    [
+        ("128x256", "ring.wait_until_full();", ""),
+        ("128x256", "wgmma_wait<1>();", "wgmma_wait<2>();"),
+        *(
+            pytest.param(*each, marks=pytest.mark.sweep)
+            for each in [
+                ("128x256", "wgmma_wait<0>();", ""),
+                ("128x256", " wgmma_fence();", ""),
+                ("128x256", "ring.wait_until_empty();", ""),
+                ("128x256", "ring.drain();", ""),
+                ("128x256", "__syncwarp();\n            epilogue", "epilogue"),
+                ("128x128", "turns()[consumer].wait_or_trap(turn);", ";"),
+            ]
+        ),
+    ],
+)
+def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
+    class Faulty(HostDevice):
+        def compile(self, source, entry_point):
+            if line not in source:
+                raise LookupError(line)
+            return super().compile(source.replace(line, fault), entry_point)
+
+    device = Faulty(attrs.evolve(SMALL_GPU, **small(shape)))
+    options = COOPERATIVE if shape == "128x256" else PING_PONG.replace("x200", "x456")
+    with pytest.raises((AssertionError, dnnl.DeviceError), match=r"dnnl_gemm_wgmma: |got"):
+        check_on(device, options)
+
+
+def planned(options, architecture=90):
+    return case_of(f"--matmul {options}").describe(offline_gpu(architecture))
+
+
+@pytest.mark.parametrize(
+    ("options", "architecture", "reason"),
+    [
+        ("--dt=f16 2048x64:64x2048", 80, "it needs wgmma of sm_90a"),
+        ("--dt=f16 2048x64:64x2048", 100, "it needs wgmma of sm_90a"),
+        ("--dt=f16 16x64:64x32768", 90, "16 rows or columns"),
+        ("--dt=f16 256x8192:8192x256", 90, "does not split K"),
+        ("--dt=f16 2048x0:0x2048", 90, "nothing to multiply"),
+        ("--attr-fpmath=tf32 2048x64:64x2048", 90, "no TF32"),
+        ("--dt=f16 32x2147483648:2147483648x8192", 90, "too large for TMA"),
+    ],
+)
+def test_it_declines_with_a_reason(options, architecture, reason):
+    assert re.search(f"cuda:gemm_wgmma: .*{reason}", planned(options, architecture).explain())
+
+
+@pytest.mark.parametrize("strides", [(0, 1), (8, 1), (-64, 1)])
+def test_it_declines_rows_that_overlap_or_run_backwards(strides):
+    src = dnnl.MemoryDesc((2048, 64), "f16", strides=strides)
+    weights, dst = dnnl.MemoryDesc((64, 2048), "f16"), dnnl.MemoryDesc((2048, 2048), "f16")
+    pd = dnnl.Matmul.PrimitiveDesc(offline_gpu(90), src, weights, None, dst)
+    assert "overlapping or negative strides" in pd.explain()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--dt=bf16 8192x8192:8192x8192", "128x256x64, 4 stages, cooperative"),
+        ("--dt=bf16 --bia-dt=bf16 --attr-post-ops=gelu_erf 32768x768:768x3072", "128x128x64"),
+        ("--dt=f8_e4m3:f8_e4m3:bf16 --wtag=ba 8192x4096:4096x4096", "128x256x128"),
+        pytest.param("--dt=f16 1024x1024:1024x1024", "64x128x64", marks=GPU_OR_SWEEP),
+        pytest.param(
+            "--dt=s8:s8:f32 --wtag=ba 4096x4096:4096x4096", "s8 by s8", marks=GPU_OR_SWEEP
+        ),
+    ],
+)
+def test_an_h100s_kernel_keeps_its_sums_in_registers_and_its_wgmmas_in_flight(options, words):
+    plan = planned(options)._plan
+    assert words in plan.describe()
+    _, log = compiler.compile_source(plan.sources()[-1], 90, "--ptxas-options=-v")
+    assert not re.search(r"warning|\(C75\d\d\)", log)
+    assert " 0 bytes stack frame" in log
+    assert "Used 168 registers" in log  # with fewer, setmaxnreg would wait for ever
+
+
+def on_the_whole_gpu(m, n, k):
+    """The engine, the primitive, and what makes arguments with the result that they should give."""
+    cupy, engine = pytest.importorskip("cupy"), dnnl.Engine("gpu")
+    descs = [dnnl.MemoryDesc(*it) for it in [((m, k), "f16"), ((k, n), "f16"), ((m, n), "f32")]]
+    pd = dnnl.Matmul.PrimitiveDesc(engine, *descs[:2], None, descs[2])
+    if new_device().properties.architecture != 90:
+        pytest.skip("needs sm_90a")
+    assert pd.impl_info_str() == "cuda:gemm_wgmma"
+
+    def arguments(seed):
+        random = np.random.default_rng(seed)
+        a, b = (random.integers(-3, 4, it, "i1").astype("f") for it in [(m, k), (k, n)])
+        arrays = [cupy.asarray(each) for each in (a.astype("e"), b.astype("e"))]
+        arrays.append(cupy.zeros((m, n), "f"))
+        cupy.cuda.Device().synchronize()
+        return dict(zip([Arg.SRC, Arg.WEIGHTS, Arg.DST], arrays, strict=True)), a @ b
+
+    return engine, dnnl.Matmul(pd), arguments
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sizes", [(1000, 1000, 1000), (5000, 3000, 776), (4096, 4096, 4096)])
+def test_a_full_gpu_gives_the_exact_product_each_time(sizes):
+    engine, primitive, arguments = on_the_whole_gpu(*sizes)
+    args, product = arguments(0)
+    for _ in range(3):
+        args[Arg.DST].fill(np.nan)
+        primitive.execute(stream := dnnl.Stream(engine), args)
+        stream.wait()
+        assert np.array_equal(args[Arg.DST].get(), product)
+
+
+@pytest.mark.gpu
+def test_threads_and_graphs_keep_their_own_tensor_maps():
+    cupy = pytest.importorskip("cupy")
+    engine, primitive, arguments = on_the_whole_gpu(2048, 2048, 128)
+    captured, *others = map(arguments, range(4))
+    with cupy.cuda.Stream(non_blocking=True) as handle:
+        stream = dnnl.Stream(engine, handle)
+        handle.begin_capture()
+        primitive.execute(stream, captured[0])
+        graph = handle.end_capture()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda each: primitive.execute(dnnl.Stream(engine), each[0]), others))
+    graph.launch(handle)
+    cupy.cuda.Device().synchronize()
+    for args, product in (captured, *others):
+        assert np.array_equal(args[Arg.DST].get(), product)
