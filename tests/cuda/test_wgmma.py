@@ -167,6 +167,13 @@ def test_an_h100s_kernel_keeps_its_sums_in_registers_and_its_wgmmas_in_flight(op
     assert "Used 168 registers" in log  # with fewer, setmaxnreg would wait for ever
 
 
+def test_rows_from_1_to_4096_take_three_of_its_kernels():
+    rows = [*range(1, 4097, 65), 4096]
+    pds = (planned(f"--dt=bf16 --wtag=ba {m}x4096:4096x4096") for m in rows)
+    specs = {pd._plan.specs()[0] for pd in pds if pd.impl_info_str() == "cuda:gemm_wgmma"}
+    assert len(specs) == len(SHAPES)
+
+
 def on_the_whole_gpu(m, n, k):
     """The engine, the primitive, and what makes arguments with the result that they should give."""
     cupy, engine = pytest.importorskip("cupy"), dnnl.Engine("gpu")

@@ -37,7 +37,7 @@ template <class T> struct Normal {
             const f32 far = polynomial(t, 0.211880714f, 0.213421911f, 0.136880711f, 0.112231903f,
                                        -0.317309409f, 0.146227092f);
 #ifdef FEW_WARPS  // too few to hide a branch, so the work on several elements must interleave
-            return select(distance < 1.5f, 0.5f - distance * near, far * t * bell);
+            return selp(distance < 1.5f, 0.5f - distance * near, far * t * bell);
 #else
             return distance < 1.5f ? 0.5f - distance * near : far * t * bell;
 #endif

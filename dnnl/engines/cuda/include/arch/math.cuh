@@ -9,7 +9,7 @@ DEVICE u32 opaque(u32 value) {
 }
 
 // condition ? a : b, where the compiler would branch around the work for either.
-DEVICE f32 select(bool condition, f32 a, f32 b) {
+DEVICE f32 selp(bool condition, f32 a, f32 b) {
 #ifdef __CUDA_ARCH__
     asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %0, %1, p; }"
         : "+f"(a) : "f"(b), "r"(u32(condition)));

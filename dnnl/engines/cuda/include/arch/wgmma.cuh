@@ -66,10 +66,10 @@ template <class T, bool K_MAJOR> struct SharedMatrix {
 
 template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_e5m2>;
 
-// Starts d = a b, or with `adds` d += a b, for 64 rows, 2 COUNT columns and 32 bytes of K. The types
-// are those of mma(), without tf32. Sums of fp8 keep only about 14 bits.
+// Starts d = a b, or with `adds` d += a b, for 64 rows, 2 COUNT columns and 32 bytes of K. The
+// types are those of mma(), without tf32. Sums of fp8 keep only about 14 bits.
 //
-// In lane 4g + t of warp w, d[i] has row 16w + g + 8 (i / 2 % 2), and column 8 (i / 4) + 2t + i % 2.
+// In lane 4g + t of warp w, d[i] is row 16w + g + 8 (i / 2 % 2), column 8 (i / 4) + 2t + i % 2.
 template <class Acc, int COUNT, class A, bool K_A, class B, bool K_B>
 DEVICE void wgmma(Acc (&d)[COUNT], SharedMatrix<A, K_A> a, SharedMatrix<B, K_B> b, bool adds) {
     static_assert(COUNT == 64 || (COUNT == 128 && !IS_FP8<A>));

@@ -1,21 +1,22 @@
 // A matrix product on Hopper. A block takes tile after tile: one thread of its first warpgroup
 // loads their factors by TMA, and the other two warpgroups multiply and store.
 #pragma once
-#define FEW_WARPS
+#define FEW_WARPS  // for special.cuh
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/tiles.cuh"
 #include "schedules/gemm/tma_pipeline.cuh"
 
 // The blocks of a CLUSTER share one of `tiles`: each takes some rows, and loads some of b for all.
-// If COOPERATIVE, a block's two consumers share its rows in turn. Else they play ping-pong: each
-// has tiles of its own, and multiplies while the other runs its epilogue.
+// If COOPERATIVE, a block's two consumers have half of its rows each. Else they play ping-pong:
+// each has tiles of its own, and multiplies while the other runs its epilogue.
 template <int CLUSTER, bool COOPERATIVE, int STAGES, class A, class B, class Tiles, class Epilogue>
 struct GemmWgmma {
     using Acc = typename Epilogue::Acc;
     using Ring = Pipeline<STAGES, CLUSTER>;
     static constexpr int ROWS = Tiles::ROWS / CLUSTER, COLUMNS = Tiles::COLUMNS;
     static constexpr int TEAM = COOPERATIVE ? 2 : 1, WARPS = WARPGROUP / WARP;
-    static constexpr u32 A_BYTES = ROWS * SWIZZLE_ROW, STAGE_BYTES = A_BYTES + COLUMNS * SWIZZLE_ROW;
+    static constexpr u32 A_BYTES = ROWS * SWIZZLE_ROW;
+    static constexpr u32 STAGE_BYTES = A_BYTES + COLUMNS * SWIZZLE_ROW;
 
     // A consumer's sums are DOWN by ACROSS results of one wgmma, each 64 by WIDTH.
     static constexpr bool PROMOTES = IS_FP8<typename A::Type>;
@@ -64,8 +65,8 @@ struct GemmWgmma {
 
     DEVICE void produce(Ring ring) const {
         constexpr int SHARE = COLUMNS / CLUSTER;
-        const u32 rank = blockIdx.x % CLUSTER;
-        PRAGMA_NO_UNROLL for (Index n = blockIdx.x / CLUSTER; n < tiles.count.value; n += clusters) {
+        const u32 rank = blockIdx.x % CLUSTER, first = blockIdx.x / CLUSTER;
+        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count.value; n += clusters) {
             const Tile tile = tiles.of_block(n);
             const s32 a_place = a.batch_place(tile.batch), row = tile.row + rank * ROWS;
             const s32 b_place = b.batch_place(tile.batch), column = tile.column + rank * SHARE;
@@ -163,7 +164,9 @@ struct GemmWgmma {
     DEVICE void store(const Sums& sums, u8* patch, Index batch, Index row, Index column) const {
         constexpr u32 PER_ROW = COLUMNS / PATCH_COLUMNS, EACH = PATCH / WARP;
         const u32 lane = threadIdx.x % WARP, first = opaque(byte_of(lane / 4, lane % 4 * 2));
-        const auto place = [&](u32 r, u32 c) { return reinterpret_cast<Acc*>(patch + byte_of(r, c)); };
+        const auto place = [&](u32 r, u32 c) {
+            return reinterpret_cast<const Acc*>(patch + byte_of(r, c));
+        };
         struct alignas(8) Pair { Acc left, right; };
         Pair* pairs[PATCH_COLUMNS / 8];
         PRAGMA_UNROLL for (u32 j = 0; j < PATCH_COLUMNS / 8; ++j)

@@ -35,8 +35,8 @@ class _Shape(NamedTuple):
     cluster: int
     is_cooperative: bool
 
-    def count(self, batches: int, rows: int, columns: int) -> int:
-        """How many tiles a cluster's blocks take together."""
+    def tiles(self, batches: int, rows: int, columns: int) -> int:
+        """How many there are, counting those of a cluster's blocks as one."""
         return batches * ceil_div(rows, self.rows * self.cluster) * ceil_div(columns, self.columns)
 
 
@@ -53,7 +53,7 @@ def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     steps, shapes = ceil_div(gemm.depth, depth), _shapes(tuning, types[0] in _FP8)
     sizes = gemm.batches, gemm.rows, gemm.columns
     require(
-        shapes[0].count(*sizes) >= tuning.min_wave * gpu.multiprocessors,
+        shapes[0].tiles(*sizes) >= tuning.min_wave * gpu.multiprocessors,
         "its tiles would leave most multiprocessors idle, and it does not split K",
     )
     shape = shapes[_quickest(shapes, sizes, steps, gpu.multiprocessors, tuning)[0]]
@@ -107,7 +107,7 @@ def _quickest(
         shape = shapes[number]
         if not (clusters := multiprocessors // shape.cluster):
             return float("inf")
-        waves = ceil_div(shape.count(*sizes), clusters)
+        waves = ceil_div(shape.tiles(*sizes), clusters)
         # Ping-pong hides every epilogue but the last, which has half the threads.
         epilogues = waves if shape.is_cooperative else 2
         work = waves * steps * tuning.step_costs[number] + epilogues * tuning.epilogue_steps
