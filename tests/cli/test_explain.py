@@ -47,6 +47,12 @@ def test_arch_plans_and_compiles_for_an_absent_gpu(explain):
     assert dnnl.Engine.count("gpu") == before
 
 
+def test_a_kernel_for_sm_90a_is_compiled_for_it(explain):
+    code, lines, _ = explain("--arch=sm_90a --matmul --dt=f16 1024x64:64x1024")
+    assert (code, lines[1]) == (0, "on H100 SXM, sm_90, 132 multiprocessors")
+    assert any("kernel dnnl_gemm_wgmma: 168 registers" in line for line in lines)
+
+
 def test_source_is_a_file_that_compiles(explain):
     code, lines, _ = explain("--sum 4096 --source --arch=sm_87:16")
     assert (code, lines[1]) == (0, "// on any card, sm_87, 16 multiprocessors")
