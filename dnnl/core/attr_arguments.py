@@ -7,7 +7,7 @@ import attrs
 
 from dnnl.core import post_ops
 from dnnl.core.attr import QUANTIZATION_TYPES, PrimitiveAttr
-from dnnl.core.data_type import ITEM_BITS, DataType
+from dnnl.core.data_type import ITEM_BITS, MANTISSA_BITS, DataType
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import (
@@ -32,6 +32,7 @@ from dnnl.core.quantization import (
 Descs = Mapping[int, MemoryDesc]
 Fields = Mapping[int, TensorField]
 
+_DYNAMIC_TYPES = DataType.f8_e4m3, DataType.f8_e5m2, DataType.f4_e2m1
 PREFIXES = {
     "scales": Arg.ATTR_SCALES,
     "zero_points": Arg.ATTR_ZERO_POINTS,
@@ -74,6 +75,18 @@ def flat_tensors(attr: PrimitiveAttr, own: Descs) -> Iterator[FlatTensor]:
             yield FlatTensor(Arg.ATTR_DROPOUT_OFFSET, one, DataType.s64)
     for arg in list(attr.rounding_modes)[:1]:
         yield FlatTensor(Arg.ATTR_ROUNDING_SEED, (1,) * len(own[arg].dims), DataType.s32)
+
+
+def number_arguments(attr: PrimitiveAttr) -> Iterator[int]:
+    """Those that have one element whatever the dims."""
+    for name, arg, each in quantizations(attr):
+        if not each.mask:
+            yield PREFIXES[name] | arg
+    if attr.dropout:
+        yield from (Arg.ATTR_DROPOUT_PROBABILITY, Arg.ATTR_DROPOUT_SEED)
+        yield from [Arg.ATTR_DROPOUT_OFFSET] * attr.dropout.use_offset
+    if attr.rounding_modes:
+        yield Arg.ATTR_ROUNDING_SEED
 
 
 def described_tensors(attr: PrimitiveAttr) -> Iterator[tuple[int, MemoryDesc]]:
@@ -154,12 +167,9 @@ def unsupported(attr: PrimitiveAttr, kind: str, fields: Fields, own: Descs) -> I
     for arg in attr.rounding_modes:
         if not (arg in fields and fields[arg].stochastic_rounding):
             yield f"unsupported rounding mode: {kind} rounds {arg_name(arg)} only to nearest"
-        elif own[arg].data_type not in _STOCHASTIC_TYPES:
-            types = ", ".join(_STOCHASTIC_TYPES)
+        elif own[arg].data_type not in MANTISSA_BITS:
+            types = ", ".join(MANTISSA_BITS)
             yield f"unsupported rounding mode: stochastic rounding is to one of {types}"
-
-
-_STOCHASTIC_TYPES = DataType.f16, DataType.bf16, DataType.f8_e4m3, DataType.f8_e5m2
 
 
 def _takes_instead(
@@ -172,6 +182,8 @@ def _takes_instead(
     if is_dynamic(given):
         if not field.dynamic_scales:
             return "no dynamic mode"
+        if desc.data_type not in _DYNAMIC_TYPES:
+            return f"a dynamic mode only with the types {', '.join(_DYNAMIC_TYPES)}"
         groups, data_type = DYNAMIC_SCALES[given.mode]
         wanted = Quantization((1 << len(desc.dims)) - 1, groups, data_type, given.mode)
         return "" if given == wanted else f"that mode only as {wanted}"

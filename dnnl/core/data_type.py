@@ -87,6 +87,15 @@ PACKED = frozenset(it for it, bits in ITEM_BITS.items() if bits == 4)
 # They hold quantised data and its scales, and only some ops take them.
 SMALL_TYPES = PACKED | {DataType.e8m0}
 INTEGERS = frozenset(map(DataType, ("s64", "s32", "s8", "u8", "s4", "u4")))
+UNSIGNED = frozenset({DataType.u8, DataType.u4})
+# Of the types that can be rounded to stochastically.
+MANTISSA_BITS = {DataType.f16: 10, DataType.bf16: 7, DataType.f8_e4m3: 3, DataType.f8_e5m2: 2}
+SMALLEST_NORMALS = {
+    DataType.f16: 2.0**-14,
+    DataType.bf16: 2.0**-126,
+    DataType.f8_e4m3: 2.0**-6,
+    DataType.f8_e5m2: 2.0**-14,
+}
 _TOO_WIDE_FOR_F32 = frozenset({DataType.f64, DataType.s64, DataType.s32})
 
 _BY_DTYPE = {dtype: data_type for data_type, dtype in NUMPY_TYPES.items()}

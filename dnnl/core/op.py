@@ -149,6 +149,11 @@ class Op:
         return {**self.tensors, **self.own_tensors, **flat}
 
     @cached_property
+    def number_arguments(self) -> frozenset[int]:
+        """Those for which the user may pass a Python number."""
+        return frozenset(attr_arguments.number_arguments(self.attr))
+
+    @cached_property
     def _flat_tensors(self) -> tuple[attr_arguments.FlatTensor, ...]:
         return tuple(attr_arguments.flat_tensors(self.attr, self.own_tensors))
 

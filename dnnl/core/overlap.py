@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import ITEM_SIZES, Array
+from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES, PACKED, Array
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 
 # The exact question is NP-hard. Past this much search, contrived strides count as overlapping.
@@ -28,13 +28,24 @@ def array_interface(
     }
 
 
-def _places(desc: MemoryDesc, address: int) -> Array:
-    """An array with an axis for each level of the layout, padding included. It is never read."""
-    levels = layout_of(desc).levels
-    first = address + desc.offset * ITEM_SIZES[desc.data_type]
-    shape, strides = [each.extent for each in levels], [each.stride for each in levels]
-    interface = array_interface(desc, first, shape, strides)
+def _places(desc: MemoryDesc, address: int, unit_bits: int) -> Array:
+    """An array with an axis for each level of the layout, padding included. It is never read.
+
+    Each of its bytes stands for `unit_bits` of memory.
+    """
+    levels, size = layout_of(desc).levels, ITEM_BITS[desc.data_type] // unit_bits
+    interface = {
+        "version": 3,
+        "typestr": f"|V{size}",
+        "data": (address * 8 // unit_bits + desc.offset * size, False),
+        "shape": tuple(each.extent for each in levels),
+        "strides": tuple(each.stride * size for each in levels),
+    }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _unit_bits(*descs: MemoryDesc) -> int:
+    return 4 if any(each.data_type in PACKED for each in descs) else 8
 
 
 def _share(a: Array, b: Array) -> bool:
@@ -47,7 +58,10 @@ def _share(a: Array, b: Array) -> bool:
 def overlap(a: MemoryDesc, a_address: int, b: MemoryDesc, b_address: int) -> bool:
     if a_address >= b_address + b.size or b_address >= a_address + a.size:
         return False
-    return bool(a.size and b.size) and _share(_places(a, a_address), _places(b, b_address))
+    if not (a.size and b.size):
+        return False
+    unit = _unit_bits(a, b)
+    return _share(_places(a, a_address, unit), _places(b, b_address, unit))
 
 
 def _nests(desc: MemoryDesc) -> bool:
@@ -64,7 +78,7 @@ def overlaps_itself(desc: MemoryDesc) -> bool:
     """Whether two of the descriptor's elements lie in one place."""
     if layout_of(desc).is_dense or _nests(desc):
         return False
-    array = _places(desc, _ANY_ADDRESS)
+    array = _places(desc, _ANY_ADDRESS, _unit_bits(desc))
     # Two such elements first differ on some axis, and can be shifted to 0 on the axes before it.
     while array.ndim:
         if _share(array[:1], array[1:]):

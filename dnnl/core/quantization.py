@@ -1,12 +1,12 @@
 """How scales, zero points and precomputed reductions are laid over a tensor."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
 
 from dnnl.core.data_type import DataType, as_data_type
-from dnnl.core.enums import QuantizationMode, as_member
+from dnnl.core.enums import Arg, QuantizationMode, as_member
 from dnnl.core.layout import RUNTIME_DIM_VAL, Dims
 from dnnl.core.post_ops import PickledAsCall, as_mask
 from dnnl.core.tags import MAX_DIMS
@@ -19,6 +19,7 @@ DYNAMIC_SCALES: dict[str, tuple[Dims, DataType]] = {
     QuantizationMode.dynamic_mx: ((1, 32), DataType.e8m0),
     QuantizationMode.dynamic_fp: ((1, 16), DataType.f8_e4m3),
 }
+DYNAMIC_SCALE_RANGE = 1 / 8, 448.0  # of dynamic_fp
 
 
 @attrs.frozen(init=False, repr=False)
@@ -60,6 +61,11 @@ class Quantization(PickledAsCall):
 
 def is_dynamic(quantization: Quantization) -> bool:
     return quantization.mode in DYNAMIC_SCALES
+
+
+def has_dynamic_scales(scales: Mapping[int, Quantization]) -> bool:
+    """Only dst's can be."""
+    return Arg.DST in scales and is_dynamic(scales[Arg.DST])
 
 
 def is_plain(quantization: Quantization, default_type: DataType) -> bool:

@@ -1,9 +1,10 @@
 """A problem in the fields of oneDNN's verbose template."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from dnnl.core import post_ops
-from dnnl.core.attr import Dropout, PrimitiveAttr
+from dnnl.core.attr import PrimitiveAttr, host_scalars
+from dnnl.core.attr_arguments import PREFIXES
 from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
 from dnnl.core.layout import RUNTIME_DIM_VAL, Layout, dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
@@ -78,29 +79,31 @@ def _attributes(attr: PrimitiveAttr) -> list[str]:
         "acc-mode": attr.accumulation_mode,
         "rounding-mode": "+".join(f"{_label(arg)}:{it}" for arg, it in attr.rounding_modes.items()),
         "deterministic": "1" * attr.deterministic,
-        "scales": _quantizations(attr.scales),
-        "zero-points": _quantizations(attr.zero_points),
-        "precomputed-reductions": _quantizations(attr.precomputed_reductions),
+        "scales": _quantizations(attr, "scales"),
+        "zero-points": _quantizations(attr, "zero_points"),
+        "precomputed-reductions": _quantizations(attr, "precomputed_reductions"),
         "post-ops": "+".join(map(_post_op, attr.post_ops)),
-        "dropout": _dropout(attr.dropout) if attr.dropout else "",
+        "dropout": _dropout(attr),
     }
     defaults = ("", "library", "strict")
     return [f"attr-{name}:{value}" for name, value in settings.items() if value not in defaults]
 
 
-def _quantizations(given: Mapping[int, Quantization]) -> str:
+def _quantizations(attr: PrimitiveAttr, name: str) -> str:
     def text(arg: int, it: Quantization) -> str:
-        optional = dims_text(it.groups), it.mode * is_dynamic(it)
+        place = "host_scalar" * (PREFIXES[name] | arg in host_scalars(attr))
+        optional = dims_text(it.groups), place, it.mode * is_dynamic(it)
         return ":".join([f"{_label(arg)}:{it.mask}:{it.data_type}", *filter(None, optional)])
 
-    return "+".join(text(*each) for each in given.items())
+    return "+".join(text(*each) for each in getattr(attr, name).items())
 
 
-def _dropout(dropout: Dropout) -> str:
-    """The last field says whether its arguments lie on the host, which only a call decides."""
-    mask = dropout.mask_desc
+def _dropout(attr: PrimitiveAttr) -> str:
+    if not (dropout := attr.dropout):
+        return ""
+    mask, is_on_host = dropout.mask_desc, Arg.ATTR_DROPOUT_SEED in host_scalars(attr)
     tag = "undef" if mask is None else "any" if is_any(mask) else layout_of(mask).tag
-    return f"{tag}:{dropout.seed_data_type}:{dropout.use_offset:d}:0"
+    return f"{tag}:{dropout.seed_data_type}:{dropout.use_offset:d}:{is_on_host:d}"
 
 
 def _label(arg: int) -> str:

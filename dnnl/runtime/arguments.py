@@ -12,6 +12,7 @@ from dnnl.core.op import Op
 from dnnl.core.values import shown
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.memory import view_of
+from dnnl.runtime.numbers import NUMBER_TYPES, number_reader
 from dnnl.runtime.view import View
 
 
@@ -42,7 +43,12 @@ def checked_views(
             takes = ", ".join(map(arg_name, list(expected)[:12])) + "..." * (len(expected) > 12)
             complaint = f" is not an argument of this {problem.kind}, which takes {takes}"
             raise invalid(arg_name(arg), complaint)
-        views[arg] = _checked_view(arg, tensor, expected[arg], engines_of(problem, arg, engine))
+        if isinstance(tensor, NUMBER_TYPES) and arg in problem.number_arguments:
+            data = number_reader(arg_name(arg), expected[arg].data_type)(tensor)
+            views[arg] = view_of(data)._replace(desc=expected[arg])
+        else:
+            engines = engines_of(problem, arg, engine)
+            views[arg] = _checked_view(arg, tensor, expected[arg], engines)
     if len(views) < len(expected):
         for arg, desc in expected.items():
             if arg not in views and (arg != Arg.SCRATCHPAD or desc.size):

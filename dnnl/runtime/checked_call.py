@@ -15,6 +15,7 @@ from dnnl.runtime.arguments import may_coincide
 from dnnl.runtime.foreign import class_of, is_tensor, mark_written
 from dnnl.runtime.implementation import Launcher
 from dnnl.runtime.memory import Memory
+from dnnl.runtime.numbers import NUMBER_TYPES, number_reader
 
 KeyFunction = Callable[[Any], Any]
 # Gives an argument's address, or a host scalar's bytes. It raises if they are of no use.
@@ -39,6 +40,8 @@ class _KeyFunctions(dict[type, KeyFunction]):
             return self.setdefault(kind, cupy_key)
         if kind in (class_of("torch", "Tensor"), class_of("torch.nn", "Parameter")):
             return self.setdefault(kind, torch_key)
+        if issubclass(kind, NUMBER_TYPES):
+            return self.setdefault(kind, type)
         raise KeyError(kind)
 
 
@@ -61,6 +64,8 @@ def address_reader(tensor: Any, desc: MemoryDesc) -> Reader | None:
     item_size = ITEM_SIZES[desc.data_type]
     if isinstance(tensor, Memory):
         return attrgetter("_view.address")
+    if isinstance(tensor, NUMBER_TYPES):
+        return number_reader("number", desc.data_type)
     if isinstance(tensor, class_of("cupy", "ndarray")):
         return _cupy_reader(desc.offset * item_size)
     return _torch_reader(desc.size, item_size) if is_tensor(tensor) else None

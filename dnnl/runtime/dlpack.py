@@ -21,6 +21,7 @@ _CODES = {
     DataType.bf16: (4, 16),
     DataType.f8_e4m3: (10, 8),
     DataType.f8_e5m2: (12, 8),
+    DataType.e8m0: (14, 8),
     DataType.s64: (0, 64),
     DataType.s32: (0, 32),
     DataType.s8: (0, 8),

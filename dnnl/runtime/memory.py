@@ -8,7 +8,15 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
+from dnnl.core.data_type import (
+    DTYPE_NAMES,
+    ITEM_BITS,
+    ITEM_SIZES,
+    NUMPY_TYPES,
+    PACKED,
+    Array,
+    DataType,
+)
 from dnnl.core.errors import OutOfMemoryError, invalid, mismatch
 from dnnl.core.layout import dims_text
 from dnnl.core.memory_desc import MemoryDesc, is_any, layout_of, require_known
@@ -23,6 +31,10 @@ from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
 
 _LOWEST_ADDRESS = 1 << 16  # nothing is mapped below, so a smaller number is a mistake
+# ml_dtypes gives each 4-bit element a byte, so its arrays come and go by way of a wider type.
+_UNPACKED = {DataType.s4: DataType.s8, DataType.u4: DataType.u8, DataType.f4_e2m1: DataType.f32}
+_WIDER_DTYPES = {DTYPE_NAMES[it]: DTYPE_NAMES[wider] for it, wider in _UNPACKED.items()}
+_WIDER_DTYPES |= dict.fromkeys(("int16", "uint16", "uint32"), "int64")
 
 
 class Memory:
@@ -84,12 +96,13 @@ class Memory:
         """Waits for the engine's pending work, then returns a host copy in logical order."""
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             return untraced(self.numpy, np)()
+        data_type = self.desc.data_type
         try:
-            array = np.empty(self.desc.dims, NUMPY_TYPES[self.desc.data_type])
+            array = np.empty(self.desc.dims, NUMPY_TYPES[_UNPACKED.get(data_type, data_type)])
         except MemoryError as error:
             raise OutOfMemoryError(f"numpy(): {error}") from error
         _copy_and_wait(view_of_array(array), view_of(self))
-        return array
+        return array.astype(NUMPY_TYPES[data_type], copy=False)
 
     def get_data_handle(self) -> int:
         """The address of the buffer's start."""
@@ -101,7 +114,10 @@ class Memory:
         self._key = _key_of(self._view)
 
     def map_data(self) -> Array:
-        """The buffer as a flat host array, in storage order. Pass it to `unmap_data` when done."""
+        """The buffer as a flat host array, in storage order. Pass it to `unmap_data` when done.
+
+        A 4-bit type comes as its bytes.
+        """
         flat = self._flat()
         array = np.asarray(flat)
         array.flags.writeable = flat._view.writable
@@ -122,12 +138,15 @@ class Memory:
     def _flat(self) -> "Memory":
         view, flat = view_of(self), Memory.__new__(Memory)
         count = view.desc.size // ITEM_SIZES[view.desc.data_type]
-        flat._view = view._replace(desc=MemoryDesc((count,), view.desc.data_type))
+        data_type = DataType.u8 if view.desc.data_type in PACKED else view.desc.data_type
+        flat._view = view._replace(desc=MemoryDesc((count,), data_type))
         return flat
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """In logical order: a view of unblocked host memory, and a copy of any other."""
-        if self.engine.kind == "cpu" and not self.desc.inner_blks:
+        if self.engine.kind == "cpu" and not (
+            self.desc.inner_blks or self.desc.data_type in PACKED
+        ):
             array = view_of(self).logical_array().view(NUMPY_TYPES[self.desc.data_type])
             return np.array(array, dtype, copy=copy)
         if copy is False:
@@ -153,6 +172,8 @@ class Memory:
             raise BufferError(f"PyTorch has no negative strides; reorder {self.desc} first")
         if self.desc.inner_blks:
             raise BufferError(f"DLPack has no blocked layouts; reorder {self.desc} first")
+        if self.desc.data_type in PACKED:
+            raise BufferError(f"4-bit types are not exported; reorder {self.desc} first")
         if self.engine.kind != "cpu" and options.get("stream") != -1:
             # Work on this memory may be pending on any stream.
             device_of(self.engine).synchronize(None)
@@ -208,10 +229,12 @@ def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
         return _at(desc, engine, buffer)
     view = view_of(buffer, as_bytes=True)
     view.require_shared("buffer")
+    if view.desc.data_type in PACKED and is_run_of_bytes(view.desc):
+        view = bytes_within(view)
     layout = layout_of(view.desc)
     if view.engine != engine:
         raise mismatch("buffer", f"an array on {engine}", f"one on {view.engine}")
-    if not layout.is_dense or _is_flipped(view.desc):
+    if not is_run_of_bytes(view.desc):
         raise mismatch("buffer", "a dense array", "one with gaps, repeats or reversed axes")
     size = ITEM_SIZES[view.desc.data_type]
     if (available := layout.span.length * size) < desc.size:
@@ -232,6 +255,20 @@ def _is_flipped(desc: MemoryDesc) -> bool:
     return any(level.stride < 0 for level in layout_of(desc).levels)
 
 
+def is_run_of_bytes(desc: MemoryDesc) -> bool:
+    """Whether the tensor fills its span in ascending order, from the start of a byte."""
+    layout = layout_of(desc)
+    starts_within = desc.data_type in PACKED and layout.span.start % 2
+    return layout.is_dense and not (_is_flipped(desc) or starts_within)
+
+
+def bytes_within(view: View) -> View:
+    """Those that the tensor spans, as flat u8."""
+    start = layout_of(view.desc).span.start * ITEM_BITS[view.desc.data_type] // 8
+    desc = MemoryDesc((view.desc.size - start,), DataType.u8)
+    return view._replace(desc=desc, address=view.address + start)
+
+
 def aligned(view: View) -> View:
     size = ITEM_SIZES[view.desc.data_type]
     if view.engine.kind != "cpu" and view.address % size:  # the host reads at any address
@@ -246,10 +283,10 @@ def _readable(array: Any) -> Any:
             array = np.array(array)
         except ValueError as error:
             raise mismatch("array", "rows of equal length", shown(array)) from error
+    if isinstance(array, np.ndarray) and (wider := _WIDER_DTYPES.get(array.dtype.name)):
+        return array.astype(wider)
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "iuf":
         return array
-    if array.dtype.name in ("int16", "uint16", "uint32"):
-        return array.astype(np.int64)
     if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
         return array.astype(array.dtype.newbyteorder("="))
     return array

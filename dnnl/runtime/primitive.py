@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from dnnl.core.attr import host_scalars
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg, arg_name
 from dnnl.core.errors import DeviceError, InvalidArgumentsError, OutOfMemoryError, about, mismatch
@@ -32,6 +33,7 @@ from dnnl.runtime.implementation import (
 )
 from dnnl.runtime.launcher import kernel_launcher
 from dnnl.runtime.memory import aligned
+from dnnl.runtime.numbers import NUMBER_TYPES, numbers_among
 from dnnl.runtime.stream import Stream
 from dnnl.runtime.untraced import untraced
 from dnnl.runtime.view import View
@@ -92,6 +94,9 @@ class Primitive:
             primitive, args = self._specialized(args)
             Primitive.execute(primitive, stream, args)
             return
+        if (primitive := self._for_numbers(args)) is not self:
+            Primitive.execute(primitive, stream, args)
+            return
         views, own = self._checked_views(stream, args), self._own(stream)
         for tensor in self._written_tensors(views).values():
             mark_written(tensor)
@@ -111,6 +116,8 @@ class Primitive:
             return untraced(self.bind, np)(stream, args)
         if self._problem.has_runtime_dims:
             primitive, args = self._specialized(args)
+            return primitive.bind(stream, args)
+        if (primitive := self._for_numbers(args)) is not self:
             return primitive.bind(stream, args)
         views, pointer = self._checked_views(stream, args), self._own(stream)._current()
         for arg, view in views.items():
@@ -138,6 +145,18 @@ class Primitive:
             self._specializations.clear()
         self._specializations[key] = primitive
         return primitive, args
+
+    def _for_numbers(self, args: Mapping[Any, Any]) -> "Primitive":
+        """The primitive whose kernels take the numbers among these arguments by value."""
+        numbers = frozenset(numbers_among(args, self._problem))
+        if self._engine.kind == "cpu" or numbers <= host_scalars(self._problem.attr):
+            return self
+        if not (primitive := self._specializations.get(numbers)):
+            with dispatch.nesting():
+                primitive = primitive_of(self._pd._with_host_scalars(*numbers))
+            primitive._declared = self._declared
+            self._specializations[numbers] = primitive
+        return primitive
 
     def _written_tensors(self, views: Views) -> dict[int, object]:
         written = *self._problem.outputs, Arg.SCRATCHPAD
@@ -191,10 +210,14 @@ class Primitive:
         ours = (it for it in producers if type(it) is TorchStream and it.device is self._device)
         if len(self._checked_calls) >= _MAX_CHECKED_CALLS:
             self._checked_calls.clear()
+        given = dict(zip(order, tensors, strict=True))
+        in_memory = {
+            arg: it for arg, it in descs.items() if not isinstance(given[arg], NUMBER_TYPES)
+        }
         self._checked_calls[key] = CheckedCall(
             self._launcher(order, engines, next(ours, None)),
-            list(filter(None, map(address_reader, tensors, descs.values()))),
-            hazards(self._problem, order, descs),
+            list(filter(None, map(address_reader, given.values(), descs.values()))),
+            hazards(self._problem, order, in_memory),
             list(map(order.index, self._written_tensors(views))),
             producers,
         )

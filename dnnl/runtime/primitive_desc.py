@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import attrs
 
-from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
+from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr, with_host_scalars
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import MAX_INPUTS, Arg, PropKind, ScratchpadMode, as_arg
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
@@ -245,6 +245,10 @@ class PrimitiveDesc:
         if extensions := {name: given[name] for name in self._op.extensions if given[name]}:
             constructor = partial(self._extended, extensions)
         return partial(constructor, **self._call[1], attr=self._attr, impl=impl)
+
+    def _with_host_scalars(self, *args: int) -> Self:
+        attr = with_host_scalars(self._attr, *args)
+        return self._constructor(self._pinned)(*self._call[0], attr=attr)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, PrimitiveDesc):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import ITEM_SIZES, Array
+from dnnl.core.data_type import ITEM_SIZES, Array, DataType
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, layout_of
 from dnnl.core.overlap import array_interface, overlap
@@ -49,7 +49,11 @@ class View(NamedTuple):
             array.flags.writeable = False
         return array
 
+    def as_bytes(self) -> "View":
+        """The whole buffer, as flat u8."""
+        return self._replace(desc=MemoryDesc((self.desc.size,), DataType.u8))
+
     def logical_array(self) -> Array:
-        """`raw_array` with the dims of an unblocked view."""
+        """`raw_array` with the dims of an unblocked view whose elements are whole bytes."""
         layout = layout_of(self.desc)
         return self.raw_array(layout.dims, layout.strides, layout.offset)

@@ -53,7 +53,7 @@ def attr(**given):
         (reorder_pd, attr(scales_masks={Arg.DST: 4}), "scales of Arg.DST: expected a mask below 4"),
         (
             reorder_pd,
-            {"src": CONDITION} | attr(zero_points_masks={Arg.SRC: 5}),
+            {"src": MemoryDesc(MD.dims, "u8")} | attr(zero_points_masks={Arg.SRC: 5}),
             "zero points of Arg.SRC: .* below 4",
         ),
         (reorder_pd, attr(zero_points_masks={Arg.SRC: 0}), "expected an integer tensor, got f32"),

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from dnnl.cli.parser import DRIVERS, Script, runnable_script
 from dnnl.cli.report.log import messages
-from dnnl.core.attr import with_host_scalars
 from dnnl.core.enums import Arg
 from dnnl.core.errors import Error
 from dnnl.core.layout import Dims
@@ -47,7 +46,7 @@ class Problem(NamedTuple):
         ]
         if singles and pd.attr.deterministic:
             for args in dict.fromkeys([*zip(singles), tuple(singles)]):
-                yield pd._constructor(None)(*pd._call[0], attr=with_host_scalars(pd.attr, *args))
+                yield pd._with_host_scalars(*args)
 
 
 def common(drivers: Sequence[str], types: Sequence[str], shapes: Sequence[Dims]) -> list[Problem]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.data_type import PACKED
 from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc, dense_like, layout_of
 from dnnl.core.op import Op
@@ -14,7 +14,7 @@ from dnnl.runtime import dispatch
 from dnnl.runtime.backend import Backend, backends
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.implementation import Implementation
-from dnnl.runtime.memory import allocate
+from dnnl.runtime.memory import allocate, bytes_within, is_run_of_bytes
 from dnnl.runtime.view import View
 from dnnl.runtime.workspace import Workspace
 
@@ -59,7 +59,7 @@ def _download(dst: View, src: View, stream: int) -> None:
         gathered = _dense_twin(src, stream)
         _reorder(gathered, src, stream)
         src = gathered
-    if src.desc == dst.desc and dst.desc.padded_dims == dst.desc.dims:
+    if src.desc == dst.desc and _fills_its_span(dst.desc) and dst.desc.padded_dims == dst.desc.dims:
         _transfer(src.engine, dst, src, stream)
         return
     packed = allocate(dense_like(src.desc), dst.engine)
@@ -72,9 +72,8 @@ def _dense_twin(view: View, stream: int) -> View:
 
 
 def _transfer(gpu: Engine, dst: View, src: View, stream: int) -> None:
-    size, span = ITEM_SIZES[src.desc.data_type], layout_of(src.desc).span
-    target = dst.address + layout_of(dst.desc).span.start * size
-    cuda_device(gpu).transfer(target, src.address + span.start * size, span.length * size, stream)
+    dst, src = bytes_within(dst), bytes_within(src)
+    cuda_device(gpu).transfer(dst.address, src.address, src.desc.size, stream)
 
 
 def _reorder(dst: View, src: View, stream: int) -> None:
@@ -86,9 +85,10 @@ def _reorder(dst: View, src: View, stream: int) -> None:
 
 
 def _fills_its_span(desc: MemoryDesc) -> bool:
-    """Whether the tensor is one ascending run of bytes."""
-    layout = layout_of(desc)
-    return layout.is_dense and all(level.stride > 0 for level in layout.levels)
+    """Whether the tensor is one ascending run of bytes, which it shares with no other."""
+    return is_run_of_bytes(desc) and not (
+        desc.data_type in PACKED and layout_of(desc).span.stop % 2
+    )
 
 
 backends["gpu"] = CudaBackend()

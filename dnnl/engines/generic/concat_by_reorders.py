@@ -9,7 +9,7 @@ from functools import partial
 
 import attrs
 
-from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
+from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr, host_scalars, with_host_scalars
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import describe, layout_of, unblocked_like
@@ -40,6 +40,8 @@ class ConcatByReorders(Plan):
             moved = attrs.evolve(part, offset=part.offset - part.span.start)
             dst = describe(moved, problem.dst.data_type)
             attr = _SCALED if arg in problem.attr.scales_masks else DEFAULT_ATTR
+            if Arg.ATTR_SCALES | arg in host_scalars(problem.attr):
+                attr = with_host_scalars(attr, Arg.ATTR_SCALES | Arg.SRC)
             children.append(ReorderOp.on(engine, src, dst, attr))
             self._displacements.append(part.span.start * ITEM_SIZES[dst.data_type])
         if self.scratch_size:

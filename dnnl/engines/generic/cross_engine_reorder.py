@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from dnnl.core.attr import child_attr
+from dnnl.core.attr import child_attr, host_scalars
 from dnnl.core.enums import Arg
 from dnnl.core.errors import InvalidArgumentsError, require
 from dnnl.core.memory_desc import dense_like
@@ -23,11 +23,15 @@ def require_one_engine(problem: ReorderOp) -> None:
 class CrossEngineReorder(Plan):
     def __init__(self, problem: ReorderOp, engine: Engine) -> None:
         require(problem.src_engine != problem.dst_engine, "src and dst are on one engine")
+        require(len(problem.outputs) == 1, "it computes no scales")
+        require(not problem.attr.rounding_modes, "it rounds only to nearest")
         self._engine, self._reads_dst = engine, bool(problem.attr.post_ops)
         self._descs = dict(problem.arguments)
         self._offsets = {}
         for arg, desc in problem.arguments.items():
-            if engines_of(problem, arg, engine) != (engine,):
+            if engines_of(problem, arg, engine) != (engine,) and arg not in host_scalars(
+                problem.attr
+            ):
                 self._descs[arg] = copy = dense_like(desc)
                 self._offsets[arg] = self.scratch_size
                 self.scratch_size += copy.size + -copy.size % SCRATCH_ALIGNMENT

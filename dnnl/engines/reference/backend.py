@@ -33,8 +33,11 @@ class _NumpyPlan(Plan):
         return self._bind
 
     def _bind(self, views: Views, workspace: Workspace) -> Launch:
-        descs = self._problem.tensors.items()
-        return partial(self._run, {arg: Tensor(views[arg]._replace(desc=d)) for arg, d in descs})
+        tensors = {
+            arg: Tensor(views[arg]._replace(desc=desc), self._problem.tensor_groups.get(arg, ()))
+            for arg, desc in self._problem.tensors.items()
+        }
+        return partial(self._run, tensors)
 
     def _run(self, tensors: Tensors, stream: int) -> None:
         with np.errstate(all="ignore"):  # inf and NaN are results like any other

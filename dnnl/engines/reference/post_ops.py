@@ -1,4 +1,4 @@
-"""Scales, and the post-op chain."""
+"""The scales of sources, dropout, and the post-op chain."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import NUMPY_TYPES, Array
 from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
+from dnnl.engines.reference.philox import draws
+from dnnl.engines.reference.quantization import quantized
 from dnnl.engines.reference.tensor import Chunk, Tensors
 
 
@@ -21,10 +23,26 @@ def all_scales(attr: PrimitiveAttr, tensors: Tensors, chunk: Chunk) -> list[Arra
 
 
 def finished(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
-    """`x` times src's scales, through the post-ops, over dst's scales."""
+    """`x` times src's scales, and then through all the other attributes."""
     x = apply_post_ops(attr, scaled(x, Arg.SRC, tensors, chunk), tensors, chunk)
-    scales = tensors.get(Arg.ATTR_SCALES | Arg.DST)
-    return np.divide(x, scales.read(chunk)) if scales else x
+    return quantized(attr, x, tensors, chunk)
+
+
+def store_result(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> None:
+    """For a result that already has the scales of its sources."""
+    x = apply_post_ops(attr, x, tensors, chunk)
+    tensors[Arg.DST].write(chunk, quantized(attr, x, tensors, chunk))
+
+
+def kept_by_dropout(tensors: Tensors, chunk: Chunk) -> Array:
+    seed, offset = tensors[Arg.ATTR_DROPOUT_SEED], tensors.get(Arg.ATTR_DROPOUT_OFFSET)
+    indices = tensors[Arg.DST].offsets(chunk)
+    drawn = draws(indices, int(seed.item()), int(offset.item()) if offset else 0)
+    return drawn > np.float64(tensors[Arg.ATTR_DROPOUT_PROBABILITY].item() * (2**32 - 1))
+
+
+def after_dropout(x: Array, kept: Array, tensors: Tensors) -> Array:
+    return np.where(kept, np.divide(x, 1 - tensors[Arg.ATTR_DROPOUT_PROBABILITY].item()), 0.0)
 
 
 def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
@@ -32,6 +50,11 @@ def apply_eltwise(function: post_ops.Eltwise, x: Array) -> Array:
 
 
 def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
+    """Dropout comes first, and writes its mask."""
+    if attr.dropout:
+        x = after_dropout(x, kept := kept_by_dropout(tensors, chunk), tensors)
+        if attr.dropout.mask_desc:
+            tensors[Arg.ATTR_DROPOUT_MASK].write(chunk, kept.astype(np.int64))
     for index, post_op in enumerate(attr.post_ops):
         x = apply_post_op(index, post_op, x.astype(np.float64), tensors, chunk)
     return x

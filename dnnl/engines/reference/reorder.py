@@ -25,7 +25,6 @@ def reorder(problem: ReorderOp, tensors: Tensors) -> None:
             for arg in (Arg.SRC, Arg.DST)
         )
         x = finished(problem.attr, src.read_float(chunk) - before, tensors, chunk)
-        x = x + after if Arg.DST in problem.attr.zero_points_masks else x  # which keeps a -0
         if problem.is_exact or problem.is_exact_at_unit_scales:
             values, shift = src.read(chunk), after - before
             exact = recovered(values + shift, values.astype(float) + shift, dst.desc.data_type)

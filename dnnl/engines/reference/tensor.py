@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array
+from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, PACKED, Array
 from dnnl.engines.reference.rounding import narrow, widen
 from dnnl.runtime.view import View
 
@@ -74,21 +74,65 @@ def reduced_axes(dims: tuple[int, ...], kept: tuple[int, ...]) -> tuple[int, ...
     return tuple(axis for axis, (n, k) in enumerate(zip(dims, kept, strict=True)) if n != k)
 
 
-class Tensor:
+def _grid(chunk: Chunk) -> tuple[Array, ...]:
+    return np.ix_(*(np.arange(indices.start, indices.stop) for indices in chunk))
+
+
+class _Nibbles:
+    """The elements of a 4-bit type, by their offsets."""
+
     def __init__(self, view: View) -> None:
+        self._bytes, self._dtype = view.as_bytes().logical_array(), NUMPY_TYPES[view.desc.data_type]
+
+    def __getitem__(self, offsets: Array) -> Array:
+        shifts = offsets.astype(np.uint8) % 2 * 4
+        return np.asarray(self._bytes[offsets >> 1] >> shifts & 0xF).view(self._dtype)
+
+    def __setitem__(self, offsets: Array, values: Array | int) -> None:
+        codes = np.broadcast_to(np.asarray(values, self._dtype).view(np.uint8) & 0xF, offsets.shape)
+        for half in (0, 1):  # apart, as two writes to one byte would undo each other
+            is_own = offsets & 1 == half
+            places = offsets[is_own] >> 1
+            self._bytes[places] = self._bytes[places] & 0xF0 >> 4 * half | codes[is_own] << 4 * half
+
+
+class Tensor:
+    """With `groups`, it is read at the indices of the tensor that it quantises."""
+
+    def __init__(self, view: View, groups: tuple[int, ...] = ()) -> None:
         self.desc = desc = view.desc
-        self.dims = desc.dims
+        self.dims, self._groups = desc.dims, groups
+        if desc.data_type in PACKED:
+            self._storage: Any = _Nibbles(view)
+            return
         if desc.inner_blks:
             storage = view.raw_array((desc.size // ITEM_SIZES[desc.data_type],), (1,), 0)
         else:
             storage = view.logical_array()
         self._storage = storage.view(NUMPY_TYPES[desc.data_type])
 
+    @property
+    def _is_flat(self) -> bool:
+        """Whether the storage is indexed by offsets."""
+        return bool(self.desc.inner_blks) or self.desc.data_type in PACKED
+
     def stored(self, chunk: Chunk) -> Array:
         """The values in their own type. Dims of 1 broadcast."""
         own = tuple(range(1) if n == 1 else r for n, r in zip(self.dims, chunk, strict=True))
+        if self._groups:
+            pairs = zip(_grid(own), self._groups, strict=True)
+            return self._at([indices // size for indices, size in pairs])
         values: Array = self._storage[self._index(own)]
         return values
+
+    def item(self) -> float:
+        """The only element."""
+        value: float = self.read(whole(self.dims)).item()
+        return value
+
+    def offsets(self, chunk: Chunk) -> Array:
+        """Where the elements lie in the buffer."""
+        return np.asarray(self._offsets(_grid(chunk)))
 
     def read(self, chunk: Chunk) -> Array:
         """The exact values, as int64 or float64."""
@@ -103,8 +147,11 @@ class Tensor:
 
     def gather(self, indices: Sequence[Array]) -> Array:
         """As `read`, at an array of indices for each dim. They broadcast against each other."""
-        is_blocked = self.desc.inner_blks
-        return widen(self._storage[self._offsets(indices) if is_blocked else tuple(indices)])
+        return widen(self._at(indices))
+
+    def _at(self, indices: Sequence[Array]) -> Array:
+        values: Array = self._storage[self._offsets(indices) if self._is_flat else tuple(indices)]
+        return values
 
     def write(self, chunk: Chunk, values: Array) -> None:
         self._storage[self._index(chunk)] = narrow(values, self.desc.data_type)
@@ -116,9 +163,9 @@ class Tensor:
                 self._storage[self._index(chunk)] = 0
 
     def _index(self, chunk: Chunk) -> Any:
-        if not self.desc.inner_blks:
-            return tuple(slice(indices.start, indices.stop) for indices in chunk)
-        return self._offsets(np.ix_(*(np.arange(r.start, r.stop) for r in chunk)))
+        if self._is_flat:
+            return self.offsets(chunk)
+        return tuple(slice(indices.start, indices.stop) for indices in chunk)
 
     def _offsets(self, logical: Sequence[Array]) -> Any:
         # Each block takes the lowest digit that is left of its dim's index.
