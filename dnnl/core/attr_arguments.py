@@ -24,6 +24,7 @@ from dnnl.core.quantization import (
     Quantization,
     group_sizes,
     grouped_dims,
+    has_dynamic_scales,
     is_dynamic,
     is_plain,
     masked_dims,
@@ -122,7 +123,8 @@ def checked(attr: PrimitiveAttr, fields: Fields, own: Descs) -> PrimitiveAttr:
     )
     if field.dropout and dropout and (mask := dropout.mask_desc):
         name = "dropout.mask_desc"
-        refuse_runtime_dims(name, mask, "dropout")
+        for desc in (dst, mask):
+            refuse_runtime_dims(name, desc, "dropout with a mask")
         same("dst").require(name, mask.dims, dst.dims)
         dropout = attrs.evolve(dropout, mask_desc=require_disjoint(name, resolved(mask, dst)))
     if (chain, dropout) == (attr.post_ops, attr.dropout):
@@ -164,6 +166,8 @@ def unsupported(attr: PrimitiveAttr, kind: str, fields: Fields, own: Descs) -> I
             yield f"unsupported {name.replace('_', ' ')}: {kind} takes {takes} for {arg_name(arg)}"
     if attr.dropout and not (dst and dst.dropout and dst.is_output):
         yield f"unsupported dropout: this {kind} takes none"
+    if has_dynamic_scales(attr.scales) and Arg.DST in attr.zero_points:
+        yield "unsupported zero points: dynamic scales take none for Arg.DST"
     for arg in attr.rounding_modes:
         if not (arg in fields and fields[arg].stochastic_rounding):
             yield f"unsupported rounding mode: {kind} rounds {arg_name(arg)} only to nearest"

@@ -49,6 +49,7 @@ class EltwiseForwardOp(EltwiseOp, kind="eltwise"):
         any_like="src",
         in_place=("src",),
         post_ops=ALL_POST_OPS,
+        dropout=True,
         unless_like="src",
         cli="",
     )

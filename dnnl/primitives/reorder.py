@@ -17,7 +17,7 @@ from dnnl.runtime.memory import Memory
 from dnnl.runtime.primitive import Primitive
 from dnnl.runtime.stream import Stream
 
-_TAKES = {"scales": "any", "zero_points": "any", "runtime_dims": True}
+_TAKES = {"scales": "grouped", "zero_points": "grouped", "runtime_dims": True, "small_types": True}
 
 
 def _engine(name: str, value: object, _: object) -> Engine:
@@ -34,6 +34,8 @@ class ReorderOp(Op, kind="reorder"):
         dims=same("src"),
         engine="dst_engine",
         post_ops=(post_ops.Sum,),
+        dynamic_scales=True,
+        stochastic_rounding=True,
         cli="d",
         **_TAKES,
     )
@@ -53,7 +55,8 @@ class ReorderOp(Op, kind="reorder"):
     @property
     def only_converts(self) -> bool:
         """Whether there is no arithmetic, so that the result is exact or rounded just once."""
-        return not (self.attr.post_ops or self.attr.scales_masks or self.attr.zero_points_masks)
+        attr = self.attr
+        return not (attr.post_ops or attr.scales or attr.zero_points or attr.rounding_modes)
 
     @property
     def is_exact(self) -> bool:
@@ -78,9 +81,10 @@ class Reorder(Primitive):
     """Copies Arg.SRC to Arg.DST, from any layout, type and engine to any other."""
 
     class PrimitiveDesc(primitive_desc.PrimitiveDesc):
-        """Takes scales and zero points for SRC and DST, with any mask, and one sum post-op.
+        """Takes scales and zero points for SRC and DST, with any mask and groups, and one sum.
 
-        Dims and strides may be RUNTIME_DIM_VAL.
+        DST may have dynamic scales and stochastic rounding. Dims and strides may be
+        RUNTIME_DIM_VAL.
         """
 
         _op = ReorderOp

@@ -31,6 +31,7 @@ class SoftmaxForwardOp(SoftmaxOp, kind="softmax"):
         in_place=("src",),
         scales="common",
         post_ops=ALL_POST_OPS,
+        dropout=True,
         cli="d",
     )
 

@@ -1,123 +1,41 @@
 """The `--attr-*` options."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dnnl.core import post_ops
-from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.enums import MAX_INPUTS, Algorithm, Arg, FpmathMode, ScratchpadMode
+from dnnl.core.attr import Dropout, PrimitiveAttr
+from dnnl.core.attr_arguments import PREFIXES
+from dnnl.core.data_type import Array
+from dnnl.core.enums import Algorithm, Arg, FpmathMode, RoundingMode, ScratchpadMode
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.post_ops import PostOp
 from dnnl.core.quantization import masked_dims
-from dnnl.core.tags import MAX_DIMS
 from dnnl.testing import options, tags
+from dnnl.testing.entries import arg_of, completed, entries, int32, mask_of, within
 from dnnl.testing.errors import expected
 from dnnl.testing.options import Option, not_offered, one_of
-from dnnl.testing.values import Values, among
+from dnnl.testing.quantization import QuantizationEntry, quantization_entries
 
-# A post-op is complete only once the destination's dims and type are known.
-PostOpMaker = Callable[[Dims, str], PostOp]
+# A post-op is complete only once the destination's dims are known.
+PostOpMaker = Callable[[Dims], PostOp]
 ValueOf = Callable[[str], Any]  # a case's value of the option of that name
 
-_ALL_DIMS = (1 << MAX_DIMS) - 1
-_POLICIES = {
-    "common": 0,
-    "host_scalar": 0,
-    "per_oc": 2,
-    "per_ocic": 3,
-    "per_dim_01": 3,
-    **{f"per_dim_{dim}": 1 << dim for dim in range(4)},
-    "per_tensor": _ALL_DIMS,
-}
-_GROUPED_POLICIES = ("mx", "dynamic_fp")
-# Whether each is the library's: given scales, applied after the zero point.
-_QUANTIZATION_MODES = {
-    **dict.fromkeys(("sazp", "host_scalar"), True),
-    **dict.fromkeys(("sbzp", "dynamic_mx", "dynamic_fp"), False),
-}
-_ARGS = {
-    "src": Arg.SRC,
-    "src0": Arg.SRC,
-    "src1": Arg.SRC_1,
-    "wei": Arg.WEIGHTS,
-    "dst": Arg.DST,
-}
-ARG_NAMES: dict[int, str] = {arg: name for name, arg in _ARGS.items()}
-_int32 = options.integer(-(2**31), 2**31 - 1)
+_int64 = options.integer(-(2**63), 2**63 - 1)
 
 
-def _mask(text: str) -> int:
-    if text[:1].isdigit():
-        return options.integer(0, _ALL_DIMS)(text)
-    return _POLICIES[one_of(_POLICIES)(text)]
-
-
-def _within(mask: int, dims: Dims) -> int:
-    return mask & (1 << len(dims)) - 1
-
-
-def _entries(text: str) -> list[list[str]]:
-    """The colon-separated fields of each entry. The plus of `1e+3` separates nothing."""
-    return [entry.split(":") for entry in re.split(r"\+(?![0-9.])", text)] if text else []
-
-
-def _completed(fields: list[str], *defaults: str) -> list[str]:
-    """The fields after an entry's name, with defaults for those left out."""
-    if len(fields) > len(defaults) + 1:
-        raise expected(f"at most {len(defaults)} values after the name", ":".join(fields))
-    return [*fields[1:], *defaults[len(fields) - 1 :]]
-
-
-class _Entry(NamedTuple):
-    """The scales or the zero points of one argument."""
-
-    mask: int
-    value: float | None  # None leaves the values to the test data
-    is_plain: bool  # neither grouped nor of another type than the library's
-
-    def mask_for(self, dims: Dims, what: str) -> int:
-        if not self.is_plain:
-            raise not_offered(what)
-        return _within(self.mask, dims)
-
-
-def _quantization(
-    parse_value: Callable[[str], float], own_type: str, text: str
-) -> dict[int, _Entry]:
-    found: dict[int, _Entry] = {}
-    for fields in _entries(text.lower()):
-        if len(fields) < 2:
-            raise expected("ARG:POLICY[:VALUE][:TYPE[:GROUPS]]", ":".join(fields))
-        name, policy, *rest = fields
-        mode = rest.pop() if rest and rest[-1] in _QUANTIZATION_MODES else "sazp"
-        if numbered := re.fullmatch("msrc([0-9]+)", name):
-            arg = Arg.MULTIPLE_SRC + options.integer(0, MAX_INPUTS - 1)(numbered[1])
-        else:
-            arg = _ARGS[one_of(_ARGS)(name)]
-        value = parse_value(rest.pop(0)) if rest and rest[0] not in options.DATA_TYPES else None
-        data_type, groups = _completed([name, *filter(None, rest)], own_type, "1")
-        grouped = policy in _GROUPED_POLICIES or set(options.dims(groups)) != {1}
-        mask = 0 if policy in _GROUPED_POLICIES else _mask(policy)
-        is_plain = (
-            options.data_type(data_type) == own_type and not grouped and _QUANTIZATION_MODES[mode]
-        )
-        found[arg] = _Entry(mask, None if mask else value, is_plain)
-    return found
-
-
-def _sum(scale: float, zero_point: int, read_as: str | None, _: Dims, dst_type: str) -> PostOp:
-    if read_as not in (None, dst_type):
-        raise not_offered("a sum post-op that reads dst as another type")
-    return post_ops.Sum(scale, zero_point)
+def _sum(scale: float, zero_point: int, read_as: str | None, _: Dims) -> PostOp:
+    return post_ops.Sum(scale, zero_point, read_as and options.offered_type(read_as))
 
 
 def _operand(data_type: str, policy: str, tag: str, strides: str) -> Callable[[Dims], MemoryDesc]:
     """Of a binary post-op, given the destination's dims."""
     layout = options.data_type(data_type), tags.tag(tag), options.optional(options.strides)(strides)
-    mask = _mask(policy)
+    mask = mask_of(policy)
     return lambda dims: tags.memory_desc(masked_dims(dims, mask), *layout)
 
 
@@ -129,23 +47,23 @@ def _post_op(fields: list[str]) -> PostOpMaker:
     eltwise, binary = options.spellings("eltwise"), options.spellings("binary")
     name = fields[0].lower()
     if name == "sum":
-        scale, zero_point, data_type = _completed(fields, "1", "0", "")
+        scale, zero_point, data_type = completed(fields, "1", "0", "")
         read_as = options.optional(options.data_type)(data_type)
-        return partial(_sum, options.number(scale), _int32(zero_point), read_as)
+        return partial(_sum, options.number(scale), int32(zero_point), read_as)
     if name == "prelu":
-        mask = _mask(*_completed(fields, "common"))
-        return lambda dims, _: post_ops.Prelu(_within(mask, dims))
+        mask = mask_of(*completed(fields, "common"))
+        return lambda dims: post_ops.Prelu(within(mask, dims))
     if binary.get(name) is Algorithm.binary_select:
         # Its two tensors are set apart by a colon, so their own fields are by dots.
-        first, second = (each.split(".") for each in _completed(fields, "", "per_tensor"))
-        other = _operand(*_completed([name, *first], "", "common", "any", ""))
-        condition = _operand("s8", *_completed([name, *second], "", "any", ""))
-        return lambda dims, _: post_ops.Binary(binary[name], other(dims), condition(dims))
+        first, second = (each.split(".") for each in completed(fields, "", "per_tensor"))
+        other = _operand(*completed([name, *first], "", "common", "any", ""))
+        condition = _operand("s8", *completed([name, *second], "", "any", ""))
+        return lambda dims: post_ops.Binary(binary[name], other(dims), condition(dims))
     if name in binary:
-        src1 = _operand(*_completed(fields, "", "common", "any", ""))
-        return lambda dims, _: post_ops.Binary(binary[name], src1(dims))
+        src1 = _operand(*completed(fields, "", "common", "any", ""))
+        return lambda dims: post_ops.Binary(binary[name], src1(dims))
     if name in eltwise:
-        alpha, beta, factor = map(options.number, _completed(fields, "0", "0", "1"))
+        alpha, beta, factor = map(options.number, completed(fields, "0", "0", "1"))
         if factor != 1:
             return partial(_refuse, "a scale on an eltwise post-op")
         return lambda *_: post_ops.Eltwise(eltwise[name], alpha, beta)
@@ -154,63 +72,115 @@ def _post_op(fields: list[str]) -> PostOpMaker:
     raise expected("a post-op: sum, prelu, or an eltwise or binary algorithm", fields[0])
 
 
-def _fpmath(text: str) -> str:
-    mode, *applies_to_integers = options.several(str, 2)(text)
-    for each in applies_to_integers:
-        options.boolean(each)
-    return one_of(map(str, FpmathMode))(mode)
+def _fpmath(text: str) -> tuple[str, bool]:
+    """The mode, and whether it applies to integers."""
+    mode, applies = (*options.several(str, 2)(text), "false")[:2]
+    return one_of(map(str, FpmathMode))(mode), options.boolean(applies)
 
 
-def _is_stochastic(text: str) -> bool:
-    parse = one_of(("environment", "stochastic"))
-    return "stochastic" in [parse(_completed(fields, "", "")[0]) for fields in _entries(text)]
+def _rounding_modes(text: str) -> dict[int, tuple[str, int | None]]:
+    """Each argument's mode, and any seed."""
+    found = {}
+    for fields in entries(text.lower()):
+        mode, seed = completed(fields, "", "")
+        found[arg_of(fields[0])] = one_of(RoundingMode)(mode), options.optional(int32)(seed)
+    return found
+
+
+class _DropoutEntry(NamedTuple):
+    probability: float
+    seed: int
+    mask_tag: str | None
+    offset: int
+    is_on_host: bool
+
+    def for_dims(self, dims: Dims) -> Dropout:
+        return Dropout(tags.optional_desc(dims, "u8", self.mask_tag), use_offset=self.offset != 0)
+
+    @property
+    def numbers(self) -> dict[int, float]:
+        found: dict[int, float] = {
+            Arg.ATTR_DROPOUT_PROBABILITY: self.probability,
+            Arg.ATTR_DROPOUT_SEED: self.seed,
+        }
+        return found | {Arg.ATTR_DROPOUT_OFFSET: self.offset} if self.offset else found
+
+
+def _dropout(text: str) -> _DropoutEntry | None:
+    fields = text.split(":")
+    seed, tag, offset, is_on_host = completed(fields, "0", "any", "0", "false")
+    if not 0 <= (probability := options.number(fields[0])) <= 1:
+        raise expected("a probability from 0 to 1", fields[0])
+    rest = _int64(seed), tags.tag_or_undef(tag), _int64(offset), options.boolean(is_on_host)
+    return _DropoutEntry(probability, *rest) if probability else None
 
 
 OPTIONS: tuple[Option[Any], ...] = (
-    Option("attr-scales", "", partial(_quantization, options.number, "f32")),
-    Option("attr-zero-points", "", partial(_quantization, _int32, "s32")),
-    Option("attr-post-ops", "", lambda text: tuple(map(_post_op, _entries(text)))),
+    Option("attr-scales", "", partial(quantization_entries, options.number)),
+    Option("attr-zero-points", "", partial(quantization_entries, int32)),
+    Option("attr-post-ops", "", lambda text: tuple(map(_post_op, entries(text)))),
     Option("attr-scratchpad", "library", one_of(ScratchpadMode)),
     Option("attr-deterministic", "false", options.boolean),
     Option("attr-acc-mode", "strict", one_of(("strict", "relaxed", "any", "f32", "s32", "f16"))),
     Option("attr-fpmath", "strict", _fpmath),
-    Option("attr-rounding-mode", "", _is_stochastic),
-    Option("attr-dropout", "0", lambda text: options.number(text.partition(":")[0])),
-    Option("attr-precomputed-reductions", "", bool),
+    Option("attr-rounding-mode", "", _rounding_modes),
+    Option("attr-dropout", "0", _dropout),
+    Option("attr-precomputed-reductions", "", partial(quantization_entries, int32)),
     Option("attr-oscale", "", bool),
 )
-_NOT_OFFERED = {
-    "attr-dropout": "dropout",
-    "attr-rounding-mode": "stochastic rounding",
-    "attr-precomputed-reductions": "precomputed reductions",
-    "attr-oscale": "the output scales of oneDNN 2; use --attr-scales",
-}
 
 
-def attr_of(value_of: ValueOf, dst_dims: Dims, dst_type: str) -> PrimitiveAttr:
-    def masks(name: str, unusual: str) -> dict[int, int]:
-        return {arg: each.mask_for(dst_dims, unusual) for arg, each in value_of(name).items()}
+def _quantization(value_of: ValueOf, keyword: str) -> dict[int, QuantizationEntry]:
+    found: dict[int, QuantizationEntry] = value_of(f"attr-{keyword.replace('_', '-')}")
+    return found
 
-    for name, feature in _NOT_OFFERED.items():
-        if value_of(name):
-            raise not_offered(feature)
+
+def attr_of(value_of: ValueOf, dst_dims: Dims) -> PrimitiveAttr:
+    if value_of("attr-oscale"):
+        raise not_offered("the output scales of oneDNN 2; use --attr-scales")
+    quantizations: dict[str, Any] = {
+        keyword: {
+            arg: it.for_dims(dst_dims) for arg, it in _quantization(value_of, keyword).items()
+        }
+        for keyword in PREFIXES
+    }
+    (fpmath_mode, applies_to_integers), dropout = value_of("attr-fpmath"), value_of("attr-dropout")
     return PrimitiveAttr(
-        post_ops=[make(dst_dims, dst_type) for make in value_of("attr-post-ops")],
-        scales_masks=masks("attr-scales", "grouped or non-f32 scales"),
-        zero_points_masks=masks("attr-zero-points", "grouped or non-s32 zero points"),
+        post_ops=[make(dst_dims) for make in value_of("attr-post-ops")],
         deterministic=value_of("attr-deterministic"),
         scratchpad_mode=value_of("attr-scratchpad"),
         accumulation_mode=value_of("attr-acc-mode"),
-        fpmath_mode=value_of("attr-fpmath"),
+        fpmath_mode=fpmath_mode,
+        fpmath_apply_to_int=applies_to_integers,
+        rounding_modes={arg: mode for arg, (mode, _) in value_of("attr-rounding-mode").items()},
+        dropout=dropout and dropout.for_dims(dst_dims),
+        **quantizations,
     )
 
 
-def constants(value_of: ValueOf) -> dict[int, Values]:
-    """The scales and zero points whose values the options give."""
-    prefixes = {"attr-scales": Arg.ATTR_SCALES, "attr-zero-points": Arg.ATTR_ZERO_POINTS}
-    return {
-        prefix | arg: Values(among(each.value))
-        for name, prefix in prefixes.items()
-        for arg, each in value_of(name).items()
-        if each.value is not None
+def constants(value_of: ValueOf) -> dict[int, Array]:
+    """The arguments whose one value the options give."""
+    found = {
+        prefix | arg: each.value
+        for keyword, prefix in PREFIXES.items()
+        for arg, each in _quantization(value_of, keyword).items()
     }
+    for mode, seed in value_of("attr-rounding-mode").values():
+        found |= {Arg.ATTR_ROUNDING_SEED: seed} if mode == RoundingMode.stochastic else {}
+    if dropout := value_of("attr-dropout"):
+        found |= dropout.numbers
+    return {arg: np.array(value) for arg, value in found.items() if value is not None}
+
+
+def host_arguments(value_of: ValueOf) -> list[int]:
+    """Those that the options ask to have passed as Python numbers."""
+    dropout = value_of("attr-dropout")
+    return [
+        *(dropout.numbers if dropout and dropout.is_on_host else ()),
+        *(
+            prefix | arg
+            for keyword, prefix in PREFIXES.items()
+            for arg, each in _quantization(value_of, keyword).items()
+            if each.mode == "host_scalar" and not each.mask
+        ),
+    ]

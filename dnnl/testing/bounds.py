@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnl.core import post_ops
-from dnnl.core.data_type import Array, DataType
+from dnnl.core.data_type import SMALL_TYPES, Array, DataType
 from dnnl.core.enums import forward_function
 from dnnl.engines.reference.rounding import narrow
 
@@ -92,6 +92,10 @@ class Bounds(NamedTuple):
         gain = np.fmax(np.abs(low), 1) if roundings == FUNCTION_ROUNDINGS else 1
         return bounds._loosened(roundings, np.where(np.isinf(gain), 1, gain))
 
+    def magnitudes(self) -> "Bounds":
+        least = np.abs(np.clip(0, self.low, self.high))
+        return self._replace(low=least, high=np.maximum(np.abs(self.low), np.abs(self.high)))
+
     def _loosened(self, roundings: int, gain: Array | float = 1) -> "Bounds":
         # Below the smallest normal number, the size of a rounding no longer shrinks.
         least = 2 * gain * smallest_normal(self.in_f32)
@@ -99,7 +103,10 @@ class Bounds(NamedTuple):
 
     def excludes(self, got: Array, data_type: DataType) -> Array:
         """Which stored elements are wrong."""
-        wrong = ~self._plainly_includes(got)
+        if data_type is DataType.e8m0 and (self.low < 0).any():  # it has no sign
+            return self.magnitudes().excludes(got, data_type)
+        is_small = data_type in SMALL_TYPES
+        wrong = np.ones(got.shape, bool) if is_small else ~self._plainly_includes(got)
         if not wrong.any():
             return wrong
 

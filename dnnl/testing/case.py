@@ -207,16 +207,18 @@ class Case:
     def describe(self, engine: Engine, **changes: Any) -> PrimitiveDesc:
         """The descriptor that dispatch picks. `changes` are arguments that no option can give."""
         given = self.descs() | self.parameters(engine)
-        field, dims = next((field, dims) for field, dims in self.tensors if field.is_output)
-        dst = given[str(field.parameter)] or given[str(self.tensors[0][0].parameter)][0]
-        given["attr"] = attributes.attr_of(self.__getitem__, dims, dst.data_type)
+        dims = next(dims for field, dims in self.tensors if field.is_output)
+        given["attr"] = attributes.attr_of(self.__getitem__, dims)
         return described(self.op, **given | changes)
 
     def executed(self, pd: PrimitiveDesc) -> PrimitiveDesc:
-        """What runs for this case's descriptor: itself, unless it has run-time dims."""
-        if not pd._problem.has_runtime_dims:
-            return pd
-        return attrs.evolve(self, texts={**self.texts, self.runtime_option: ""}).describe(pd.engine)
+        """What runs for this case's descriptor, once run-time dims and numbers are given."""
+        if pd._problem.has_runtime_dims:
+            pd = attrs.evolve(self, texts={**self.texts, self.runtime_option: ""}).describe(
+                pd.engine
+            )
+        numbers = attributes.host_arguments(self.__getitem__)
+        return pd._with_host_scalars(*numbers) if numbers else pd
 
     def in_place(self, problem: Op) -> dict[int, int]:
         """The outputs that share memory with an input, and that input."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from dnnl.core import post_ops
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
-from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, Array, DataType
+from dnnl.core.data_type import NUMPY_TYPES, Array, DataType, bytes_of
 from dnnl.core.enums import Arg
 from dnnl.core.op import Op
 from dnnl.core.registry import Registry
@@ -43,6 +43,7 @@ class Checker(Generic[P]):
         # The comparer adds each input as it makes it, with a bound on its elements' magnitude.
         self.inputs: dict[int, Tensor] = {}
         self.peaks: dict[int, float] = {}
+        self.outputs: dict[int, Tensor] = {}  # as the engine left them
 
     def data(self) -> Mapping[int, Data]:
         """For the op's own inputs. Those that it leaves out get small values."""
@@ -86,11 +87,11 @@ class Checker(Generic[P]):
     def has_arithmetic(self) -> bool:
         """Whether the attributes add any."""
         attr = self.problem.attr
-        return bool(attr.post_ops or attr.scales_masks or attr.zero_points_masks)
+        return bool(attr.post_ops or attr.scales or attr.zero_points or attr.dropout)
 
     def all_data(self) -> dict[int, Data]:
         own = {arg: each for arg, each in self.data().items() if arg not in self.problem.outputs}
-        own |= _conditions(self.problem)
+        own |= _attribute_data(self.problem)
         return {
             arg: own.get(arg, values.SCALES if arg & Arg.ATTR_SCALES else values.SMALL)
             for arg in inputs_of(self.problem)
@@ -116,6 +117,7 @@ class DyadicChecker(Checker[Op]):
         super().__init__(problem)
         self._own = checkers[type(problem)](problem)
         self._own.inputs, self._own.peaks = self.inputs, self.peaks
+        self._own.outputs = self.outputs
 
     def all_data(self) -> dict[int, Data]:
         def usual(arg: int) -> Values:
@@ -123,7 +125,7 @@ class DyadicChecker(Checker[Op]):
                 return values.POWERS_OF_TWO
             return values.quarters(self.problem.tensors[arg].data_type)
 
-        own = {**self._own.dyadic_data(), **_conditions(self.problem)}
+        own = {**self._own.dyadic_data(), **_attribute_data(self.problem)}
         return {arg: own.get(arg) or usual(arg) for arg in inputs_of(self.problem)}
 
     @property
@@ -143,10 +145,14 @@ class DyadicChecker(Checker[Op]):
         return Bounds.exactly(result, self.in_f32) if result.dtype == np.float64 else None
 
 
-def _conditions(problem: Op) -> dict[int, Values]:
-    """For each post-op, should it be a select."""
+def _attribute_data(problem: Op) -> dict[int, Values]:
+    """For dropout, the seeds, and each post-op, should it be a select."""
+    found: dict[int, Values] = {Arg.ATTR_DROPOUT_PROBABILITY: Values(values.among(0.75))}
+    for arg in (Arg.ATTR_DROPOUT_SEED, Arg.ATTR_DROPOUT_OFFSET, Arg.ATTR_ROUNDING_SEED):
+        if desc := problem.tensors.get(arg):
+            found[arg] = Values(values.signed(0, values.usual_peak(desc.data_type)))
     steps = range(len(problem.attr.post_ops))
-    return {Arg.post_op(index) | Arg.SRC_2: values.CONDITIONS for index in steps}
+    return found | {Arg.post_op(index) | Arg.SRC_2: values.CONDITIONS for index in steps}
 
 
 def for_rows(method: Callable[[Any, Rows], T]) -> Callable[[Any, Rows], T]:
@@ -170,4 +176,4 @@ def inputs_of(problem: Op) -> list[int]:
 def bytes_moved(problem: Op) -> int:
     """Every input and output counts once, without padding or gaps."""
     descs = (problem.tensors[arg] for arg in (*inputs_of(problem), *problem.outputs))
-    return sum(math.prod(desc.dims) * ITEM_SIZES[desc.data_type] for desc in descs)
+    return sum(bytes_of(math.prod(desc.dims), desc.data_type) for desc in descs)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, ITEM_SIZES, Array, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, PACKED, Array, DataType
+from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.engines.reference.tensor import Tensor, chunks, whole
 from dnnl.runtime.engine import Engine
@@ -16,18 +17,19 @@ from dnnl.testing import values
 class HostBuffer:
     """It starts as poison: NaN, or an integer that saturation does not give.
 
-    The tensor begins `shift` elements into the buffer, and so off the engine's alignment.
+    The tensor begins `shift` elements into the buffer, and so off the engine's alignment. For a
+    4-bit type that counts bytes.
     """
 
-    def __init__(self, desc: MemoryDesc, shift: int = 0) -> None:
+    def __init__(self, desc: MemoryDesc, shift: int = 0, groups: Dims = ()) -> None:
         self.desc, self._shift = desc, shift
         size = ITEM_SIZES[desc.data_type]
         poison = 0xA5 if desc.data_type in INTEGERS else 0xFF
         self._bytes = np.full(shift * size + desc.size, poison, np.uint8)
         self._bits = self._bytes.view(f"u{size}")
-        self._has_holes = desc.size > math.prod(desc.dims) * size
+        self._has_holes = desc.data_type in PACKED or desc.size > math.prod(desc.dims) * size
         own = self._bits[shift:]
-        self.tensor = Tensor(View(desc, Engine("cpu"), own.ctypes.data, own))
+        self.tensor = Tensor(View(desc, Engine("cpu"), own.ctypes.data, own), groups)
 
     def fill(self, data: values.Data | Array, random: values.Random) -> float:
         """Returns a bound on the elements' magnitude."""
@@ -69,8 +71,8 @@ class HostBuffer:
         """How many places of padding are not zero, or outside the tensor no longer poison."""
         if not (self._has_holes or self._shift):
             return 0
-        clean = HostBuffer(self.desc, self._shift)
+        clean, own = HostBuffer(self.desc, self._shift), self.tensor.ungrouped()
         clean.tensor.zero_padding()
         for chunk in chunks(whole(self.desc.dims)):
-            clean.tensor.write(chunk, self.tensor.stored(chunk))
+            clean.tensor.write(chunk, own.stored(chunk))
         return self.differences(clean)

@@ -26,11 +26,10 @@ _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf)")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TYPES_NOT_OFFERED = {
-    **dict.fromkeys(("s4", "u4", "f4_e2m1", "f4_e3m0"), "4-bit types"),
+    "f4_e3m0": "f4_e3m0, which oneDNN has deprecated",
     **dict.fromkeys(("s2", "u2"), "2-bit types"),
-    "e8m0": "e8m0",
 }
-DATA_TYPES = tuple(dict.fromkeys([*map(str, DataType), *_TYPES_NOT_OFFERED]))
+DATA_TYPES = (*map(str, DataType), *_TYPES_NOT_OFFERED)
 
 
 class Option(Generic[T]):

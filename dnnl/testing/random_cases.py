@@ -15,8 +15,9 @@ from dnnl.core.layout import Dims, dims_text
 from dnnl.core.op import Op
 from dnnl.core.tags import Block, Tag
 from dnnl.runtime.engine import Engine
-from dnnl.testing import attributes, schema
+from dnnl.testing import schema
 from dnnl.testing.case import Case, drivers
+from dnnl.testing.entries import ARG_NAMES
 from dnnl.testing.logged import LoggedTensor
 
 _EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 32, 49, 64, 67, 128, 200, 257, 1000, 1024, 4099]
@@ -106,7 +107,7 @@ class _CaseDraw(random.Random):
         chain = [steps[kind] for field, _ in tensors for kind in field.post_ops]
         scales, zero_points = [], []
         for index, (field, tensor) in enumerate(tensors):
-            name = f"msrc{index}" if field.is_variadic else attributes.ARG_NAMES.get(field.arg or 0)
+            name = f"msrc{index}" if field.is_variadic else ARG_NAMES.get(field.arg or 0)
             if field.scales != "none" and self.random() < 0.6:
                 scales.append(f"{name}:{mask(field.scales)}")
             if field.zero_points != "none" and tensor.data_type in INTEGERS and self.random() < 0.6:

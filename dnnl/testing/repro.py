@@ -12,6 +12,7 @@ from dnnl.testing.logged import LoggedProblem, LoggedTensor, named_values
 
 _BINARY = re.compile(r"(binary_\w+):(\w+)(:[-\w:]+)")
 _OPERAND = re.compile(r":(\d+)(?::([a-zA-Z]\w*))?(?::(-?\d+x[-\dx]+))?")
+_DROPOUT = re.compile(r"(?:(?!s32|s64)(\w+))?(?::?s(?:32|64):([01]):([01]))?")
 
 
 def driver_of(kind: str) -> type[Case] | None:
@@ -32,6 +33,8 @@ def arguments(driver: type[Case], logged: LoggedProblem) -> list[str]:
         if not name.startswith("attr-"):
             raise expected("an attribute", name)
         texts[name] = _BINARY.sub(_binary_post_op, value) if name == "attr-post-ops" else value
+    if dropout := texts.get("attr-dropout"):
+        texts["attr-dropout"] = _dropout(dropout)
     # Left to its default, the engine is the GPU, and the line also runs where there is none.
     engine = ["--engine=cpu"] if logged.engine == "cpu" else []
     written = (f"--{name}={value}" for name, value in texts.items() if value)
@@ -57,6 +60,14 @@ def _with_fields(
         earlier = {each.name: tensor for each, tensor in zip(fields, tensors, strict=False)}
         tensors.append(earlier.get(field.unless_like or schema.dims_model(field), tensors[0]))
     return list(zip(fields, tensors, strict=False))
+
+
+def _dropout(logged: str) -> str:
+    """A line has no probability, seed or offset, so any will do."""
+    if not (found := _DROPOUT.fullmatch(logged)):
+        raise expected("dropout as TAG:SEED_TYPE:0|1:0|1", logged)
+    tag, has_offset, is_on_host = found.groups()
+    return f"0.5:1:{tag or 'any'}:{has_offset or 0}:{is_on_host or 0}"
 
 
 def _binary_post_op(found: re.Match[str]) -> str:

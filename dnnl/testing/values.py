@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, Array, DataType, largest
+from dnnl.core.data_type import INTEGERS, PACKED, UNSIGNED, Array, DataType, largest
 from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
@@ -18,7 +18,7 @@ Draw = Callable[[Random, int], Array]  # an even number of f64 values
 
 SMALL_PEAK = 4.0
 # Wide integers go past what the float of their size holds exactly.
-_INTEGER_PEAKS = {"s8": 127.0, "u8": 255.0, "s32": 2.0**26, "s64": 2.0**55}
+_INTEGER_PEAKS = {"s8": 127.0, "u8": 255.0, "s4": 8.0, "u4": 15.0, "s32": 2.0**26, "s64": 2.0**55}
 _FLOAT_PEAK = 200.0  # saturates s8, and fits every float type
 _TABLE_SIZE = 1 << 16
 _SPECIALS = 0.0, math.inf, math.nan, 127.5, 128.5, 255.5, 464.0, 61440.0, 65520.0, 2.0**31, 2.0**63
@@ -69,12 +69,12 @@ Data = Values | Derived
 
 def usual_peak(data_type: DataType) -> float:
     """How large data of this type is when nothing else limits it."""
-    return _INTEGER_PEAKS.get(data_type, _FLOAT_PEAK)
+    return _INTEGER_PEAKS.get(data_type) or min(_FLOAT_PEAK, largest(data_type))
 
 
 def room(data_type: DataType) -> float:
     """How large results should be: a few integers may saturate, but floats stay finite."""
-    return largest(data_type) / (1 if data_type in INTEGERS else 4)
+    return largest(data_type) / (1 if data_type in INTEGERS | PACKED else 4)
 
 
 def room_in(problem: Op) -> float:
@@ -131,7 +131,7 @@ def terms(data_type: DataType, count: int, room: float, power: float | None = No
 
     Where even values of 1 would overflow that, most are zero.
     """
-    cancels = power is None and data_type is not DataType.u8
+    cancels = power is None and data_type not in UNSIGNED
     growth = 0.5 if cancels else 1
     peak = min((room / count**growth) ** (1 / (power or 1)), usual_peak(data_type))
     if peak < 1:
@@ -153,7 +153,7 @@ POWERS_OF_TWO = Values(among(0.25, 0.5, 1, 2, 4))
 def _table(draw: Draw, size: int, data_type: DataType, random: Random) -> Array:
     with np.errstate(all="ignore"):
         values = draw(random, size)
-        table = narrow(np.abs(values) if data_type is DataType.u8 else values, data_type)
+        table = narrow(np.abs(values) if data_type in UNSIGNED else values, data_type)
     if data_type is DataType.s64:  # a detour through f64 must not go unnoticed
         table |= np.abs(values) > 2.0**53
     return table

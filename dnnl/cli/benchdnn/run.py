@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dnnl.cli import settings
 from dnnl.cli.benchdnn import timing
@@ -74,14 +74,14 @@ def _run(case: Case, shift: int) -> Result:
     result = _verdict(comparer, pd) if "C" in mode and engine.kind != "cpu" else Result("EXECUTED")
     if mode in ("C", "R") or result.status == "FAILED":
         return result
-    on_gpu = all(memory.engine.kind == "gpu" for memory in args.values())
+    on_gpu = all(it.engine.kind == "gpu" for it in args.values() if isinstance(it, Memory))
     times = timing.device_times(call, engine) if on_gpu else timing.host_times(call, stream)
     count = 1 if mode == "S" else case[settings.FIX_TIMES]
     samples = timing.sample(times, count, _FAST_MS if mode == "F" else case[settings.MAX_MS])
     return result._replace(perf=_perf_line(case, pd, engine, samples))
 
 
-def _outputs(primitive: Primitive, stream: Stream, args: dict[int, Memory]) -> list[bytes]:
+def _outputs(primitive: Primitive, stream: Stream, args: dict[int, Any]) -> list[bytes]:
     primitive.execute(stream, args)
     return [args[arg].numpy().tobytes() for arg in primitive._problem.outputs]
 

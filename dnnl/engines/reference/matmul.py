@@ -8,7 +8,7 @@ import numpy as np
 
 from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg
-from dnnl.engines.reference.post_ops import apply_post_ops
+from dnnl.engines.reference.post_ops import store_result
 from dnnl.engines.reference.routines import routines
 from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, whole
 from dnnl.primitives.matmul import MatmulOp
@@ -65,9 +65,4 @@ def matmul(problem: MatmulOp, tensors: Tensors) -> None:
         x *= outer_scale(tensors, tile)
         if problem.bias:
             x += tensors[Arg.BIAS].read_float(tile)
-        x = apply_post_ops(problem.attr, x, tensors, tile)
-        if scales := tensors.get(Arg.ATTR_SCALES | Arg.DST):
-            x = x / scales.read_float(tile)
-        if zero_points := tensors.get(Arg.ATTR_ZERO_POINTS | Arg.DST):
-            x = x + zero_points.read_float(tile)
-        tensors[Arg.DST].write(tile, x)
+        store_result(problem.attr, x, tensors, tile)

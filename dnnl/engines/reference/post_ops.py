@@ -9,7 +9,7 @@ from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.engines.reference.functions import BINARY, ELTWISE, prelu
 from dnnl.engines.reference.philox import draws
 from dnnl.engines.reference.quantization import quantized
-from dnnl.engines.reference.tensor import Chunk, Tensors
+from dnnl.engines.reference.tensor import Chunk, Tensor, Tensors
 
 
 def scaled(x: Array, arg: int, tensors: Tensors, chunk: Chunk) -> Array:
@@ -60,14 +60,18 @@ def apply_post_ops(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk
     return x
 
 
+def summand(post_op: post_ops.Sum, dst: Tensor, chunk: Chunk) -> Array:
+    """What dst held, read as the post-op's type."""
+    data_type = post_op.data_type or dst.desc.data_type
+    return dst.stored(chunk).view(NUMPY_TYPES[data_type]).astype(np.float64)
+
+
 def apply_post_op(
     index: int, post_op: post_ops.PostOp, x: Array, tensors: Tensors, chunk: Chunk
 ) -> Array:
     match post_op:
-        case post_ops.Sum(scale, zero_point, data_type):
-            old = tensors[Arg.DST].stored(chunk)
-            old = old.view(NUMPY_TYPES[data_type]) if data_type else old
-            return np.asarray(x + scale * (old.astype(np.float64) - zero_point))
+        case post_ops.Sum(scale, zero_point):
+            return np.asarray(x + scale * (summand(post_op, tensors[Arg.DST], chunk) - zero_point))
         case post_ops.Eltwise():
             return apply_eltwise(post_op, x)
         case post_ops.Binary(Algorithm.binary_select):

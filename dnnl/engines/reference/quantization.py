@@ -10,7 +10,7 @@ from dnnl.core.enums import Arg, QuantizationMode
 from dnnl.core.quantization import DYNAMIC_SCALE_RANGE, Quantization, has_dynamic_scales
 from dnnl.engines.reference.philox import draws
 from dnnl.engines.reference.rounding import narrow, widen
-from dnnl.engines.reference.tensor import Chunk, Tensors
+from dnnl.engines.reference.tensor import Chunk, Tensor, Tensors
 
 
 def quantized(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> Array:
@@ -25,7 +25,9 @@ def quantized(attr: PrimitiveAttr, x: Array, tensors: Tensors, chunk: Chunk) -> 
         x = x / scales.read(chunk)
     if zero_points := tensors.get(Arg.ATTR_ZERO_POINTS | Arg.DST):
         x = x + zero_points.read(chunk)
-    return rounded_stochastically(x, tensors, chunk) if Arg.DST in attr.rounding_modes else x
+    if Arg.DST in attr.rounding_modes:
+        x = rounded_stochastically(x, tensors[Arg.DST], tensors[Arg.ATTR_ROUNDING_SEED], chunk)
+    return x
 
 
 def group_peaks(sizes: Array, chunk: Chunk, group: int) -> tuple[Array, Chunk]:
@@ -49,12 +51,11 @@ def clamped(x: Array, data_type: DataType) -> Array:
     return np.clip(x, -largest(data_type), largest(data_type))
 
 
-def rounded_stochastically(x: Array, tensors: Tensors, chunk: Chunk) -> Array:
+def rounded_stochastically(x: Array, dst: Tensor, seed: Tensor, chunk: Chunk) -> Array:
     """To a value that dst's type holds. For one element, a larger `x` never gives less."""
-    dst = tensors[Arg.DST]
     data_type = dst.desc.data_type
     dropped = np.uint32((1 << 23 - MANTISSA_BITS[data_type]) - 1)
-    noise = draws(dst.offsets(chunk), int(tensors[Arg.ATTR_ROUNDING_SEED].item())) & dropped
+    noise = draws(dst.offsets(chunk), int(seed.item())) & dropped
     bits = clamped(x, data_type).astype(np.float32).view(np.uint32)
     rounded = ((bits + noise) & ~dropped).view(np.float32)
     flushed = np.where(np.abs(rounded) < SMALLEST_NORMALS[data_type], 0.0, widen(rounded))

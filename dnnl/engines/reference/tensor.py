@@ -1,5 +1,6 @@
 """Reads and writes a tensor a chunk at a time, so that its size does not matter."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -124,6 +125,12 @@ class Tensor:
             return self._at([indices // size for indices, size in pairs])
         values: Array = self._storage[self._index(own)]
         return values
+
+    def ungrouped(self) -> "Tensor":
+        """To be read at its own indices."""
+        plain = copy.copy(self)
+        plain._groups = ()
+        return plain
 
     def item(self) -> float:
         """The only element."""

@@ -8,10 +8,11 @@ from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, Array
 from dnnl.core.enums import Arg
+from dnnl.engines.reference.post_ops import summand
 from dnnl.engines.reference.tensor import Chunk
 from dnnl.primitives.reorder import ReorderOp
 from dnnl.runtime.engine import Engine
-from dnnl.testing import attributes, options
+from dnnl.testing import options
 from dnnl.testing.bounds import Bounds
 from dnnl.testing.case import Case
 from dnnl.testing.checker import Checker, checkers
@@ -48,9 +49,8 @@ class ReorderCase(Case, ops=(ReorderOp,)):
     def parameters(self, engine: Engine) -> dict[str, Any]:
         if self["oflag"] != {"none"}:
             raise options.not_offered("compensation flags")
-        attr = attributes.attr_of(self.__getitem__, self.shapes[0], self["ddt"][0])
         for arg, (data_type,) in ((Arg.SRC, self["sdt"]), (Arg.DST, self["ddt"])):
-            if arg in attr.zero_points_masks and data_type not in INTEGERS:
+            if arg in self["attr-zero-points"] and data_type not in INTEGERS:
                 raise Skipped("invalid: zero points on a float tensor")
         on_host = _CROSSINGS.get(self["cross-engine"])
         return {it: Engine("cpu") if it == on_host else engine for it in _CROSSINGS.values()}
@@ -76,5 +76,6 @@ class ReorderChecker(Checker[ReorderOp]):
         for post_op in self.problem.attr.post_ops:
             assert isinstance(post_op, post_ops.Sum)
             scale = np.abs(post_op.scale / self.read(Arg.ATTR_SCALES | Arg.DST, chunk, 1))
-            sizes += scale * (np.abs(self.read(Arg.DST, chunk)) + abs(post_op.zero_point))
+            old = summand(post_op, self.inputs[Arg.DST], chunk)
+            sizes += scale * (np.abs(old) + abs(post_op.zero_point))
         return self.around(result, _ROUNDINGS * sizes)
