@@ -57,6 +57,11 @@ def quantizations(attr: PrimitiveAttr) -> Iterator[tuple[str, int, Quantization]
             yield name, arg, quantization
 
 
+def quantized_argument(arg: int) -> int:
+    """The one that these scales, zero points or reductions belong to."""
+    return next(arg ^ prefix for prefix in PREFIXES.values() if arg & prefix)
+
+
 def flat_tensors(attr: PrimitiveAttr, own: Descs) -> Iterator[FlatTensor]:
     for name, arg, each in quantizations(attr):
         dims = grouped_dims(each, own[arg].dims)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.layout import Dims, Layout
+from dnnl.core.layout import Dims, Layout, Level
 from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
 from dnnl.core.tags import MAX_DIMS
 
@@ -47,6 +47,10 @@ class Operand:
     name: str
     desc: MemoryDesc
     index_map: IndexMap | None = None
+    # Scales in groups: an index into a tensor of the dims `covered`, over `groups`, is their own.
+    groups: Dims = ()
+    covered: Dims = ()
+    view_of: "Operand | None" = None  # whose buffer it lies in, if it has none of its own
 
     @classmethod
     def mapped(cls, name: str, desc: MemoryDesc, index_map: IndexMap) -> "Operand":
@@ -62,9 +66,21 @@ class Operand:
         offset = layout.offset + sum(index.origin * stride for index, stride in pairs)
         return cls(name, describe(Layout(general.dims, strides, (), offset), desc.data_type))
 
+    @property
+    def levels(self) -> Sequence[Level]:
+        """Of its layout. A group is a digit of the index that moves nothing."""
+        levels = layout_of(self.desc).levels
+        if not self.groups:
+            return levels
+        return [level._replace(weight=self.groups[level.dim]) for level in levels]
+
     @cached_property
     def dims(self) -> Dims:
         """The fusion's, with 1 where the operand does not vary."""
+        if self.groups:
+            return tuple(
+                n if own > 1 else 1 for n, own in zip(self.covered, self.desc.dims, strict=True)
+            )
         if self.index_map is None:
             return self.desc.dims
         dims, indices, _ = self.index_map

@@ -35,6 +35,10 @@ class Value:
         """Rounds to nearest even. Integers saturate, and take NaN as 0."""
         return self if data_type is self.type else interned(Convert(data_type, (self,)))
 
+    def bits_as(self, data_type: DataType) -> "Value":
+        """The same bits, as another type of their size."""
+        return self if data_type is self.type else interned(BitCast(data_type, (self,)))
+
     def __add__(self, other: "Value | float") -> "Value":
         return call("add", self, other)
 
@@ -71,6 +75,18 @@ class Convert(Value):
 
 
 @attrs.frozen(eq=False, repr=False)
+class BitCast(Value):
+    pass
+
+
+@attrs.frozen(eq=False, repr=False)
+class GroupPeak(Value):
+    """The largest magnitude that its argument has in the point's group along the last dim."""
+
+    group: int
+
+
+@attrs.frozen(eq=False, repr=False)
 class Call(Value):
     function: str
 
@@ -87,6 +103,11 @@ class Load(Leaf):
     @property
     def operand(self) -> Operand:
         return self.operands[0]
+
+
+@attrs.frozen(eq=False, repr=False)
+class ElementOffset(Leaf):
+    """Where the point's element lies in an operand's buffer. Nothing is read."""
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -113,6 +134,10 @@ def load(operand: Operand) -> Value:
     return interned(Load(operand.desc.data_type, (), (operand,)))
 
 
+def element_offset(operand: Operand) -> Value:
+    return interned(ElementOffset(DataType.s64, (), (operand,)))
+
+
 def host_scalar(operand: Operand) -> Value:
     return interned(HostScalar(operand.desc.data_type, (), operand))
 
@@ -131,9 +156,14 @@ def call(function: str, *args: Value | float) -> Value:
     return interned(Call(data_type, values, function))
 
 
+def typed_call(data_type: DataType, function: str, *args: Value) -> Value:
+    """A function whose arguments and result each have a type of their own."""
+    return interned(Call(data_type, args, function))
+
+
 def where(condition: Value, a: Value, b: Value) -> Value:
     """The condition is tested in its own type, since converting it may give 0."""
-    return interned(Call(a.type, (condition, a, b.to(a.type)), "where"))
+    return typed_call(a.type, "where", condition, a, b.to(a.type))
 
 
 def walk(roots: Iterable[Value], known: Container[Value] = ()) -> list[Value]:

@@ -9,7 +9,7 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined
 from dnnl.engines.cuda.codegen.params import HostNumber, Number, Struct, StructType, number_bytes
 from dnnl.ir.reducers import Accumulator
-from dnnl.ir.values import Call, Convert, HostScalar, Scalar, Value, walk
+from dnnl.ir.values import BitCast, Call, Convert, HostScalar, Scalar, Value, walk
 
 Argument = Value | Sequence[Value]  # several values arrive as one tuple
 
@@ -87,6 +87,8 @@ def _function(
                 continue
             case Convert():
                 function = f"convert<{value.type}>"
+            case BitCast():
+                function = f"bit_cast<{value.type}>"
             case Call():
                 function = f"op::{value.function}"
             case _:

@@ -23,6 +23,11 @@ struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 struct f8_e4m3 { u8 bits; };
 struct f8_e5m2 { u8 bits; };
+struct e8m0 { u8 bits; };
+// In a register, these take the low half of a byte. In memory, see packed.cuh.
+struct s4 { u8 bits; };
+struct u4 { u8 bits; };
+struct f4_e2m1 { u8 bits; };
 
 template <class A, class B> constexpr bool IS_SAME = false;
 template <class A> constexpr bool IS_SAME<A, A> = true;

@@ -10,6 +10,8 @@ DEVICE s64 widen(s64 value) { return value; }
 DEVICE s32 widen(s32 value) { return value; }
 DEVICE s32 widen(s8 value) { return value; }
 DEVICE s32 widen(u8 value) { return value; }
+DEVICE s32 widen(s4 value) { return (value.bits ^ 8) - 8; }
+DEVICE s32 widen(u4 value) { return value.bits; }
 
 // Truncates, and sets the last bit if that lost anything. Rounding the result to a narrower
 // format then equals rounding the original once.
@@ -40,6 +42,9 @@ template <class To, class Wide> DEVICE auto to_integer(Wide value) {
 template <class To, class From> DEVICE To convert(From value) {
     if constexpr (IS_SAME<To, From>) {
         return value;
+    } else if constexpr (IS_SAME<To, s4> || IS_SAME<To, u4>) {
+        constexpr s32 LOW = IS_SAME<To, s4> ? -8 : 0;
+        return To{u8(smaller(larger(convert<s32>(value), LOW), LOW + 15) & 15)};
     } else if constexpr (IS_INTEGER<To>) {
         const auto whole = to_integer<To>(widen(value));
         using Whole = decltype(whole + 0);

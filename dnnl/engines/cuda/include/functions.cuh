@@ -2,6 +2,7 @@
 #pragma once
 #include "include/arch/math.cuh"
 #include "include/convert.cuh"
+#include "include/philox.cuh"
 
 #define FUNCTION template <class T> DEVICE T
 

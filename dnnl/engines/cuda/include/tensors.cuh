@@ -6,6 +6,7 @@
 #include "include/arch/memory.cuh"
 #include "include/eltwise.cuh"
 #include "include/indexing.cuh"
+#include "include/packed.cuh"
 
 // N elements as the words of WIDTH that were loaded, so that narrow ones share registers.
 template <class T, int N, int WIDTH> struct Fragment {
@@ -41,6 +42,19 @@ template <class T, class In, class Bounds> struct alignas(8) FilledInput {
 
     template <class At> DEVICE Vec<T, 1> load(const At& at) const {
         return within_bounds(bounds, at) ? input.load(at).unpack() : Vec<T, 1>{fill};
+    }
+};
+
+// The elements' offsets in a tensor's buffer. They come in aligned runs of MAX_RUN.
+template <int MAX_RUN, class OffsetCalc> struct alignas(8) OffsetInput {
+    s64 lowest;
+    OffsetCalc offset;
+
+    template <class At> DEVICE auto load(const At& at) const {
+        constexpr int RUN = MAX_RUN < At::SIZE ? MAX_RUN : At::SIZE;
+        return generated<At::SIZE>([&](int e) {
+            return ((lowest + Offset(offset(at, e / RUN * RUN))) & -RUN) | e % RUN;
+        });
     }
 };
 

@@ -1,10 +1,23 @@
-"""Scales and post-ops."""
+"""Scales, zero points, dropout, post-ops and rounding modes."""
+
+import math
 
 from dnnl.core import post_ops
-from dnnl.core.enums import Algorithm, Arg, forward_function
-from dnnl.core.errors import require
+from dnnl.core.data_type import MANTISSA_BITS, SMALLEST_NORMALS, DataType, largest
+from dnnl.core.enums import Algorithm, Arg, QuantizationMode, forward_function
+from dnnl.core.quantization import DYNAMIC_SCALE_RANGE, has_dynamic_scales
 from dnnl.engines.cuda.lowerings.lowering import Arguments
-from dnnl.ir.values import Value, call, where
+from dnnl.ir.values import (
+    GroupPeak,
+    Value,
+    call,
+    element_offset,
+    scalar,
+    typed_call,
+    where,
+)
+
+_DST_SCALES = Arg.ATTR_SCALES | Arg.DST
 
 
 def activated(x: Value, function: post_ops.Eltwise) -> Value:
@@ -20,8 +33,8 @@ def with_post_ops(x: Value, args: Arguments) -> Value:
     for index, post_op in enumerate(args.problem.attr.post_ops):
         match post_op:
             case post_ops.Sum(scale, zero_point, data_type):
-                require(data_type is None, "its sum post-op reads dst only in its own type")
-                x = x + (args.load(Arg.DST, x.type) - zero_point) * scale
+                old = args.load(Arg.DST)
+                x = x + (old.bits_as(data_type or old.type).to(x.type) - zero_point) * scale
             case post_ops.Eltwise():
                 x = activated(x, post_op)
             case post_ops.Binary(Algorithm.binary_select):
@@ -36,6 +49,62 @@ def with_post_ops(x: Value, args: Arguments) -> Value:
 
 
 def finished(x: Value, args: Arguments) -> Value:
-    """`x` times src's scales, through the post-ops, over dst's scales."""
-    x = with_post_ops(scaled(x, args, Arg.SRC), args)
-    return x / args[Arg.ATTR_SCALES | Arg.DST] if Arg.ATTR_SCALES | Arg.DST in args else x
+    """dst, from `x` before src's scales, for an op whose attributes bring no other output."""
+    return results(scaled(x, args, Arg.SRC), args)[Arg.DST]
+
+
+def results(x: Value, args: Arguments) -> dict[int, Value]:
+    """dst, and the outputs of the attributes, from a float that has the scales of its sources."""
+    attr, others = args.problem.attr, dict[int, Value]()
+    if attr.dropout:
+        x, kept = _dropped_out(x, args)
+        others |= {Arg.ATTR_DROPOUT_MASK: kept} if attr.dropout.mask_desc else {}
+    x = with_post_ops(x, args)
+    if has_dynamic_scales(attr.scales):
+        x, others[_DST_SCALES] = _dynamically_scaled(x, args)
+    elif _DST_SCALES in args:
+        x = x / args[_DST_SCALES]
+    if Arg.DST in attr.zero_points:
+        x = x + args[Arg.ATTR_ZERO_POINTS | Arg.DST]
+    if Arg.DST in attr.rounding_modes:
+        x = _rounded_stochastically(x, args)
+    return {Arg.DST: x, **others}
+
+
+def _draw(args: Arguments, seed: int, offset: Value | float = 0) -> Value:
+    return call(
+        "philox", element_offset(args.operand(Arg.DST)), args.load(seed, DataType.s64), offset
+    )
+
+
+def _dropped_out(x: Value, args: Arguments) -> tuple[Value, Value]:
+    """And whether it was kept."""
+    offset = args.load(Arg.ATTR_DROPOUT_OFFSET) if Arg.ATTR_DROPOUT_OFFSET in args else 0
+    p = args.load(Arg.ATTR_DROPOUT_PROBABILITY)
+    kept = typed_call(DataType.u8, "is_kept", _draw(args, Arg.ATTR_DROPOUT_SEED, offset), p)
+    return where(kept, x * (1 / call("sub", 1, p.to(x.type))), scalar(0, x.type)), kept
+
+
+def _dynamically_scaled(x: Value, args: Arguments) -> tuple[Value, Value]:
+    """And the scale."""
+    scales, top = args.problem.attr.scales[Arg.DST], largest(args.operand(Arg.DST).desc.data_type)
+    peak = GroupPeak(x.type, (x,), scales.groups[-1])
+    if scales.mode == QuantizationMode.dynamic_mx:
+        # Rounded down first, or a subnormal quotient could round up to the next power of two.
+        scale = peak.to(DataType.e8m0).to(x.type) / 2 ** math.floor(math.log2(top))
+    else:
+        scale = _clamped(peak / top, *DYNAMIC_SCALE_RANGE)
+    scale = scale.to(args.operand(_DST_SCALES).desc.data_type)
+    return _clamped(x / scale.to(x.type), -top, top), scale
+
+
+def _clamped(x: Value, low: float, high: float) -> Value:
+    return call("min", call("max", x, low), high)
+
+
+def _rounded_stochastically(x: Value, args: Arguments) -> Value:
+    data_type, f32 = args.operand(Arg.DST).desc.data_type, DataType.f32
+    dropped = scalar((1 << 23 - MANTISSA_BITS[data_type]) - 1, DataType.s32)
+    limits = scalar(SMALLEST_NORMALS[data_type], f32), scalar(largest(data_type), f32)
+    draw = _draw(args, Arg.ATTR_ROUNDING_SEED)
+    return typed_call(f32, "round_stochastically", x.to(f32), draw, dropped, *limits)

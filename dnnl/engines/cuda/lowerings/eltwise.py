@@ -3,7 +3,7 @@
 from dnnl.core.data_type import INTEGERS, ITEM_SIZES
 from dnnl.core.enums import Algorithm, Arg, forward_function
 from dnnl.core.post_ops import parameters_of
-from dnnl.engines.cuda.lowerings.attributes import activated, with_post_ops
+from dnnl.engines.cuda.lowerings.attributes import activated, results
 from dnnl.engines.cuda.lowerings.lowering import POINTWISE, Arguments, implementations, scheduled
 from dnnl.ir.values import Value, call
 from dnnl.primitives.eltwise import EltwiseBackwardOp, EltwiseForwardOp
@@ -18,8 +18,8 @@ def _forward(problem: EltwiseForwardOp, args: Arguments) -> dict[int, Value]:
     if function.algorithm is Algorithm.eltwise_pow and is_narrow and not problem.attr.post_ops:
         alpha, beta = parameters_of(function)
         if abs(beta) <= _MAX_QUICK_EXPONENT:
-            return {Arg.DST: call("quick_pow", x, alpha, beta)}
-    return {Arg.DST: with_post_ops(activated(x, function), args)}
+            return results(call("quick_pow", x, alpha, beta), args)
+    return results(activated(x, function), args)
 
 
 def _backward(problem: EltwiseBackwardOp, args: Arguments) -> dict[int, Value]:

@@ -5,10 +5,13 @@ from functools import cache, partial
 from typing import Any
 
 from dnnl.core.attr import host_scalars
-from dnnl.core.data_type import DataType
+from dnnl.core.attr_arguments import quantized_argument
+from dnnl.core.data_type import PACKED, DataType
 from dnnl.core.enums import arg_name
+from dnnl.core.errors import require
 from dnnl.core.forking import import_lazily
 from dnnl.core.op import Op
+from dnnl.core.quantization import has_dynamic_scales
 from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.plan import FusionPlan
@@ -76,11 +79,14 @@ class Arguments:
 
     def operand(self, arg: int) -> Operand:
         if arg not in self.operands:
-            self.operands[arg] = Operand(arg_name(arg), self.problem.tensors[arg])
+            tensors, groups = self.problem.tensors, self.problem.tensor_groups.get(arg, ())
+            covered = tensors[quantized_argument(arg)].dims if groups else ()
+            self.operands[arg] = Operand(arg_name(arg), tensors[arg], None, groups, covered)
         return self.operands[arg]
 
     def index(self, arg: int, index_map: IndexMap) -> None:
         """Makes its loads and stores go through the map."""
+        require(arg not in self.problem.tensor_groups, f"{arg_name(arg)} has groups")
         self.operands[arg] = Operand.mapped(arg_name(arg), self.problem.tensors[arg], index_map)
 
 
@@ -109,5 +115,8 @@ def _plan(
     extents = zip(*(each.dims for each in (*outputs, *loaded)), strict=True)
     dims = tuple(next((n for n in each if n != 1), 1) for each in extents)
     fusion = Fusion(dims, outputs, problem.attr.deterministic)
+    if fusion.lead.desc.data_type in PACKED or has_dynamic_scales(problem.attr.scales):
+        staged = import_lazily("dnnl.engines.cuda.schedules.staged_outputs").with_staged_outputs
+        schedules = {name: partial(staged, each) for name, each in schedules.items()}
     by_operand = {operand: arg for arg, operand in args.operands.items()}
     return FusionPlan(fusion, by_operand, schedules, cuda_device(engine))

@@ -3,7 +3,7 @@
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
-from dnnl.engines.cuda.lowerings.attributes import with_post_ops
+from dnnl.engines.cuda.lowerings.attributes import results
 from dnnl.engines.cuda.lowerings.lowering import (
     REDUCE,
     Arguments,
@@ -100,12 +100,7 @@ def _results(total: Value, args: Arguments) -> dict[int, Value]:
             x *= args[Arg.ATTR_SCALES | arg]
     if Arg.BIAS in args:
         x += args[Arg.BIAS]
-    x = with_post_ops(x, args)
-    if Arg.ATTR_SCALES | Arg.DST in args:
-        x /= args[Arg.ATTR_SCALES | Arg.DST]
-    if Arg.ATTR_ZERO_POINTS | Arg.DST in args:
-        x += args[Arg.ATTR_ZERO_POINTS | Arg.DST]
-    return {Arg.DST: x}
+    return results(x, args)
 
 
 _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma", gemm_mma="gemm.mma", gemm_simt="gemm.simt")

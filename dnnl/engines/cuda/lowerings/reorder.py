@@ -1,10 +1,8 @@
 """Reorder."""
 
-from collections.abc import Callable
-
 from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg
-from dnnl.engines.cuda.lowerings.attributes import finished
+from dnnl.engines.cuda.lowerings.attributes import results, scaled
 from dnnl.engines.cuda.lowerings.integers import exact_at_unit_scales, exact_sum
 from dnnl.engines.cuda.lowerings.lowering import POINTWISE, Arguments, implementations, scheduled
 from dnnl.engines.generic.cross_engine_reorder import CrossEngineReorder, require_one_engine
@@ -18,21 +16,21 @@ def _lower(problem: ReorderOp, args: Arguments) -> dict[int, Value]:
     if problem.only_converts:
         return {Arg.DST: args.load(Arg.SRC)}
 
-    def shifted(arithmetic: DataType, middle: Callable[[Value], Value] = lambda x: x) -> Value:
-        x = args.load(Arg.SRC, arithmetic)
-        if (zero_points := Arg.ATTR_ZERO_POINTS | Arg.SRC) in args:
-            x = x - args.load(zero_points, arithmetic)
-        x = middle(x)
-        if (zero_points := Arg.ATTR_ZERO_POINTS | Arg.DST) in args:
-            x = x + args.load(zero_points, arithmetic)
-        return x
+    def shifted(arithmetic: DataType) -> Value:
+        x, zero_points = args.load(Arg.SRC, arithmetic), Arg.ATTR_ZERO_POINTS | Arg.SRC
+        return x - args.load(zero_points, arithmetic) if zero_points in args else x
+
+    def unscaled(arithmetic: DataType) -> Value:
+        x, zero_points = shifted(arithmetic), Arg.ATTR_ZERO_POINTS | Arg.DST
+        return x + args.load(zero_points, arithmetic) if zero_points in args else x
 
     if problem.is_exact:
-        return {Arg.DST: exact_sum(args, shifted, DataType.s64)}
-    result = shifted(problem.float_arithmetic, lambda x: finished(x, args))
+        return {Arg.DST: exact_sum(args, unscaled, DataType.s64)}
+    outputs = results(scaled(shifted(problem.float_arithmetic), args, Arg.SRC), args)
     if problem.is_exact_at_unit_scales:
-        result = exact_at_unit_scales(args, exact_sum(args, shifted, DataType.s64), result)
-    return {Arg.DST: result}
+        exact = exact_sum(args, unscaled, DataType.s64)
+        return {Arg.DST: exact_at_unit_scales(args, exact, outputs[Arg.DST])}
+    return outputs
 
 
 implementations[ReorderOp] = [

@@ -5,7 +5,7 @@ from functools import partial
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
-from dnnl.engines.cuda.lowerings.attributes import finished
+from dnnl.engines.cuda.lowerings.attributes import results, scaled
 from dnnl.engines.cuda.lowerings.lowering import ROWWISE, Arguments, implementations, scheduled
 from dnnl.ir.reducers import MAXIMUM, Reducer, Values, reduce, sum_of
 from dnnl.ir.values import Value, call, scalar, where
@@ -41,9 +41,8 @@ def _forward(
     else:
         (top,) = reduce(MAXIMUM, [x], axes)
         total = sum_of(_exp(x - top, result_type), axes)
-    if problem.is_log:
-        return {Arg.DST: finished(x - top - call("log", total), args)}
-    return {Arg.DST: finished(_exp(x - top, result_type) * (1 / total), args)}
+    y = x - top - call("log", total) if problem.is_log else _exp(x - top, result_type) * (1 / total)
+    return results(scaled(y, args, Arg.SRC), args)
 
 
 def _backward(problem: SoftmaxBackwardOp, args: Arguments) -> dict[int, Value]:

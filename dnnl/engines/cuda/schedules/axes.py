@@ -145,7 +145,7 @@ def coalesce(
     levels: dict[Key, list[Level]] = {}
     for each in tensors:
         require(each.index_map is None, f"no strides describe the index map of {each.name}")
-        levels[each] = levels_within(each.desc, walked if each in padded else each.dims)
+        levels[each] = levels_within(each, walked if each in padded else each.dims)
     origins: dict[Key, int] = {operand: each.origin for operand, each in tensors.items()}
 
     # A dim splits into an axis for each block size that any tensor gives it.
@@ -162,7 +162,7 @@ def coalesce(
     axes = []
     for dim in reversed(range(len(dims))):
         for weight, outer in pairwise(weights[dim]):
-            strides = {key: _stride(each, dim, weight) for key, each in levels.items()}
+            strides = {key: stride_at(each, dim, weight) for key, each in levels.items()}
             strides |= {other: weight * (other == dim) for other in extents}
             extent = outer // weight
             if strides[lead] < 0:
@@ -174,7 +174,7 @@ def coalesce(
     return AxisSpace(tensors, _merged(axes), origins, extents)
 
 
-def _stride(levels: Iterable[Level], dim: int, weight: int) -> int:
+def stride_at(levels: Iterable[Level], dim: int, weight: int) -> int:
     """The distance that `weight` more in a dim's index moves."""
     below = [level for level in levels if level.dim == dim and level.weight <= weight]
     level = max(below, key=lambda level: level.weight, default=None)

@@ -54,7 +54,7 @@ class GenericSpace(Space):
 
     def offset_calculator(self, operand: Operand, vec: Vectorization) -> Struct:
         desc = operand.desc
-        levels = levels_within(desc, desc.padded_dims if operand in self._padded else desc.dims)
+        levels = levels_within(operand, desc.padded_dims if operand in self._padded else desc.dims)
         indices = [self._index(level.dim, operand) for level in levels]
         terms = [[self._term(*it) for it in enumerate(index.steps) if it[1]] for index in indices]
         most, no_term = max([1, *map(len, terms)]), self._term(0, 0)

@@ -7,18 +7,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.core.errors import Declined
+from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES, PACKED, DataType, bytes_of
+from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Dims, Level
-from dnnl.core.memory_desc import MemoryDesc, layout_of
-from dnnl.engines.cuda.codegen.params import Member, Number, Pointer, Struct, tuple_of
+from dnnl.core.memory_desc import layout_of
+from dnnl.core.symbolic import gcd
+from dnnl.engines.cuda.codegen.params import Index, Member, Number, Pointer, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, REGISTER_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.integers import ceil_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Misalignment
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Leaf, Load, LoadSum
+from dnnl.ir.values import ElementOffset, Leaf, Load, LoadSum
 
 _MIN_SUM_CAPACITY = 64  # inputs, so that sums of most lengths share one kernel
+_PHILOX_WORDS = 4  # the neighbours that share a counter
 
 
 class GlobalTensor:
@@ -26,22 +28,33 @@ class GlobalTensor:
 
     def __init__(self, operand: Operand, misalignment: Misalignment) -> None:
         self.operand, self.data_type = operand, operand.desc.data_type
-        self.item_size = size = ITEM_SIZES[self.data_type]
-        self.max_width = ACCESS_BYTES // size  # elements
+        self.is_packed, self.item_size = self.data_type in PACKED, ITEM_SIZES[self.data_type]
+        self._buffer, bits = operand.view_of or operand, ITEM_BITS[self.data_type]
+        self.max_width = 8 * ACCESS_BYTES // bits  # elements
         self.span = layout_of(operand.desc).span
         self.origin = operand.desc.offset - self.span.start  # the offset of element (0, 0, ...)
         # How many elements the lowest one lies past the start of a sector, and of a widest access.
-        lowest = misalignment.get(operand, 0) // size + self.span.start
-        self.sector_offset = lowest % (SECTOR_BYTES // size)
+        lowest = 8 * misalignment.get(self._buffer, 0) // bits + self.span.start
+        self.sector_offset = lowest % (8 * SECTOR_BYTES // bits)
         self.alignment_offset = lowest % self.max_width
 
     def loaded_bytes(self, width: int) -> int:
         """The registers that one access to `width` elements fills."""
-        return max(width * self.item_size, REGISTER_BYTES)
+        return max(bytes_of(width, self.data_type), REGISTER_BYTES)
 
     def pointer(self, before: int = 0) -> Pointer:
         """To the lowest element, or so many elements before it."""
-        return Pointer(self.operand, (self.span.start - before) * self.item_size)
+        require(not self.is_packed, f"it takes no 4-bit {self.operand.name}")
+        return Pointer(self._buffer, (self.span.start - before) * self.item_size)
+
+    def packed_place(self) -> tuple[Pointer, Index]:
+        """The byte of a 4-bit tensor's lowest element, and which half of it that is."""
+        return Pointer(self._buffer, self.span.start // 2), Index(self.span.start % 2)
+
+    def offsets(self, width: int, calculator: Struct) -> Struct:
+        """The input for an ElementOffset. `width` is that of an access to the tensor."""
+        run = gcd(width, _PHILOX_WORDS, self.alignment_offset - self.span.start)
+        return Struct("OffsetInput", [run], Number(DataType.s64, self.span.start), calculator)
 
     def dense_tile(self, byte: int) -> Struct:
         """For neighbouring elements that are staged from this byte of shared memory on."""
@@ -59,9 +72,9 @@ def global_tensors(operands: Iterable[Operand], misalignment: Misalignment) -> G
     return {each: GlobalTensor(each, misalignment) for each in operands}
 
 
-def levels_within(desc: MemoryDesc, walked: Dims) -> list[Level]:
+def levels_within(operand: Operand, walked: Dims) -> list[Level]:
     """A dim of 1 broadcasts, even if a block pads it."""
-    return [level for level in layout_of(desc).levels if walked[level.dim] > 1]
+    return [level for level in operand.levels if walked[level.dim] > 1]
 
 
 class Vectorization(NamedTuple):
@@ -101,7 +114,10 @@ class Space(ABC):
     def access(self, name: str, operand: Operand, vec: Vectorization) -> Struct:
         """An Input or an Output."""
         tensor, offset = self.tensors[operand], self.offset_calculator(operand, vec)
-        return Struct(name, (tensor.data_type, self.width(operand, vec)), tensor.pointer(), offset)
+        constants = tensor.data_type, self.width(operand, vec)
+        if tensor.is_packed and name == "Input":
+            return Struct("PackedInput", constants, *tensor.packed_place(), offset)
+        return Struct(name, constants, tensor.pointer(), offset)
 
     def outputs(self, operands: Iterable[Operand], vec: Vectorization) -> Struct:
         return tuple_of(self.access("Output", each, vec) for each in operands)
@@ -110,6 +126,10 @@ class Space(ABC):
         return tuple_of(self.input(each, vec) for each in leaves)
 
     def input(self, leaf: Leaf, vec: Vectorization) -> Struct:
+        if isinstance(leaf, ElementOffset):
+            (operand,) = leaf.operands
+            calculator = self.offset_calculator(operand, vec)
+            return self.tensors[operand].offsets(self.width(operand, vec), calculator)
         if not isinstance(leaf, LoadSum):
             return self.access("Input", plain_operand(leaf), vec)
         first, count = leaf.operands[0], len(leaf.operands)

@@ -59,3 +59,17 @@ DEVICE void round_into(bf16& result, f32 value) {
 }
 DEVICE void round_into(f8_e5m2& result, f32 x) { result.bits = Format<5, 2, true>::encode(x); }
 DEVICE void round_into(f8_e4m3& result, f32 x) { result.bits = Format<4, 3, false>::encode(x); }
+
+// f4_e2m1 has neither inf nor NaN. Its top code is 6, which overflow gives, and NaN becomes 0.
+DEVICE f32 widen(f4_e2m1 value) {
+    return bit_cast<f32>(u32(value.bits & 7) << 22 | u32(value.bits & 8) << 28) * 0x1p126f;
+}
+DEVICE void round_into(f4_e2m1& result, f32 x) {
+    result.bits = x == x ? Format<2, 1, false>::encode(x) : 0;
+}
+
+// e8m0 is the exponent of an f32, but 0 is 2^-127 and 255 is NaN.
+DEVICE f32 widen(e8m0 value) {
+    return bit_cast<f32>(u32(value.bits) << 23 | u32(value.bits == 0 || value.bits == 255) << 22);
+}
+DEVICE void round_into(e8m0& result, f32 x) { result.bits = u8(bit_cast<u32>(x) >> 23); }

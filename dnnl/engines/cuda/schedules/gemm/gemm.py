@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 
 import attrs
@@ -10,7 +11,7 @@ from dnnl.core.errors import require
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace
+from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace, stride_at
 from dnnl.engines.cuda.schedules.generic import GenericSpace
 from dnnl.engines.cuda.schedules.kernel import Misalignment
 from dnnl.engines.cuda.schedules.space import Space, global_tensors
@@ -21,7 +22,7 @@ from dnnl.ir.values import Leaf, Value, leaves, operands_of
 
 
 def is_strided(operand: Operand) -> bool:
-    return not (operand.index_map or layout_of(operand.desc).blocks)
+    return not (operand.index_map or operand.groups or layout_of(operand.desc).blocks)
 
 
 def stride_of(operand: Operand, dim: int) -> int:
@@ -33,9 +34,20 @@ def ordered_space(
 ) -> Space:
     """Its positions count through the dims in this order, innermost first."""
     tensors = global_tensors(operands, misalignment)
-    if not all(map(is_strided, tensors)):
+    # A dim splits into an axis for each size of group, if those nest and none is short.
+    cuts = [
+        (dim, inner, outer)
+        for dim in order
+        for inner, outer in pairwise(
+            [*sorted({1} | {it.groups[dim] for it in tensors if it.groups}), dims[dim]]
+        )
+    ]
+    if any(it.index_map or it.desc.inner_blks for it in tensors) or any(b % a for _, a, b in cuts):
         return GenericSpace(tensors, [range(extent) for extent in dims], order)
-    axes = [Axis(dims[dim], {each: stride_of(each, dim) for each in tensors}) for dim in order]
+    axes = [
+        Axis(outer // inner, {each: stride_at(each.levels, dim, inner) for each in tensors})
+        for dim, inner, outer in cuts
+    ]
     return AxisSpace(tensors, axes, {each: tensor.origin for each, tensor in tensors.items()}, {})
 
 

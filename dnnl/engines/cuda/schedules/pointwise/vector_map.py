@@ -1,12 +1,14 @@
 """Plans vector_map.cuh: for tensors that agree on their inner axes, and as the plain map."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import attrs
 
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Dims
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import Argument, functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
@@ -31,19 +33,28 @@ def vector_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
     for operand in moved:
         require_shared_run(space, operand, gpu)
     vec = space.vectorization(fusion.lead, ACCESS_BYTES // max(space.item_sizes(moved)))
+    if space.tensors[fusion.lead].is_packed:
+        vec = _whole_bytes(space, fusion.lead, vec.size)
     loaded = space.registers(fusion.inputs, vec)
     unroll = unroll_for(tuning.bytes_in_flight, loaded, gpu)
     inputs, rows = (
         global_inputs(space, fusion.leaves, vec),
         _rows_sharing(space, fusion.inputs, gpu),
     )
-    kernel = map_kernel(fusion, space, vec, unroll, inputs, rows=rows)
+    kernels = _map_kernels(fusion, space, vec, unroll, inputs, rows)
     types = {each.type for each in fusion.outputs.values()}
     if loaded <= tuning.bytes_in_flight and types == {DataType.f32}:
         # Or the compiler spends registers on interleaving long functions, and few blocks fit.
         blocks = min(tuning.min_blocks_per_sm, gpu.resident_threads // THREADS)
-        kernel = attrs.evolve(kernel, bounds=LaunchBounds(min_blocks_per_sm=blocks))
-    return [kernel, *unwalked_padding_kernels(fusion)]
+        bounds = LaunchBounds(min_blocks_per_sm=blocks)
+        kernels = [attrs.evolve(each, bounds=bounds) for each in kernels]
+    return [*kernels, *unwalked_padding_kernels(fusion)]
+
+
+def _whole_bytes(space: AxisSpace, output: Operand, size: int) -> Vectorization:
+    """Vectors of a 4-bit output that leave no head or tail, whose threads would share bytes."""
+    size = gcd(size, space.count)
+    return Vectorization(gcd(size, space.width(output, Vectorization(size))))
 
 
 def _rows_sharing(space: AxisSpace, inputs: Iterable[Operand], gpu: DeviceProperties) -> int:
@@ -65,7 +76,7 @@ def plain_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment)
     tensors, ranges = global_tensors(fusion.operands, misalignment), map(range, stored_dims(fusion))
     space = GenericSpace(tensors, [*ranges], innermost_first(fusion.lead), _padded(fusion))
     inputs = global_inputs(space, fusion.leaves, SCALAR)
-    kernels = [map_kernel(fusion, space, SCALAR, 1, inputs)] if space.count else []
+    kernels = _map_kernels(fusion, space, SCALAR, 1, inputs) if space.count else []
     return [*kernels, *unwalked_padding_kernels(fusion)]
 
 
@@ -143,6 +154,22 @@ def inputs_and_functor(fusion: Fusion, inputs: Inputs) -> tuple[Struct, Struct]:
     return tuple_of(each for _, each in inputs), functor(arguments, [*fusion.outputs.values()])
 
 
+def _map_kernels(
+    fusion: Fusion, space: Space, vec: Vectorization, unroll: int, inputs: Inputs, rows: int = 1
+) -> list[Kernel]:
+    """One, or one for each half of a byte where a thread has a single 4-bit result."""
+    kernel = partial(map_kernel, fusion, space, vec, unroll, inputs, rows=rows)
+    tensor = space.tensors[fusion.lead]
+    if not tensor.is_packed or len(fusion.outputs) > 1:
+        return [kernel()]
+    place, offset = tensor.packed_place(), space.offset_calculator(fusion.lead, vec)
+    outputs = (
+        Struct("PackedOutput", (tensor.data_type, vec.size), *place, Index(half), offset)
+        for half in range(1 if vec.size > 1 else 2)
+    )
+    return [kernel(outputs=tuple_of([each])) for each in outputs]
+
+
 def map_kernel(
     fusion: Fusion,
     space: Space,
@@ -151,6 +178,7 @@ def map_kernel(
     inputs: Inputs,
     valid: Struct | None = None,
     rows: int = 1,
+    outputs: Struct | None = None,
 ) -> Kernel:
     """Neighbouring blocks take the same part of each of so many `rows`."""
     vecs = (space.count - vec.peel) // vec.size
@@ -162,7 +190,7 @@ def map_kernel(
         *map(Index, (vec.peel, vecs, space.count - vecs * vec.size)),
         order.to_struct(),
         *inputs_and_functor(fusion, inputs),
-        space.outputs(fusion.outputs, vec),
+        outputs or space.outputs(fusion.outputs, vec),
         valid or space.bounds(fusion.dims, vec),
         space.bounds(stored_dims(fusion), vec),
     )

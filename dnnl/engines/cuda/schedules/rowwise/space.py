@@ -14,7 +14,7 @@ from dnnl.engines.cuda.schedules.rowwise.stages import RowStages
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
 from dnnl.engines.cuda.schedules.space import global_tensors, plain_operand
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Leaf, leaves, operands_of
+from dnnl.ir.values import ElementOffset, Leaf, leaves, operands_of
 
 
 class RowVectors(NamedTuple):
@@ -42,8 +42,9 @@ class RowSpace:
 
         self.elementwise = [each for each in fusion.leaves if each not in stages.uniform]
         # The inputs that come from DRAM have an element for each of the output's.
+        loads = (each for each in self.elementwise if not isinstance(each, ElementOffset))
         self.streamed = [
-            each for each in self.elementwise if whole.footprint(plain_operand(each)) == whole.count
+            each for each in loads if whole.footprint(plain_operand(each)) == whole.count
         ]
         self.row_bytes = stages.length * sum(whole.item_sizes(operands_of(self.streamed)))
         # Registers cache those, and then the others that are needed more than once.
@@ -126,7 +127,14 @@ class RowSpace:
         return Struct(name, (tensor.data_type, self.width(operand, vec)), tensor.pointer(), offset)
 
     def inputs(self, given: Iterable[Leaf], vec: RowVectors) -> Struct:
-        return tuple_of(self._access("Input", plain_operand(each), vec) for each in given)
+        return tuple_of(self._input(each, vec) for each in given)
+
+    def _input(self, leaf: Leaf, vec: RowVectors) -> Struct:
+        if not isinstance(leaf, ElementOffset):
+            return self._access("Input", plain_operand(leaf), vec)
+        (operand,) = leaf.operands
+        calculator = self.offset_calculator(operand, vec)
+        return self.tensors[operand].offsets(self.width(operand, vec), calculator)
 
     def outputs(self, operands: Iterable[Operand], vec: RowVectors) -> Struct:
         return tuple_of(self._access("Output", each, vec) for each in operands)
