@@ -19,7 +19,7 @@ from dnnl.testing.comparer import Comparer
 
 def test_statuses_summary_and_exit_code(benchdnn):
     code, lines, _ = benchdnn(
-        "--engine=cpu --reorder --ddt=s8,s4,u4 2 --reset --stag=ab 2 --sum --attr-post-ops=relu 2"
+        "--engine=cpu --reorder --ddt=s8,s2,u2 2 --reset --stag=ab 2 --sum --attr-post-ops=relu 2"
     )
     statuses = [
         re.match(r"(\d):(\w+) .*\(\d+ ms\) __REPRO: --", line).groups() for line in lines[:5]
@@ -27,7 +27,7 @@ def test_statuses_summary_and_exit_code(benchdnn):
     names = ["EXECUTED", "SKIPPED", "SKIPPED", "INVALID_ARGUMENTS", "UNIMPLEMENTED"]
     assert statuses == list(zip("01234", names, strict=True))
     assert lines[5:] == [
-        "skipped 2: not offered: 4-bit types",
+        "skipped 2: not offered: 2-bit types",
         "tests:5 passed:1 skipped:2 mistrusted:0 unimplemented:1 invalid_arguments:1"
         " failed:2 listed:0",
     ]

@@ -61,11 +61,11 @@ def test_match_filters_until_reset():
 
 def test_a_huge_cross_product_is_streamed_from_any_start():
     numbers = ",".join(map(str, range(1, 1001)))
-    lists = [f"--{name}={numbers}" for name in ("p", "eps", "attr-dropout")]
+    lists = [f"--{name}={numbers}" for name in ("p", "eps", "attr-oscale")]
     script = Script(["--reduction", *lists, "2:1"])
     assert script.groups[0].size == 10**9
     assert str(next(script.cases(998_001_001))) == (
-        "--reduction --p=999 --eps=2 --attr-dropout=2 2:1"
+        "--reduction --p=999 --eps=2 --attr-oscale=2 2:1"
     )
 
 

@@ -62,7 +62,12 @@ def test_benchdnns_flags_and_verbose_lines(release):
         return re.findall(r"(?m)^onednn_verbose,v1,primitive,(?!info)(.*),", log)
 
     results, log = record.benchdnn()
-    assert results == (release / "benchdnn.txt").read_text()
+    # 0.2.0 skipped the one case of a 4-bit type.
+    then = (release / "benchdnn.txt").read_text()
+    then = then.replace("SKIPPED (not offered: 4-bit types)", "EXECUTED")
+    then = then.replace("skipped 1: not offered: 4-bit types\n", "")
+    assert results == then.replace("passed:37 skipped:1", "passed:38 skipped:0")
+    log = re.sub(r".* dst:s4:.*\n", "", log)
     # 0.2.0 did not mark a post-op's operand that was `any`, as oneDNN does.
     log = re.sub(r"(binary_\w+:\w+:\d+):any", r"\1", log)
     assert events(log) == events((release / "verbose.log").read_text()) != []
