@@ -1,5 +1,6 @@
 """cuda:gemm_wgmma. If test_wgmma_tma.py or test_wgmma_instruction.py fails, mend that first."""
 
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,6 +86,21 @@ def test_it_also_works_without_clusters(shape):
 @pytest.mark.parametrize("shifts", [pytest.param(each, marks=GPU_OR_SWEEP) for each in (1, 8)])
 def test_operands_may_be_misaligned(shifts):
     check_on(new_device(**small("128x256")), COOPERATIVE, shifts=shifts)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(100))
+def test_a_random_problem_matches_the_reference(seed):
+    rng = random.Random(seed)
+    m, n = (rng.choice([1, 8, 16]) * rng.randint(17, 40) for _ in range(2))
+    k = rng.choice([1, 16]) * rng.randint(2, 70)
+    batches = rng.choice([(2, 2), (3, 1), (1, 3)])
+    m = max(m, 65)  # with fewer, folded batches could leave too few tiles
+    types = rng.choice(["f16", "bf16:bf16:f32", "u8:s8:s32", "f8_e4m3:f8_e4m3:f16"])
+    tags = (f"--{it}tag={rng.choice(['abc', 'acb', 'bac'])}" for it in "swd")
+    options = f"--dt={types} {' '.join(tags)} {batches[0]}x{m}x{k}:{batches[1]}x{k}x{n}"
+    device = new_device(**small(rng.choice(SHAPES), cluster=rng.choice([1, 2])))
+    check_on(device, options, shifts=rng.choice([0, 0, 1]))
 
 
 @pytest.mark.parametrize(
@@ -184,8 +200,8 @@ def on_the_whole_gpu(m, n, k):
     assert pd.impl_info_str() == "cuda:gemm_wgmma"
 
     def arguments(seed):
-        random = np.random.default_rng(seed)
-        a, b = (random.integers(-3, 4, it, "i1").astype("f") for it in [(m, k), (k, n)])
+        rng = np.random.default_rng(seed)
+        a, b = (rng.integers(-3, 4, it, "i1").astype("f") for it in [(m, k), (k, n)])
         arrays = [cupy.asarray(each) for each in (a.astype("e"), b.astype("e"))]
         arrays.append(cupy.zeros((m, n), "f"))
         cupy.cuda.Device().synchronize()

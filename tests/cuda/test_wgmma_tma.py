@@ -100,15 +100,13 @@ def test_a_misaligned_tensor_is_an_error(device, change):
         copied(device, 2, (0, 0, 0), **change)
 
 
-def test_a_new_thread_encodes_the_same_tensor_map(device):
-    memory, layout = (
-        device.allocate(4096, 0),
-        TensorLayout(1, (128, 8, 1), (128, 1024), (128, 8, 1)),
-    )
-    with ThreadPoolExecutor(1) as pool:
-        there = pool.submit(device.encode_tensor_map, layout, memory.address).result()
-    assert there == device.tensor_map(layout, memory.address)
-    assert there != device.tensor_map(layout, memory.address + 16)
+def test_a_thread_that_has_not_used_the_gpu_can_encode(device, monkeypatch):
+    def in_a_new_thread(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(device.encode_tensor_map, *arguments).result()
+
+    monkeypatch.setattr(device, "tensor_map", in_a_new_thread)
+    np.testing.assert_equal(*copied(device, 1, (0, 0, 0)))
 
 
 def test_the_wrappers_compile_without_a_warning():
