@@ -51,6 +51,8 @@ PATHS = [
             ("128x128", "--dt=bf16:bf16:f32 --dtag=ba 263x131:131x397", "then gemm_wgmma"),
             ("128x128", "--dt=bf16 --attr-post-ops=sum 2x200x64:1x64x136", "ping-pong"),
             ("128x128", "--dt=u8:s8:s32 --attr-zero-points=src:common:3 260x400:400x136", "u8 by"),
+            ("128x128", "--dt=bf16 --attr-dropout=0.5:7 260x72:72x136", "ping-pong"),
+            ("128x128", "--dt=bf16:bf16:f4_e2m1 260x72:72x136", "ping-pong"),
             ("128x256", "--dt=f16 --wtag=ba 2400x72:72x520", "cooperative"),
         ]
     ),
