@@ -17,7 +17,7 @@ from dnnl.core.spelling import suggestion
 from dnnl.core.values import as_tuple, shown
 from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc, attr_for
 from dnnl.ops.promotion import COMPARISONS, keeps_integers
-from dnnl.ops.shapes import with_rank
+from dnnl.ops.shapes import require_broadcast, with_rank
 
 PostOps = Sequence[str | Sequence[Any]] | None
 # A binary step is its algorithm alone, since its operands are inputs of the call.
@@ -29,10 +29,37 @@ _ALGORITHMS = {
     if each.startswith(("eltwise_", "binary_"))
     for name in (each.value, each.partition("_")[2])
 }
+_BINARY = frozenset(name for name, each in _ALGORITHMS.items() if each.startswith("binary_"))
 
 
 def fused(binder: Binder, inputs: int, items: Any) -> tuple[Binder, list[Any]]:
     """The binder of a call with these post-ops, and the inputs that follow the call's own."""
+    if type(items) is not list:
+        return _checked(binder, inputs, items)
+    # Checking takes as long as the rest of a call, so the usual spellings are looked up.
+    spelled: list[object] = []
+    operands = []
+    for item in items:
+        if type(item) is str:
+            spelled.append(item)
+        elif type(item) is not tuple or len(item) != 2 or type(item[0]) is not str:
+            return _checked(binder, inputs, items)
+        elif item[0] in _BINARY:
+            spelled.append((item[0], None))
+            operands.append(item[1])
+        elif type(item[1]) is float and item[1]:  # as a key, -0.0 would be 0.0
+            spelled.append(item)
+        else:
+            return _checked(binder, inputs, items)
+    return _as_spelled(binder, inputs, *spelled) if spelled else binder, operands
+
+
+@lru_cache(maxsize=1024)
+def _as_spelled(binder: Binder, inputs: int, *items: Any) -> Binder:
+    return _checked(binder, inputs, items)[0]
+
+
+def _checked(binder: Binder, inputs: int, items: Any) -> tuple[Binder, list[Any]]:
     steps: list[_Step] = []
     operands: list[Any] = []
     for index, item in enumerate(as_tuple("post_ops", items, MAX_POST_OPS)):
@@ -103,9 +130,8 @@ def _bind(
 def _against_dst(operand: ArrayDesc, binding: Binding) -> MemoryDesc:
     """An operand that broadcasts to the result, at the rank and in the dim order of dst."""
     shape, problem = binding.shape, binding.pd._problem
-    pairs = list(zip(with_rank(operand.shape, len(shape)), shape, strict=False))
-    if len(operand.shape) > len(shape) or any(own not in (1, whole) for own, whole in pairs):
-        raise mismatch(operand.name, f"a shape that broadcasts to {shape}", operand.shape)
+    require_broadcast(operand, shape)
+    pairs = zip(with_rank(operand.shape, len(shape)), shape, strict=True)
     dims = problem.own_tensors[Arg.DST].dims
     order = binding.order or tuple(range(len(dims)))
     # The result's shape differs from dst's dims only by ones.

@@ -30,6 +30,13 @@ def common_shape(arrays: Sequence[ArrayDesc]) -> Shape:
     return shape
 
 
+def require_broadcast(array: ArrayDesc, shape: Shape) -> None:
+    """To a result, which it may not enlarge."""
+    pairs = zip(reversed(array.shape), reversed(shape), strict=False)
+    if len(array.shape) > len(shape) or any(own not in (1, whole) for own, whole in pairs):
+        raise mismatch(array.name, f"a shape that broadcasts to {shape}", array.shape)
+
+
 def aligned(array: ArrayDesc, x: ArrayDesc, axis: int = -1, where: str = "") -> MemoryDesc:
     """The descriptor of `array` at the rank of x, whose `axis` its last dim lies along."""
     rank = len(x.md.dims)
