@@ -23,16 +23,20 @@ from dnnl.ops.functions.eltwise import abs, eltwise, exp, gelu, log, relu, sigmo
 from dnnl.ops.functions.group_normalization import group_norm
 from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
 from dnnl.ops.functions.lrn import lrn
+from dnnl.ops.functions.matmul import matmul
 from dnnl.ops.functions.pooling import avg_pool, max_pool
 from dnnl.ops.functions.prelu import prelu, prelu_backward
+from dnnl.ops.functions.quantize import dequantize, quantize
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.functions.resampling import resize
 from dnnl.ops.functions.shuffle import shuffle
 from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
+from dnnl.ops.quantized import Quantized
 
 __all__ = [
+    "Quantized",
     "abs",
     "add",
     "add_n",
@@ -40,6 +44,7 @@ __all__ = [
     "batch_norm",
     "binary",
     "concat",
+    "dequantize",
     "divide",
     "eltwise",
     "exp",
@@ -50,6 +55,7 @@ __all__ = [
     "log",
     "log_softmax",
     "lrn",
+    "matmul",
     "max",
     "max_pool",
     "maximum",
@@ -61,6 +67,7 @@ __all__ = [
     "prelu",
     "prelu_backward",
     "prod",
+    "quantize",
     "relu",
     "reorder",
     "resize",

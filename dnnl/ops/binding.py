@@ -78,6 +78,8 @@ class Binding(NamedTuple):
     number_type: DataType | None = None  # what Python numbers are rounded to, if not their descs'
     has_fractions: bool = False  # whether an integer result would be rounded
     order: Shape = ()  # the arrays' axis that each dim of the descriptors is, if not its own
+    args: Sequence[int] = ()  # what the first inputs are, if not in the schema's order
+    buffers: Collection[int] = ()  # the arguments whose arrays are only row-major memory for them
 
 
 @attrs.frozen(eq=False)

@@ -1,7 +1,7 @@
 """The arrays and numbers that a caller gave, examined."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -54,6 +54,14 @@ def examine(binder: Binder, dtype: Any, out: Any, arrays: tuple[Any, ...]) -> In
     for given in filter(None, (*inputs, target)):
         _require_together(first, given)
     return Inputs(first, inputs, target, None if dtype is None else as_data_type("dtype", dtype))
+
+
+def examined(named: Mapping[str, Any]) -> list[Given]:
+    """For a function that makes several calls, and must know its arrays first."""
+    found = [_examine(name, array) for name, array in named.items()]
+    for given in found[1:]:
+        _require_together(found[0], given)
+    return found
 
 
 def _examine_arrays(binder: Binder, values: tuple[Any, ...]) -> tuple[Given, list[Given | None]]:

@@ -50,7 +50,7 @@ class PreparedCall(RepeatedCall):
         first, out, problem = inputs.first, inputs.out, binding.pd._problem
         library, engine, producer = first.library, first.view.engine, first.view.await_producer
         self.pd = binding.pd
-        args = iter(problem.inputs)
+        args = iter(dict.fromkeys([*binding.args, *problem.inputs]))
         self._order = [*(next(args) if it else None for it in inputs.all), *problem.outputs]
         self._names = [*(it and it.desc.name for it in inputs.all), *["out"] * len(problem.outputs)]
         self._packers: dict[int, Reader] = {}
@@ -62,7 +62,10 @@ class PreparedCall(RepeatedCall):
         allocators, finishers = [], []
         for index, arg in enumerate(() if out else problem.outputs):
             shape = binding.other_shape if index else binding.shape
-            desc = _as_array(binding, arg).reshape(shape or (1,))
+            if arg in binding.buffers:
+                desc = MemoryDesc(shape, DataType.u8)
+            else:
+                desc = _as_array(binding, arg).reshape(shape or (1,))
             allocators.append(library.allocator(shape, desc, engine))
             readers.append(library.new_address_reader())
             if finish := library.finisher(shape, first.array):
@@ -91,8 +94,12 @@ class PreparedCall(RepeatedCall):
             rounded_to = binding.number_type if arg in self.pd._problem.own_tensors else None
             packer = number_packer(given.desc.name, desc.data_type, rounded_to or desc.data_type)
             return self._packers.setdefault(arg, packer)
-        # Only the address is passed on, so the primitive must describe the array as it is.
         expected, actual = _as_array(binding, arg), given.desc.md
+        if arg in binding.buffers:
+            if actual.size < desc.size or actual != MemoryDesc(actual.dims, actual.data_type):
+                raise mismatch(given.desc.name, f"a row-major array of {desc.size} bytes", actual)
+            return address_reader(given.array, actual)
+        # Only the address is passed on, so the primitive must describe the array as it is.
         if desc.size and _but_for_ones(actual) != _but_for_ones(expected):
             raise mismatch(given.desc.name, f"the layout of {expected}", actual)
         return address_reader(given.array, desc)

@@ -93,3 +93,10 @@ def test_its_examples_and_snippets_run(script, tmp_path):
         pytest.skip("unchanged, so tests/docs runs it")
     (path := tmp_path / script.name).write_bytes(script.read_bytes())
     check_runs(path, tmp_path)
+
+
+def test_quantized_arrays_of_the_first_pickle_version():
+    stored = pickle.loads(Path(__file__).with_name("quantized-1.pickle").read_bytes())
+    grouped, whole = map(dnnl.ops.dequantize, stored)
+    assert (grouped.dtype, grouped.tolist()) == ("f2", [[-0.5, 13, 8], [0, 0, 0], [20, 24, -0.5]])
+    assert (whole.dtype, whole.tolist()) == ("f4", [[896, -1], [2.25, 0]])

@@ -54,6 +54,19 @@ def take(array):
     return dnnl.Memory.from_array(array).numpy().reshape(array.shape)
 
 
+def test_a_repeated_product_with_quantized_weights_binds_nothing(bindings):
+    x, w, bias = ramp(3, 21), ramp(21, 5), ramp(5)
+    w[0], w[1], w[16], w[17] = -5, 10, -10, 20  # scales of 1 and of 2
+    w[16:] -= w[16:] % 2
+    first, second = (ops.quantize(give(w * sign), "u4", axis=0, group=16) for sign in (1, -1))
+    arrays, steps = (give(x), give(bias)), [("add", give(x[:, :5]))]
+    ops.matmul(arrays[0], first, arrays[1], post_ops=steps)
+    bindings.reset_mock()
+    result = ops.matmul(arrays[0], second, arrays[1], post_ops=steps)
+    assert not bindings.called
+    assert_same(take(result), x @ -w + bias + x[:, :5])
+
+
 @pytest.mark.parametrize(
     ("shape", "call"),
     [

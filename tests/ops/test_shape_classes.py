@@ -136,6 +136,15 @@ CALLS = {
     "PyTorch's nearest": lambda x, y: interpolated(x, "nearest", (2.0, 2.0), False),
     "bilinear's gradient": lambda x, y: interpolated(x, "corners", (), True),
     "max pool's gradient": max_pool_backward,
+    "matmul": lambda x, y: ops.matmul(x, y.swapaxes(1, 2)),
+    "linear layer": lambda x, y: ops.matmul(
+        x, array(3, (x.shape[2], 512), x.dtype), array(4, (512,), x.dtype), post_ops=["relu"]
+    ),
+    "a row by a matrix": lambda x, y: ops.matmul(x[0, 0], y[0].T, post_ops=[("add", x[0, :, 0])]),
+    "4-bit weights": lambda x, y: ops.matmul(x, ops.quantize(y[0].T, "u4", axis=0, group=32)),
+    "8 bits by 8 bits": lambda x, y: ops.matmul(
+        ops.quantize(x[0], "s8", axis=1), ops.quantize(y[0].T, "s8", axis=0)
+    ),
     "lrn": lambda x, y: ops.lrn(x, 5),
     "shuffle": lambda x, y: ops.shuffle(array(3, (*x.shape, 6), x.dtype), 2, 3),
 }
@@ -158,10 +167,12 @@ def observed(device, call, shape, dtype):
 
 
 def check(device, monkeypatch, planned, call, cases):
-    """Returns how many calls a class served."""
-    cases = list(dict.fromkeys(cases))
-    results = [observed(device, call, *case) for case in cases]
-    served = len(cases) - planned.call_count
+    """Returns how many cases needed no descriptor."""
+    cases, results, served = list(dict.fromkeys(cases)), [], 0
+    for case in cases:
+        planned.reset_mock()
+        results.append(observed(device, call, *case))
+        served += not planned.called
     assert all(family.is_traceable for family in shape_classes._families.entries.values())
     calls._known.clear()
     monkeypatch.setattr(calls, "in_known_class", lambda key: None)
