@@ -14,7 +14,7 @@ from dnnl.torch.functions.batch_normalization import (
     BatchNorm3d,
     batch_norm,
 )
-from dnnl.torch.functions.eltwise import GELU, SiLU, gelu, silu
+from dnnl.torch.functions.eltwise import GELU, SiLU, gelu, relu, silu
 from dnnl.torch.functions.group_normalization import (
     GroupNorm,
     InstanceNorm1d,
@@ -25,6 +25,7 @@ from dnnl.torch.functions.group_normalization import (
 )
 from dnnl.torch.functions.layer_normalization import LayerNorm, RMSNorm, layer_norm, rms_norm
 from dnnl.torch.functions.lrn import LocalResponseNorm, local_response_norm
+from dnnl.torch.functions.matmul import linear
 from dnnl.torch.functions.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -92,12 +93,14 @@ __all__ = [
     "instance_norm",
     "interpolate",
     "layer_norm",
+    "linear",
     "local_response_norm",
     "log_softmax",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
     "prelu",
+    "relu",
     "rms_norm",
     "silu",
     "softmax",

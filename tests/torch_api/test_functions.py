@@ -27,6 +27,7 @@ CALLS = {
     "gelu": (lambda f, x: f.gelu(x), [ROWS]),
     "gelu tanh": (lambda f, x: f.gelu(x, approximate="tanh"), [ROWS]),
     "channel_shuffle": (lambda f, x: f.channel_shuffle(x, 2), [(2, 6, 3)]),
+    "relu": (lambda f, x: f.relu(x), [ROWS]),
     "silu": (lambda f, x: f.silu(x), [ROWS]),
     "softmax": (lambda f, x: f.softmax(x, -1), [ROWS]),
     "log_softmax": (lambda f, x: f.log_softmax(x, dim=1), [ROWS]),
@@ -50,7 +51,7 @@ def block(f, x, weight, bias):
     shape = x.shape[-1:]
     norms = f.layer_norm(x, shape, weight, bias), f.rms_norm(x, shape, weight)
     total = x - 0.5 * x if f is F else f.add_n([x, x], [1, -0.5])
-    maps = f.gelu(x), f.silu(x), f.prelu(x, weight.sum()), total
+    maps = f.gelu(x), f.silu(x), f.relu(x), f.prelu(x, weight.sum()), total
     return f.softmax(x, 0), f.log_softmax(x, -1), *norms, *maps
 
 
@@ -259,7 +260,7 @@ def test_torch_func(transform):
     inputs = block_inputs(random(*ROWS))
     with executed() as kinds, warnings.catch_warnings(action="error"):  # as of a slow fallback
         ours = transform(summed_block(dnnl.torch), *inputs)
-    assert {"softmax", "layer_normalization", "eltwise", "prelu", "sum"} == set(kinds)
+    assert {"softmax", "layer_normalization", "eltwise", "prelu", "sum"} == set(kinds) - {"binary"}
     assert_close(ours, transform(summed_block(F), *inputs))
 
 
@@ -277,9 +278,20 @@ def test_vmap_is_one_call_and_knows_the_channels_and_scalars():
     assert_close([total], [weight + x[0]])
 
 
-def test_silu_is_not_offered_in_place():
+@pytest.mark.parametrize("name", ["relu", "silu"])
+def test_nothing_is_offered_in_place(name):
     with pytest.raises(dnnl.UnimplementedError, match="inplace"):
-        dnnl.torch.silu(torch.ones(2), inplace=True)
+        getattr(dnnl.torch, name)(torch.ones(2), inplace=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_relu_and_its_gradient_are_pytorch_s_at_the_edges(device):
+    x = torch.tensor([-torch.inf, -1, 0, 1, torch.inf, torch.nan], device=device).requires_grad_()
+    grad = torch.full_like(x, torch.inf)
+    ours, theirs = ((y := f.relu(x), *torch.autograd.grad(y, x, grad)) for f in (dnnl.torch, F))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+    counts = torch.arange(-2, 2, device=device)
+    assert_equal(dnnl.torch.relu(counts), F.relu(counts))
 
 
 def operator_calls(x, weight, bias):
@@ -292,6 +304,8 @@ def operator_calls(x, weight, bias):
         (operators.prelu, (x, random(x.shape[1]))),
         (operators.prelu_backward, (x, random(x.shape[1]), grad)),
         (operators.gelu, (x, "tanh")),
+        (operators.relu, (x,)),
+        (operators.relu_backward, (x.detach(), grad)),
         (operators.silu, (x,)),
         (operators.silu_backward, (x.detach(), grad)),
         (operators.softmax, (x, "log", 1, x.dtype)),

@@ -1,4 +1,4 @@
-"""GELU and SiLU."""
+"""ReLU, GELU and SiLU."""
 
 import math
 from typing import Any
@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dnnl.core.errors import UnimplementedError
+from dnnl.core.errors import UnimplementedError, mismatch
 from dnnl.ops.calls import run
+from dnnl.ops.functions.binary import bind_binary
 from dnnl.ops.functions.eltwise import bind_eltwise, bind_eltwise_backward, gelu_algorithm
 from dnnl.torch import autocast
-from dnnl.torch.checks import require_floats
+from dnnl.torch.checks import require_floats, require_tensor
 from dnnl.torch.layouts import laid_out_like
 from dnnl.torch.operator import Operator
 from dnnl.torch.replacements import is_for_dnnl, replacement, stands_in_for
@@ -20,7 +21,18 @@ _ONE = (1.0).hex()  # swish's alpha, as `bind_eltwise` takes it
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("gelu")
+torch.fx.wrap("relu")
 torch.fx.wrap("silu")
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`torch.nn.functional.relu`, but not in place."""
+    require_tensor("input", input)
+    if input.dtype is torch.bool:
+        raise mismatch("input", "a tensor of numbers", input.dtype)
+    if inplace:
+        raise UnimplementedError("inplace: dnnl.torch.relu gives a new tensor")
+    return _relu(input)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -100,6 +112,20 @@ def _silu_backward(x: Tensor, grad: Tensor) -> Tensor:
     return laid_out_like(x, run(bind_eltwise_backward, ("swish", 1.0), None, None, x, grad))
 
 
+@Operator
+def _relu(x: Tensor) -> Tensor:
+    return laid_out_like(x, run(bind_eltwise, ("relu", None, None), None, None, x))
+
+
+@Operator
+def _relu_backward(y: Tensor, grad: Tensor) -> Tensor:
+    """A select, as in PyTorch: NaN passes the gradient on, and 0 stops even an infinite one."""
+    result: Tensor = run(bind_binary, ("select",), None, torch.empty_like(y), grad, 0, y)
+    return result
+
+
+@_relu.register_fake
+@_relu_backward.register_fake
 @_gelu.register_fake
 @_gelu_backward.register_fake
 @_silu.register_fake
@@ -128,7 +154,20 @@ def _silu_gradients(ctx: Any, grad: Tensor) -> Any:
     return (_silu_backward(x, grad),)
 
 
+def _save_result(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(output)  # which the next layer keeps anyway
+
+
+def _relu_gradients(ctx: Any, grad: Tensor) -> Any:
+    [y] = ctx.saved_tensors
+    if torch.is_grad_enabled():
+        return (torch.ops.aten.threshold_backward(grad, y, 0),)
+    return (_relu_backward(y, grad),)
+
+
+_relu.register_autograd(_relu_gradients, _save_result)
 _gelu.register_autograd(_gelu_gradients, _save)
 _silu.register_autograd(_silu_gradients, _save)
+_relu.register_batched(_relu)
 _gelu.register_batched(_gelu)
 _silu.register_batched(_silu)
