@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import DataType, as_data_type
+from dnnl.core.data_type import PACKED, DataType, as_data_type
 from dnnl.core.errors import about, mismatch
 from dnnl.core.overlap import overlaps_itself
 from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc
@@ -53,7 +53,10 @@ def examine(binder: Binder, dtype: Any, out: Any, arrays: tuple[Any, ...]) -> In
     target = None if out is None else _examine_out(out)
     for given in filter(None, (*inputs, target)):
         _require_together(first, given)
-    return Inputs(first, inputs, target, None if dtype is None else as_data_type("dtype", dtype))
+    data_type = None if dtype is None else as_data_type("dtype", dtype)
+    if data_type in PACKED:
+        raise invalid("dtype", f": no array holds {data_type} two to a byte; use ops.quantize")
+    return Inputs(first, inputs, target, data_type)
 
 
 def examined(named: Mapping[str, Any]) -> list[Given]:
