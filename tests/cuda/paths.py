@@ -277,6 +277,21 @@ bytes with zero points
 TF32
     --matmul --impl=gemm_mma --wtag=ba --attr-fpmath=tf32 40x52:52x44
     cuda:gemm_mma: | f32 by f32
+4-bit weights in groups, with K split
+    --matmul --impl=weight_only --dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:128x1 \
+--attr-zero-points=wei:per_ocic:u8:128x1 --attr-fpmath=bf16:true 5x768:768x44
+    cuda:gemm_weight_only: chosen | 16x128x128, 3 splits
+signed 4-bit weights in small groups, the last of them short
+    --matmul --impl=weight_only --dt=f16:s4:f32 --strides=:1x192: --stag=ba \
+--attr-scales=wei:per_ocic:f32:32x1 --attr-fpmath=f16:true 70x171:171x40
+    cuda:gemm_weight_only: chosen | tiled_map on | 64x128x128
+8-bit weights with a zero point
+    --matmul --impl=weight_only --dt=f16:s8:f16 --attr-scales=wei:per_oc \
+--attr-zero-points=wei:common:3 --attr-fpmath=f16:true 2x3x144:2x144x40
+    cuda:gemm_weight_only: chosen | f16 by s8
+fp8 weights
+    --matmul --impl=weight_only --dt=bf16:f8_e4m3:f32 9x144:144x40
+    cuda:gemm_weight_only: chosen | bf16 by f8_e4m3
 """
 # These need thread block clusters.
 _CLUSTER_PATHS = """

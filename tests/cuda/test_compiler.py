@@ -44,6 +44,7 @@ FAMILIES = {
     "lrn across blocked channels": "cuda:plain_window",
     "f64 into columns, with K split": "cuda:gemm_simt",
     "few rows, with K split and merged twice": "cuda:gemm_mma",
+    "8-bit weights with a zero point": "cuda:gemm_weight_only",
 }
 
 
@@ -55,7 +56,8 @@ def sources_of(engine, name):
 
 
 def architectures_of(family):
-    return {"cuda:gemm_mma": [80, 90, 120]}.get(family, [75, 80, 90, 120])
+    needs_mma = family in ("cuda:gemm_mma", "cuda:gemm_weight_only")
+    return [80, 90, 120] if needs_mma else [75, 80, 90, 120]
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,9 @@ from dnnl.engines.cuda.driver import compiler
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 
 from ..conftest import GPU_OR_SWEEP, new_device, serving
-from ..host_device import SMALL_GPU, HostDevice
-from .compare import case_of, check
+from ..host_device import SMALL_GPU, FaultyDevice
+from .compare import check
+from .test_gemm import planned
 
 SHAPES = "64x128", "128x128", "128x256"
 
@@ -124,20 +125,10 @@ def test_a_random_problem_matches_the_reference(seed):
     ],
 )
 def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
-    class Faulty(HostDevice):
-        def compile(self, source, entry_point):
-            if line not in source:
-                raise LookupError(line)
-            return super().compile(source.replace(line, fault), entry_point)
-
-    device = Faulty(attrs.evolve(SMALL_GPU, **small(shape)))
+    device = FaultyDevice(line, fault, attrs.evolve(SMALL_GPU, **small(shape)))
     options = COOPERATIVE if shape == "128x256" else PING_PONG.replace("x200", "x456")
     with pytest.raises((AssertionError, dnnl.DeviceError), match=r"dnnl_gemm_wgmma: |got"):
         check_on(device, options)
-
-
-def planned(options, architecture=90):
-    return case_of(f"--matmul {options}").describe(offline_gpu(architecture))
 
 
 @pytest.mark.parametrize(

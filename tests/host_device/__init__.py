@@ -117,6 +117,19 @@ class HostDevice(CudaDevice):
         return view.logical_array()
 
 
+class FaultyDevice(HostDevice):
+    """Compiles its kernels with a fault in place of one line."""
+
+    def __init__(self, line, fault, properties=SMALL_GPU):
+        super().__init__(properties)
+        self._line, self._fault = line, fault
+
+    def compile(self, source, entry_point):
+        if self._line not in source:
+            raise LookupError(self._line)
+        return super().compile(source.replace(self._line, self._fault), entry_point)
+
+
 class DevicePlatform(Platform):
     """Serves `dnnl.Engine("gpu", i)` with the i-th of some devices."""
 

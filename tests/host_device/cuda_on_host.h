@@ -62,6 +62,12 @@ inline int __popc(unsigned bits) {
     for (; bits; bits &= bits - 1) ++count;
     return count;
 }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+    const unsigned long long bytes = 1ull * high << 32 | low;
+    unsigned word = 0;
+    for (int i = 0; i < 4; ++i) word |= (bytes >> (picks >> 4 * i & 7) * 8 & 255) << 8 * i;
+    return word;
+}
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;

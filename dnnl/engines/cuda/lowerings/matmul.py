@@ -86,7 +86,6 @@ def _lower_gemv(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
     transposed = [AffineIndex(tuple(int(dim == own) for dim in range(rank))) for own in order]
     for kind in (0, Arg.ATTR_SCALES, Arg.ATTR_ZERO_POINTS):
         if (desc := problem.tensors.get(kind | vector)) is not None:
-            require(kind | vector not in problem.tensor_groups, "the vector has groups")
             args.index(kind | vector, IndexMap(tuple(desc.dims[dim] for dim in order), transposed))
     sum_type = _sum_type(problem, args)
     a, b = (_factor(args, arg, sum_type).to(sum_type) for arg in _K_DIMS)
@@ -103,9 +102,11 @@ def _results(total: Value, args: Arguments) -> dict[int, Value]:
     return results(x, args)
 
 
+_WEIGHT_ONLY = lazy_schedules(gemm_weight_only="gemm.weight_only")
 _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma", gemm_mma="gemm.mma", gemm_simt="gemm.simt")
 
 implementations[MatmulOp] = [
+    *scheduled(_lower, _WEIGHT_ONLY | _GEMM)[:1],
     *scheduled(_lower_gemv, {"cuda:gemv": REDUCE["cuda:reduce_ordered"]}),
     *scheduled(_lower, _GEMM),
 ]

@@ -43,6 +43,18 @@ DEVICE f32 widen(f16 value) {
 DEVICE f32 widen(f8_e5m2 value) { return widen(f16{u16(value.bits << 8)}); }
 DEVICE f32 widen(f8_e4m3 value) { return Format<4, 3, false>::decode(value.bits); }
 
+// In fewer instructions, but a NaN may lose its sign.
+DEVICE f32 fast_widen(f8_e5m2 value) { return widen(value); }
+DEVICE f32 fast_widen(f8_e4m3 value) {
+#if __CUDA_ARCH__ >= 890
+    u32 pair;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(value.bits)));
+    return widen(f16{u16(pair)});
+#else
+    return widen(value);
+#endif
+}
+
 DEVICE void round_into(f16& result, f32 value) {
 #ifdef __CUDA_ARCH__
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));

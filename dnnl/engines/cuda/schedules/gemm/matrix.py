@@ -63,9 +63,11 @@ class Matrix(NamedTuple):
     packing: Sequence[Kernel] = ()
 
     @classmethod
-    def of(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix":
+    def of(
+        cls, gemm: Gemm, factor: Factor, data_type: DataType, needs_k_major: bool = False
+    ) -> "Matrix":
         """Only 16-bit elements can be transposed on their way into tensor cores."""
-        is_k_major = factor.is_k_major or ITEM_BITS[data_type] != 16
+        is_k_major = needs_k_major or factor.is_k_major or ITEM_BITS[data_type] != 16
         if factor.value.type is data_type and (matrix := cls.in_place(gemm, factor, is_k_major)):
             return matrix
         other = gemm.b if factor is gemm.a else gemm.a

@@ -14,10 +14,9 @@ from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
+FEW_ROWS = 16
 _THREADS = 4 * WARP
-_FEW_ROWS = 16
-_MAX_STAGES = 4
-_STAGES_BYTES = 96 << 10  # which every GPU with cp.async gives a block
+_RESERVED_BYTES = 1024  # of shared memory, for each block
 
 
 def require_mma(gemm: Gemm) -> None:
@@ -28,43 +27,53 @@ def require_mma(gemm: Gemm) -> None:
 @gemm_schedule
 def gemm_mma(gemm: Gemm) -> list[Kernel]:
     require_mma(gemm)
-    gemm = gemm.oriented(_FEW_ROWS)
+    gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
     a, b = Matrix.of(gemm, gemm.a, a_type), Matrix.of(gemm, gemm.b, b_type)
     depth = 8 * LINE_BYTES // ITEM_BITS[a_type]
-    # With four warps, the largest gives each 64 x 64 sums: a smaller share waits for ldmatrix.
-    sizes = (_FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)
-    tiles = Tiles.best(gemm, [TileShape(rows, columns, depth, n) for rows, columns, n in sizes])
-    warps_down = 1 if tiles.shape.rows == _FEW_ROWS else 2
-    product = Struct("DirectProduct")
-    return mma_kernels("schedules/gemm/gemm_mma.cuh", gemm, tiles, (a, b), product, warps_down)
+    # The largest gives each warp 64 x 64 sums. With a smaller share, it would wait for ldmatrix.
+    sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)
+    shapes = [TileShape(rows, columns, depth, blocks) for rows, columns, blocks in sizes]
+    return mma_kernels("schedules/gemm/gemm_mma.cuh", gemm, a, b, shapes, Struct("DirectProduct"))
 
 
 def mma_kernels(
     header: str,
     gemm: Gemm,
-    tiles: Tiles,
-    matrices: Sequence[Matrix],
+    a: Matrix,
+    b: Matrix,
+    shapes: Sequence[TileShape],
     product: Struct,
-    warps_down: int,
     max_offset: int = 0,
 ) -> list[Kernel]:
     """`max_offset` bounds what the product reads by itself."""
-    (a, b), epilogue = matrices, Epilogue(gemm)
-    rows, columns, depth, blocks_per_sm = tiles.shape
-    stage = (rows * ITEM_BITS[a.data_type] + columns * ITEM_BITS[b.data_type]) * depth // 8
-    stages = min(_STAGES_BYTES // stage, _MAX_STAGES)
+
+    def stage_bytes(shape: TileShape) -> int:
+        bits = shape.rows * ITEM_BITS[a.data_type] + shape.columns * ITEM_BITS[b.data_type]
+        return bits * shape.depth // 8
+
+    def blocks_that_fit(shape: TileShape, stages: int) -> int:
+        return gemm.gpu.shared_bytes_per_sm // (stages * stage_bytes(shape) + _RESERVED_BYTES)
+
+    # Three stages hide a load's latency. A fourth is taken where it costs no block its place.
+    fitted = [
+        it._replace(blocks_per_sm=min(it.blocks_per_sm, blocks_that_fit(it, 3))) for it in shapes
+    ]
+    tiles, epilogue = Tiles.best(gemm, fitted), Epilogue(gemm)
+    shape = tiles.shape
+    stages = 4 if blocks_that_fit(shape, 4) >= shape.blocks_per_sm else 3
+    warps_down = 2 if shape.rows == shape.columns else 1
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), product, epilogue.to_struct()
-    spans = (each.operand.desc.size for each in matrices)
+    sizes = a.operand.desc.size, b.operand.desc.size
     kernel = Kernel(
         header,
         Struct("GemmMma", (warps_down, stages), *parts),
         tiles.blocks,
-        max(max_offset, epilogue.space.max_offset, gemm.depth, *spans),
+        max(max_offset, epilogue.space.max_offset, gemm.depth, *sizes),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",
-        max(stages * stage, staged_bytes(gemm, rows, columns)),
+        max(stages * stage_bytes(shape), staged_bytes(gemm, shape.rows, shape.columns)),
         tiles.scratch_bytes,
         tiles.counters_bytes,
-        LaunchBounds(_THREADS, blocks_per_sm),
+        LaunchBounds(_THREADS, shape.blocks_per_sm),
     )
     return [*a.packing, *b.packing, kernel]

@@ -1,0 +1,66 @@
+"""What is particular to the matrix kernels. Their paths are in paths.py."""
+
+import pytest
+
+from dnnl.engines.cuda.diagnostics import offline_gpu
+
+from ..conftest import serving
+from ..host_device import FaultyDevice, HostDevice
+from .compare import case_of, check
+
+
+def planned(line, architecture=90):
+    return case_of(f"--matmul {line}").describe(offline_gpu(architecture))
+
+
+def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
+    line = "--matmul --impl=gemm_mma --dt=f16 --wtag=ba --attr-post-ops=relu 5x400:400x40"
+    with serving(HostDevice()) as engine:
+        check(engine, line)
+    faulty = FaultyDevice("cp_async_wait_group<STAGES - 2>();", "")
+    with serving(faulty) as engine, pytest.raises(AssertionError, match="got: nan"):
+        check(engine, line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--dt=f16 --wtag=ba {m}x4096:4096x4096",
+        "--dt=bf16 --bia-dt=bf16 --attr-post-ops=gelu_erf {m}x768:768x3072",
+        "--dt=f32 {m}x1000:1000x1000",
+        "--dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:128x1 --attr-fpmath=bf16:true"
+        " {m}x4096:4096x4096",
+    ],
+)
+def test_thousands_of_row_counts_need_few_kernels(line):
+    plans = (planned(line.format(m=m))._plan for m in (*range(1, 20), *range(20, 4097, 43)))
+    assert len({spec for plan in plans for spec in plan.specs()}) <= 6
+
+
+@pytest.mark.parametrize(
+    ("line", "architecture", "name", "reason"),
+    [
+        ("--dt=f32 64x64:64x64", 90, "gemm_mma", "fpmath_mode forbids"),
+        ("--dt=f64 64x64:64x64", 90, "gemm_mma", "do not add floats up in f64"),
+        ("--dt=f16 64x64:64x64", 75, "gemm_mma", "sm_80"),
+        ("--dt=f16 4x64:64x999", 90, "gemm_mma", "needs packing, which its 4 uses would not repay"),
+        ("--dt=f16 8x1x64:1x64x64", 90, "gemv", "several vectors share one matrix"),
+        ("--dt=f16:s8:f16 --wtag=ab 4x64:64x64", 90, "gemm_weight_only", "do not lie along K"),
+        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 256 rows"),
+    ],
+)
+def test_an_implementation_says_why_it_declines(line, architecture, name, reason):
+    lines = planned(line, architecture).explain().splitlines()
+    assert any(f"cuda:{name}: declines" in each and reason in each for each in lines), lines
+
+
+def test_batches_that_share_weights_are_rows_of_one_product():
+    folded, flat = (planned(f"--dt=f32 {it}") for it in ("4x3x5x64:1x1x64x64", "60x64:64x64"))
+    assert folded._plan.describe() == flat._plan.describe()
+
+
+@pytest.mark.parametrize("depth", [4096, 2**24])
+def test_splitting_k_needs_little_scratch(depth):
+    plan = planned(f"--dt=bf16 256x{depth}:{depth}x256", 80)._plan
+    assert "splits of K" in plan.describe()
+    assert plan.scratch_size <= 16 << 20
