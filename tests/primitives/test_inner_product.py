@@ -171,7 +171,7 @@ def test_dims_that_do_not_fit_are_named(cpu, shapes, complaint, tag):
 
 def test_attributes_that_it_does_not_take(cpu):
     descs = descs_of("any", "any")
-    with pytest.raises(dnnl.UnimplementedError, match="only masks 0 and 1 for Arg.WEIGHTS"):
+    with pytest.raises(dnnl.UnimplementedError, match=r"only masks 0 and 1 for Arg.WEIGHTS"):
         Forward(cpu, "forward", *descs, attr=PrimitiveAttr(scales_masks={Arg.WEIGHTS: 2}))
     with pytest.raises(dnnl.UnimplementedError, match="takes no eltwise post-op"):
         BackwardWeights(cpu, *descs, attr=PrimitiveAttr(post_ops=[Eltwise("relu")]))

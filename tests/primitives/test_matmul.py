@@ -178,7 +178,7 @@ def test_weights_of_four_bits_in_groups(engine, tag):
 
 
 def test_groups_of_two_sizes_with_precomputed_reductions(real_engine):
-    """The factors stand for [1, 2, 1.5, 2, -10] and [2, 4, 6, 8, -0.5]. The last groups are short."""
+    """The factors stand for [1, 2, 1.5, 2, -10] and [2, 4, 6, 8, -0.5], in short last groups."""
     descs = MemoryDesc((1, 5), "s8"), MemoryDesc((5, 1), "u8"), None, MemoryDesc((1, 1), "f32")
     values = {
         Arg.SRC: [1, 2, 3, 4, -5],
