@@ -5,6 +5,7 @@ import ctypes as ct
 import numpy as np
 
 from dnnl import Arg, post_ops
+from dnnl.core.attr_arguments import quantizations
 from tests.helpers import DIRT, DTYPES
 from tests.onednn.library import Handle, c_dims, call, engine, enum, lib
 
@@ -89,11 +90,45 @@ def _attributes(attr):
         return None
     handle, chain = Handle("primitive_attr", "primitive_attr_create"), _chain(attr.post_ops)
     call("primitive_attr_set_post_ops", handle, chain)
-    for kind in ("scales", "zero_points"):
-        for arg, mask in getattr(attr, f"{kind}_masks").items():
-            call(f"primitive_attr_set_{kind}_mask", handle, arg, mask)
+    for kind, arg, each in quantizations(attr):
+        given = (
+            handle,
+            arg,
+            each.mask,
+            len(each.groups),
+            c_dims(each.groups),
+            enum("data_type")[each.data_type],
+        )
+        if kind == "scales":
+            call(
+                "primitive_attr_set_scales_v3",
+                *given,
+                0,
+                enum("quantization_mode")[f"quantization_mode_{each.mode}"],
+            )
+        else:
+            call(f"primitive_attr_set_{kind}", *given)
+    for arg, mode in attr.rounding_modes.items():
+        call(
+            "primitive_attr_set_rounding",
+            handle,
+            arg,
+            enum("rounding_mode")[f"rounding_mode_{mode}"],
+        )
+    if dropout := attr.dropout:
+        mask = dropout.mask_desc and MemoryDesc(dropout.mask_desc.dims, "u8")
+        call(
+            "primitive_attr_set_dropout_v2",
+            handle,
+            mask,
+            enum("data_type")[dropout.seed_data_type],
+            int(dropout.use_offset),
+            0,
+        )
+    fpmath_mode = enum("fpmath_mode")[f"fpmath_mode_{attr.fpmath_mode}"]
+    call("primitive_attr_set_fpmath_mode_v2", handle, fpmath_mode, int(attr.fpmath_apply_to_int))
     call("primitive_attr_set_deterministic", handle, int(attr.deterministic))
-    for mode in ("scratchpad_mode", "accumulation_mode", "fpmath_mode"):
+    for mode in ("scratchpad_mode", "accumulation_mode"):
         call(f"primitive_attr_set_{mode}", handle, enum(mode)[f"{mode}_{getattr(attr, mode)}"])
     return handle
 
@@ -241,6 +276,19 @@ def norm_backward(prop_kind, diff_src, diff_dst, src, epsilon, flags, stat_desc=
     given = diff_src, diff_dst, src, stat_desc, epsilon, int(flags), None
     head = "layer_normalization_backward", engine(), enum("prop_kind")[prop_kind]
     return PrimitiveDesc(*head, *given, attr=attr)
+
+
+def matmul(*descs, attr=None):
+    return PrimitiveDesc("matmul", engine(), *descs, attr=attr)
+
+
+def inner_product_forward(prop_kind, *descs, attr=None):
+    given = enum("prop_kind")[prop_kind], *descs
+    return PrimitiveDesc("inner_product_forward", engine(), *given, attr=attr)
+
+
+def inner_product_backward(prop_kind, *descs):
+    return PrimitiveDesc(f"inner_product_{prop_kind}", engine(), *descs, None, attr=None)
 
 
 def _channel_norm(kind, prop_kind, *given, attr):

@@ -25,7 +25,8 @@ PROBLEMS = [
         "--dt=f16:u4:f16 --attr-fpmath=f16:true --attr-scales=wei:3:f16:32x1"
         " --attr-zero-points=wei:3:u4:32x1",
         "--dt=s8:s4:bf16 --attr-scales=src:3:f16:1x64+wei:3:bf16:128x1",
-        "--dt=f4_e2m1:f4_e2m1:f8_e4m3 --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1+dst:mx:e8m0:1x32",
+        "--dt=f4_e2m1:f4_e2m1:f8_e4m3"
+        " --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1+dst:mx:e8m0:1x32",
     )
 ]
 
@@ -41,7 +42,7 @@ def editing(arg, edit):
 
 @pytest.mark.parametrize("line", PROBLEMS)
 def test_one_term_of_thousands_that_is_dropped_or_misplaced(line):
-    comparer, args = prepared(line)
+    comparer, _ = prepared(line)
     zero = comparer.checker.read(Arg.ATTR_ZERO_POINTS | Arg.SRC, (range(3), range(1)))
     assert errors(line) == 0
     for k in (0, 777, K - 1):
