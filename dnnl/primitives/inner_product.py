@@ -118,7 +118,7 @@ class InnerProductBackwardDataOp(InnerProductOp, kind="inner_product"):
     no_bias = None
 
     prop_kind = PropKind.backward_data
-    diff_src = output(Arg.DIFF_SRC, "src", **_SRC)
+    diff_src = output(Arg.DIFF_SRC, "src", stochastic_rounding=True, **_SRC)
     weights = input(Arg.WEIGHTS, "wei", **_WEIGHTS)
     bias = descriptor("bia", desc="no_bias", is_always_logged=True)
     diff_dst = input(Arg.DIFF_DST, "dst", **_DST)
@@ -130,7 +130,7 @@ class InnerProductBackwardWeightsOp(InnerProductOp, kind="inner_product"):
 
     prop_kind = PropKind.backward_weights
     src = input(Arg.SRC, "src", **_SRC)
-    diff_weights = output(Arg.DIFF_WEIGHTS, "wei", **_WEIGHTS)
+    diff_weights = output(Arg.DIFF_WEIGHTS, "wei", stochastic_rounding=True, **_WEIGHTS)
     diff_bias = output(Arg.DIFF_BIAS, "bia", full_dims="bias_dims", **_BIAS)
     diff_dst = input(Arg.DIFF_DST, "dst", **_DST)
 

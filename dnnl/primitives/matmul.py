@@ -117,9 +117,21 @@ class MatmulOp(Op, kind="matmul"):
             expected = f"{dims_text(dims)}, {because} and weights_desc {dims_text(weights)}"
             raise mismatch("dst_desc", expected, dims_text(self.dst.dims))
         require_factors(self.kind, src_desc=self.src, weights_desc=self.weights)
-        for arg in self.attr.zero_points.keys() & {Arg.SRC, Arg.WEIGHTS}:
-            if (data_type := self.own_tensors[arg].data_type) not in INTEGERS:
-                raise mismatch(f"zero points of {arg_name(arg)}", "an integer tensor", data_type)
+        self._check_quantization()
+
+    def _check_quantization(self) -> None:
+        reductions = self.attr.precomputed_reductions
+        for name, given in (
+            ("zero points", self.attr.zero_points),
+            ("precomputed reductions", reductions),
+        ):
+            for arg in given.keys() & {Arg.SRC, Arg.WEIGHTS}:
+                if (data_type := self.own_tensors[arg].data_type) not in INTEGERS:
+                    raise mismatch(f"{name} of {arg_name(arg)}", "an integer tensor", data_type)
+        full = (1 << self.rank) - 1
+        if (sums := reductions.get(Arg.SRC)) and (sums.mask != full or {*sums.groups[:-1]} - {1}):
+            expected = f"mask {full}, and groups only along K"
+            raise mismatch("precomputed reductions of Arg.SRC", expected, sums)
 
     def runtime_dims_text(self) -> str:
         return f"runtime_dims_masks:{runtime_mask(self.src.dims)}:{runtime_mask(self.weights.dims)}"

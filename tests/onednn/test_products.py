@@ -15,6 +15,7 @@ from dnnl.testing.comparer import Comparer
 from tests.cuda.compare import case_of
 from tests.helpers import logged
 from tests.onednn import library, oracle, ours
+from tests.onednn.test_layouts import attempt
 from tests.onednn.test_refusals import ACCEPTED, INVALID, TRAINING, UNIMPLEMENTED, outcomes, request
 from tests.onednn.test_verbose import comparable
 
@@ -23,7 +24,7 @@ LINES = f"""
 --matmul 2x3x5x20:1x3x20x7
 --matmul --stag=acb --wtag=cab --dtag=abc --bia-dt=f32 --bia_mask=5 1x5x20:3x20x7
 {PLAIN} --strides=32x1:1x24:9x1 --bia-dt=f32 --bia_mask=0 5x20:20x7
-{PLAIN} --attr-post-ops=sum:0.5+gelu_erf+mul:f32:per_oc:abx+linear:2:1 2x5x20:2x20x7
+{PLAIN} --attr-post-ops=sum:0.5+swish:0.5+mul:f32:per_oc:abx+linear:2:1 2x5x20:2x20x7
 {PLAIN} --runtime_dims_masks=1:0 --bia-dt=f32 5x20:20x7
 {PLAIN} --runtime_dims_masks=7:7 2x5x20:2x20x7
 {PLAIN} --dt=u8:s8:s32 5x300:300x7
@@ -39,9 +40,9 @@ LINES = f"""
 --attr-zero-points=wei:3:u4:32x1 5x64:64x6
 {PLAIN} --dt=f32:s8:f32 --attr-fpmath=strict:true --attr-scales=wei:per_ocic:f32:32x1 2x5x64:2x64x6
 {PLAIN} --dt=f8_e4m3:f8_e4m3:f32 --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1 5x64:64x6
-{PLAIN} --dt=f4_e2m1:f4_e2m1:f32 --attr-scales=src:3:f8_e4m3:1x16+wei:3:f8_e4m3:16x1 6x64:64x6
+{PLAIN} --dt=f4_e2m1:f4_e2m1:f32 --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1 6x64:64x6
 {PLAIN} --dt=f8_e4m3:f8_e4m3:f8_e4m3 --attr-scales=dst:mx:e8m0:1x32 4x64:64x64
-{PLAIN} --dt=f4_e2m1:f4_e2m1:f4_e2m1 --attr-scales=dst:dynamic_fp:f8_e4m3:1x16 4x64:64x32
+{PLAIN} --dt=f8_e4m3:f8_e4m3:f4_e2m1 --attr-scales=dst:dynamic_fp:f8_e4m3:1x16 4x64:64x32
 {PLAIN} --bia-dt=f32 --attr-dropout=0.25:77:abx:5 --attr-post-ops=linear:1:3 5x20:20x7
 --ip --dir=FWD_B --stag=abx --wtag=abx --dtag=abx --attr-post-ops=sum+relu mb3ic20oc7
 --ip --dir=FWD_I --stag=axb --wtag=abx --dtag=abx mb3ic4ih3iw2oc7
@@ -92,7 +93,8 @@ def test_results_and_exec_line(line, capfd):
     for arg, memory in comparer.upload(executed).items():
         desc, pointer = their_desc(memory.desc), ct.c_void_p(memory.map_data().ctypes.data)
         args[arg] = library.Handle("memory", "memory_create", desc, library.engine(), pointer)
-    theirs = twin(pd)
+    if (theirs := attempt(twin, pd)) == UNIMPLEMENTED and "--dt=f8" in line:
+        pytest.skip("oneDNN takes 8-bit floats only on some processors")
     library.call("set_verbose", 1)
     try:
         theirs.execute(args)
@@ -128,8 +130,15 @@ def test_malformed_for_both(make):
 @pytest.mark.parametrize(
     "make",
     [
-        request("matmul", "2x3:s32", "3x4:s32", None, "2x4:s32"),
-        request("matmul", "2x3:s8", "3x4", None, "2x4"),
+        request(
+            "inner_product_forward",
+            TRAINING,
+            "2x3:s8",
+            "4x3:s8",
+            None,
+            "2x4",
+            scales_masks={Arg.WEIGHTS: 2},
+        ),
         request(
             "inner_product_forward",
             TRAINING,
@@ -149,7 +158,9 @@ def test_unimplemented_in_both(make):
     "make",
     [
         request("matmul", "2x3", "3x4:s8", None, "2x4"),
-        request("matmul", "2x3:f16", "3x4:bf16", None, "2x4"),
+        request(
+            "inner_product_forward", TRAINING, "2x3", "4x3", None, "2x4", scales_masks={Arg.SRC: 0}
+        ),
     ],
 )
 def test_accepted_by_us_alone(make):

@@ -12,7 +12,7 @@ from dnnl.testing.values import Values
 from .faults import case_of, described, errors, prepared
 
 K = 2048
-SHAPES = f"3x{K}:{K}x40"
+SHAPES = f"8x{K}:{K}x40"
 PROBLEMS = [
     f"--matmul {options} {SHAPES}"
     for options in (
@@ -43,7 +43,7 @@ def editing(arg, edit):
 @pytest.mark.parametrize("line", PROBLEMS)
 def test_one_term_of_thousands_that_is_dropped_or_misplaced(line):
     comparer, _ = prepared(line)
-    zero = comparer.checker.read(Arg.ATTR_ZERO_POINTS | Arg.SRC, (range(3), range(1)))
+    zero = comparer.checker.read(Arg.ATTR_ZERO_POINTS | Arg.SRC, (range(8), range(1)))
     assert errors(line) == 0
     for k in (0, 777, K - 1):
 
@@ -60,7 +60,7 @@ def test_one_term_of_thousands_that_is_dropped_or_misplaced(line):
 @pytest.mark.parametrize("line", PROBLEMS)
 def test_its_data_has_the_same_sum_in_any_order_in_f32(line):
     checker = prepared(line)[0].checker
-    src = checker.factor(Arg.SRC, (range(3), range(K)))
+    src = checker.factor(Arg.SRC, (range(8), range(K)))
     weights = checker.factor(Arg.WEIGHTS, (range(K), range(40)))
     terms = (src[:, :, None] * weights).astype(np.float32)
     for ordered in (terms, np.sort(terms, axis=1)):  # the second has the largest partial sums

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.attr import child_attr
+from dnnl.core.attr import PrimitiveAttr, child_attr
+from dnnl.core.data_type import DataType
 from dnnl.core.enums import Arg
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, dense_like, describe, layout_of, ordered
@@ -25,7 +26,6 @@ from dnnl.primitives.reorder import ReorderOp
 from dnnl.runtime import dispatch
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
-from dnnl.runtime.view import View
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
 _COPY = 1 << 30  # with an argument's number, stands for its copy in the scratchpad
@@ -71,68 +71,76 @@ def _matrix(desc: MemoryDesc) -> MemoryDesc:
     layout, dims = layout_of(desc), (desc.dims[0], math.prod(desc.dims[1:]))
     if not (desc.size and (rows := _rows(desc))):
         return MemoryDesc(dims, desc.data_type)
-    return describe(
-        Layout(dims, (layout.strides[0], rows.stride), (), layout.offset), desc.data_type
-    )
+    strides = layout.strides[0], rows.stride
+    return describe(Layout(dims, strides, (), layout.offset), desc.data_type)
 
 
-def _matmul(
-    problem: InnerProductOp, copies: Mapping[int, MemoryDesc], wide: Sequence[int]
-) -> _Step:
-    def matrix(arg: int, transposed: bool) -> MemoryDesc:
-        desc = copies.get(arg, problem.tensors[arg])
-        desc = _matrix(desc) if arg in wide else desc
-        return desc.permute_axes((1, 0)) if transposed else desc
-
-    (left, right), result = problem.factors, problem.outputs[0]
-    attr = child_attr(problem.attr)
-    if (scales := attr.scales.get(Arg.WEIGHTS)) and scales.mask:
-        attr = attrs.evolve(attr, scales={**attr.scales, Arg.WEIGHTS: attrs.evolve(scales, mask=2)})
-    child = MatmulOp(
-        attr,
-        src_desc=matrix(left, transposed=problem.summed[0].start == 0),
-        weights_desc=matrix(right, transposed=problem.summed[1].start != 0),
-        bias_desc=problem.tensors.get(Arg.BIAS),
-        dst_desc=matrix(result, transposed=False),
-    )
-    own: dict[int, int] = {Arg.SRC: left, Arg.WEIGHTS: right, Arg.DST: result}
-    sources = {arg: source | _COPY * (source in copies) for arg, source in own.items()}
-    return _Step(child, {arg: sources.get(arg, arg) for arg in child.tensors})
-
-
-def _bias_gradient(problem: InnerProductOp) -> _Step:
-    sources: dict[int, int] = {Arg.SRC: Arg.DIFF_DST, Arg.DST: Arg.DIFF_BIAS}
-    src, dst = (problem.tensors[arg] for arg in sources.values())
-    attr = child_attr(problem.attr)
-    return _Step(
-        ReductionOp(attr, algorithm="sum", src_desc=src, dst_desc=dst, p=0, eps=0), sources
-    )
+def _step(child: Op, sources: Mapping[int, int]) -> _Step:
+    """Its other arguments keep their numbers."""
+    return _Step(child, {arg: arg for arg in child.tensors} | dict(sources))
 
 
 class InnerProductByMatmul(Plan):
     def __init__(self, problem: InnerProductOp, engine: Engine) -> None:
-        wide = [arg for arg, field in problem.own_fields.items() if field.name in problem.roles[:2]]
-        copies = _copies({arg: problem.tensors[arg] for arg in wide})
-        self._steps = [_matmul(problem, copies, wide)]
-        for arg, copy in copies.items():
-            ends = [(arg, problem.tensors[arg]), (arg | _COPY, copy)]
-            is_output = arg in problem.outputs
-            (source, src), (target, dst) = reversed(ends) if is_output else ends
-            step = _Step(ReorderOp.on(engine, src, dst), {Arg.SRC: source, Arg.DST: target})
-            self._steps.insert(len(self._steps) if is_output else 0, step)
+        self._problem, result = problem, problem.outputs[0]
+        self._flattened = [getattr(type(problem), role).arg for role in problem.roles[:2]]
+        self._copies = _copies({arg: problem.tensors[arg] for arg in self._flattened})
+        # Stochastic rounding draws by an element's offset, so it is for the last child to do.
+        rounding = {Arg.DST: "stochastic"} if problem.attr.rounding_modes else {}
+        if rounding and result in self._copies:
+            self._copies[result] = dense_like(self._copies[result], data_type=DataType.f32)
+
+        self._steps = [self._matmul({} if result in self._copies else rounding)]
+        for arg, copy in self._copies.items():
+            if arg == result:
+                child = ReorderOp.on(
+                    engine, copy, problem.tensors[arg], PrimitiveAttr(rounding_modes=rounding)
+                )
+                self._steps.append(_step(child, {Arg.SRC: arg | _COPY, Arg.DST: arg}))
+            else:
+                child = ReorderOp.on(engine, problem.tensors[arg], copy)
+                self._steps.insert(0, _step(child, {Arg.SRC: arg, Arg.DST: arg | _COPY}))
         if Arg.DIFF_BIAS in problem.tensors:
-            self._steps.append(_bias_gradient(problem))
+            self._steps.append(self._reduction())
         self.children = tuple(step.problem for step in self._steps)
 
         # The children run in turn, so they share the start of the scratchpad.
         plans = (dispatch.choose(engine, child, None)[-1].plan for child in self.children)
         self.scratch_size = max((plan.scratch_size for plan in plans if plan), default=0)
         self._offsets = {}
-        for arg, copy in copies.items():
-            offset = self._offsets[arg | _COPY] = (
-                self.scratch_size + -self.scratch_size % SCRATCH_ALIGNMENT
-            )
-            self.scratch_size = offset + copy.size
+        for arg, copy in self._copies.items():
+            self.scratch_size += -self.scratch_size % SCRATCH_ALIGNMENT
+            self._offsets[arg | _COPY] = self.scratch_size
+            self.scratch_size += copy.size
+
+    def _matmul(self, rounding_modes: Mapping[Arg, str]) -> _Step:
+        def matrix(arg: int, is_transposed: bool = False) -> MemoryDesc:
+            desc = self._copies.get(arg, problem.tensors[arg])
+            desc = _matrix(desc) if arg in self._flattened else desc
+            return desc.permute_axes((1, 0)) if is_transposed else desc
+
+        problem = self._problem
+        (left, right), result = problem.factors, problem.outputs[0]
+        # Only the weights' scales may vary, along OC, which is the matmul's N.
+        scales = {
+            arg: attrs.evolve(it, mask=it.mask << 1) for arg, it in problem.attr.scales.items()
+        }
+        child = MatmulOp(
+            attrs.evolve(child_attr(problem.attr), scales=scales, rounding_modes=rounding_modes),
+            src_desc=matrix(left, is_transposed=problem.summed[0].start == 0),
+            weights_desc=matrix(right, is_transposed=problem.summed[1].start != 0),
+            bias_desc=problem.tensors.get(Arg.BIAS),
+            dst_desc=matrix(result),
+        )
+        own = {Arg.SRC: left, Arg.WEIGHTS: right, Arg.DST: result}.items()
+        return _step(child, {arg: it | _COPY * (it in self._copies) for arg, it in own})
+
+    def _reduction(self) -> _Step:
+        sources: dict[int, int] = {Arg.SRC: Arg.DIFF_DST, Arg.DST: Arg.DIFF_BIAS}
+        src, dst = (self._problem.tensors[arg] for arg in sources.values())
+        attr = PrimitiveAttr(deterministic=self._problem.attr.deterministic)
+        child = ReductionOp(attr, algorithm="sum", src_desc=src, dst_desc=dst, p=0, eps=0)
+        return _step(child, sources)
 
     def describe(self) -> str:
         return ", then ".join(f"a {child.kind}" for child in self.children)
@@ -141,17 +149,15 @@ class InnerProductByMatmul(Plan):
         return partial(self._bind, children)
 
     def _bind(self, programs: Sequence[Program], views: Views, workspace: Workspace) -> Launch:
-        shared: dict[int, View] = {}
-        if scratch := views.get(Arg.SCRATCHPAD):
-            shared[Arg.SCRATCHPAD] = scratch
-            copies = {
-                it: scratch._replace(address=scratch.address + n) for it, n in self._offsets.items()
-            }
-            views = {**views, **copies}
-        launches = []
+        known, launches = dict(views), []
+        for copy, offset in self._offsets.items():
+            scratch = views[Arg.SCRATCHPAD]
+            known[copy] = scratch._replace(address=scratch.address + offset)
         for program, (child, sources) in zip(programs, self._steps, strict=True):
             args = {
-                arg: views[it]._replace(desc=child.arguments[arg]) for arg, it in sources.items()
+                arg: known[it]._replace(desc=child.arguments[arg]) for arg, it in sources.items()
             }
-            launches.append(program(args | shared, workspace))
+            if self.scratch_size:
+                args[Arg.SCRATCHPAD] = views[Arg.SCRATCHPAD]
+            launches.append(program(args, workspace))
         return in_turn(launches)

@@ -1,19 +1,19 @@
 """Inner product, forward and backward."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg
 from dnnl.engines.reference.matmul import tiles
-from dnnl.engines.reference.post_ops import apply_post_ops
+from dnnl.engines.reference.post_ops import store_result
+from dnnl.engines.reference.quantization import rounded_stochastically
 from dnnl.engines.reference.routines import routines
-from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, reduced, whole
+from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, sources, whole
 from dnnl.primitives.inner_product import (
     InnerProductBackwardDataOp,
     InnerProductBackwardWeightsOp,
     InnerProductForwardOp,
+    InnerProductOp,
 )
 
 
@@ -38,43 +38,33 @@ def forward(problem: InnerProductForwardOp, tensors: Tensors) -> None:
         x *= product_of_scales(tensors, tile)
         if problem.bias:
             x += tensors[Arg.BIAS].read_float(tile)
-        x = apply_post_ops(problem.attr, x, tensors, tile)
-        if scales := tensors.get(Arg.ATTR_SCALES | Arg.DST):
-            x = x / scales.read_float(tile)
-        tensors[Arg.DST].write(tile, x)
+        store_result(problem.attr, x, tensors, tile)
 
 
-def _gradient(
-    tensors: Tensors, output: Arg, other: Arg, kept: int
-) -> Iterator[tuple[Chunk, Array]]:
-    """Row i of `output` weighs the rows of `other` by diff_dst at index i of its dim `kept`."""
-    dims, length = tensors[output].dims, tensors[other].dims[0]
-    for rows in cut(dims[0]):
-        for part in chunks(whole(dims[1:]), copies=max(len(rows), len(cut(length or 1)[0]))):
-            total = np.zeros([len(indices) for indices in (rows, *part)])
-            for terms in cut(length):
-                diff_dst = tensors[Arg.DIFF_DST].read_float(
-                    (terms, rows) if kept else (rows, terms)
-                )
-                total += np.tensordot(
-                    diff_dst, tensors[other].read_float((terms, *part)), (1 - kept, 0)
-                )
-            yield (rows, *part), total
+def _gradient(problem: InnerProductOp, tensors: Tensors) -> None:
+    """Each row of the output is a sum of the second factor's rows, weighted by diff_dst."""
+    diff_dst, other = (tensors[arg] for arg in problem.factors)
+    output, summed = tensors[problem.outputs[0]], problem.summed[0].start
+    runs = cut(other.dims[0])
+    for rows in cut(output.dims[0]):
+        for part in chunks(whole(output.dims[1:]), copies=max(map(len, [rows, *runs]))):
+            chunk = rows, *part
+            x = np.zeros([len(indices) for indices in chunk])
+            for run in runs:
+                weights = diff_dst.read_float((rows, run) if summed else (run, rows))
+                x += np.tensordot(weights, other.read_float((run, *part)), (summed, 0))
+            if problem.attr.rounding_modes:
+                x = rounded_stochastically(x, output, tensors[Arg.ATTR_ROUNDING_SEED], chunk)
+            output.write(chunk, x)
 
 
-@routines.of(InnerProductBackwardDataOp)
-def backward_data(problem: InnerProductBackwardDataOp, tensors: Tensors) -> None:
-    for chunk, total in _gradient(tensors, Arg.DIFF_SRC, Arg.WEIGHTS, kept=0):
-        tensors[Arg.DIFF_SRC].write(chunk, total)
-
-
-@routines.of(InnerProductBackwardWeightsOp)
-def backward_weights(problem: InnerProductBackwardWeightsOp, tensors: Tensors) -> None:
-    for chunk, total in _gradient(tensors, Arg.DIFF_WEIGHTS, Arg.SRC, kept=1):
-        tensors[Arg.DIFF_WEIGHTS].write(chunk, total)
-    diff_dst = tensors[Arg.DIFF_DST]
-    for chunk in chunks(whole(problem.bias_dims)) if problem.diff_bias else ():
-        total = reduced(
-            np.add, 0.0, lambda part, _: diff_dst.read_float(part), chunk, diff_dst.dims, (0,)
-        )
-        tensors[Arg.DIFF_BIAS].write(chunk, total)
+@routines.of(InnerProductBackwardDataOp, InnerProductBackwardWeightsOp)
+def backward(problem: InnerProductOp, tensors: Tensors) -> None:
+    _gradient(problem, tensors)
+    if diff_bias := tensors.get(Arg.DIFF_BIAS):
+        diff_dst = tensors[Arg.DIFF_DST]
+        for chunk in chunks(whole(diff_bias.dims)):
+            total = np.zeros([len(indices) for indices in chunk])
+            for part, at in sources(chunk, diff_dst.dims, (0,)):
+                total[at] += diff_dst.read_float(part).sum(0)
+            diff_bias.write(chunk, total)

@@ -38,6 +38,8 @@ class InnerProductCase(WeightedCase, ops=_OPS):
     )
     examples = (
         "--dir=FWD_B,BWD_D,BWD_WB --stag=axb --wtag=abx mb5ic6ih3iw2oc7",
+        "--dir=BWD_D --dt=bf16 --stag=abx,axb --wtag=abx --attr-rounding-mode=diff_src:stochastic"
+        " mb2ic5iw3oc90",
         "--dir=FWD_I --dt=u8:s8:s8 --attr-scales=src:common:0.3+wei:per_oc+dst:common:2"
         " --attr-post-ops=relu mb3ic40oc9",
     )

@@ -2,8 +2,10 @@
 
 import random
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
+
+import numpy as np
 
 from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg
@@ -11,12 +13,13 @@ from dnnl.core.fields import TensorField
 from dnnl.core.layout import Dims, dims_text
 from dnnl.core.quantization import masked_dims
 from dnnl.engines.reference import matmul as reference
-from dnnl.engines.reference.tensor import Chunk
+from dnnl.engines.reference.tensor import Chunk, chunks, whole
 from dnnl.primitives.matmul import MatmulOp, product_dims
 from dnnl.testing import options, tags
 from dnnl.testing.checker import checkers
 from dnnl.testing.errors import Skipped, expected
 from dnnl.testing.product_checker import ProductChecker
+from dnnl.testing.values import Data, Derived
 from dnnl.testing.weighted_case import WeightedCase
 
 _ENCODING = re.compile(r"((csr|coo|packed)(\+[0-9.]+)?)?", re.IGNORECASE)
@@ -113,6 +116,17 @@ class MatmulChecker(ProductChecker[MatmulOp]):
 
     def factor(self, arg: Arg, chunk: Chunk) -> Array:
         return reference.factor(self.inputs, arg, chunk)
+
+    def _data(self, most_digits: int, exact_scales: bool) -> dict[int, Data]:
+        sums = {Arg.ATTR_PRECOMPUTED_REDUCTIONS | Arg.SRC: Derived(self._sums_of_src)}
+        return super()._data(most_digits, exact_scales) | sums
+
+    def _sums_of_src(self, _: object) -> Iterator[tuple[Chunk, Array]]:
+        k, groups = self.problem.k, self.problem.attr.precomputed_reductions[Arg.SRC].groups
+        starts = range(0, k, groups[-1] if groups else 1)
+        for rows in chunks(whole(self.problem.src.dims[:-1]), copies=k) if k else ():
+            src = self.inputs[Arg.SRC].read((*rows, range(k)))
+            yield (*rows, range(len(starts))), np.add.reduceat(src, starts, axis=-1)
 
     def outer_scale(self, chunk: Chunk) -> Array:
         return reference.outer_scale(self.inputs, chunk)
