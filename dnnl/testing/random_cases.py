@@ -94,7 +94,7 @@ class _CaseDraw(random.Random):
 
     def attributes(self, tensors: _Tensors, rank: int) -> dict[str, str]:
         def mask(rule: str = "any") -> int:
-            return self.randrange(1 << rank) if rule == "any" else 0
+            return self.randrange(1 << rank) if rule != "common" else 0
 
         layout, data_type = self.choice(["any", self.tag(rank)]), self.choice(_TYPES)
         select = f"select:{data_type}.{mask()}.{layout}:{mask()}.{self.tag(rank)}"

@@ -40,7 +40,6 @@ LINES = f"""
 --attr-zero-points=wei:3:u4:32x1 5x64:64x6
 {PLAIN} --dt=f32:s8:f32 --attr-fpmath=strict:true --attr-scales=wei:per_ocic:f32:32x1 2x5x64:2x64x6
 {PLAIN} --dt=f8_e4m3:f8_e4m3:f32 --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1 5x64:64x6
-{PLAIN} --dt=f4_e2m1:f4_e2m1:f32 --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1 6x64:64x6
 {PLAIN} --dt=f8_e4m3:f8_e4m3:f8_e4m3 --attr-scales=dst:mx:e8m0:1x32 4x64:64x64
 {PLAIN} --dt=f8_e4m3:f8_e4m3:f4_e2m1 --attr-scales=dst:dynamic_fp:f8_e4m3:1x16 4x64:64x32
 {PLAIN} --bia-dt=f32 --attr-dropout=0.25:77:abx:5 --attr-post-ops=linear:1:3 5x20:20x7

@@ -41,6 +41,8 @@ class MatmulCase(WeightedCase, ops=(MatmulOp,)):
         " 2x5x40:1x40x9",
         "--dt=u8:s8:s8 --attr-scales=src:common:0.3+wei:per_oc+dst:common:2"
         " --attr-zero-points=src:common:3+dst:common:1 7x33:33x6",
+        "--dt=f16:u4:f16 --attr-fpmath=f16:true --attr-scales=wei:per_ocic:f16:32x1"
+        " --attr-zero-points=wei:per_ocic:u4:32x1 3x64:64x8",
     )
     common = ("--dt={dt} --stag=ab --wtag=ab,ba --dtag=ab {m}x{n}:{n}x{n}",)
     parsers = {
