@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dnnl.core.data_type import PACKED, DataType, as_data_type
-from dnnl.core.errors import about, mismatch
+from dnnl.core.errors import about, invalid, mismatch
 from dnnl.core.overlap import overlaps_itself
 from dnnl.ops.binding import ArrayDesc, Binder, Binding, CallDesc
 from dnnl.ops.libraries import Library, library_of
