@@ -6,15 +6,21 @@ from typing import Any, NamedTuple
 import attrs
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import ITEM_BITS, DataType, bytes_of
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType, as_data_type, bytes_of
 from dnnl.core.enums import Arg
-from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.errors import mismatch
+from dnnl.core.memory_desc import MAX_BYTES, MemoryDesc, layout_of
 from dnnl.core.quantization import Quantization
-from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, Shape, binder
+from dnnl.core.values import as_int, as_int_between
+from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, Extents, Shape, binder
+from dnnl.ops.calls import run
+from dnnl.ops.shapes import position
 from dnnl.primitives.reorder import Reorder
 
 _ROW_ALIGNMENT = 16  # bytes, which vector loads and TMA need
 PARAMETERS = "scales", "zero_points"
+UNSIGNED = DataType.u8, DataType.u4
+_TYPES = tuple(map(DataType, ("s8", "u8", "s4", "u4", "f8_e4m3", "f8_e5m2", "f4_e2m1")))
 
 
 class Packing(NamedTuple):
@@ -68,12 +74,42 @@ class Packing(NamedTuple):
         return attrs.evolve(attr, **changes)
 
 
+def packing_of(
+    x: ArrayDesc, data_type: Any, stands_for: DataType, axis: Any, group: Any
+) -> Packing:
+    """Checks the caller's options."""
+    if (values_type := as_data_type("data_type", data_type)) not in _TYPES:
+        raise mismatch("data_type", f"one of {', '.join(_TYPES)}", values_type)
+    if axis is None:
+        if group is not None:
+            raise mismatch("axis", "the one that the groups lie along", None)
+        innermost = layout_of(x.md).tag.order[-1]
+    elif not x.shape:
+        raise mismatch("axis", f"None, as {x.name} has shape ()", axis)
+    else:
+        axis = innermost = position(as_int("axis", axis), x)
+    group = None if group is None else as_int_between("group", group, 1, MAX_BYTES)
+    order = *(each for each in range(len(x.md.dims)) if each != innermost), innermost
+    return Packing(values_type, stands_for, order, axis, group)
+
+
+def pack(packing: Packing, x: Any, scales: Any = None, zero_points: Any = None) -> Any:
+    return run(_bind_pack, (packing,), None, None, x, scales, zero_points)
+
+
+def unpack(packing: Packing, shape: Shape, values: Any) -> Any:
+    """One value an element, in a type that holds them."""
+    integer = DataType.u8 if packing.data_type in UNSIGNED else DataType.s8
+    dtype = integer if packing.data_type in INTEGERS else packing.stands_for
+    return run(bind_unpack, (packing, Extents(shape)), dtype, None, values, None, None)
+
+
 def parameter_args(arg: Arg, parameters: Sequence[ArrayDesc]) -> tuple[int, ...]:
     return (Arg.ATTR_SCALES | arg, Arg.ATTR_ZERO_POINTS | arg)[: len(parameters)]
 
 
 @binder("x", *PARAMETERS, optional=PARAMETERS)
-def bind_pack(call: CallDesc, packing: Packing) -> Binding:
+def _bind_pack(call: CallDesc, packing: Packing) -> Binding:
     """Without scales, x holds the values themselves."""
     x, *parameters = call.inputs
     dst, attr = packing.values_desc(x.shape), packing.attr(ATTR, Arg.DST, parameters)

@@ -17,23 +17,16 @@ from dnnl.core.data_type import (
     bytes_of,
 )
 from dnnl.core.errors import UnimplementedError, invalid, mismatch
-from dnnl.core.memory_desc import MAX_BYTES, layout_of
-from dnnl.core.values import as_int, as_int_between
 from dnnl.ops.binding import ArrayDesc, Extents, Shape
-from dnnl.ops.calls import run
 from dnnl.ops.functions.binary import binary
 from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.reduction import max as largest_of
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.inputs import examined
-from dnnl.ops.packing import Packing, bind_pack, bind_unpack
-from dnnl.ops.shapes import position
+from dnnl.ops.packing import UNSIGNED, Packing, pack, packing_of, unpack
 from dnnl.runtime.memory import Memory
 from dnnl.runtime.untraced import untraced
 
-UNSIGNED = DataType.u8, DataType.u4
-_SIGNED = DataType.s8, DataType.s4
-_TYPES = *_SIGNED, *UNSIGNED, DataType.f8_e4m3, DataType.f8_e5m2, DataType.f4_e2m1
 _PICKLE_VERSION = 1
 
 
@@ -47,7 +40,7 @@ class Quantized:
 
     _packing: Packing
     _extents: Extents
-    _arrays: tuple[Any, Any, Any]  # the values' bytes, and row-major scales and zero points
+    _pickled: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -83,6 +76,19 @@ class Quantized:
         self._packing, self._extents, self._arrays = packing, Extents(shape), arrays
         return self
 
+    @cached_property
+    def _arrays(self) -> tuple[Any, ...]:
+        """The values' bytes, and row-major scales and zero points.
+
+        A pickle is unpacked on first use: `torch.load` may fill its tensors after `__setstate__`.
+        """
+        if (state := self._pickled) is not None:
+            flat = unpack(_flat(self._packing), (prod(self.shape),), state["values"])
+            values = pack(self._packing, flat.reshape(self.shape))
+            scales = reorder(state["scales"], dtype=state["scale_type"])
+            self._arrays, self._pickled = (values, scales, state["zero_points"]), None
+        return self._arrays
+
     @property
     def shape(self) -> Shape:
         return tuple(self._extents)
@@ -103,8 +109,7 @@ class Quantized:
     @property
     def values(self) -> Any:
         """A new array with one value an element: s8, u8, or the float type that it stands for."""
-        dtype = _unpacked_type(self._packing)
-        return _unpack(self._packing, self._extents, self._arrays[0], dtype)
+        return unpack(self._packing, self._extents, self._arrays[0])
 
     @property
     def scales(self) -> Any:
@@ -148,6 +153,7 @@ class Quantized:
         if self.data_type in PACKED and count % 2:  # or the last half byte would be undefined
             flat = concat([flat, flat[:1]])
         size = bytes_of(count, self.data_type)
+        scale_type = as_data_type("scales", (scales := self._arrays[1]).dtype)
         return {
             "version": _PICKLE_VERSION,
             "shape": self.shape,
@@ -157,7 +163,9 @@ class Quantized:
             "group": self.group,
             "axis_order": self._packing.order,
             "values": reorder(pack(_flat(self._packing), flat)[:size]),
-            "scales": self._arrays[1],
+            # PyTorch cannot load its own pickles of 8-bit floats.
+            "scales": reorder(scales, dtype="bf16") if ITEM_SIZES[scale_type] == 1 else scales,
+            "scale_type": scale_type.name,
             "zero_points": self._arrays[2],
         }
 
@@ -165,53 +173,17 @@ class Quantized:
         if state["version"] > _PICKLE_VERSION:
             message = f"this Quantized has pickle version {state['version']}; upgrade dnnl"
             raise UnimplementedError(message)
-        shape, order = state["shape"], state["axis_order"]
         types = DataType(state["data_type"]), DataType(state["stands_for"])
-        packing = Packing(*types, order, state["axis"], state["group"])
-        flat = _unpack(_flat(packing), (prod(shape),), state["values"], _unpacked_type(packing))
-        values = pack(packing, flat.reshape(shape))
-        self._hold(packing, shape, values, state["scales"], state["zero_points"])
+        self._packing = Packing(*types, state["axis_order"], state["axis"], state["group"])
+        self._extents, self._pickled = Extents(state["shape"]), state
 
 
 def holding(packing: Packing, shape: Shape, *arrays: Any) -> Quantized:
     return Quantized.__new__(Quantized)._hold(packing, shape, *arrays)
 
 
-def packing_of(
-    x: ArrayDesc, data_type: Any, stands_for: DataType, axis: Any, group: Any
-) -> Packing:
-    """Checks the caller's options."""
-    if (values_type := as_data_type("data_type", data_type)) not in _TYPES:
-        raise mismatch("data_type", f"one of {', '.join(_TYPES)}", values_type)
-    if axis is None:
-        if group is not None:
-            raise mismatch("axis", "the one that the groups lie along", None)
-        innermost = layout_of(x.md).tag.order[-1]
-    elif not x.shape:
-        raise mismatch("axis", f"None, as {x.name} has shape ()", axis)
-    else:
-        axis = innermost = position(as_int("axis", axis), x)
-    group = None if group is None else as_int_between("group", group, 1, MAX_BYTES)
-    order = *(each for each in range(len(x.md.dims)) if each != innermost), innermost
-    return Packing(values_type, stands_for, order, axis, group)
-
-
-def pack(packing: Packing, x: Any, scales: Any = None, zero_points: Any = None) -> Any:
-    return run(bind_pack, (packing,), None, None, x, scales, zero_points)
-
-
-def _unpack(packing: Packing, shape: Shape, values: Any, dtype: DataType) -> Any:
-    return run(bind_unpack, (packing, Extents(shape)), dtype, None, values, None, None)
-
-
 def _flat(packing: Packing) -> Packing:
     return Packing(packing.data_type, packing.stands_for, (0,))
-
-
-def _unpacked_type(packing: Packing) -> DataType:
-    if packing.data_type in UNSIGNED:
-        return DataType.u8
-    return DataType.s8 if packing.data_type in _SIGNED else packing.stands_for
 
 
 def _readable(array: Any) -> Any:
@@ -237,7 +209,7 @@ def _shaped(array: Any, desc: ArrayDesc, packing: Packing, shape: Shape) -> Any:
 
 def _narrowed(zero_points: Any, data_type: DataType) -> Any:
     """A copy, in 8 bits if they fit."""
-    if data_type not in (*_SIGNED, *UNSIGNED):
+    if data_type not in INTEGERS:
         raise mismatch("zero_points", f"None, as {data_type} is no integer type", "an array")
     for dtype in (DataType.u8 if data_type in UNSIGNED else DataType.s8, DataType.s32):
         if not _differ(copy := reorder(zero_points, dtype=dtype), zero_points):

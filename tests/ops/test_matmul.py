@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import float8_e4m3fn
 
 import dnnl
 from dnnl import ops
@@ -62,6 +63,7 @@ def test_operands_and_out_may_have_any_strides(library):
         ("f2", BF16, "f4"),
         ("f4", "f8", "f8"),
         ("f2", "i1", "f2"),
+        (float8_e4m3fn, float8_e4m3fn, "f4"),
         ("i1", "i1", "i4"),
         ("u1", "i1", "i4"),
         ("?", "u1", "i4"),

@@ -1,6 +1,7 @@
 """Quantized arrays, against formulas in f64."""
 
 import copy
+import io
 import pickle
 
 import ml_dtypes
@@ -231,8 +232,21 @@ def test_a_pickle_is_in_logical_order_and_checked():
     assert state["values"].tobytes().hex() == "2143658719"
     with pytest.raises(dnnl.UnimplementedError, match="version 2; upgrade"):
         q.__setstate__(state | {"version": 2})
+    damaged = ops.Quantized.__new__(ops.Quantized)
+    damaged.__setstate__(state | {"values": state["values"][:4]})
     with pytest.raises(dnnl.InvalidArgumentsError, match="5 bytes"):
-        q.__setstate__(state | {"values": state["values"][:4]})
+        ops.dequantize(damaged)
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_pytorch_saves_it_in_either_format(is_zip):
+    torch = pytest.importorskip("torch")
+    scales = torch.tensor([0.5, 2.0**-127]).to(torch.float8_e8m0fnu)
+    q = ops.Quantized(torch.tensor([6, -1.0]), scales, data_type="f4_e2m1", axis=0, group=1)
+    torch.save(q, file := io.BytesIO(), _use_new_zipfile_serialization=is_zip)
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert loaded.scales.dtype == scales.dtype
+    assert ops.dequantize(loaded).tolist() == [3, -(2.0**-127)]
 
 
 X, ONES = ramp(4, 6), np.ones((2, 6))

@@ -7,6 +7,7 @@ import pytest
 import dnnl
 from dnnl import ops
 
+from ..conftest import GPU_OR_SWEEP
 from .cases import DEVICES, assert_equal, executed, quarters, random, torch, with_gradients
 
 F = torch.nn.functional
@@ -138,7 +139,7 @@ def test_the_operators_keep_their_promises():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("is_compiled", [False, pytest.param(True, marks=GPU_OR_SWEEP)])
 def test_a_quantized_weight_is_a_constant(device, is_compiled):
     x, values, bias = (quarters(*it, device=device) for it in SHAPES)
     scales = torch.tensor([[0.5, 2.0]], device=device).expand(5, 2)
@@ -153,6 +154,12 @@ def test_a_quantized_weight_is_a_constant(device, is_compiled):
     assert_equal(with_gradients(ours, x, bias), theirs)
     with torch.no_grad(), torch.autocast(device, torch.bfloat16):
         assert_equal(layer(x, bias), F.linear(x, weight, bias))
+
+
+def test_torch_func_declines_a_quantized_weight():
+    q = ops.quantize(X, "s8")
+    with pytest.raises(dnnl.UnimplementedError, match="take no Quantized"):
+        torch.vmap(lambda row: dnnl.torch.linear(row, q))(X)
 
 
 def test_convert_leaves_linear_modules():

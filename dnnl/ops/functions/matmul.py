@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -36,8 +36,8 @@ def matmul(
 ) -> Any:
     """`x @ w + bias`, with the ranks and broadcasting of `numpy.matmul`. The result is row-major.
 
-    Either operand may be a `Quantized`. Types promote as in NumPy, but 8-bit integers give s32.
-    f32 means f32 products, unless `fpmath_mode="tf32"` permits faster ones.
+    Either operand may be a `Quantized`. Types promote as in NumPy, but 8-bit integers give s32
+    and 8-bit floats f32. f32 means f32 products, unless `fpmath_mode="tf32"` permits others.
     """
     if not isinstance(w, Quantized) and not isinstance(x, Quantized):
         return run(bind_matmul, (fpmath_mode,), dtype, out, x, w, bias, post_ops=post_ops)
@@ -93,9 +93,7 @@ def bind_matmul(
     shape = *dims[:-2], *rows, *columns
     if bias:
         require_broadcast(bias, shape)
-    common = promoted([x.array, w.array])
-    is_narrow = common in (DataType.s8, DataType.u8)
-    dst = call.dst(shape, dims, DataType.s32 if is_narrow else common, None)
+    dst = call.dst(shape, dims, _result_type(x.array, w.array), None)
     attr = _attr(fpmath_mode, x, w, dst)
     args: list[int] = [Arg.SRC, Arg.WEIGHTS, *[Arg.BIAS] * bool(bias)]
     buffers: list[int] = []
@@ -139,6 +137,13 @@ def _dims(x: ArrayDesc, w: ArrayDesc) -> tuple[Shape, Shape, Shape]:
         expected = f"batch dims that broadcast with those of x, which has shape {x.shape}"
         raise mismatch("w", expected, f"shape {w.shape}")
     return src, weights, product_dims(src, weights)
+
+
+def _result_type(x: ArrayDesc, w: ArrayDesc) -> DataType:
+    common = promoted([x, w])
+    if ITEM_SIZES[x.md.data_type] == ITEM_SIZES[w.md.data_type] == 1:  # a sum would overflow
+        return DataType.s32 if common in INTEGERS else DataType.f32
+    return common
 
 
 def _attr(fpmath_mode: str, x: _Operand, w: _Operand, dst: MemoryDesc) -> PrimitiveAttr:

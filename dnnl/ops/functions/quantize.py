@@ -16,9 +16,9 @@ from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.reduction import bind_reduction
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.inputs import examined
-from dnnl.ops.packing import Packing, bind_unpack
+from dnnl.ops.packing import UNSIGNED, Packing, bind_unpack, pack, packing_of
 from dnnl.ops.post_ops import PostOps
-from dnnl.ops.quantized import UNSIGNED, Quantized, holding, pack, packing_of
+from dnnl.ops.quantized import Quantized, holding
 from dnnl.runtime.untraced import untraced
 
 # No scale is 0. Nor is one subnormal in the arithmetic, where it would have too few digits.

@@ -21,7 +21,6 @@ _ONE = (1.0).hex()  # swish's alpha, as `bind_eltwise` takes it
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("gelu")
-torch.fx.wrap("relu")
 torch.fx.wrap("silu")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dnnl.core.errors import mismatch
+from dnnl.core.errors import UnimplementedError, mismatch
 from dnnl.ops.calls import run
 from dnnl.ops.functions.matmul import bind_matmul, matmul
 from dnnl.ops.functions.reduction import bind_reduction
@@ -15,9 +15,6 @@ from dnnl.runtime.untraced import untraced
 from dnnl.torch import autocast
 from dnnl.torch.checks import require_device, require_floats, require_tensor
 from dnnl.torch.operator import Operator
-
-# torch.fx then records the call, whose checks need real tensors.
-torch.fx.wrap("linear")
 
 
 def linear(input: Tensor, weight: Tensor | Quantized, bias: Tensor | None = None) -> Tensor:
@@ -71,7 +68,7 @@ def _fpmath_mode(x: Tensor) -> str:
 
 @Operator
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    result: Tensor = run(bind_matmul, (_fpmath_mode(x),), None, None, x, weight.mT, bias)
+    result: Tensor = run(bind_matmul, (_fpmath_mode(x),), x.dtype, None, x, weight.mT, bias)
     return result
 
 
@@ -154,6 +151,8 @@ def _product(x: Tensor, weight: Quantized, bias: Tensor | None) -> Any:
 def _quantized_linear(x: Tensor, weight: Quantized, bias: Tensor | None) -> Any:
     if torch.compiler.is_dynamo_compiling():
         return untraced(_quantized_linear, np)(x, weight, bias)
+    if torch._C._are_functorch_transforms_active():
+        raise UnimplementedError("weight: torch.func's transforms take no Quantized")
     if torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)):
         return _QuantizedLinear.apply(x, weight, bias)
     return _product(x, weight, bias)
