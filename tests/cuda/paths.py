@@ -292,6 +292,14 @@ signed 4-bit weights in small groups, the last of them short
 fp8 weights
     --matmul --impl=weight_only --dt=bf16:f8_e4m3:f32 9x144:144x40
     cuda:gemm_weight_only: chosen | bf16 by f8_e4m3
+bytes with scales in groups
+    --matmul --impl=block_scaled --dt=u8:s8:f32 \
+--attr-scales=src:per_tensor:f16:1x64+wei:per_ocic:bf16:32x1 40x160:160x36
+    cuda:gemm_block_scaled: chosen | u8 by s8
+4-bit floats with scales in groups
+    --matmul --impl=block_scaled --dt=f4_e2m1:f4_e2m1:f32 \
+--attr-scales=src:per_tensor:e8m0:1x32+wei:per_ocic:f8_e4m3:16x1 20x96:96x36
+    cuda:gemm_block_scaled: chosen | bf16 by bf16
 """
 # These need thread block clusters.
 _CLUSTER_PATHS = """

@@ -45,6 +45,7 @@ FAMILIES = {
     "f64 into columns, with K split": "cuda:gemm_simt",
     "few rows, with K split and merged twice": "cuda:gemm_mma",
     "8-bit weights with a zero point": "cuda:gemm_weight_only",
+    "bytes with scales in groups": "cuda:gemm_block_scaled",
 }
 
 
@@ -56,7 +57,7 @@ def sources_of(engine, name):
 
 
 def architectures_of(family):
-    needs_mma = family in ("cuda:gemm_mma", "cuda:gemm_weight_only")
+    needs_mma = family in ("cuda:gemm_mma", "cuda:gemm_weight_only", "cuda:gemm_block_scaled")
     return [80, 90, 120] if needs_mma else [75, 80, 90, 120]
 
 

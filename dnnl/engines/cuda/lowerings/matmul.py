@@ -103,7 +103,12 @@ def _results(total: Value, args: Arguments) -> dict[int, Value]:
 
 
 _WEIGHT_ONLY = lazy_schedules(gemm_weight_only="gemm.weight_only")
-_GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma", gemm_mma="gemm.mma", gemm_simt="gemm.simt")
+_GEMM = lazy_schedules(
+    gemm_wgmma="gemm.wgmma",
+    gemm_mma="gemm.mma",
+    gemm_block_scaled="gemm.block_scaled",
+    gemm_simt="gemm.simt",
+)
 
 implementations[MatmulOp] = [
     *scheduled(_lower, _WEIGHT_ONLY | _GEMM)[:1],

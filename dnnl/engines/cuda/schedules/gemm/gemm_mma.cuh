@@ -1,5 +1,6 @@
 // A matrix product on tensor cores, by mma.sync, fed by a pipeline of asynchronous copies.
 #pragma once
+#define FEW_WARPS  // for special.cuh
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/matrix.cuh"
 #include "schedules/gemm/tiles.cuh"
@@ -7,28 +8,33 @@
 // What a warp does with a step's tiles, where they hold what mma takes. Its sums are fragments of
 // 16 x 8, row by row.
 struct alignas(8) DirectProduct {
+    static constexpr int SLICES = 4;  // of 32 bytes of K
     struct State {};
 
     // Which of a fragment's first eight rows a quad of lanes holds.
     static DEVICE u32 row_of(u32 quad) { return quad; }
-    DEVICE State start(const Tile&, u32) const { return {}; }
+    // What else the step at `k` needs from global memory.
+    DEVICE State load(const Tile&, u32 row, u32 column, Index k) const { return {}; }
 
-    template <class A, class B, int DOWN, int ACROSS, class StagedA, class StagedB, class Acc>
-    DEVICE void step(Vec<Acc, 4> (&sums)[DOWN * ACROSS], State&, StagedA a, StagedB b, u32 row,
-                     u32 column, const Tile&, Index) const {
-        PRAGMA_UNROLL for (int slice = 0; slice < 4; ++slice) {
-            u32 x[DOWN][4];
-            PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i)
-                a.template read<false>(x[i], row + 16 * i, slice);
-            PRAGMA_UNROLL for (int j = 0; j < ACROSS; j += 2) {
-                u32 y[4];
-                b.template read<true>(y, column + 8 * j, slice);
-                PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i) {
-                    mma<A, B>(sums[i * ACROSS + j].data, x[i], {y[0], y[1]});
-                    mma<A, B>(sums[i * ACROSS + j + 1].data, x[i], {y[2], y[3]});
-                }
+    template <class A, class B, int DOWN, int ACROSS, class Sums, class StagedA, class StagedB>
+    static DEVICE void multiply(Sums& sums, StagedA a, StagedB b, u32 row, u32 column, int slice) {
+        u32 x[DOWN][4];
+        PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i)
+            a.template read<false>(x[i], row + 16 * i, slice);
+        PRAGMA_UNROLL for (int j = 0; j < ACROSS; j += 2) {
+            u32 y[4];
+            b.template read<true>(y, column + 8 * j, slice);
+            PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i) {
+                mma<A, B>(sums[i * ACROSS + j].data, x[i], {y[0], y[1]});
+                mma<A, B>(sums[i * ACROSS + j + 1].data, x[i], {y[2], y[3]});
             }
         }
+    }
+
+    template <class A, class B, int DOWN, int ACROSS, class Sums, class StagedA, class StagedB>
+    DEVICE void step(Sums& sums, State, StagedA a, StagedB b, u32 row, u32 column, Index) const {
+        PRAGMA_UNROLL for (int slice = 0; slice < SLICES; ++slice)
+            multiply<A, B, DOWN, ACROSS>(sums, a, b, row, column, slice);
     }
 };
 
@@ -57,7 +63,7 @@ struct alignas(8) GemmMma {
         const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
         const u32 row = warp / WARPS_ACROSS * DOWN * 16, column = warp % WARPS_ACROSS * ACROSS * 8;
         Vec<Acc, 4> sums[DOWN * ACROSS] = {};
-        auto state = product.start(tile, column);
+        auto next = product.load(tile, row, column, tile.k);
 
         // The first turns only copy. Each turn's copies replace what the last one multiplied.
         constexpr Index AHEAD = (STAGES - 1) * DEPTH;
@@ -75,8 +81,10 @@ struct alignas(8) GemmMma {
             cp_async_commit();
             filled = filled == STAGES - 1 ? 0 : filled + 1;
             if (multiplies) {
+                const auto state = next;
+                next = product.load(tile, row, column, k - AHEAD + DEPTH);
                 product.template step<typename A::Type, typename B::Type, DOWN, ACROSS>(
-                    sums, state, staged_a(filled), staged_b(filled), row, column, tile, k - AHEAD);
+                    sums, state, staged_a(filled), staged_b(filled), row, column, k - AHEAD);
             }
         }
         if (!tiles.join(tile, sums)) return;

@@ -5,6 +5,7 @@
 #pragma once
 #include "include/arch/pairs.cuh"
 #include "schedules/gemm/gemm_mma.cuh"
+#include "schedules/gemm/groups.cuh"
 
 // Eight weights less their zero point, as pairs of T. Pair i is weights i and i + 4, since one mask
 // then takes both out of eight nibbles.
@@ -42,44 +43,27 @@ DEVICE Vec<u32, 4> decompressed(const u8* weights, f32 zero_point) {
     }
 }
 
-// `functor` gives a weight's scale and zero point, which are the same for each GROUP of K. Scales
-// multiply a group's f32 sums, so no weight is rounded by them. A warp has 32 columns.
-template <int DEPTH, int GROUP, bool SCALED, bool SHIFTED, class Inputs, class Functor>
-struct alignas(8) WeightOnlyProduct {
-    static constexpr int GROUPS = DEPTH / GROUP;
-    Index columns, depth;
-    Inputs inputs;
-    Functor functor;
-
-    // Those of one column for each lane, loaded a step ahead.
-    struct State {
-        decltype(load_all(Inputs{}, Coord<1, false>{})) loaded[GROUPS];
-    };
+// `coefficients` are the weights' scale and zero point. Scales multiply a group's f32 sums, so no
+// weight is rounded by them. A warp has 32 columns.
+template <bool SCALED, bool SHIFTED, class Coefficients> struct alignas(8) WeightOnlyProduct {
+    static constexpr int GROUP = Coefficients::GROUP, DEPTH = GROUP * Coefficients::GROUPS;
+    using State = typename Coefficients::Loaded;
+    Coefficients coefficients;
 
     // Neighbouring quads read rows four apart, which the swizzle puts in different banks.
     static DEVICE u32 row_of(u32 quad) { return quad / 2 + quad % 2 * 4; }
 
-    DEVICE State start(const Tile& tile, u32 column) const { return load(tile, column, tile.k); }
-
-    DEVICE State load(const Tile& tile, u32 column, Index k) const {
-        const Index own = smaller(tile.column + column + threadIdx.x % WARP, columns - 1);
-        State state;
-        PRAGMA_UNROLL for (int group = 0; group < GROUPS; ++group) {
-            const Index line = tile.batch * depth + smaller(k + group * GROUP, depth - 1);
-            state.loaded[group] = load_all(inputs, Coord<1, false>{line * columns + own});
-        }
-        return state;
+    DEVICE State load(const Tile& tile, u32, u32 column, Index k) const {
+        return coefficients.load(tile.batch, tile.column + column, k);
     }
 
     template <class T, class W, int DOWN, int ACROSS, class StagedA, class StagedB>
-    DEVICE void step(Vec<f32, 4> (&sums)[DOWN * 4], State& next, StagedA a, StagedB b, u32 row,
-                     u32 column, const Tile& tile, Index k) const {
+    DEVICE void step(Vec<f32, 4> (&sums)[DOWN * 4], const State& state, StagedA a, StagedB b,
+                     u32 row, u32 column, Index k) const {
         const u32 quad = threadIdx.x % WARP / 4, rank = threadIdx.x % 4;
-        const State state = next;
-        next = load(tile, column, k + DEPTH);
-        PRAGMA_UNROLL for (int group = 0; group < GROUPS; ++group) {
-            if (group && k + group * GROUP >= depth) break;
-            const auto own = evaluate<1>(functor, state.loaded[group])[0];
+        PRAGMA_UNROLL for (int group = 0; group < Coefficients::GROUPS; ++group) {
+            if (!coefficients.has(group, k)) break;
+            const auto own = coefficients.own(state, group);
             const auto zero_points = generated<4>([&](int j) {
                 return SHIFTED ? __shfl_sync(~0u, get<1>(own), 8 * j + quad) : 0.f;
             });
@@ -102,15 +86,8 @@ struct alignas(8) WeightOnlyProduct {
                     }
                 }
             }
-            if constexpr (SCALED) {
-                PRAGMA_UNROLL for (int c = 0; c < 8; ++c) {
-                    const f32 scale = __shfl_sync(~0u, get<0>(own), c / 2 * 8 + 2 * rank + c % 2);
-                    PRAGMA_UNROLL for (int r = 0; r < 2 * DOWN; ++r) {
-                        const int fragment = r / 2 * 4 + c / 2, e = r % 2 * 2 + c % 2;
-                        sums[fragment][e] += scale * unscaled[fragment][e];
-                    }
-                }
-            }
+            if constexpr (SCALED)
+                add_scaled<DOWN, 4>(sums, unscaled, splat<2 * DOWN>(1.f), get<0>(own));
         }
     }
 

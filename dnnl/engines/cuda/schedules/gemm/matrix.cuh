@@ -18,8 +18,8 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         static constexpr u32 RUNS = K_MAJOR ? LINES : DEPTH, CHUNKS = BYTES / RUNS / 16;
         u8* first;
 
-        // Of run `base + run`. Swizzled, so that the same chunk of eight neighbouring runs covers all
-        // the banks. `base` is a multiple of 8, and so only adds to the address.
+        // Of run `base + run`. Swizzled, so that the same chunk of eight neighbouring runs covers
+        // all the banks. `base` is a multiple of 8, and so only adds to the address.
         DEVICE u8* chunk(u32 base, u32 run, u32 number) const {
             const u32 flipped = CHUNKS < 8 ? run * CHUNKS / 8 % CHUNKS : run % 8;
             return first + (run * CHUNKS + (number ^ flipped)) * 16 + base * CHUNKS * 16;

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dnnl.core.data_type import ITEM_BITS, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe, layout_of
@@ -17,20 +17,28 @@ from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Load, Value
+from dnnl.ir.values import Call, Convert, Load, Value
 
 # By the names of fpmath mode. f32 in memory is TF32 to a tensor core.
 _FORMATS = {"bf16": DataType.bf16, "f16": DataType.f16, "tf32": DataType.f32}
+
+
+def _is_exact_in(name: str, value: Value) -> bool:
+    match value:
+        case Call(function="sub", args=(Convert(args=(x,)), Convert(args=(y,)))):
+            # A difference of two bytes needs 9 bits, and bf16 has 8.
+            is_small = {x.type, y.type} <= INTEGERS and ITEM_BITS[x.type] + ITEM_BITS[y.type] <= 16
+            return is_small and (name != "bf16" or x.type is y.type)
+    bits = ITEM_BITS[value.type]
+    return bits <= 8 or (bits == 16 and name in (value.type, "tf32"))
 
 
 def float_format(dot: Dot, a: Value, b: Value) -> DataType:
     """One that holds both values exactly, or that they may be rounded to. Their own comes first."""
 
     def takes(name: str, value: Value) -> bool:
-        if value.type is DataType.f32:
-            return name in dot.may_round_to
-        bits = ITEM_BITS[value.type]
-        return bits <= 8 or (bits == 16 and name in (value.type, "tf32"))
+        may_round = value.type is DataType.f32 and name in dot.may_round_to
+        return may_round or _is_exact_in(name, value)
 
     require(dot.type is DataType.f32, f"tensor cores do not add floats up in {dot.type}")
     formats = [it for name, it in _FORMATS.items() if takes(name, a) and takes(name, b)]
@@ -43,8 +51,11 @@ def float_format(dot: Dot, a: Value, b: Value) -> DataType:
 
 def tensor_core_types(gemm: Gemm) -> tuple[DataType, DataType]:
     a, b = gemm.a.value, gemm.b.value
-    if gemm.dot.type is not DataType.s32:
-        return (float_format(gemm.dot, a, b),) * 2
+    is_integer = gemm.dot.type is DataType.s32
+    return integer_types(a, b) if is_integer else (float_format(gemm.dot, a, b),) * 2
+
+
+def integer_types(a: Value, b: Value) -> tuple[DataType, DataType]:
     is_narrow = max(ITEM_BITS[a.type], ITEM_BITS[b.type]) <= 8
     require(is_narrow, "tensor cores take no integers wider than 8 bits")
     first, second = (it.type if it.type is DataType.u8 else DataType.s8 for it in (a, b))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dnnl.core.data_type import ITEM_BITS
+from dnnl.core.data_type import ITEM_BITS, DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
@@ -15,8 +15,14 @@ from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 FEW_ROWS = 16
+SLICES = 4  # the products that take a step's K
 _THREADS = 4 * WARP
 _RESERVED_BYTES = 1024  # of shared memory, for each block
+
+
+def step_of(data_type: DataType) -> int:
+    """How much of K a step takes."""
+    return 8 * LINE_BYTES // ITEM_BITS[data_type]
 
 
 def require_mma(gemm: Gemm) -> None:
@@ -30,7 +36,7 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
     gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
     a, b = Matrix.of(gemm, gemm.a, a_type), Matrix.of(gemm, gemm.b, b_type)
-    depth = 8 * LINE_BYTES // ITEM_BITS[a_type]
+    depth = step_of(a_type)
     # The largest gives each warp 64 x 64 sums. With a smaller share, it would wait for ldmatrix.
     sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)
     shapes = [TileShape(rows, columns, depth, blocks) for rows, columns, blocks in sizes]
