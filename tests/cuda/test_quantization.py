@@ -23,6 +23,11 @@ GROUPED_SRC = "--attr-scales=src:3:bf16:1x8 --attr-zero-points=src:3:u4:1x16"
             f"--reorder --ddt=f8_e4m3 --attr-scales={FP} --impl=vector_map 3x41",
             "--reorder --ddt=f8_e5m2 --attr-scales=src:1 --attr-rounding-mode=dst:stochastic"
             " --impl=vector_map 5x24",
+            "--reorder --ddt=s4 --dtag=ba --cross-engine=gpu2cpu 35x33",  # whose child has scratch
+            "--reorder --ddt=e8m0 --dtag=aB8b --impl=vector_map 3x7",
+            # More scalars than the number in the name of dst's type.
+            "--eltwise --dt=s8 --attr-post-ops=linear:1:1+linear:2:1+linear:1:2+linear:1:3"
+            " --impl=vector_map 9",
             "--eltwise --dt=bf16 --alg=abs --attr-dropout=0.5:1:ba:7 --attr-post-ops=add:f32 9x24",
             "--softmax --attr-dropout=0.5:1:any --attr-scales=src:0 5x67",
             "--matmul --dt=f4_e2m1:u4:f4_e2m1 --attr-scales=wei:3:f16:8x1 --attr-dropout=0.5"

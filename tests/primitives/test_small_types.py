@@ -78,6 +78,13 @@ def test_a_download_leaves_the_other_half_of_its_last_byte(gpu, cpu):
     assert whole.numpy().tolist() == [1, 2, 3, 9]
 
 
+def test_packing_a_transposed_memory_of_the_same_engine(engine):
+    values = np.arange(35 * 33).reshape(35, 33) % 16
+    packed = Memory(MemoryDesc(values.shape, "u4", "ba"), engine)
+    packed.copy_from(holding(engine, values, "f32"))
+    assert packed.numpy().tolist() == values.tolist()
+
+
 def test_tensors_that_share_only_bytes_do_not_overlap(engine):
     whole = holding(engine, [[1, 0], [2, 0], [3, 0]], "u4")
     left, right = (Memory(whole.desc.submemory_desc((3, 1), (0, i)), engine, whole) for i in (0, 1))

@@ -81,7 +81,10 @@ def _reorder(dst: View, src: View, stream: int) -> None:
     plan = dispatch.choose(dst.engine, ReorderOp.on(dst.engine, src.desc, dst.desc), None)[-1].plan
     assert plan is not None
     workspace = Workspace(device_of(dst.engine), stream, private=False)
-    plan.build(())({Arg.SRC: src, Arg.DST: dst}, workspace)(stream)
+    views: dict[int, View] = {Arg.SRC: src, Arg.DST: dst}
+    if size := plan.scratch_size:
+        views[Arg.SCRATCHPAD] = View(MemoryDesc((size,), "u8"), dst.engine, workspace.scratch(size))
+    plan.build(())(views, workspace)(stream)
 
 
 def _fills_its_span(desc: MemoryDesc) -> bool:

@@ -8,6 +8,7 @@ from dnnl.core.enums import Arg
 from dnnl.core.errors import InvalidArgumentsError, require
 from dnnl.core.memory_desc import dense_like
 from dnnl.primitives.reorder import ReorderOp
+from dnnl.runtime import dispatch
 from dnnl.runtime.arguments import engines_of
 from dnnl.runtime.backend import backends
 from dnnl.runtime.engine import Engine, device_of
@@ -26,17 +27,24 @@ class CrossEngineReorder(Plan):
         require(len(problem.outputs) == 1, "it computes no scales")
         require(not problem.attr.rounding_modes, "it rounds only to nearest")
         self._engine, self._reads_dst = engine, bool(problem.attr.post_ops)
-        self._descs = dict(problem.arguments)
-        self._offsets = {}
-        for arg, desc in problem.arguments.items():
-            if engines_of(problem, arg, engine) != (engine,) and arg not in host_scalars(
-                problem.attr
-            ):
-                self._descs[arg] = copy = dense_like(desc)
-                self._offsets[arg] = self.scratch_size
-                self.scratch_size += copy.size + -copy.size % SCRATCH_ALIGNMENT
+        remote = [
+            arg
+            for arg in problem.arguments
+            if engines_of(problem, arg, engine) != (engine,)
+            and arg not in host_scalars(problem.attr)
+        ]
+        self._descs = {
+            **problem.arguments,
+            **{it: dense_like(problem.arguments[it]) for it in remote},
+        }
         src, dst = self._descs[Arg.SRC], self._descs[Arg.DST]
         self.children = (ReorderOp.on(engine, src, dst, child_attr(problem.attr)),)
+        # The child has the start of the scratchpad.
+        child = dispatch.choose(engine, self.children[0], None)[-1].plan
+        self.scratch_size, self._offsets = child.scratch_size if child else 0, {}
+        for arg in remote:
+            self._offsets[arg] = self.scratch_size + -self.scratch_size % SCRATCH_ALIGNMENT
+            self.scratch_size = self._offsets[arg] + self._descs[arg].size
         self._route = f"{problem.src_engine} to {problem.dst_engine}, reordering on {engine}"
 
     def describe(self) -> str:

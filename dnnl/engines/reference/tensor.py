@@ -89,8 +89,8 @@ class _Nibbles:
         shifts = offsets.astype(np.uint8) % 2 * 4
         return np.asarray(self._bytes[offsets >> 1] >> shifts & 0xF).view(self._dtype)
 
-    def __setitem__(self, offsets: Array, values: Array | int) -> None:
-        codes = np.broadcast_to(np.asarray(values, self._dtype).view(np.uint8) & 0xF, offsets.shape)
+    def __setitem__(self, offsets: Array, values: Array) -> None:
+        codes = np.broadcast_to(values.view(np.uint8) & 0xF, offsets.shape)
         for half in (0, 1):  # apart, as two writes to one byte would undo each other
             is_own = offsets & 1 == half
             places = offsets[is_own] >> 1
@@ -165,9 +165,10 @@ class Tensor:
 
     def zero_padding(self) -> None:
         padded = whole(self.desc.padded_dims)
+        zero = np.zeros((), NUMPY_TYPES[self.desc.data_type])  # bits, as e8m0 has no 0
         for dim, extent in enumerate(self.dims):
             for chunk in chunks((*padded[:dim], padded[dim][extent:], *padded[dim + 1 :])):
-                self._storage[self._index(chunk)] = 0
+                self._storage[self._index(chunk)] = zero
 
     def _index(self, chunk: Chunk) -> Any:
         if self._is_flat:

@@ -34,11 +34,11 @@ def functor(arguments: Iterable[Argument], results: Sequence[Value]) -> Struct:
 
     def member(number: Number | HostNumber) -> str:
         scalars.append(number)
-        return f"s{len(scalars) - 1}"
+        return f"c{len(scalars) - 1}"  # not s, as s4 and s8 are types
 
     parameters, statements = _function(arguments, results, member)
     lines = [
-        *(f"{each.data_type} s{number};" for number, each in enumerate(scalars)),
+        *(f"{each.data_type} c{number};" for number, each in enumerate(scalars)),
         f"DEVICE {type_name(results)} operator()({parameters}) const {{",
         *statements,
         "}",
