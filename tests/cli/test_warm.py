@@ -79,6 +79,8 @@ def inference(rows=8, length=768, dtype="float16"):
         ops.sum(x, axis=axis), ops.mean(x, axis=axis)
     ops.layer_norm(x, row, row), ops.rms_norm(x, row), ops.add_n([x, x, x])
     ops.reorder(x.T), ops.reorder(x, dtype="f32"), ops.concat([x, x], axis=1)
+    weights = np.ones((length, length), dtype)
+    ops.matmul(x, weights), ops.matmul(x, weights.T), ops.matmul(x, weights.T, row)
 
 
 def training():
@@ -94,6 +96,7 @@ def training():
         dnnl.torch.layer_norm(x, (768,), row, row),
         dnnl.torch.rms_norm(x, (768,), row),
         dnnl.torch.prelu(x, slope),
+        dnnl.torch.linear(x, torch.ones(768, 768, dtype=x.dtype, requires_grad=True), row),
     ):
         y.backward(torch.ones_like(y))
 

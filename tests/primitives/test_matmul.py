@@ -37,6 +37,17 @@ def test_nothing_to_multiply(engine):
     assert_same(matmul(engine, x, w, [[1, 2, 3]], more=dirty), [[1, 2, 3]] * 2)
 
 
+def test_nothing_to_multiply_has_no_scales_or_zero_points_along_k(engine):
+    masks = {Arg.SRC: 2, Arg.WEIGHTS: 3}
+    none = {kind | arg: [] for kind in (SCALES, ZERO_POINTS) for arg in masks}
+    x, w, attributes = (
+        np.ones((2, 0)),
+        np.ones((0, 3)),
+        {"scales_masks": masks, "zero_points_masks": masks},
+    )
+    assert_same(matmul(engine, x, w, [[1, 2, 3]], "u8 s8 f32", none, **attributes), [[1, 2, 3]] * 2)
+
+
 def test_a_sum_of_bytes_is_not_narrow(engine):
     result = matmul(engine, np.full((1, 67), 250), [[120, -128]] * 67, types="u8 s8 s32")
     assert_same(result, [[2010000, -2144000]])

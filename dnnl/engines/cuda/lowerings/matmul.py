@@ -29,7 +29,7 @@ _K_DIMS = {Arg.SRC: -1, Arg.WEIGHTS: -2}
 
 
 def _varies_along_k(args: Arguments, kind: int, arg: Arg) -> bool:
-    return kind | arg in args and args.problem.tensors[kind | arg].dims[_K_DIMS[arg]] > 1
+    return kind | arg in args and args.problem.tensors[kind | arg].dims[_K_DIMS[arg]] != 1
 
 
 def _sum_type(problem: MatmulOp, args: Arguments) -> DataType:
