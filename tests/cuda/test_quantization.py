@@ -25,6 +25,7 @@ GROUPED_SRC = "--attr-scales=src:3:bf16:1x8 --attr-zero-points=src:3:u4:1x16"
             " --impl=vector_map 5x24",
             "--reorder --ddt=s4 --dtag=ba --cross-engine=gpu2cpu 35x33",  # whose child has scratch
             "--reorder --ddt=e8m0 --dtag=aB8b --impl=vector_map 3x7",
+            "--reorder --sdt=e8m0 --dtag=aB8b --impl=vector_map 3x7",
             # More scalars than the number in the name of dst's type.
             "--eltwise --dt=s8 --attr-post-ops=linear:1:1+linear:2:1+linear:1:2+linear:1:3"
             " --impl=vector_map 9",

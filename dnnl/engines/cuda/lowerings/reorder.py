@@ -14,7 +14,9 @@ from dnnl.runtime.implementation import Implementation
 def _lower(problem: ReorderOp, args: Arguments) -> dict[int, Value]:
     require_one_engine(problem)
     if problem.only_converts:
-        return {Arg.DST: args.load(Arg.SRC)}
+        # Padding is stored as the zero of the result's type, and e8m0 has none.
+        has_zero = problem.src.data_type is not DataType.e8m0
+        return {Arg.DST: args.load(Arg.SRC, None if has_zero else problem.dst.data_type)}
 
     def shifted(arithmetic: DataType) -> Value:
         x, zero_points = args.load(Arg.SRC, arithmetic), Arg.ATTR_ZERO_POINTS | Arg.SRC
