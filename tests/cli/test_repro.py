@@ -47,6 +47,25 @@ def test_a_post_op_is_logged_as_in_onednn_and_comes_back(written, as_onednn_logs
     assert described(line_for(pd).command.removeprefix("dnnl benchdnn ")) == pd
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        "--reorder --sdt=u4 --attr-scales=src:3:f16:1x32+dst:host_scalar:2:bf16"
+        " --attr-zero-points=src:1:u4 --attr-post-ops=sum:1:0:s32 --attr-fpmath=f16:true",
+        "--reorder --ddt=f8_e4m3 --attr-scales=dst:mx:e8m0:1x32"
+        " --attr-rounding-mode=dst:stochastic",
+        "--eltwise --attr-dropout=0.1:5:ba:7:true",
+        "--softmax --attr-dropout=0.1:5:undef",
+    ],
+)
+def test_quantisation_and_dropout_come_back(written):
+    def executed(line):
+        return case_of(line).executed(described(line))
+
+    pd = executed(f"{written} 2x64")
+    assert executed(line_for(pd).command.removeprefix("dnnl benchdnn ")) == pd
+
+
 def test_the_longest_sum_makes_a_short_line():
     md = MemoryDesc((4,), "bf16")
     line = line_for(dnnl.Sum.PrimitiveDesc(CPU, None, [1] * 3072, [md] * 3072))

@@ -1,12 +1,14 @@
 """Every type to every other, on the values where rounding and saturation decide."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import dnnl
 from dnnl import Arg, MemoryDesc
-from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, SMALL_TYPES
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, NUMPY_TYPES, SMALL_TYPES
 
 
 def every_value(dtype):
@@ -17,7 +19,7 @@ def hard_values(data_type):
     """All values of a narrow type. Of a wide one, the narrow types' ties and their neighbours."""
     dtype = NUMPY_TYPES[data_type]
     if dtype.itemsize <= 2:
-        return every_value(dtype)
+        return every_value(dtype)[: 2 ** ITEM_BITS[data_type]]
     narrow = (np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
     grids = [np.unique(every_value(np.dtype(each)).astype(np.float64)) for each in narrow]
     limits = [2.0**bits + step for bits in (7, 8, 24, 31, 53, 63) for step in (-1.5, -0.5, 0, 1)]
@@ -41,11 +43,14 @@ def converted(engine, values, data_type):
     return dst.numpy()
 
 
-WHOLE_TYPES = [it for it in dnnl.DataType if it not in SMALL_TYPES]
+def pairs():
+    """Of those with a small type, the sweep has all but the ones with f32."""
+    for pair in itertools.product(dnnl.DataType, repeat=2):
+        is_rare = not SMALL_TYPES.isdisjoint(pair) and "f32" not in pair
+        yield pytest.param(*pair, marks=[pytest.mark.sweep] * is_rare)
 
 
-@pytest.mark.parametrize("dst_type", WHOLE_TYPES)
-@pytest.mark.parametrize("src_type", WHOLE_TYPES)
+@pytest.mark.parametrize(("src_type", "dst_type"), list(pairs()))
 def test_the_bits_match_the_reference(gpu, cpu, src_type, dst_type):
     with np.errstate(all="ignore"):
         values = hard_values(src_type)

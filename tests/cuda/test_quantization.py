@@ -2,6 +2,9 @@
 
 import pytest
 
+from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.driver import compiler
+
 from .compare import case_of, cases, check
 
 MX, FP = "dst:mx:e8m0:1x32", "dst:dynamic_fp:f8_e4m3:1x16"
@@ -75,3 +78,17 @@ def test_packing_takes_vectors_where_it_can(small_gpu, line, kernels):
     planned = case_of(f"--reorder {line}").describe(small_gpu)._plan.describe().split(", then ")
     assert len(planned) == len(kernels)
     assert all(words in kernel for words, kernel in zip(kernels, planned, strict=True)), planned
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"--reorder --sdt=s4 --ddt=f4_e2m1 --attr-scales={MX} 64x256",
+        "--softmax --sdt=bf16 --ddt=bf16 --attr-dropout=0.5:1:any:1 64x256",
+    ],
+)
+def test_nvrtc_compiles_them_into_registers(line):
+    for source in case_of(line).describe(offline_gpu(90))._plan.sources():
+        _, log = compiler.compile_source(source, 90, "--ptxas-options=-v")
+        assert "warning" not in log
+        assert " 0 bytes stack frame" in log

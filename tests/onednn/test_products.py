@@ -81,6 +81,10 @@ def twin(pd):
 
 @pytest.mark.parametrize("line", LINES)
 def test_results_and_exec_line(line, capfd):
+    check_results_and_exec_line(line, twin, capfd)
+
+
+def check_results_and_exec_line(line, twin, capfd):
     case = case_of(line)
     pd = case.describe(ours.CPU)
     executed = case.executed(pd)

@@ -200,3 +200,43 @@ def test_memory_beyond_a_copy_of_the_output_is_bounded(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 2 * args[Arg.DST].desc.size
     finally:
         tracemalloc.stop()
+
+
+def flip_last(flat):
+    flat.view(np.uint8)[-1] ^= 1
+
+
+@pytest.mark.parametrize(
+    ("text", "arg"),
+    [
+        ("--eltwise --attr-dropout=0.5 9x8", Arg.ATTR_DROPOUT_MASK),
+        ("--reorder --ddt=s4 --attr-scales=dst:3:f16:1x4 3x7", Arg.DST),
+        ("--reorder --ddt=f4_e2m1 --attr-scales=dst:mx:e8m0:1x32 2x64", Arg.DST),
+        ("--reorder --ddt=f8_e5m2 --attr-rounding-mode=dst:stochastic --sdt=s8 9", Arg.DST),
+    ],
+)
+def test_one_wrong_bit_of_a_quantised_output_is_caught(text, arg):
+    assert errors(text) == 0
+    assert errors(text, after=changing(arg, flip_last)) == 1
+
+
+@pytest.mark.parametrize("scales", ["dst:mx:e8m0:1x32", "dst:dynamic_fp:f8_e4m3:1x16"])
+def test_a_wrong_dynamic_scale_is_caught_though_dst_agrees_with_it(scales):
+    def doubled(args):
+        for arg, factor in ((Arg.ATTR_SCALES | Arg.DST, 2), (Arg.DST, 0.5)):
+            args[arg].copy_from(args[arg].numpy().astype(np.float32) * factor)
+
+    line = f"--reorder --ddt=f8_e5m2 --attr-scales={scales} 3x1"
+    assert (errors(line), errors(line, after=doubled)) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "seed"),
+    [
+        ("--softmax --attr-dropout=0.5:1:undef 9x8", Arg.ATTR_DROPOUT_SEED),
+        ("--reorder --ddt=bf16 --attr-rounding-mode=dst:stochastic 99", Arg.ATTR_ROUNDING_SEED),
+    ],
+)
+def test_another_seed_is_caught(text, seed):
+    assert errors(text) == 0
+    assert errors(text, before=changing(seed, drop_last)) > 10

@@ -22,9 +22,9 @@ DEVICE s64 philox(s64 index, s64 seed, s64 offset) {
     return index & 2 ? (index & 1 ? d : c) : (index & 1 ? b : a);
 }
 
-// Whether the draw exceeds p * (2^32 - 1). The threshold is the same for all of a thread's elements.
+// Whether the draw exceeds p * (2^32 - 1). A branch here would keep neighbours from sharing rounds.
 DEVICE u8 is_kept(s64 draw, f32 p) {
-    return p < 1 && (p < 0 || u32(draw) > u32(f64(p) * 4294967295.0));
+    return (p < 1) & (draw > s64(smaller(larger(0.0, f64(p)), 1.0) * 4294967295.0) - (p < 0));
 }
 
 // Adds random bits below the last that a narrower type keeps, and truncates. `dropped` masks those.
