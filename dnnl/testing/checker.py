@@ -101,11 +101,6 @@ class Checker(Generic[P]):
         """An input's elements that broadcast to the chunk, in f64."""
         return self.inputs[arg].read_float(chunk) if arg in self.inputs else np.array(absent)
 
-    def every(self, arg: int) -> Array:
-        """All the values of a small input, without repeating those of a group."""
-        tensor = self.inputs[arg]
-        return tensor.gather(np.indices(tensor.dims, sparse=True)).astype(np.float64)
-
     def around(self, result: Array, error: Array | float) -> Bounds:
         return Bounds.exactly(result, self.in_f32).widened(error)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnl.core.data_type import INTEGERS, PACKED, UNSIGNED, Array, DataType, largest
-from dnnl.core.enums import Arg
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
 from dnnl.engines.reference.rounding import narrow
@@ -78,8 +77,8 @@ def room(data_type: DataType) -> float:
 
 
 def room_in(problem: Op) -> float:
-    """For its dst. Post-ops should neither saturate nor sit where a function is flat."""
-    return 8.0 if problem.attr.post_ops else room(problem.tensors[Arg.DST].data_type)
+    """For its result. Post-ops should neither saturate nor sit where a function is flat."""
+    return 8.0 if problem.attr.post_ops else room(problem.tensors[problem.outputs[0]].data_type)
 
 
 def between(low: float, high: float) -> Draw:

@@ -119,9 +119,9 @@ class MatmulChecker(ProductChecker[MatmulOp]):
     def factor(self, arg: Arg, chunk: Chunk) -> Array:
         return reference.factor(self.inputs, arg, chunk)
 
-    def _data(self, most_digits: int, exact_scales: bool) -> dict[int, Data]:
+    def data(self, is_dyadic: bool = False) -> dict[int, Data]:
         sums = {Arg.ATTR_PRECOMPUTED_REDUCTIONS | Arg.SRC: Derived(self._sums_of_src)}
-        return super()._data(most_digits, exact_scales) | sums
+        return super().data(is_dyadic) | sums
 
     def _sums_of_src(self, _: object) -> Iterator[tuple[Chunk, Array]]:
         k, groups = self.problem.k, self.problem.attr.precomputed_reductions[Arg.SRC].groups
