@@ -9,7 +9,7 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType, as_data_type, bytes_of
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
-from dnnl.core.memory_desc import MAX_BYTES, MemoryDesc, layout_of
+from dnnl.core.memory_desc import MAX_BYTES, MemoryDesc, layout_of, resolved
 from dnnl.core.quantization import Quantization
 from dnnl.core.values import as_int, as_int_between
 from dnnl.ops.binding import ATTR, ArrayDesc, Binding, CallDesc, Extents, Shape, binder
@@ -120,9 +120,11 @@ def _bind_pack(call: CallDesc, packing: Packing) -> Binding:
 
 @binder("q", "q.scales", "q.zero_points", optional=("q.scales", "q.zero_points"))
 def bind_unpack(call: CallDesc, packing: Packing, extents: Shape) -> Binding:
-    """Without scales, it gives the values themselves."""
+    """Without scales, it gives the values themselves, row-major."""
     shape, parameters = tuple(extents), call.inputs[1:]
     src, attr = packing.values_desc(shape), packing.attr(ATTR, Arg.SRC, parameters)
-    dst = call.dst(shape, src.dims, packing.stands_for, None)
+    dst = resolved(
+        call.dst(shape, src.dims, packing.stands_for, "any" if parameters else None), src
+    )
     pd = Reorder.PrimitiveDesc(call.engine, src, call.engine, dst, attr=attr)
     return Binding(pd, shape, buffers=(Arg.SRC, *parameter_args(Arg.SRC, parameters)))

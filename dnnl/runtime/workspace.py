@@ -41,7 +41,7 @@ def kept_memory(
     fits = scratch_size + padding <= scratch.size and counters_size <= counters.size
     if not fits or device.is_capturing(stream):
         return None
-    return address + padding, counters.allocation.address
+    return address + padding, counters_size and counters.allocation.address
 
 
 class Workspace:

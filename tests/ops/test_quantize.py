@@ -135,6 +135,7 @@ def test_the_axis_lies_innermost_in_aligned_rows():
     x, w = ramp(2, 70, dtype=BF16), ramp(70, 3, dtype=BF16)
     q = ops.quantize(w, "u4", axis=0, group=32)
     assert q.nbytes == 3 * 48 + 9 * 2 + 9
+    assert ops.dequantize(q).strides == (2, 140)
     line = ops.explain(ops.matmul, x, q)
     assert "wei:u4::blocked:ba:1x96" in line
     assert "attr-fpmath:bf16:true" in line

@@ -97,6 +97,11 @@ def group_norm_backward(x, y):
     return backward(group_normalization.bind_group_norm_backward, options, *arrays)
 
 
+def by_quantized_weights(x, y):
+    weights = ops.quantize(array(3, (x.shape[2], 1024), x.dtype).T, "u4", axis=0, group=128)
+    return ops.matmul(array(4, (x.shape[1], 1024), x.dtype), weights)
+
+
 # Of two arrays of one shape, with three axes.
 CALLS = {
     "add a row": lambda x, y: ops.add(x, y[0, 0]),
@@ -141,7 +146,8 @@ CALLS = {
         x, array(3, (x.shape[2], 512), x.dtype), array(4, (512,), x.dtype), post_ops=["relu"]
     ),
     "a row by a matrix": lambda x, y: ops.matmul(x[0, 0], y[0].T, post_ops=[("add", x[0, :, 0])]),
-    "4-bit weights": lambda x, y: ops.matmul(x, ops.quantize(y[0].T, "u4", axis=0, group=32)),
+    "4-bit weights": by_quantized_weights,
+    "short groups": lambda x, y: ops.dequantize(ops.quantize(x[0], "s4", axis=0, group=32)),
     "8 bits by 8 bits": lambda x, y: ops.matmul(
         ops.quantize(x[0], "s8", axis=1), ops.quantize(y[0].T, "s8", axis=0)
     ),

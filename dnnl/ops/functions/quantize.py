@@ -62,7 +62,7 @@ def quantize(
 
 
 def dequantize(q: Quantized, *, dtype: Any = None, out: Any = None) -> Any:
-    """The row-major array that `q` stands for."""
+    """The array that `q` stands for, with the quantized axis innermost in memory."""
     if not isinstance(q, Quantized):
         raise mismatch("q", "a dnnl.ops.Quantized", shown(q))
     return run(bind_unpack, (q._packing, q._extents), dtype, out, *q._arrays)
