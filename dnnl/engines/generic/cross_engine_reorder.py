@@ -7,14 +7,14 @@ from dnnl.core.attr import child_attr, host_scalars
 from dnnl.core.enums import Arg
 from dnnl.core.errors import InvalidArgumentsError, require
 from dnnl.core.memory_desc import dense_like
+from dnnl.engines.generic.scratchpad import booked
 from dnnl.primitives.reorder import ReorderOp
-from dnnl.runtime import dispatch
 from dnnl.runtime.arguments import engines_of
 from dnnl.runtime.backend import backends
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.implementation import Launch, Plan, Program, Views
 from dnnl.runtime.view import View
-from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
+from dnnl.runtime.workspace import Workspace
 
 
 def require_one_engine(problem: ReorderOp) -> None:
@@ -39,12 +39,8 @@ class CrossEngineReorder(Plan):
         }
         src, dst = self._descs[Arg.SRC], self._descs[Arg.DST]
         self.children = (ReorderOp.on(engine, src, dst, child_attr(problem.attr)),)
-        # The child has the start of the scratchpad.
-        child = dispatch.choose(engine, self.children[0], None)[-1].plan
-        self.scratch_size, self._offsets = child.scratch_size if child else 0, {}
-        for arg in remote:
-            self._offsets[arg] = self.scratch_size + -self.scratch_size % SCRATCH_ALIGNMENT
-            self.scratch_size = self._offsets[arg] + self._descs[arg].size
+        copies = {arg: self._descs[arg] for arg in remote}
+        self.scratch_size, self._offsets = booked(engine, self.children, copies)
         self._route = f"{problem.src_engine} to {problem.dst_engine}, reordering on {engine}"
 
     def describe(self) -> str:

@@ -19,14 +19,14 @@ from dnnl.core.enums import Arg
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, dense_like, describe, layout_of, ordered
 from dnnl.core.op import Op
+from dnnl.engines.generic.scratchpad import booked
 from dnnl.primitives.inner_product import InnerProductOp, rows_like
 from dnnl.primitives.matmul import MatmulOp
 from dnnl.primitives.reduction import ReductionOp
 from dnnl.primitives.reorder import ReorderOp
-from dnnl.runtime import dispatch
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
-from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
+from dnnl.runtime.workspace import Workspace
 
 _COPY = 1 << 30  # with an argument's number, stands for its copy in the scratchpad
 
@@ -103,15 +103,7 @@ class InnerProductByMatmul(Plan):
         if Arg.DIFF_BIAS in problem.tensors:
             self._steps.append(self._reduction())
         self.children = tuple(step.problem for step in self._steps)
-
-        # The children run in turn, so they share the start of the scratchpad.
-        plans = (dispatch.choose(engine, child, None)[-1].plan for child in self.children)
-        self.scratch_size = max((plan.scratch_size for plan in plans if plan), default=0)
-        self._offsets = {}
-        for arg, copy in self._copies.items():
-            self.scratch_size += -self.scratch_size % SCRATCH_ALIGNMENT
-            self._offsets[arg | _COPY] = self.scratch_size
-            self.scratch_size += copy.size
+        self.scratch_size, self._offsets = booked(engine, self.children, self._copies)
 
     def _matmul(self, rounding_modes: Mapping[Arg, str]) -> _Step:
         def matrix(arg: int, is_transposed: bool = False) -> MemoryDesc:
@@ -150,9 +142,9 @@ class InnerProductByMatmul(Plan):
 
     def _bind(self, programs: Sequence[Program], views: Views, workspace: Workspace) -> Launch:
         known, launches = dict(views), []
-        for copy, offset in self._offsets.items():
+        for arg, offset in self._offsets.items():
             scratch = views[Arg.SCRATCHPAD]
-            known[copy] = scratch._replace(address=scratch.address + offset)
+            known[arg | _COPY] = scratch._replace(address=scratch.address + offset)
         for program, (child, sources) in zip(programs, self._steps, strict=True):
             args = {
                 arg: known[it]._replace(desc=child.arguments[arg]) for arg, it in sources.items()
