@@ -9,6 +9,8 @@ from dnnl.runtime.engine import register
 
 from .host_device import SMALL_GPU, DevicePlatform, HostDevice
 
+# The tests are of our own kernels, whatever is installed. Those of a vendor library undo this.
+os.environ["DNNL_VENDOR"] = "0"
 # DNNL_TEST_DEVICE=host tests on the host device even where there is a GPU.
 HAS_GPU = os.environ.get("DNNL_TEST_DEVICE") != "host" and dnnl.Engine.count("gpu") > 0
 # The marks of cases that are quick on a GPU, and too many to compile for the host device each time.

@@ -71,7 +71,7 @@ def _schema(op: type[Op]) -> str:
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     lists = (
         f"- {kind.upper()} implementations: "
-        + _code(it.name for it in backends[kind].implementations(op))
+        + _code(dict.fromkeys(it.name for it in backends[kind].implementations(op)))
         for kind in ("gpu", "cpu")
     )
     table = report.table(header, [[row[column] for column in header] for row in rows])

@@ -21,7 +21,9 @@ usage: dnnl info
 
 Prints versions, engines and caches. Where there is no GPU engine, it says why."""
 # Read from their metadata: importing PyTorch takes seconds, and a broken CuPy cannot be imported.
-_PACKAGES = re.compile(r"numpy|ml.dtypes|cupy(-.*)?|nvidia.cuda.nvrtc.*|torch", re.IGNORECASE)
+_PACKAGES = re.compile(
+    r"numpy|ml.dtypes|cupy(-.*)?|nvidia.cuda.nvrtc.*|nvmath.python|torch", re.IGNORECASE
+)
 _VARIABLES = ("DNNL_", "ONEDNN_", "CUDA_VISIBLE_DEVICES")
 
 Rows = Iterator[tuple[str, str]]

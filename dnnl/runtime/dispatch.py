@@ -78,7 +78,7 @@ def _walk(engine: Engine, problem: Op, pinned: str | None) -> Choice:
     listed = implementations(engine, problem)
     candidates = [each for each in listed if pinned in (None, each.name)]
     if not candidates:
-        names = ", ".join(each.name for each in listed)
+        names = ", ".join(dict.fromkeys(each.name for each in listed))
         raise mismatch("impl", f"one of {names} on {engine}", shown(pinned))
     verdicts = []
     for implementation in candidates:

@@ -211,7 +211,9 @@ class PrimitiveDesc:
 
     def _all_verdicts(self) -> list[dispatch.Verdict]:
         listed = dispatch.implementations(self._engine, self._problem)
-        return [dispatch.ask(each, self._problem, self._engine) for each in listed]
+        verdicts = (dispatch.ask(each, self._problem, self._engine) for each in listed)
+        # One may be listed again, for problems that it takes only when pinned.
+        return list({(each.name, each.reason): each for each in verdicts}.values())
 
     def _fields(self, implementation: str, declared: Op | None = None) -> str:
         problem = self._problem

@@ -1,8 +1,10 @@
 """The plan of a fusion: kernel launches, chosen again for each misalignment of its operands."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from ctypes import string_at
 from functools import cached_property, partial
+
+import attrs
 
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
@@ -16,7 +18,7 @@ from dnnl.engines.cuda.schedules.kernel import (
     COUNTERS,
     SCRATCH,
     Kernel,
-    Schedule,
+    Misalignment,
     first_accepting,
 )
 from dnnl.ir.fusion import Fusion
@@ -36,6 +38,25 @@ from dnnl.runtime.implementation import (
 from dnnl.runtime.workspace import SCRATCH_ALIGNMENT, Workspace
 
 _MAX_VARIANTS = 64  # misalignments remembered for a primitive; others are planned each time
+
+Places = Mapping[Hashable, tuple[int, int]]  # a buffer's index among the addresses, and its offset
+
+
+@attrs.frozen
+class LibraryCall:
+    """Stands among the kernels, and shares their scratch and temporaries."""
+
+    note: str
+    load: Callable[[CudaDevice, Places], Launcher]
+    scratch_bytes: int
+    temporaries: Sequence[Operand] = ()
+
+    def describe(self) -> str:
+        return self.note
+
+
+Step = Kernel | LibraryCall
+Planner = Callable[[Fusion, DeviceProperties, Misalignment], Sequence[Step]]  # as a schedule is
 
 
 class _DeviceKernel:
@@ -64,7 +85,7 @@ class _DeviceKernel:
             f" ({kernel.note}, {self._index_bits}-bit indices{shared})"
         )
 
-    def load(self, device: CudaDevice, places: Mapping[Hashable, tuple[int, int]]) -> Launcher:
+    def load(self, device: CudaDevice, places: Places) -> Launcher:
         kernel, loaded = self.kernel, device.load(self.spec)
         pack = self._buffer.packer(places, device.tensor_map)
         return _launcher(loaded, kernel.blocks, kernel.bounds.threads, kernel.shared_bytes, pack)
@@ -80,12 +101,13 @@ def _launcher(
 class _KernelSequence:
     """Kernels that run in turn, and so can share their scratch and their counters."""
 
-    def __init__(self, kernels: Sequence[Kernel], gpu: DeviceProperties) -> None:
-        self.kernels = [_DeviceKernel(kernel, gpu) for kernel in kernels]
-        self.scratch_size = max((kernel.scratch_bytes for kernel in kernels), default=0)
-        self._counters_size = max((kernel.counters_bytes for kernel in kernels), default=0)
+    def __init__(self, steps: Sequence[Step], gpu: DeviceProperties) -> None:
+        self.steps = [_DeviceKernel(it, gpu) if isinstance(it, Kernel) else it for it in steps]
+        self.kernels = [each for each in self.steps if isinstance(each, _DeviceKernel)]
+        self.scratch_size = max((step.scratch_bytes for step in steps), default=0)
+        self._counters_size = max((each.kernel.counters_bytes for each in self.kernels), default=0)
         self._offsets: dict[Hashable, int] = {SCRATCH: 0}
-        for operand in dict.fromkeys(each for kernel in kernels for each in kernel.temporaries):
+        for operand in dict.fromkeys(each for step in steps for each in step.temporaries):
             self._offsets[operand] = round_up(self.scratch_size, SCRATCH_ALIGNMENT)
             self.scratch_size = self._offsets[operand] + operand.desc.size
 
@@ -96,7 +118,7 @@ class _KernelSequence:
         places: dict[Hashable, tuple[int, int]] = {it: (i, 0) for i, it in enumerate(operands)}
         places |= {buffer: (len(operands), offset) for buffer, offset in self._offsets.items()}
         places[COUNTERS] = len(operands) + 1, 0
-        kernels = [each.load(device, places) for each in self.kernels]
+        kernels = [each.load(device, places) for each in self.steps]
         return Variant(kernels, self.scratch_size, self._counters_size, None)
 
 
@@ -111,13 +133,13 @@ class FusionPlan(Plan):
         self,
         fusion: Fusion,
         args: Mapping[Operand, int],
-        schedules: Mapping[str, Schedule],
+        schedules: Mapping[str, Planner],
         device: CudaDevice,
     ) -> None:
         self._fusion, self._args, self._schedules, self._device = fusion, args, schedules, device
         gpu = device.properties
-        self.kernels = next(iter(schedules.values()))(fusion, gpu, {})
-        self._aligned = _KernelSequence(self.kernels, gpu)
+        self._aligned = _KernelSequence(next(iter(schedules.values()))(fusion, gpu, {}), gpu)
+        self.kernels = [each.kernel for each in self._aligned.kernels]
         self.scratch_size = self._aligned.scratch_size
         # A misaligned launch may have a block for each element of an aligned vector.
         blocks = max((each.blocks for each in self.kernels), default=0) * ACCESS_BYTES
@@ -127,7 +149,7 @@ class FusionPlan(Plan):
         require(size <= limit, f"its parameters take {size} bytes, and this driver passes {limit}")
 
     def describe(self) -> str:
-        steps = (each.describe() for each in self._aligned.kernels)
+        steps = (each.describe() for each in self._aligned.steps)
         return ", then ".join(steps) or "nothing to write"
 
     def specs(self) -> list[KernelSpec]:

@@ -100,6 +100,13 @@ class CupyDevice(CudaDevice):
         except _CUDA_ERRORS as error:
             raise self._ours(error) from error
 
+    @contextmanager
+    def for_library(self) -> Iterator[None]:
+        with self._current():
+            runtime.setDevice(self._index)
+            with _relaxed_capture():
+                yield
+
     def _ours(self, error: Any) -> Exception:
         if error.status == _OUT_OF_MEMORY:
             return out_of_memory(f"gpu:{self._index}: {error}", _PoolError)

@@ -4,7 +4,7 @@ import os
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache
 from importlib import resources
 from typing import Any
@@ -57,6 +57,10 @@ class CudaDevice(Device):
             ):
                 for spec in missing:
                     pool.submit(self.load, spec)
+
+    def for_library(self) -> AbstractContextManager[object]:
+        """Within it, a vendor library works on this device, and may allocate during a capture."""
+        return nullcontext()
 
     @abstractmethod
     def compile(self, source: str, entry_point: str) -> LoadedKernel: ...

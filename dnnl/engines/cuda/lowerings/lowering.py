@@ -14,7 +14,7 @@ from dnnl.core.op import Op
 from dnnl.core.quantization import has_dynamic_scales
 from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
-from dnnl.engines.cuda.plan import FusionPlan
+from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.dot import Dot
 from dnnl.ir.fusion import Fusion
@@ -94,7 +94,7 @@ class Arguments:
 Lowering = Callable[[Any, Arguments], Mapping[int, Value]]
 
 
-def scheduled(lowering: Lowering, schedules: Mapping[str, Schedule]) -> list[Implementation]:
+def scheduled(lowering: Lowering, schedules: Mapping[str, Planner]) -> list[Implementation]:
     """An implementation for each schedule."""
     items = list(schedules.items())
     return [
@@ -104,7 +104,7 @@ def scheduled(lowering: Lowering, schedules: Mapping[str, Schedule]) -> list[Imp
 
 
 def _plan(
-    lowering: Lowering, schedules: Mapping[str, Schedule], problem: Op, engine: Engine
+    lowering: Lowering, schedules: Mapping[str, Planner], problem: Op, engine: Engine
 ) -> FusionPlan:
     args = Arguments(problem)
     outputs = {args.operand(arg): value for arg, value in lowering(problem, args).items()}

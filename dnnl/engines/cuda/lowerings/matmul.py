@@ -1,5 +1,7 @@
 """Matmul: a Dot of the factors, and whatever does not vary along K in its epilogue."""
 
+from functools import partial
+
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
@@ -11,6 +13,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     lazy_schedules,
     scheduled,
 )
+from dnnl.engines.cuda.vendor.cublaslt import cublaslt
 from dnnl.ir.dot import dot
 from dnnl.ir.operands import AffineIndex, IndexMap
 from dnnl.ir.reducers import sum_of
@@ -103,15 +106,18 @@ def _results(total: Value, args: Arguments) -> dict[int, Value]:
 
 
 _WEIGHT_ONLY = lazy_schedules(gemm_weight_only="gemm.weight_only")
-_GEMM = lazy_schedules(
-    gemm_wgmma="gemm.wgmma",
+_PORTABLE = lazy_schedules(
     gemm_mma="gemm.mma",
     gemm_block_scaled="gemm.block_scaled",
     gemm_simt="gemm.simt",
 )
+_GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma") | _PORTABLE
 
 implementations[MatmulOp] = [
     *scheduled(_lower, _WEIGHT_ONLY | _GEMM)[:1],
     *scheduled(_lower_gemv, {"cuda:gemv": REDUCE["cuda:reduce_ordered"]}),
-    *scheduled(_lower, _GEMM),
+    *scheduled(_lower, _GEMM)[:1],
+    *scheduled(_lower, {"cuda:cublaslt": cublaslt, **_PORTABLE}),
+    # Only `impl=` gets this far.
+    *scheduled(_lower, {"cuda:cublaslt": partial(cublaslt, is_pinned=True), **_PORTABLE})[:1],
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import attrs
 
@@ -11,6 +12,8 @@ from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
+
+T = TypeVar("T")
 
 # The buffers that a Pointer can name besides operands. Every kernel leaves the counters at zero.
 SCRATCH, COUNTERS = "scratch", "counters"
@@ -39,11 +42,11 @@ Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
 
 
 def first_accepting(
-    schedules: Mapping[str, Schedule],
+    schedules: Mapping[str, Callable[[Fusion, DeviceProperties, Misalignment], T]],
     fusion: Fusion,
     gpu: DeviceProperties,
     misalignment: Misalignment,
-) -> tuple[str, list[Kernel]]:
+) -> tuple[str, T]:
     *others, last = schedules
     for name in others:
         with suppress(Declined):
