@@ -15,8 +15,8 @@ import numpy as np
 
 import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
-from dnnl.engines.cuda.driver.libcuda import encode_tiled
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.driver.tensor_map import encode_tiled
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning

@@ -21,13 +21,9 @@ from dnnl.engines.cuda.codegen.params import TensorLayout
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
-from dnnl.engines.cuda.driver.libcuda import (
-    driver_library,
-    encode_tiled,
-    fork_remedy,
-    max_cluster_size,
-)
+from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
+from dnnl.engines.cuda.driver.tensor_map import encode_tiled
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
 from dnnl.runtime.view import View
