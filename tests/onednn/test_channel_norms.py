@@ -1,10 +1,9 @@
 """Batch and group normalization against oneDNN: values, refusals and verbose lines."""
 
-import attrs
 import numpy as np
 import pytest
 
-from dnnl import Arg, NormalizationFlags
+from dnnl import Arg, NormalizationFlags, PrimitiveAttr
 from tests.helpers import results
 from tests.onednn import oracle, ours, test_verbose
 from tests.onednn.test_refusals import INFERENCE, INVALID, TRAINING, outcomes, request
@@ -66,7 +65,7 @@ def test_a_fused_relu_through_each_side_s_own_workspace(flags):
 def test_group_normalization_with_a_scale_and_post_ops():
     """oneDNN takes a scale only on an integer tensor."""
     attr, inputs = quantized(DIMS)
-    attr = attrs.evolve(attr, scales_masks={Arg.SRC: 0})
+    attr = PrimitiveAttr(post_ops=attr.post_ops, scales_masks={Arg.SRC: 0})
     del inputs[Arg.ATTR_SCALES | Arg.DST]
 
     def describe(side):

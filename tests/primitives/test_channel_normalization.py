@@ -135,9 +135,10 @@ def test_backward_reads_the_workspace_of_its_hint():
 
 @BOTH
 @pytest.mark.parametrize("tag", ["abc", "acb"])
-def test_a_large_mean_after_an_outlier(engine, groups, tag):
+@pytest.mark.parametrize("mean", [4e4, 4e6])
+def test_a_large_mean_after_an_outlier(engine, groups, tag, mean):
     """Neither 0 nor the first element is near enough to the mean to take the squares about it."""
-    x = 40000 + whole_numbers((2, 4, 8192))
+    x = mean + whole_numbers((2, 4, 8192))
     x[0, :, 0] = 0
     exact = worked_out(x, groups, Flags.NONE)
     for found in each_result(forward(engine, desc(x, f"f32:{tag}"), groups), exact):

@@ -16,7 +16,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     lazy_schedules,
 )
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
-from dnnl.ir.moments import SHRINK, moments_of
+from dnnl.ir.moments import SHRINK, Moments
 from dnnl.ir.reducers import sum_of
 from dnnl.ir.values import Value, call, scalar, where
 from dnnl.primitives.normalization import NormOp
@@ -41,12 +41,16 @@ def _squares_may_overflow(problem: NormOp) -> bool:
     return problem.float_arithmetic is DataType.f32 and problem.src.data_type in _F32_RANGE
 
 
+def _mean_rounds_visibly(problem: NormOp) -> bool:
+    """Whether the mean's own rounding is as large as the steps between the elements."""
+    return ITEM_SIZES[problem.src.data_type] >= ITEM_SIZES[problem.float_arithmetic]
+
+
 def _centred(problem: NormOp, x: Value) -> tuple[Value, Value]:
     """x less its mean, and that mean."""
     mean = _mean(problem, x)
-    if ITEM_SIZES[problem.src.data_type] < ITEM_SIZES[x.type]:
+    if not _mean_rounds_visibly(problem):
         return x - mean, mean
-    # The mean's own rounding is as large as the steps between the elements.
     residual = _mean(problem, x - mean)
     return x - mean - residual, call("refined", mean, residual)
 
@@ -90,7 +94,8 @@ def forward_by_channels(problem: NormOp, args: Arguments) -> dict[int, Value]:
         mean, variance = args[Arg.MEAN], args[Arg.VARIANCE]
         factor = call("quick_rsqrt", variance + problem.epsilon)
     else:
-        mean, *sums = moments_of(x, problem.axes, _squares_may_overflow(problem))
+        moments = Moments(_squares_may_overflow(problem), _mean_rounds_visibly(problem))
+        mean, *sums = moments.of(x, problem.axes)
         variance, factor = _variance_and_factor(problem, *(it / problem.row_length for it in sums))
     y = (x - mean) * _scaled(factor, args)
     # The mean of nothing is NaN.

@@ -16,7 +16,7 @@ from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, plain_operand
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.moments import from_shifted_sums, is_moments, shifted_terms
+from dnnl.ir.moments import as_moments
 from dnnl.ir.reducers import SUM, Accumulator, Reduced, Values, sum_of
 from dnnl.ir.values import Leaf, Value, scalar, substituted, walk
 
@@ -82,11 +82,12 @@ class TileReduce:
         require(len(self._groups) <= 1, "it takes at most two reductions before the map")
         accumulator, count = self.parts.accumulator, Value(DataType.s32, ())
         terms = accumulator.terms
-        if len(accumulator.reducers) == 1 and is_moments(accumulator.reducers[0]):
+        if len(accumulator.reducers) == 1 and (moments := as_moments(accumulator.reducers[0])):
             shift = Value(terms[1].type, ())
-            self.loop = StripLoop(space, summed := shifted_terms(terms, shift), (shift, terms[1]))
+            summed = moments.shifted_terms(terms, shift)
+            self.loop = StripLoop(space, summed, (shift, moments.element(terms)))
             self._sums = Accumulator(cast(Reduced, sum_of(each, ())) for each in summed)
-            lifted = from_shifted_sums(self._sums.results, shift, count.to(shift.type))
+            lifted = moments.from_shifted_sums(self._sums.results, shift, count.to(shift.type))
         else:
             require(set(accumulator.reducers) == {SUM}, "it takes only sums and moments")
             self.loop, self._sums, lifted = (
