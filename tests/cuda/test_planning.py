@@ -132,6 +132,11 @@ def test_verbose_names_what_ran_for_a_misaligned_source(line, names):
             assert {event[3] for event in events if event[1] == "gpu"} == {name}
 
 
+def test_a_short_row_of_f32_is_read_two_sectors_at_a_time(h100):
+    plan = case_of("--reduction --alg=max 3000000x32:3000000x1").describe(h100)._plan
+    assert "4 threads an output, 2 x 4 elements" in plan.describe()
+
+
 @pytest.mark.parametrize("data_type", ["bf16", "f32"])
 @pytest.mark.parametrize(
     "line",

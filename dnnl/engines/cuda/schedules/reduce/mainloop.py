@@ -143,8 +143,10 @@ class _Mainloop:
 
         # Each thread gets a batch of chunks, and neighbours read at least a run of sectors.
         least = tuning.min_storing_group if self.parts.side else tuning.min_group
-        if not (rows or self.parts.side) and items <= 2 * least:
-            least //= 2  # such rows adjoin, and this way take the kernel of longer ones
+        # Narrow types have the most kernels, and this saves one. In f32 it would cost 8%.
+        is_narrow = self.space.tensors[self.parts.lead].item_size < 4
+        if is_narrow and not (rows or self.parts.side) and items <= 2 * least:
+            least //= 2
         group = max(items // max(self.unroll, tuning.chunks_per_thread), min(items, least))
         group = min(ceil_power_of_two(group), THREADS)
         members: list[Member] = [
