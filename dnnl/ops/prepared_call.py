@@ -98,11 +98,11 @@ class PreparedCall(RepeatedCall):
         if arg in binding.buffers:
             if actual.size < desc.size or actual != MemoryDesc(actual.dims, actual.data_type):
                 raise mismatch(given.desc.name, f"a row-major array of {desc.size} bytes", actual)
-            return address_reader(given.array, actual)
+            return address_reader(arg, given.array, actual)
         # Only the address is passed on, so the primitive must describe the array as it is.
         if desc.size and _but_for_ones(actual) != _but_for_ones(expected):
             raise mismatch(given.desc.name, f"the layout of {expected}", actual)
-        return address_reader(given.array, desc)
+        return address_reader(arg, given.array, desc)
 
     def _repeat(self, launcher: Launcher, readers: Sequence[Any], out: Given | None) -> Repeat:
         if out is None:  # new arrays overlap nothing, and autograd cannot have saved them

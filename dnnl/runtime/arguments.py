@@ -44,7 +44,7 @@ def checked_views(
             complaint = f" is not an argument of this {problem.kind}, which takes {takes}"
             raise invalid(arg_name(arg), complaint)
         if isinstance(tensor, NUMBER_TYPES) and arg in problem.number_arguments:
-            data = number_reader(arg_name(arg), expected[arg].data_type)(tensor)
+            data = number_reader(arg, expected[arg].data_type)(tensor)
             views[arg] = view_of(data)._replace(desc=expected[arg])
         else:
             engines = engines_of(problem, arg, engine)

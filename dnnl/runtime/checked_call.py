@@ -59,13 +59,13 @@ def call_key(args: Any) -> Hashable | None:
     return tuple(key)
 
 
-def address_reader(tensor: Any, desc: MemoryDesc) -> Reader | None:
+def address_reader(arg: int, tensor: Any, desc: MemoryDesc) -> Reader | None:
     """For the arguments that have the key of this one, if their addresses can simply be read."""
     item_size = ITEM_SIZES[desc.data_type]
     if isinstance(tensor, Memory):
         return attrgetter("_view.address")
     if isinstance(tensor, NUMBER_TYPES):
-        return number_reader("number", desc.data_type)
+        return number_reader(arg, desc.data_type)
     if isinstance(tensor, class_of("cupy", "ndarray")):
         return _cupy_reader(desc.offset * item_size)
     return _torch_reader(desc.size, item_size) if is_tensor(tensor) else None

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, UNSIGNED, DataType
-from dnnl.core.enums import as_arg
+from dnnl.core.enums import Arg, arg_name, as_arg
+from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.op import Op
 from dnnl.core.values import as_float, as_int_between
@@ -27,10 +28,11 @@ def numbers_among(args: Any, problem: Op) -> list[int]:
 
 
 @cache
-def number_reader(name: str, data_type: DataType) -> Callable[[Any], bytes]:
+def number_reader(arg: int, data_type: DataType) -> Callable[[Any], bytes]:
     """Gives a number's bytes. An integer must fit, and a float is converted as Reorder does."""
-    bits = ITEM_BITS[data_type]
+    name, bits = arg_name(arg), ITEM_BITS[data_type]
     low = 0 if data_type in UNSIGNED else -(1 << bits - 1)
+    is_probability = arg == Arg.ATTR_DROPOUT_PROBABILITY
 
     def whole(value: Any) -> bytes:
         number = as_int_between(name, value, low, low + (1 << bits) - 1)
@@ -38,6 +40,8 @@ def number_reader(name: str, data_type: DataType) -> Callable[[Any], bytes]:
 
     def converted(value: Any) -> bytes:
         number = as_float(name, value)
+        if is_probability and not 0 <= number <= 1:
+            raise mismatch(name, "a number from 0 to 1", str(number))
         if data_type is DataType.f32 and abs(number) < 2.0**127:
             return struct.pack("=f", number)
         memory = Memory(MemoryDesc((1,), data_type), engine_at("cpu"))

@@ -216,7 +216,7 @@ class Primitive:
         }
         self._checked_calls[key] = CheckedCall(
             self._launcher(order, engines, next(ours, None)),
-            list(filter(None, map(address_reader, given.values(), descs.values()))),
+            list(filter(None, map(address_reader, descs, given.values(), descs.values()))),
             hazards(self._problem, order, in_memory),
             list(map(order.index, self._written_tensors(views))),
             producers,

@@ -92,3 +92,17 @@ def test_stochastic_rounding_has_no_bias(engine, data_type, step):
 def test_stochastic_rounding_saturates_flushes_and_keeps_nan(engine):
     result = rounded(engine, [448, 470, -np.inf, np.nan, 2**-6, 2**-7, 1.25], "f8_e4m3")
     np.testing.assert_array_equal(result, [448, 448, -448, np.nan, 2**-6, 0, 1.25])
+
+
+@pytest.mark.parametrize("p", [1.5, -0.1, np.nan])
+def test_a_probability_out_of_range_is_refused_at_any_call(engine, p):
+    md, attr = MemoryDesc((4,), "f32"), PrimitiveAttr(dropout=dnnl.Dropout())
+    pd = dnnl.EltwiseForward.PrimitiveDesc(engine, "forward", "abs", md, md, attr=attr)
+    primitive, stream, x = dnnl.EltwiseForward(pd), dnnl.Stream(engine), Memory(md, engine)
+    args = {Arg.SRC: x, Arg.DST: x, Arg.ATTR_DROPOUT_SEED: 1}
+    x.copy_from(np.ones(4))
+    for _ in range(3):
+        with pytest.raises(dnnl.InvalidArgumentsError, match=r"PROBABILITY.*from 0 to 1"):
+            primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: p})
+        primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: 0.0})
+    assert (x.numpy() == 1).all()

@@ -1,4 +1,4 @@
-"""From the sizes of registers, shared memory and caches. None has been timed on a GPU."""
+"""From the sizes of registers, shared memory and caches. None has been tuned on a GPU."""
 
 import attrs
 
