@@ -1,6 +1,6 @@
 """Tensors as a fusion indexes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -85,3 +85,8 @@ class Operand:
             return self.desc.dims
         dims, indices, _ = self.index_map
         return tuple(n if any(it.steps[d] for it in indices) else 1 for d, n in enumerate(dims))
+
+
+def broadcast_dims(operands: Iterable[Operand]) -> Dims:
+    extents = zip(*(each.dims for each in operands), strict=True)
+    return tuple(next((n for n in each if n != 1), 1) for each in extents)

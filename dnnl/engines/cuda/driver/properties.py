@@ -17,6 +17,7 @@ REGISTER_BYTES = 4
 ACCESS_BYTES = 16  # the widest load or store
 SECTOR_BYTES = 32  # the unit that memory moves in
 LINE_BYTES = 128  # a cache line, and one pass over shared memory's banks
+RESERVED_SHARED_BYTES = 1024  # which the driver takes for each block
 _SHARED_KB = {70: 96, 72: 96, 75: 64, 80: 164, 90: 228, 100: 228, 103: 228}
 
 
@@ -49,13 +50,13 @@ class DeviceProperties:
 
     @property
     def shared_bytes_per_sm(self) -> int:
-        """At least; each block takes 1 KB more than it asks for."""
+        """At least. Each block also takes RESERVED_SHARED_BYTES."""
         return _SHARED_KB.get(self.architecture, 100) << 10
 
     @property
     def max_shared_bytes(self) -> int:
         """What a block can have. The driver asks for it when a launch exceeds `shared_bytes`."""
-        return self.shared_bytes_per_sm - 1024
+        return self.shared_bytes_per_sm - RESERVED_SHARED_BYTES
 
     def tuning(self, kind: type[T]) -> T:
         own = next((each for each in self.tunings if isinstance(each, kind)), None)

@@ -18,7 +18,7 @@ from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.dot import Dot
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.operands import IndexMap, Operand
+from dnnl.ir.operands import IndexMap, Operand, broadcast_dims
 from dnnl.ir.values import Load, Value, host_scalar, load, walk
 from dnnl.ir.windows import Windowed
 from dnnl.runtime.engine import Engine
@@ -112,9 +112,7 @@ def _plan(
     if any(isinstance(each, Windowed | Dot) for each in values):  # whose terms have their own dims
         values = []
     loaded = (each.operand for each in values if isinstance(each, Load))
-    extents = zip(*(each.dims for each in (*outputs, *loaded)), strict=True)
-    dims = tuple(next((n for n in each if n != 1), 1) for each in extents)
-    fusion = Fusion(dims, outputs, problem.attr.deterministic)
+    fusion = Fusion(broadcast_dims([*outputs, *loaded]), outputs, problem.attr.deterministic)
     if fusion.lead.desc.data_type in PACKED or has_dynamic_scales(problem.attr.scales):
         staged = import_lazily("dnnl.engines.cuda.schedules.staged_outputs").with_staged_outputs
         schedules = {name: partial(staged, each) for name, each in schedules.items()}

@@ -1,6 +1,6 @@
 """What a schedule is given, and what it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # The buffers that a Pointer can name besides operands. Every kernel leaves the counters at zero.
 SCRATCH, COUNTERS = "scratch", "counters"
+TICKET_BYTES = 4  # a counter of ticket.cuh
 
 # Known only at execution: for each operand that starts inside a sector, how many bytes in.
 Misalignment = Mapping[Operand, int]
@@ -39,6 +40,10 @@ class Kernel:
 
 
 Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
+
+
+def with_temporaries(kernels: Iterable[Kernel], *temporaries: Operand) -> list[Kernel]:
+    return [attrs.evolve(each, temporaries=[*each.temporaries, *temporaries]) for each in kernels]
 
 
 def first_accepting(

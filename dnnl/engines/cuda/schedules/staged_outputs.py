@@ -10,7 +10,13 @@ from dnnl.core.data_type import PACKED, DataType
 from dnnl.core.errors import Declined
 from dnnl.core.memory_desc import MemoryDesc, unblocked_like
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule, first_accepting
+from dnnl.engines.cuda.schedules.kernel import (
+    Kernel,
+    Misalignment,
+    Schedule,
+    first_accepting,
+    with_temporaries,
+)
 from dnnl.engines.cuda.schedules.reduce.mainloop import plain_reduce, reduce_ordered
 from dnnl.engines.cuda.schedules.reduce.short import reduce_packs, reduce_tiles
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
@@ -40,7 +46,7 @@ def with_staged_outputs(
     unpacked = {codes: value.to(output.desc.data_type).bits_as(DataType.u8), **dict(others)}
     packing = Fusion(output.dims, {output: load(codes).bits_as(output.desc.data_type)})
     kernels = schedule(fusion.storing(unpacked), gpu, misalignment)
-    return _holding(codes, kernels + pass_kernels(packing, gpu, misalignment))
+    return with_temporaries(kernels + pass_kernels(packing, gpu, misalignment), codes)
 
 
 def _by_group_peaks(
@@ -65,7 +71,7 @@ def _by_group_peaks(
         )[1],
         *pass_kernels(scaling, gpu, misalignment),
     ]
-    return _holding(temporary, kernels)
+    return with_temporaries(kernels, temporary)
 
 
 def _of_groups(source: Operand, peak: GroupPeak, output: Operand, value: Value) -> Fusion:
@@ -77,7 +83,3 @@ def _of_groups(source: Operand, peak: GroupPeak, output: Operand, value: Value) 
     (largest,) = reduce(MAXIMUM, [call("abs", load(attrs.evolve(grouped, view_of=source)))], [2])
     flat = Operand(output.name, output.desc.reshape((rows, groups, 1)), view_of=output)
     return Fusion(dims, {flat: substituted(value, {peak: largest})})
-
-
-def _holding(temporary: Operand, kernels: list[Kernel]) -> list[Kernel]:
-    return [attrs.evolve(it, temporaries=[*it.temporaries, temporary]) for it in kernels]

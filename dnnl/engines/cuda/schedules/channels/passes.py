@@ -1,6 +1,6 @@
 """Cuts a fusion into a pass for each set of reduced axes, and a last one that maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import attrs
 
@@ -9,7 +9,7 @@ from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe
 from dnnl.core.tags import Tag
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
@@ -24,7 +24,8 @@ def channels_in_passes(
     first, *others = each_pass = [*passes.needed, *passes.others, passes.map]
     if others and not passes.needed:  # the map then rides along with the first reduction
         each_pass = [first.storing({**first.outputs, **passes.map.outputs}), *others[:-1]]
-    return passes.owning(k for each in each_pass for k in pass_kernels(each, gpu, misalignment))
+    kernels = (kernel for each in each_pass for kernel in pass_kernels(each, gpu, misalignment))
+    return with_temporaries(kernels, *passes.temporaries)
 
 
 class Passes:
@@ -77,10 +78,8 @@ class Passes:
         self.others: Sequence[Fusion] = reductions[count:]
         self.map = fusion.storing({it: substituted(value, stored) for it, value in results.items()})
 
-    def owning(self, kernels: Iterable[Kernel]) -> list[Kernel]:
-        return [attrs.evolve(each, temporaries=self.temporaries) for each in kernels]
-
 
 def _temporary(dims: tuple[int, ...], value: Value) -> Operand:
+    """With its channels split into groups, it may have more dims than MemoryDesc accepts."""
     layout = Layout.dense(dims, Tag(tuple(range(len(dims)))))
     return Operand("a channel's value", describe(layout, value.type))

@@ -7,14 +7,20 @@ import attrs
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
+    LINE_BYTES,
+    RESERVED_SHARED_BYTES,
+    THREADS,
+    DeviceProperties,
+)
 from dnnl.engines.cuda.schedules.channels.passes import Passes
 from dnnl.engines.cuda.schedules.channels.phases import StagedPlaces, TileMap, TileReduce
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace, channel_space
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling, block_shape
 from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning, Occupancy
 from dnnl.engines.cuda.schedules.integers import ceil_div
-from dnnl.engines.cuda.schedules.kernel import COUNTERS, Kernel, Misalignment
+from dnnl.engines.cuda.schedules.kernel import COUNTERS, Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
 from dnnl.engines.cuda.schedules.reduce.epilogue import UNSPLIT, GridReduce
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
@@ -23,7 +29,6 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import Leaf
 
 _HEADER_BYTES = 16  # of shared memory, through which one thread tells the others
-_RESERVED_BYTES = 1024  # of shared memory, which the driver takes for each block
 _SLAB_COUNTERS_BYTES = 8
 
 
@@ -49,7 +54,7 @@ def channel_tiles(
     else:
         kernels = [map_kernel()]
     kernels += (it for each in passes.others for it in pass_kernels(each, gpu, misalignment))
-    return passes.owning([*kernels, *padding_kernels(passes.map.outputs)])
+    return with_temporaries([*kernels, *padding_kernels(passes.map.outputs)], *passes.temporaries)
 
 
 class _Blocks:
@@ -66,7 +71,7 @@ class _Blocks:
         sizes = space.whole.item_sizes(map(plain_operand, staged))
         self._sizes = {it: THREADS * space.vec * n for it, n in zip(staged, sizes, strict=True)}
         self._gpu, self.pitch = gpu, sum(self._sizes.values())
-        fitting = gpu.shared_bytes_per_sm // (occupancy.staged_bytes + _RESERVED_BYTES)
+        fitting = gpu.shared_bytes_per_sm // (occupancy.staged_bytes + RESERVED_SHARED_BYTES)
         self.per_sm = min(occupancy.blocks_per_sm, fitting)
         self.resident = gpu.multiprocessors * self.per_sm
         enough = max(space.whole.count // (THREADS * space.vec * gpu.multiprocessors), 2)
@@ -78,7 +83,7 @@ class _Blocks:
     @property
     def max_shared_bytes(self) -> int:
         share = self._gpu.shared_bytes_per_sm // (self.per_sm * LINE_BYTES) * LINE_BYTES
-        return min(share - _RESERVED_BYTES, self._gpu.shared_bytes)
+        return min(share - RESERVED_SHARED_BYTES, self._gpu.shared_bytes)
 
     def places(self, byte: int) -> StagedPlaces:
         starts = {}

@@ -1,4 +1,4 @@
-"""Plans epilogue.cuh, and the launch that every mainloop ends with it."""
+"""Plans epilogue.cuh, with which every mainloop ends."""
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.symbolic import gcd

@@ -6,7 +6,7 @@ from dnnl.core.data_type import ITEM_BITS, DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, tensor_core_types
@@ -17,7 +17,6 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 FEW_ROWS = 16
 SLICES = 4  # the products that take a step's K
 _THREADS = 4 * WARP
-_RESERVED_BYTES = 1024  # of shared memory, for each block
 
 
 def step_of(data_type: DataType) -> int:
@@ -59,7 +58,7 @@ def mma_kernels(
         return bits * shape.depth // 8
 
     def blocks_that_fit(shape: TileShape, stages: int) -> int:
-        return gemm.gpu.shared_bytes_per_sm // (stages * stage_bytes(shape) + _RESERVED_BYTES)
+        return gemm.gpu.shared_bytes_per_sm // (stages * stage_bytes(shape) + RESERVED_SHARED_BYTES)
 
     # Three stages hide a load's latency. A fourth is taken where it costs no block its place.
     fitted = [

@@ -3,31 +3,27 @@
 from collections.abc import Callable
 from functools import wraps
 
-import attrs
-
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.operands import Operand
+from dnnl.ir.operands import Operand, broadcast_dims
 from dnnl.ir.values import Value, leaves, load, operands_of, substituted
 
 
 def dims_of(value: Value) -> Dims:
-    """Those that its operands broadcast to."""
-    extents = zip(*(each.dims for each in operands_of(leaves([value]))), strict=True)
-    return tuple(next((n for n in each if n != 1), 1) for each in extents)
+    return broadcast_dims(operands_of(leaves([value])))
 
 
 def storing(
     temporary: Operand, value: Value, dims: Dims, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
     kernels = pass_kernels(Fusion(dims, {temporary: value}), gpu, misalignment)
-    return [attrs.evolve(each, temporaries=[temporary]) for each in kernels]
+    return with_temporaries(kernels, temporary)
 
 
 def gemm_schedule(plan: Callable[[Gemm], list[Kernel]]) -> Schedule:

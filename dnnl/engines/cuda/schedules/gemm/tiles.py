@@ -8,9 +8,7 @@ from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
-from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH
-
-_TICKET_BYTES = 4
+from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
 
 
 class TileShape(NamedTuple):
@@ -28,10 +26,10 @@ class Tiles:
         self._down = ceil_div(gemm.rows, shape.rows)
         self._across = ceil_div(gemm.columns, shape.columns)
         self.count = gemm.batches * self._down * self._across
-        self.wave = gemm.gpu.multiprocessors * shape.blocks_per_sm
+        wave = gemm.gpu.multiprocessors * shape.blocks_per_sm
         steps = max(ceil_div(gemm.depth, shape.depth), 1)
         least = self._tuning.split_depth_per_row * shape.rows
-        splits = min(self.wave // self.count, gemm.depth // least) if may_split else 1
+        splits = min(wave // self.count, gemm.depth // least) if may_split else 1
         self._steps = ceil_div(steps, max(splits, 1))
         self.splits = ceil_div(steps, self._steps)
         self.blocks = self.count * self.splits
@@ -57,7 +55,7 @@ class Tiles:
 
     @property
     def counters_bytes(self) -> int:
-        return self.blocks * _TICKET_BYTES if self.splits > 1 else 0
+        return self.blocks * TICKET_BYTES if self.splits > 1 else 0
 
     @property
     def note(self) -> str:

@@ -13,13 +13,12 @@ from dnnl.engines.cuda.schedules.integers import (
     floor_power_of_two,
     log2,
 )
-from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH
+from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
 from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, Space
 from dnnl.ir.reducers import MAXIMUM, MINIMUM, PRODUCT, SUM
 
-_TICKET_BYTES = 4
 _CELL_BYTES = 8
 _ATOMICS = {SUM: "ATOMIC_ADD", MAXIMUM: "ATOMIC_MAX", MINIMUM: "ATOMIC_MIN"}
 
@@ -87,7 +86,7 @@ def ordered(
         Struct("OrderedGridReduce", (), Pointer(SCRATCH), Pointer(COUNTERS), *members),
         splits,
         results.tiles * splits * results.length * parts.total_bytes,
-        results.tiles * tickets * _TICKET_BYTES,
+        results.tiles * tickets * TICKET_BYTES,
         f"{splits} splits merged in order, {fan_in} at a time",
     )
 
@@ -109,7 +108,7 @@ def atomic(
     return GridReduce(
         Struct("AtomicGridReduce", [kind], *pointers, splits),
         splits,
-        counters_bytes=cells_bytes + results.tiles * _TICKET_BYTES,
+        counters_bytes=cells_bytes + results.tiles * TICKET_BYTES,
         note=f"{splits} splits merged by atomics",
     )
 

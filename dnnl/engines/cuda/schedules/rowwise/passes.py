@@ -6,7 +6,12 @@ import attrs
 
 from dnnl.core.memory_desc import MemoryDesc, unblocked_like
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, first_accepting
+from dnnl.engines.cuda.schedules.kernel import (
+    Kernel,
+    Misalignment,
+    first_accepting,
+    with_temporaries,
+)
 from dnnl.engines.cuda.schedules.pointwise.vector_map import plain_map, vector_map
 from dnnl.engines.cuda.schedules.reduce.mainloop import plain_reduce, reduce_ordered
 from dnnl.engines.cuda.schedules.rowwise.stages import RowStages, row_axes
@@ -53,7 +58,7 @@ def passes(stages: RowStages, gpu: DeviceProperties, misalignment: Misalignment)
         stored |= {value: load(operand) for operand, value in found.items()}
     add_pass(stages.columns)
     add_pass(stages.results)  # last, as these may overwrite inputs
-    return [attrs.evolve(each, temporaries=[*temporaries.values()]) for each in kernels]
+    return with_temporaries(kernels, *temporaries.values())
 
 
 def _is_loaded(value: Value) -> bool:

@@ -210,9 +210,8 @@ class TunedStrips(Strips):
     def _fits(self, column: AxisPlan, across: int) -> bool:
         problem, space, tuning = self.problem, self.space, self._tuning
         (depth, _, row), vector = self.axes, space.vector * across
-        least = 2 if _is_paired(problem) else REGISTER_BYTES
         sizes = (ITEM_SIZES[each.type] for each in problem.accumulator.results)
-        held = vector * sum(least if _is_paired(problem) else max(it, least) for it in sizes)
+        held = vector * sum(2 if _is_paired(problem) else max(it, REGISTER_BYTES) for it in sizes)
         held += sum(self._registers(it, vector) for it in operands_of(problem.epilogue_leaves))
         loads = depth.taps * row.taps * sum(vector // space.width(it) for it in problem.sources)
         # A loop's loads grow only with the vector.

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import wraps
 from math import prod
 
-import attrs
-
 from dnnl.core.errors import Declined, require
 from dnnl.core.memory_desc import dense_like, layout_of
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
@@ -18,7 +16,7 @@ from dnnl.engines.cuda.driver.properties import (
     DeviceProperties,
 )
 from dnnl.engines.cuda.schedules.integers import ceil_div
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
 from dnnl.engines.cuda.schedules.window.problem import WindowProblem, windowed_in
 from dnnl.engines.cuda.schedules.window.space import PlainSpace, StridedSpace
@@ -56,7 +54,7 @@ def _in_passes(plan: _Planner) -> Schedule:
         last = {operand: substituted(value, loads) for operand, value in fusion.outputs.items()}
         passes = (WindowProblem(fusion.storing(each)) for each in (saved, last))
         kernels = (kernel for each in passes for kernel in plan(each, gpu, misalignment))
-        return [attrs.evolve(each, temporaries=[*saved]) for each in kernels]
+        return with_temporaries(kernels, *saved)
 
     return schedule
 
