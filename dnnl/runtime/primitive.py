@@ -96,6 +96,8 @@ class Primitive:
             return
         if (primitive := self._for_numbers(args)) is not self:
             Primitive.execute(primitive, stream, args)
+            if call := primitive._checked_calls.get(key):  # so that a repeat is looked up once
+                self._keep(key, call)
             return
         views, own = self._checked_views(stream, args), self._own(stream)
         for tensor in self._written_tensors(views).values():
@@ -208,19 +210,23 @@ class Primitive:
         order, descs = list(views), {arg: view.desc for arg, view in views.items()}
         engines = [view.engine for view in views.values()]
         ours = (it for it in producers if type(it) is TorchStream and it.device is self._device)
-        if len(self._checked_calls) >= _MAX_CHECKED_CALLS:
-            self._checked_calls.clear()
         given = dict(zip(order, tensors, strict=True))
         in_memory = {
             arg: it for arg, it in descs.items() if not isinstance(given[arg], NUMBER_TYPES)
         }
-        self._checked_calls[key] = CheckedCall(
+        call = CheckedCall(
             self._launcher(order, engines, next(ours, None)),
             list(filter(None, map(address_reader, descs, given.values(), descs.values()))),
             hazards(self._problem, order, in_memory),
             list(map(order.index, self._written_tensors(views))),
             producers,
         )
+        self._keep(key, call)
+
+    def _keep(self, key: Hashable, call: CheckedCall) -> None:
+        if len(self._checked_calls) >= _MAX_CHECKED_CALLS:
+            self._checked_calls.clear()
+        self._checked_calls[key] = call
 
     def _launcher(
         self, order: Sequence[int | None], engines: Sequence[Engine], torch: TorchStream | None

@@ -106,3 +106,17 @@ def test_a_probability_out_of_range_is_refused_at_any_call(engine, p):
             primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: p})
         primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: 0.0})
     assert (x.numpy() == 1).all()
+
+
+def test_a_repeated_call_with_numbers_is_looked_up_once_and_takes_their_values(gpu, monkeypatch):
+    md, attr = MemoryDesc((4,), "f32"), PrimitiveAttr(dropout=dnnl.Dropout())
+    pd = dnnl.EltwiseForward.PrimitiveDesc(gpu, "forward", "abs", md, md, attr=attr)
+    primitive, stream, x = dnnl.EltwiseForward(pd), dnnl.Stream(gpu), Memory(md, gpu)
+    args = {Arg.SRC: x, Arg.DST: x, Arg.ATTR_DROPOUT_SEED: 1}
+    x.copy_from(np.ones(4))
+    primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: 0.0})
+    assert (x.numpy() == 1).all()
+    with monkeypatch.context() as patch:
+        patch.delattr(dnnl.Primitive, "_for_numbers")
+        primitive.execute(stream, args | {Arg.ATTR_DROPOUT_PROBABILITY: 1.0})
+    assert not x.numpy().any()
