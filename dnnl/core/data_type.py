@@ -139,6 +139,12 @@ def bytes_of(count: int, data_type: DataType) -> int:
     return (count + 1) // 2 if data_type in PACKED else count * ITEM_SIZES[data_type]
 
 
+def integer_range(data_type: DataType) -> tuple[int, int]:
+    """The lowest value and the highest."""
+    count = 1 << ITEM_BITS[data_type]
+    return (0, count - 1) if data_type in UNSIGNED else (-count // 2, count // 2 - 1)
+
+
 def largest(data_type: DataType) -> float:
     """The largest finite value."""
     if data_type in _ML_TYPES:

@@ -10,14 +10,17 @@ from dnnl.core.values import as_float, as_int, as_tuple
 Axes = SupportsIndex | Iterable[SupportsIndex] | None
 
 
+def is_several(value: object) -> bool:
+    return isinstance(value, tuple | list | Iterable) and getattr(value, "ndim", None) != 0
+
+
 def as_axes(axis: Any) -> tuple[int, ...] | None:
     if axis is None:
         return None
     if type(axis) is int:
         return (axis,)
     if type(axis) is not tuple:
-        is_several = isinstance(axis, Iterable) and getattr(axis, "ndim", None) != 0
-        axis = as_items("axis", axis) if is_several else (axis,)
+        axis = as_items("axis", axis) if is_several(axis) else (axis,)
     return tuple([each if type(each) is int else as_int("axis", each) for each in axis])
 
 

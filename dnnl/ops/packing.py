@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType, as_data_type, bytes_of
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, UNSIGNED, DataType, as_data_type, bytes_of
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MAX_BYTES, MemoryDesc, layout_of, resolved
@@ -19,7 +19,6 @@ from dnnl.primitives.reorder import Reorder
 
 _ROW_ALIGNMENT = 16  # bytes, which vector loads and TMA need
 PARAMETERS = "scales", "zero_points"
-UNSIGNED = DataType.u8, DataType.u4
 _TYPES = tuple(map(DataType, ("s8", "u8", "s4", "u4", "f8_e4m3", "f8_e5m2", "f4_e2m1")))
 
 

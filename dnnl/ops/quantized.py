@@ -12,6 +12,7 @@ from dnnl.core.data_type import (
     INTEGERS,
     ITEM_SIZES,
     PACKED,
+    UNSIGNED,
     DataType,
     as_data_type,
     bytes_of,
@@ -23,7 +24,7 @@ from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.reduction import max as largest_of
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.inputs import examined
-from dnnl.ops.packing import UNSIGNED, Packing, pack, packing_of, unpack
+from dnnl.ops.packing import Packing, pack, packing_of, unpack
 from dnnl.runtime.memory import Memory
 from dnnl.runtime.untraced import untraced
 

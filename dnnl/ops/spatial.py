@@ -7,14 +7,10 @@ from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc, resolved
 from dnnl.core.values import as_int
 from dnnl.ops.binding import ArrayDesc, CallDesc, Shape
-from dnnl.ops.options import as_items
+from dnnl.ops.options import as_items, is_several
 
 T = TypeVar("T")
 Sizes = SupportsIndex | Iterable[SupportsIndex]  # one for all spatial dims, or one for each
-
-
-def is_several(value: object) -> bool:
-    return isinstance(value, tuple | list | Iterable) and getattr(value, "ndim", None) != 0
 
 
 def as_sizes(name: str, value: Any) -> int | Shape:

@@ -29,6 +29,7 @@ from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive import Primitive
 
 _MAX_TAPS = 2**31 - 1  # the workspace numbers them
+MAX_U8_TAPS = 255  # with more, it is s32
 _MAX_REACH = MAX_BYTES >> 4  # leaves an engine room to add a few such numbers
 
 
@@ -95,7 +96,7 @@ class PoolingOp(SpatialOp):
 
     @property
     def workspace_type(self) -> DataType:
-        return DataType.u8 if prod(self.kernel) <= 255 else DataType.s32
+        return DataType.u8 if prod(self.kernel) <= MAX_U8_TAPS else DataType.s32
 
     @cached_property
     def float_arithmetic(self) -> DataType:

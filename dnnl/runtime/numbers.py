@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, ITEM_BITS, UNSIGNED, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType, integer_range
 from dnnl.core.enums import Arg, arg_name, as_arg
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -31,11 +31,11 @@ def numbers_among(args: Any, problem: Op) -> list[int]:
 def number_reader(arg: int, data_type: DataType) -> Callable[[Any], bytes]:
     """Gives a number's bytes. An integer must fit, and a float is converted as Reorder does."""
     name, bits = arg_name(arg), ITEM_BITS[data_type]
-    low = 0 if data_type in UNSIGNED else -(1 << bits - 1)
+    low, high = integer_range(data_type)
     is_probability = arg == Arg.ATTR_DROPOUT_PROBABILITY
 
     def whole(value: Any) -> bytes:
-        number = as_int_between(name, value, low, low + (1 << bits) - 1)
+        number = as_int_between(name, value, low, high)
         return (number % (1 << bits)).to_bytes((bits + 7) // 8, "little")
 
     def converted(value: Any) -> bytes:

@@ -29,7 +29,7 @@ class ChannelNormCase(Case):
     @classmethod
     def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
         keys = Keys(sizes, others=["eps", *cls.keys])
-        dims = *keys.batch_and_channels(), *(each["i"] for each in keys.spatial())
+        dims = keys.src_dims()
         epsilon = options.number(keys["eps"]) if "eps" in keys else EPSILON
         return cls((dims, *((keys.integer(key),) for key in cls.keys)), name, texts, epsilon)
 

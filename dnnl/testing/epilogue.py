@@ -37,9 +37,9 @@ def after_post_ops(checker: Checker[Any], bounds: Bounds, chunk: Chunk, start: i
     return bounds
 
 
-def after_attributes(checker: Checker[Any], bounds: Bounds, chunk: Chunk) -> Bounds:
+def after_attributes(checker: Checker[Any], bounds: Bounds, chunk: Chunk, start: int = 0) -> Bounds:
     """Through everything that follows the scales of the sources."""
-    bounds, attr = after_post_ops(checker, bounds, chunk), checker.problem.attr
+    bounds, attr = after_post_ops(checker, bounds, chunk, start), checker.problem.attr
     if Arg.ATTR_SCALES | Arg.DST in checker.inputs:
         scale = checker.read(Arg.ATTR_SCALES | Arg.DST, chunk)
         bounds = bounds.through(lambda x: x / scale, roundings_of("div"))
@@ -51,7 +51,7 @@ def after_attributes(checker: Checker[Any], bounds: Bounds, chunk: Chunk) -> Bou
 
 def finished(checker: Checker[Any], result: Array, error: Array, chunk: Chunk) -> Bounds:
     """Steps of the form a x + b only scale the error, which is much faster than carrying bounds."""
-    attr, dst_scale = checker.problem.attr, checker.read(Arg.ATTR_SCALES | Arg.DST, chunk)
+    attr = checker.problem.attr
     if Arg.SRC in attr.scales_masks:
         scale = checker.read(Arg.ATTR_SCALES | Arg.SRC, chunk)
         result, error = _after_line(result, error, (scale, None))
@@ -59,12 +59,10 @@ def finished(checker: Checker[Any], result: Array, error: Array, chunk: Chunk) -
         return after_attributes(checker, checker.around(result, error), chunk)
     for index, post_op in enumerate(attr.post_ops):
         if not (line := _as_line(post_op, checker.read(Arg.post_op(index) | Arg.SRC_1, chunk))):
-            bounds = after_post_ops(checker, checker.around(result, error), chunk, start=index)
-            if Arg.DST not in attr.scales_masks:
-                return bounds
-            return bounds.through(lambda x: x / dst_scale, roundings_of("div"))
+            return after_attributes(checker, checker.around(result, error), chunk, index)
         result, error = _after_line(result, error, line)
     if Arg.DST in attr.scales_masks:
+        dst_scale = checker.read(Arg.ATTR_SCALES | Arg.DST, chunk)
         result, error = _after_line(result, error, (1 / dst_scale, None))
     return checker.around(result, error)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from dnnl.core.layout import Dims
 from dnnl.testing import options
 from dnnl.testing.errors import UsageError, expected, quoted
 
@@ -32,6 +33,9 @@ class Keys(dict[str, str]):
 
     def batch_and_channels(self) -> tuple[int, int]:
         return self.integer("mb", 2), self.integer("ic")
+
+    def src_dims(self) -> Dims:
+        return *self.batch_and_channels(), *(each["i"] for each in self.spatial())
 
     def spatial(self, required: str = "i") -> list[Mapping[str, int]]:
         """For each spatial dim, outermost first, its numbers by letter. A lone dim serves those

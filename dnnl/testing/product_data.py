@@ -10,7 +10,15 @@ from functools import partial
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, ITEM_BITS, PACKED, UNSIGNED, Array, DataType, largest
+from dnnl.core.data_type import (
+    INTEGERS,
+    PACKED,
+    UNSIGNED,
+    Array,
+    DataType,
+    integer_range,
+    largest,
+)
 from dnnl.core.enums import Arg
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
@@ -82,18 +90,13 @@ def _integers(data_type: DataType, digits: int, length: int, density: float, uni
     return Values(usual, large, 1 / (4 * length + 4))
 
 
-def _range_of(data_type: DataType) -> tuple[int, int]:
-    count = 1 << ITEM_BITS[data_type]
-    return (0, count - 1) if data_type in UNSIGNED else (-count // 2, count // 2 - 1)
-
-
 def _digits_of(data_type: DataType) -> int:
-    return _range_of(data_type)[1].bit_length() if data_type in INTEGERS else DIGITS[data_type]
+    return integer_range(data_type)[1].bit_length() if data_type in INTEGERS else DIGITS[data_type]
 
 
 def _zero_points(factor_type: DataType, own_type: DataType) -> Values:
     """Any that both types hold, with room for the usual values on either side."""
-    (low, high), (own_low, own_high) = _range_of(factor_type), _range_of(own_type)
+    (low, high), (own_low, own_high) = integer_range(factor_type), integer_range(own_type)
     margin = max(_USUAL)
     return Values(values.between(max(low + margin, own_low), min(high - margin, own_high)))
 

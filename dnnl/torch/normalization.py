@@ -74,9 +74,8 @@ def padded(found: Any, wants_weight: bool, bias_type: torch.dtype | None) -> Gra
 def fake_gradients(
     grad_x: Tensor, length: int, weight: Tensor | None, wants_weight: bool, bias_type: Any
 ) -> Gradients:
-    is_wanted = weight is not None and wants_weight
     grad_weight = (
-        weight.new_empty(length) if weight is not None and is_wanted else grad_x.new_empty(0)
+        weight.new_empty(length) if weight is not None and wants_weight else grad_x.new_empty(0)
     )
     return grad_x, grad_weight, grad_x.new_empty(length if bias_type else 0, dtype=bias_type)
 

@@ -8,7 +8,7 @@ from dnnl.engines.reference.matmul import tiles
 from dnnl.engines.reference.post_ops import store_result
 from dnnl.engines.reference.quantization import rounded_stochastically
 from dnnl.engines.reference.routines import routines
-from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, sources, whole
+from dnnl.engines.reference.tensor import Chunk, Tensors, chunks, cut, reduced, whole
 from dnnl.primitives.inner_product import (
     InnerProductBackwardDataOp,
     InnerProductBackwardWeightsOp,
@@ -64,7 +64,7 @@ def backward(problem: InnerProductOp, tensors: Tensors) -> None:
     if diff_bias := tensors.get(Arg.DIFF_BIAS):
         diff_dst = tensors[Arg.DIFF_DST]
         for chunk in chunks(whole(diff_bias.dims)):
-            total = np.zeros([len(indices) for indices in chunk])
-            for part, at in sources(chunk, diff_dst.dims, (0,)):
-                total[at] += diff_dst.read_float(part).sum(0)
+            total = reduced(
+                np.add, 0.0, lambda part, _: diff_dst.read_float(part), chunk, diff_dst.dims, (0,)
+            )
             diff_bias.write(chunk, total)

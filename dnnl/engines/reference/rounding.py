@@ -4,13 +4,12 @@ import numpy as np
 
 from dnnl.core.data_type import (
     INTEGERS,
-    ITEM_BITS,
     ITEM_SIZES,
     NUMPY_TYPES,
     PACKED,
-    UNSIGNED,
     Array,
     DataType,
+    integer_range,
     largest,
 )
 
@@ -30,8 +29,7 @@ def narrow(values: Array, data_type: DataType) -> Array:
     if values.dtype == dtype:
         return values
     if data_type in INTEGERS:
-        high = (1 << ITEM_BITS[data_type] - (data_type not in UNSIGNED)) - 1
-        return _saturate(values, 0 if data_type in UNSIGNED else -high - 1, high).astype(dtype)
+        return _saturate(values, *integer_range(data_type)).astype(dtype)
     if data_type in PACKED:
         values = np.clip(np.nan_to_num(values, nan=0.0), -largest(data_type), largest(data_type))
     if ITEM_SIZES[data_type] < 4:

@@ -7,9 +7,9 @@ from dnnl.core.errors import mismatch
 from dnnl.core.values import as_bool
 from dnnl.ops.binding import ATTR, Binding, CallDesc, Shape, binder
 from dnnl.ops.calls import run
-from dnnl.ops.options import as_items
+from dnnl.ops.options import as_items, is_several
 from dnnl.ops.post_ops import PostOps
-from dnnl.ops.spatial import Sizes, as_sizes, for_each_spatial_dim, is_several, resized
+from dnnl.ops.spatial import Sizes, as_sizes, for_each_spatial_dim, resized
 from dnnl.primitives.pooling import PoolingBackward, PoolingForward
 
 Padding = Sizes | Iterable[Sizes]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnl.core.data_type import DataType, largest
+from dnnl.core.data_type import UNSIGNED, DataType, largest
 from dnnl.core.errors import mismatch
 from dnnl.core.values import shown
 from dnnl.ops.binding import row_major
@@ -16,7 +16,7 @@ from dnnl.ops.functions.concat import concat
 from dnnl.ops.functions.reduction import bind_reduction
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.inputs import examined
-from dnnl.ops.packing import UNSIGNED, Packing, bind_unpack, pack, packing_of
+from dnnl.ops.packing import Packing, bind_unpack, pack, packing_of
 from dnnl.ops.post_ops import PostOps
 from dnnl.ops.quantized import Quantized, holding
 from dnnl.runtime.untraced import untraced

@@ -49,7 +49,7 @@ class InnerProductCase(WeightedCase, ops=_OPS):
     @classmethod
     def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
         keys = Keys(sizes, others=("oc",))
-        dims = (*keys.batch_and_channels(), *(each["i"] for each in keys.spatial()))
+        dims = keys.src_dims()
         return cls((dims, (keys.integer("oc"),)), name, texts)
 
     @property

@@ -49,7 +49,7 @@ class LrnCase(Case, ops=(LrnForwardOp, LrnBackwardOp)):
     @classmethod
     def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
         keys = Keys(sizes, others=("ls", *_NUMBERS))
-        dims = (*keys.batch_and_channels(), *(each["i"] for each in keys.spatial()))
+        dims = keys.src_dims()
         numbers = {key: keys[key] for key in _NUMBERS if key in keys}
         return cls((dims, (keys.integer("ls", 5),)), name, {**texts, **numbers})
 

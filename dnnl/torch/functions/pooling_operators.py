@@ -10,6 +10,7 @@ from torch import Tensor
 from dnnl.ops.binding import Extents
 from dnnl.ops.calls import run
 from dnnl.ops.functions.pooling import Pool, bind_pooling, bind_pooling_backward, pooled_size
+from dnnl.primitives.pooling import MAX_U8_TAPS
 from dnnl.torch.operator import Operator
 from dnnl.torch.spatial import (
     empty_resized,
@@ -93,7 +94,8 @@ def _result(
 
 @max_pool.register_fake
 def _max_results(x: Tensor, window: Window, *others: Any) -> tuple[Tensor, Tensor]:
-    y, is_small = _result(x, "max", window, *others), math.prod(_parts(window)[0]) <= 255
+    y = _result(x, "max", window, *others)
+    is_small = math.prod(_parts(window)[0]) <= MAX_U8_TAPS
     return y, torch.empty_like(y, dtype=torch.uint8 if is_small else torch.int32)
 
 
