@@ -23,7 +23,8 @@ from ..core.test_package import output_of
 from ..helpers import emptied_cache
 from ..host_device import HostDevice
 from . import fake_cublaslt as fake
-from .compare import case_of, check
+from .compare import check
+from .test_gemm import planned
 
 NAME = "cuda:cublaslt"
 needs_nvmath = pytest.mark.skipif(not find_spec("nvmath"), reason="needs nvmath-python")
@@ -51,10 +52,6 @@ def lt(request):
     if HAS_GPU and not find_spec("nvmath"):
         pytest.skip("needs nvmath-python")
     return dnnl.Engine("gpu") if HAS_GPU else request.getfixturevalue("faked")
-
-
-def planned(line, architecture=90):
-    return case_of(f"--matmul {line}").describe(offline_gpu(architecture))
 
 
 def run(engine, line, shifts=0):

@@ -4,22 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 from dnnl.engines.cuda.driver import compiler
 
 from ..conftest import new_device
+from ..helpers import DTYPES
 from .raw import launch, source_of
 
-TYPES = {
-    "f32": np.float32,
-    "f16": np.float16,
-    "bf16": bfloat16,
-    "s8": np.int8,
-    "u8": np.uint8,
-    "f8_e4m3": float8_e4m3fn,
-    "f8_e5m2": float8_e5m2,
-}
 PAIRS = [
     *((each, each) for each in ("f32", "f16", "bf16")),
     *itertools.product(("s8", "u8"), repeat=2),
@@ -107,7 +98,7 @@ def product(device, pair, a, b, c):
         i, j = np.arange(16), np.arange(8)
         rows = GROUP + ((i >= 4) & (i < 8) | (i >= 12)) * 8
         own = a[rows, THREAD * 4 + i % 4 + i // 8 * 16], b[THREAD * 4 + j % 4 + j // 4 * 16, GROUP]
-    words = [it.astype(TYPES[name], "C").view("u4") for it, name in zip(own, pair, strict=True)]
+    words = [it.astype(DTYPES[name], "C").view("u4") for it, name in zip(own, pair, strict=True)]
     places, d = (GROUP + np.arange(4) // 2 * 8, THREAD * 2 + np.arange(4) % 2), np.empty_like(c)
     d[places] = run(device, 6 + PAIRS.index(pair), np.hstack(words), c[places])
     return d
@@ -117,7 +108,7 @@ def product(device, pair, a, b, c):
 def test_mma_adds_a_product(device, pair):
     if pair[0].startswith("f8") and device.properties.architecture < 89:
         pytest.skip("needs sm_89")
-    random, k = np.random.default_rng(0), 32 // np.dtype(TYPES[pair[0]]).itemsize
+    random, k = np.random.default_rng(0), 32 // np.dtype(DTYPES[pair[0]]).itemsize
     ranges = [{"s8": (-128, 128), "u8": (0, 256)}.get(name, (-7, 8)) for name in pair]
     a, b = random.integers(*ranges[0], (16, k)), random.integers(*ranges[1], (k, 8))
     c = random.integers(-99, 99, (16, 8)).astype("i4" if pair[0] in ("s8", "u8") else "f4")

@@ -9,8 +9,9 @@ import dnnl
 from dnnl.engines.cuda.driver import compiler
 
 from ..conftest import new_device
+from ..helpers import DTYPES
 from .raw import launch, source_of
-from .test_mma import PAIRS, TYPES
+from .test_mma import PAIRS
 
 # The types, the columns, and whether each operand is K-major.
 VARIANTS = [
@@ -75,12 +76,12 @@ def device():
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda it: "{}-{}-n{}-k_major{}{}".format(*it))
 def test_wgmma_multiplies(device, variant):
     a_type, b_type, columns, *majors = variant
-    random, depth = np.random.default_rng(0), 128 // np.dtype(TYPES[a_type]).itemsize
+    random, depth = np.random.default_rng(0), 128 // np.dtype(DTYPES[a_type]).itemsize
     a, b = (
         random.integers(*{"s8": (-128, 128), "u8": (0, 256)}.get(name, (-3, 4)), (lines, depth))
         for name, lines in [(a_type, 64), (b_type, 256)]
     )
-    typed = a.astype(TYPES[a_type]), b.astype(TYPES[b_type])
+    typed = a.astype(DTYPES[a_type]), b.astype(DTYPES[b_type])
     tiles = np.concatenate([*map(tiles_of, typed, majors)])
     out = np.zeros((columns // 2, 128), "i4" if a_type in ("s8", "u8") else "f4")
     arrays = [np.uint32([VARIANTS.index(variant)]), tiles, out]

@@ -8,6 +8,7 @@ import ctypes as ct
 import os
 import re
 import weakref
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -99,3 +100,12 @@ def engine():
 
 def c_dims(values):
     return (ct.c_int64 * max(12, len(values)))(*values)
+
+
+@contextmanager
+def verbose(level=1):
+    call("set_verbose", level)
+    try:
+        yield
+    finally:
+        call("set_verbose", 0)

@@ -98,11 +98,8 @@ def check_results_and_exec_line(line, twin, capfd):
         args[arg] = library.Handle("memory", "memory_create", desc, library.engine(), pointer)
     if (theirs := attempt(twin, pd)) == UNIMPLEMENTED and "--dt=f8" in line:
         pytest.skip("oneDNN takes 8-bit floats only on some processors")
-    library.call("set_verbose", 1)
-    try:
+    with library.verbose():
         theirs.execute(args)
-    finally:
-        library.call("set_verbose", 0)
     assert comparer.compare().details == []
     assert comparable(events[-1]) == comparable(
         capfd.readouterr().out.splitlines()[-1].split(",")[3:]

@@ -59,12 +59,9 @@ def test_result_and_verbose_lines(mask, tag, capfd):
         primitive.execute(dnnl.Stream(ours.CPU), src, dst)
 
     their_src, their_dst = map(oracle.Memory, descs(oracle, DIMS), (x, None))
-    library.call("set_verbose", 2)
-    try:
+    with library.verbose(2):
         pd = oracle.reorder(*descs(oracle, masked(mask)))
         pd.execute({Arg.SRC: their_src, Arg.DST: their_dst})
-    finally:
-        library.call("set_verbose", 0)
     *_, created, executed = (line.split(",")[3:] for line in capfd.readouterr().out.splitlines())
     np.testing.assert_array_equal(dst.map_data(), their_dst.buffer.view(np.int8))
     assert comparable(events[0])[1:] == comparable(created)[1:]

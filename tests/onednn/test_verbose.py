@@ -109,11 +109,8 @@ def test_exec_line(make, capfd):
     inputs = {arg: np.ones(md.dims) for arg, md in pd._problem.arguments.items()}
     with logged("profile_exec") as events:
         results(ours.CPU, pd, inputs)
-    library.call("set_verbose", 1)
-    try:
+    with library.verbose():
         make(oracle).results(inputs, ())
-    finally:
-        library.call("set_verbose", 0)
     lines = [line.split(",")[3:] for line in capfd.readouterr().out.splitlines()]
     # Reorders that carry the data in and out print too.
     assert comparable(events[0]) in [comparable(line) for line in lines if line[:1] == ["exec"]]

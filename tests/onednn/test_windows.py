@@ -51,11 +51,8 @@ def theirs(pd, memories):
     for arg in (Arg.DST, Arg.WORKSPACE, Arg.DIFF_SRC):
         if arg not in memories and (md := pd.arg_desc(arg)):
             memories[arg] = oracle.Memory(md)
-    library.call("set_verbose", 1)
-    try:
+    with library.verbose():
         pd.execute(memories)
-    finally:
-        library.call("set_verbose", 0)
 
 
 LINES = (

@@ -38,10 +38,14 @@ def errors(line, before=None, after=None, run_instead=None):
     return comparer.compare().errors
 
 
-def changing(arg, change):
+def editing(arg, edit):
     def fault(memories):
         array = memories[arg].numpy()
-        change(array.reshape(-1))
+        edit(array)
         memories[arg].copy_from(array)
 
     return fault
+
+
+def changing(arg, change):
+    return editing(arg, lambda array: change(array.reshape(-1)))

@@ -9,7 +9,7 @@ from dnnl.testing.checker import checkers
 from dnnl.testing.comparer import Comparer
 from dnnl.testing.values import Values
 
-from .faults import case_of, described, errors, prepared
+from .faults import case_of, described, editing, errors, prepared
 
 K = 2048
 SHAPES = f"8x{K}:{K}x40"
@@ -29,15 +29,6 @@ PROBLEMS = [
         " --attr-scales=src:3:e8m0:1x32+wei:3:e8m0:32x1+dst:mx:e8m0:1x32",
     )
 ]
-
-
-def editing(arg, edit):
-    def fault(memories):
-        array = memories[arg].numpy()
-        edit(array)
-        memories[arg].copy_from(array)
-
-    return fault
 
 
 @pytest.mark.parametrize("line", PROBLEMS)
