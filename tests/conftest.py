@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 
@@ -30,6 +31,10 @@ def pytest_configure(config):
         import cupy
 
         cupy.cuda.set_allocator(None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every test and imported module again
 
 
 def pytest_report_header():

@@ -18,9 +18,9 @@ from .scripts import run_script
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 SCRIPTS = {page: script for page in PAGES if (script := python_of(page.read_text("utf-8")))}
 
-# Importing dnnl takes longer than most scripts, so each is forked from a process that has done it.
+# These imports take longer than most scripts, so each is forked from a process that has done them.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["dnnl"])
+PROCESSES.set_forkserver_preload(["dnnl", "ml_dtypes"])
 
 
 def check_runs(path, folder):
