@@ -243,6 +243,10 @@ nearest as f32 finds it
 upsampling by any ratio
     --resampling --alg=linear --tag=axb mb1ic4id2od3ih7oh19iw5ow6
     cuda:window_strips: chosen | x 4 elements a thread, sliding
+upsampling between corners, whose last row has no second tap
+    --resampling --alg=linear --coordinates=corners --sdt=f16 --ddt=f16 --tag=axb \
+--attr-post-ops=sum mb1ic8ih4oh8iw3ow5
+    cuda:window_strips: chosen | 1 x 8 elements a thread, sliding
 lrn's gradients in one pass
     --lrn --dir=BWD_D --whole=1 --dt=bf16 --tag=axb mb2ic23ih5ls4alpha1
     cuda:window_tiles: chosen | 6 x 1 elements

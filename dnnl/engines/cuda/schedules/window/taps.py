@@ -49,8 +49,9 @@ class AxisPlan(NamedTuple):
     @property
     def edge(self) -> str:
         if not (window := self.window) or window.stays_inside:
-            # The last strip may overhang.
-            return "CLAMPED" if self.rows > 1 and self.is_unrolled else "INSIDE"
+            # The last strip may overhang, and one that slides also loads rows that are no taps.
+            may_overrun = self.slides or self.rows_at_once > 1
+            return "CLAMPED" if may_overrun and self.is_unrolled else "INSIDE"
         repeats = window.is_triangular and not window.is_transposed
         may_clamp = repeats or (self.is_idempotent and window.dilation == 1)
         return "CLAMPED" if may_clamp and self.is_unrolled else "FILLED"
