@@ -1,6 +1,8 @@
 """The host device catches the faults that it is there for."""
 
 import struct
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import dnnl
 
 from ..host_device import HostDevice, build
 
+MAPS = Path("/proc/self/maps")
 KERNEL = """
 extern unsigned char shared_memory[];
 struct Parameters { int* data; };
@@ -120,3 +123,14 @@ def test_a_message_lands_only_when_its_mbarrier_is_waited_for():
 def test_a_misused_mbarrier_is_an_error(fault, complaint):
     with pytest.raises(dnnl.DeviceError, match=complaint):
         run(MBARRIER, first=fault)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's list of memory maps")
+def test_a_kernel_that_left_the_cache_is_unloaded_and_can_run_again():
+    body = "data[t] = 7;"
+    library = build.kernel(KERNEL.replace("BODY", body), "kernel")
+    for _ in range(2):
+        assert run(body)[0] == 7
+        assert library in MAPS.read_text()
+        build.loaded.cache_clear()
+        assert library not in MAPS.read_text()

@@ -79,7 +79,7 @@ class HostDevice(CudaDevice):
     def encode_tensor_map(self, layout, address):
         return encode_tiled(build.runtime().host_encode_tiled, layout, address)
 
-    def _launch(self, function, name, cluster, blocks, threads, shared_bytes, parameter, stream):
+    def _launch(self, library, name, cluster, blocks, threads, shared_bytes, parameter, stream):
         if (
             not 0 < blocks <= self.properties.max_blocks
             or blocks % cluster
@@ -93,7 +93,7 @@ class HostDevice(CudaDevice):
             order = self._random.permutation(blocks // cluster).astype(np.uint32)
             self.backwards = not self.backwards
             failure = build.runtime().host_launch(
-                function,
+                build.loaded(library),
                 start,
                 order.ctypes.data,
                 order.size,

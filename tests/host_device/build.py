@@ -1,12 +1,14 @@
 """Compiles the runtime and the kernels with the host's C++ compiler, keeping the results."""
 
+import _ctypes
 import ctypes
 import hashlib
 import os
 import shlex
 import subprocess
 import sys
-from functools import cache
+import weakref
+from functools import cache, lru_cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -14,6 +16,8 @@ FOLDER = HERE.parents[1] / "build" / "host-kernels"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 # One translation unit, in which each file may use those before it.
 RUNTIME = "runtime.h memory.cpp fibers.cpp scheduler.cpp barriers.cpp warp.cpp tma.cpp wgmma.cpp"
+# A library takes five memory maps, and Linux gives a process 65,530.
+MAX_LOADED = 2048
 COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w"]
 KERNEL = [
     "-Og",
@@ -77,11 +81,20 @@ def runtime():
 
 
 def kernel(source, entry_point):
-    """A function that calls the kernel with the struct at a given address."""
-    runtime()
+    """The path of its library."""
     whole = f"""{_joined("runtime.h cuda_on_host.h")}
 {source}
 template <class P> void host_call(void (*entry)(P), const void* p) {{ entry(*(const P*)p); }}
 extern "C" __global__ void host_main(const void* p) {{ host_call({entry_point}, p); }}
 """
-    return ctypes.CDLL(_library(whole, KERNEL + BYTE_EXACT_BOUNDS * checks_every_byte())).host_main
+    return _library(whole, KERNEL + BYTE_EXACT_BOUNDS * checks_every_byte())
+
+
+@lru_cache(MAX_LOADED)
+def loaded(path):
+    """A function that calls the library's kernel with the struct at a given address."""
+    runtime()
+    handle = ctypes.CDLL(path)._handle
+    function = ctypes.c_void_p(_ctypes.dlsym(handle, "host_main"))
+    weakref.finalize(function, _ctypes.dlclose, handle).atexit = False
+    return function
