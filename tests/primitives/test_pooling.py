@@ -107,6 +107,16 @@ def test_a_window_wholly_in_the_padding(engine, algorithm, types, empty):
     assert_same(y, [[[empty, 4, 6, empty]]])
 
 
+@pytest.mark.parametrize(
+    ("types", "empty"),
+    [("s8 s8", -61), ("u8 u8", 3), ("s32 s32", 3 - 2**30), ("f32 u8", 3), ("s8 f32", -INF)],
+)
+def test_post_ops_take_such_a_window_as_it_would_be_stored(engine, types, empty):
+    x, attr = np.array([[[4, 4, 6, 6]]]), PrimitiveAttr(post_ops=[Eltwise("linear", 0.5, 3)])
+    y = trained(forward(engine, "max", x, 2, 2, 2, types=types, attr=attr), x)
+    assert_same(y, [[[empty, 5, 6, empty]]])
+
+
 def test_such_a_window_passes_no_gradient(engine):
     x = np.array([[[4, 5, 7, 6]]])
     assert_same(trained(forward(engine, "max", x, 2, 2, 2), x, [1, 2, 3, 4])[1], [[[0, 2, 3, 0]]])

@@ -58,8 +58,7 @@ def _maximum(
         wins = (tap.weight != 0) & ((winners < 0) | (x > best) | (np.isnan(x) & ~np.isnan(best)))
         best, winners = np.where(wins, x, best), np.where(wins, _number(problem, tap), winners)
     if (winners < 0).any():
-        stays_whole = best.dtype == np.int64 and not problem.attr.post_ops
-        if stays_whole and problem.dst.data_type in INTEGERS:
+        if problem.dst.data_type in INTEGERS:
             best[winners < 0] = narrow(np.array(-np.inf), problem.dst.data_type)
         else:
             best = np.where(winners < 0, -np.inf, best)

@@ -2,7 +2,7 @@
 
 import math
 
-from dnnl.core.data_type import INTEGERS, DataType
+from dnnl.core.data_type import INTEGERS, DataType, integer_range
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
 from dnnl.engines.cuda.lowerings.attributes import with_post_ops
@@ -81,7 +81,8 @@ def _forward(problem: PoolingForwardOp, args: Arguments) -> dict[int, Value]:
         count, dst_type = tap_count(windows, DataType.s32), problem.dst.data_type
         stays_whole = dst_type in INTEGERS and not problem.attr.post_ops
         best = best.to(dst_type if stays_whole else problem.float_arithmetic)
-        best = where(count, best, scalar(-math.inf, best.type))
+        lowest = integer_range(dst_type)[0] if dst_type in INTEGERS else -math.inf
+        best = where(count, best, scalar(lowest, best.type))
         winner = winner and where(count, winner, count)
     return {Arg.DST: _finished(problem, args, best)} | ({Arg.WORKSPACE: winner} if winner else {})
 
