@@ -22,7 +22,7 @@ SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py -m "" --exact-allocations
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test lint docs packaging pretrained sweep huge sanitize benchmark
+.PHONY: help setup demo test slow lint docs packaging pretrained sweep huge sanitize benchmark
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,9 @@ demo: setup ## run each primitive and check it against NumPy
 
 test: setup ## run the tests, on the GPU if there is one
 	$(PYTEST) -n $(WORKERS) --dist worksteal
+
+slow: setup ## run the tests that `make test` leaves out when there is no GPU
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow
 
 lint: setup ## check style, formatting and types
 	$(PYTHON) -m ruff check

@@ -33,6 +33,15 @@ def pytest_configure(config):
         cupy.cuda.set_allocator(None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Without a GPU, slow tests run only if `-m` names them or is empty."""
+    marks = config.getoption("markexpr")
+    if not HAS_GPU and marks and "slow" not in marks:
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("slow")])
+        items[:] = [it for it in items if not it.get_closest_marker("slow")]
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk every test and imported module again
 
