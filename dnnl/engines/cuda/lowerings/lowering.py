@@ -16,6 +16,7 @@ from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
+from dnnl.ir.convolution import Convolution
 from dnnl.ir.dot import Dot
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import IndexMap, Operand, broadcast_dims
@@ -109,8 +110,8 @@ def _plan(
     args = Arguments(problem)
     outputs = {args.operand(arg): value for arg, value in lowering(problem, args).items()}
     values = walk(outputs.values())
-    if any(isinstance(each, Windowed | Dot) for each in values):  # whose terms have their own dims
-        values = []
+    if any(isinstance(each, Windowed | Dot | Convolution) for each in values):
+        values = []  # as their terms have dims of their own
     loaded = (each.operand for each in values if isinstance(each, Load))
     fusion = Fusion(broadcast_dims([*outputs, *loaded]), outputs, problem.attr.deterministic)
     if fusion.lead.desc.data_type in PACKED or has_dynamic_scales(problem.attr.scales):
