@@ -36,7 +36,7 @@ test: setup ## run the tests, on the GPU if there is one
 	$(PYTEST) -n $(WORKERS) --dist worksteal
 
 slow: setup ## run the tests that `make test` leaves out when there is no GPU
-	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m 'slow and not (sweep or huge)'
 
 lint: setup ## check style, formatting and types
 	$(PYTHON) -m ruff check

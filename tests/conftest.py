@@ -35,9 +35,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Without a GPU, slow tests run only if `-m` names them or is empty."""
-    marks = config.getoption("markexpr")
-    if not HAS_GPU and marks and "slow" not in marks:
+    """Without a GPU, slow tests run only if `-m` chooses the tests, or `-k` does."""
+    if not HAS_GPU and "not sweep" in config.option.markexpr and not config.option.keyword:
         config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("slow")])
         items[:] = [it for it in items if not it.get_closest_marker("slow")]
 

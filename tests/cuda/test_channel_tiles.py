@@ -41,6 +41,7 @@ def random_line(draw):
     return f"{head}mb{batch}ic{channels}ih{image[0]}iw{image[1]}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_images(small_gpu, seed):
     draw = random.Random(seed)

@@ -63,7 +63,11 @@ def architectures_of(family):
 
 @pytest.mark.parametrize(
     ("name", "architecture"),
-    [(name, each) for name, family in FAMILIES.items() for each in architectures_of(family)],
+    [
+        pytest.param(name, each, marks=[pytest.mark.slow] * (each != 90))
+        for name, family in FAMILIES.items()
+        for each in architectures_of(family)
+    ],
 )
 def test_the_kernel_compiles_without_a_warning(small_gpu, name, architecture):
     for source in sources_of(small_gpu, name):

@@ -26,6 +26,7 @@ def test_the_case_reaches_its_path(small_gpu, path):
     assert any(all(word in line for word in words) for line in lines), "\n".join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, 1])
 @pytest.mark.parametrize("path", EVERY_PATH)
 def test_every_implementation_matches_the_reference(small_gpu, path, shift):

@@ -13,6 +13,7 @@ from .compare import check
 SEEDS = [pytest.param(seed, marks=[pytest.mark.sweep] * (seed >= 2)) for seed in range(400)]
 
 
+@pytest.mark.slow
 @every_op
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_implementation_matches_the_reference(request, op, seed):

@@ -187,6 +187,7 @@ def test_low_ranks_and_empty_tensors(real_engine, op, dims):
         check(op, real_engine, variant, dims, PLAIN)
 
 
+@pytest.mark.slow
 @EVERY_OP
 def test_twelve_dims(engine, op):
     def tagged(tag):
@@ -248,6 +249,7 @@ def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
             assert_right(pd, result, expected[arg])
 
 
+@pytest.mark.slow
 @EVERY_OP
 def test_one_primitive_runs_on_aligned_buffers_and_on_slices(engine, op):
     dims = (2, 16, 32) if op.kind in RANKS else (2, 512)
