@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 import dnnl
-from dnnl.engines.cuda.codegen.params import ParamBuffer, Pointer, Struct, TensorLayout, TensorMap
+from dnnl.engines.cuda.codegen.params import (
+    Im2col,
+    ParamBuffer,
+    Pointer,
+    Struct,
+    TensorLayout,
+    TensorMap,
+)
 from dnnl.engines.cuda.driver import compiler
 
 from ..conftest import new_device
@@ -92,6 +99,41 @@ def test_a_multicast_reaches_both_blocks(device):
 @pytest.mark.parametrize("corner", [(32, 3, 1), (0, 16, 0)], ids=str)
 def test_a_store_writes_what_lies_in_the_tensor(device, corner):
     np.testing.assert_equal(*copied(device, 2, corner, stores=True))
+
+
+PIXELS = """
+struct Parameters { u8* tile; TensorMap map; s32 corner[4]; u32 tap[2], bytes; };
+
+extern "C" __global__ void kernel(const __grid_constant__ Parameters p) {
+    Mbarrier& full = *reinterpret_cast<Mbarrier*>(first_tile() + p.bytes);
+    if (threadIdx.x == 0) {
+        full.init();
+        fence_proxy_async();
+        full.arrive_and_expect_tx(p.bytes);
+        const u16 tap[3] = {u16(p.tap[0]), u16(p.tap[1])};
+        p.map.load(first_tile(), p.corner, tap, full);
+    }
+    __syncthreads();
+    full.wait_or_trap(0);
+    for (u32 b = threadIdx.x; b < p.bytes; b += WARP) p.tile[b] = first_tile()[b];
+}
+"""
+
+
+@pytest.mark.parametrize("row", [32, 64, 128])
+def test_im2col_walks_the_bounding_box_from_image_to_image(device, row):
+    images = np.random.default_rng(0).integers(1, 255, (3, 5, 6, 112), "u1")
+    walk = Im2col(lower=(-1, -2), upper=(0, -1), steps=(2, 3))
+    layout = TensorLayout(1, images.shape[::-1], images.strides[-2::-1], (row, 24), walk)
+    corner, tap = (16, 1, -2 % 2**32, 1), (2, 1)
+    members = Pointer(0), TensorMap(Pointer(1), layout), *corner, *tap, 24 * row
+    pack = ParamBuffer(Struct("", (), *members), 32).packer([(0, 0), (1, 0)], device.tensor_map)
+    code = source_of("include/arch/tma.cuh", PIXELS)
+    got, _ = launch(device, code, [np.zeros(24 * row, "u1"), images], 1, 32, 8192, pack)
+    padded = np.pad(images, [(0, 2), (2, 2), (1, 2), (0, 128)])
+    pixels = padded[1:, 1:5:3, 2:9:2, 16 : 16 + row].ravel()[row : 25 * row]
+    byte = np.arange(24 * row)
+    np.testing.assert_equal(got, pixels[byte ^ byte >> 3 & row - 16])
 
 
 @pytest.mark.parametrize("change", [{"pitch": 168}, {"start": 8}], ids=str)

@@ -16,7 +16,7 @@ import numpy as np
 import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.driver.tensor_map import encode_tiled
+from dnnl.engines.cuda.driver.tensor_map import tensor_map_bytes
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
@@ -77,7 +77,7 @@ class HostDevice(CudaDevice):
         return partial(self._launch, _kernels[source], entry_point, int(cluster))
 
     def encode_tensor_map(self, layout, address):
-        return encode_tiled(build.runtime().host_encode_tiled, layout, address)
+        return tensor_map_bytes(build.runtime(), layout, address)
 
     def _launch(self, library, name, cluster, blocks, threads, shared_bytes, parameter, stream):
         if (

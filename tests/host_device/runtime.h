@@ -27,10 +27,10 @@ void host_cp_async(void* shared, const void* global, unsigned size, unsigned sou
 void host_cp_async_commit();
 void host_cp_async_wait_group(unsigned pending);
 
-// `ranks` is a mask of the blocks of a multicast, or 0.
-void host_tma_load(void* tile, const void* tensor_map, const int* corner, const void* mbarrier,
-                   unsigned ranks);
-void host_tma_store(const void* tile, const void* tensor_map, const int* corner);
+// `ranks` is a mask of the blocks of a multicast, or 0. Only im2col has `offsets`.
+void host_tma_load(void* tile, const void* tensor_map, unsigned rank, const int* corner,
+                   const unsigned short* offsets, const void* mbarrier, unsigned ranks);
+void host_tma_store(const void* tile, const void* tensor_map, unsigned rank, const int* corner);
 void host_tma_store_wait();
 
 void host_wgmma_fence();

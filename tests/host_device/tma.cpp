@@ -1,78 +1,127 @@
-// Tensor maps, and the copies of their boxes. Only rank 3 and the 128-byte swizzle are modelled.
+// Tensor maps, and the copies of their boxes. A box's rows must be as wide as its swizzle.
 
 struct TensorMap {
     char* address;
-    uint64_t item_size, dims[3], strides[3];
-    uint32_t box[3];
+    uint64_t strides[5];
+    uint32_t dims[5];
+    uint16_t box[5];
+    int16_t lower[5], upper[5];
+    uint8_t steps[5], item_size, rank, is_im2col;
 
-    size_t box_bytes() const { return item_size * box[0] * box[1] * box[2]; }
+    size_t row_bytes() const { return item_size * box[0]; }
+    size_t box_bytes() const { return row_bytes() * box[1] * box[2] * box[3] * box[4]; }
 
     // Pairs each element of a box that lies in the tensor with its byte in a tile of shared memory.
-    template <class Visit> void for_each(const int* corner, Visit visit) const;
+    template <class Visit> void for_each(const int* corner, const uint16_t* offsets, Visit) const;
 };
+static_assert(sizeof(TensorMap) <= 128);
 
-// Bits 7 to 9 of an address in shared memory flip its bits 4 to 6.
-static size_t swizzled(size_t address) { return address ^ (address >> 3 & 0x70); }
-
-template <class Visit> void TensorMap::for_each(const int* corner, Visit visit) const {
-    if (corner[0] * item_size % 16) fail("a box that starts at a misaligned address");
-    size_t byte = 0;
-    for (int64_t z = corner[2]; z < corner[2] + int64_t(box[2]); ++z)
-        for (int64_t y = corner[1]; y < corner[1] + int64_t(box[1]); ++y)
-            for (int64_t x = corner[0]; x < corner[0] + int64_t(box[0]); ++x, byte += item_size) {
-                if (x >= dims[0] || y >= dims[1] || z >= dims[2]) continue;  // or is negative
-                char* const element = address + x * strides[0] + y * strides[1] + z * strides[2];
-                check(element, item_size);
-                visit(element, swizzled(byte));
-            }
+// The bits from 7 up of an address in shared memory flip those from 4 up, within a row.
+static size_t swizzled(size_t address, size_t row_bytes = 128) {
+    return address ^ (address >> 3 & (row_bytes - 16));
 }
 
-// It has the parameters and the rules of the driver's cuTensorMapEncodeTiled.
-extern "C" int host_encode_tiled(TensorMap* map, int type, unsigned rank, char* address,
-                                 const uint64_t* dims, const uint64_t* strides, const uint32_t* box,
-                                 const uint32_t* steps, int interleave, int swizzle,
-                                 int l2_promotion, int fill) {
-    constexpr int INVALID_VALUE = 1, UINT32 = 2, SWIZZLE_128B = 3, L2_256B = 3;
-    if (size_t(map) % 64 || size_t(address) % 16 || unsigned(type) > UINT32 || rank != 3 ||
-        interleave || swizzle != SWIZZLE_128B || unsigned(l2_promotion) > L2_256B || fill ||
-        box[0] << type != 128)
+template <class Visit>
+void TensorMap::for_each(const int* corner, const uint16_t* offsets, Visit visit) const {
+    if (corner[0] * item_size % 16) fail("a box that starts at a misaligned address");
+    if (is_im2col != bool(offsets)) fail("a copy whose mode is not its tensor map's");
+    int64_t at[5], first[5], stop[5], offset[5] = {};
+    for (unsigned d = 1; d < rank; ++d) {
+        at[d] = first[d] = corner[d];
+        stop[d] = is_im2col ? INT64_MAX : at[d] + box[d];
+        if (!is_im2col || d == rank - 1u) continue;
+        first[d] = lower[d], stop[d] = int64_t(dims[d]) + upper[d], offset[d] = offsets[d - 1];
+        if (at[d] < first[d] || at[d] >= stop[d]) fail("a pixel outside the bounding box");
+        if (offset[d] >> 16 / (rank - 2)) fail("an im2col offset with too many bits");
+    }
+    for (size_t byte = 0; byte < box_bytes(); byte += row_bytes()) {
+        char* row = address;
+        bool is_inside = true;
+        for (unsigned d = 1; d < rank; ++d) {
+            is_inside &= uint64_t(at[d] + offset[d]) < dims[d];
+            row += (at[d] + offset[d]) * strides[d];
+        }
+        for (int64_t x = 0; is_inside && x < box[0]; ++x) {
+            if (uint64_t(corner[0] + x) >= dims[0]) continue;
+            char* const element = row + (corner[0] + x) * item_size;
+            check(element, item_size);
+            visit(element, swizzled(byte + x * item_size, row_bytes()));
+        }
+        for (unsigned d = 1; d < rank && (at[d] += steps[d]) >= stop[d]; ++d) at[d] = first[d];
+    }
+}
+
+constexpr int INVALID_VALUE = 1;
+
+// These have the parameters and the rules of the driver's own.
+extern "C" int cuTensorMapEncodeTiled(TensorMap* map, int type, unsigned rank, char* address,
+                                      const uint64_t* dims, const uint64_t* strides,
+                                      const uint32_t* box, const uint32_t* steps, int interleave,
+                                      int swizzle, int l2_promotion, int fill) {
+    constexpr unsigned UINT32 = 2, SWIZZLE_128B = 3, L2_256B = 3;
+    if (size_t(map) % 64 || size_t(address) % 16 || unsigned(type) > UINT32 || rank - 1 >= 5 ||
+        interleave || swizzle - 1u >= SWIZZLE_128B || unsigned(l2_promotion) > L2_256B || fill ||
+        box[0] << type != 16u << swizzle)
         return INVALID_VALUE;
     memset(map, 0, 128);
-    map->address = address;
-    map->item_size = 1 << type;
+    map->address = address, map->item_size = 1 << type, map->rank = rank;
+    for (uint16_t& side : map->box) side = 1;
     for (unsigned d = 0; d < rank; ++d) {
         if (dims[d] - 1 >= 1u << 31 || box[d] - 1 >= 256 || steps[d] != 1) return INVALID_VALUE;
         if (d && (strides[d - 1] % 16 || strides[d - 1] >> 40)) return INVALID_VALUE;
-        map->dims[d] = dims[d];
+        map->dims[d] = dims[d], map->box[d] = box[d], map->steps[d] = 1;
         map->strides[d] = d ? strides[d - 1] : map->item_size;
-        map->box[d] = box[d];
     }
     return 0;
 }
 
-static const TensorMap& tensor_map_at(const void* address) {
-    if (size_t(address) % 64) fail("a misaligned tensor map");
-    return *(const TensorMap*)address;
+extern "C" int cuTensorMapEncodeIm2col(TensorMap* map, int type, unsigned rank, char* address,
+                                       const uint64_t* dims, const uint64_t* strides,
+                                       const int* lower, const int* upper, uint32_t channels,
+                                       uint32_t pixels, const uint32_t* steps, int interleave,
+                                       int swizzle, int l2_promotion, int fill) {
+    const uint32_t box[5] = {channels, 1, 1, 1, 1}, ones[5] = {1, 1, 1, 1, 1};
+    if (rank < 3 || pixels - 1 >= 1024 ||
+        cuTensorMapEncodeTiled(map, type, rank, address, dims, strides, box, ones, interleave,
+                               swizzle, l2_promotion, fill))
+        return INVALID_VALUE;
+    map->is_im2col = true, map->box[1] = pixels;
+    const int limit = 1 << (16 / (rank - 2) - 1);
+    for (unsigned d = 1; d < rank - 1; ++d) {
+        const int first = lower[d - 1], past = upper[d - 1];
+        if (first < -limit || first >= limit || past < -limit || past >= limit ||
+            first >= int64_t(dims[d]) + past || steps[d] - 1 >= 8)
+            return INVALID_VALUE;
+        map->lower[d] = first, map->upper[d] = past, map->steps[d] = steps[d];
+    }
+    return 0;
 }
 
-constexpr size_t SWIZZLE_PERIOD = 1024;
+static const TensorMap& tensor_map_at(const void* address, unsigned rank) {
+    if (size_t(address) % 64) fail("a misaligned tensor map");
+    const TensorMap& map = *(const TensorMap*)address;
+    if (map.rank != rank) fail("a copy whose rank is not its tensor map's");
+    return map;
+}
 
-extern "C" void host_tma_load(void* tile, const void* tensor_map, const int* corner,
-                              const void* mbarrier, unsigned ranks) {
-    const TensorMap& map = tensor_map_at(tensor_map);
+extern "C" void host_tma_load(void* tile, const void* tensor_map, unsigned rank, const int* corner,
+                              const uint16_t* offsets, const void* mbarrier, unsigned ranks) {
+    const TensorMap& map = tensor_map_at(tensor_map, rank);
     std::vector<char> bytes(map.box_bytes());
-    map.for_each(corner, [&](char* from, size_t to) { memcpy(&bytes[to], from, map.item_size); });
+    map.for_each(corner, offsets,
+                 [&](char* from, size_t to) { memcpy(&bytes[to], from, map.item_size); });
     if (!ranks) ranks = 1 << own_rank();
-    for (unsigned rank = 0; ranks >> rank; ++rank)
-        if (ranks >> rank & 1) deliver(rank, mbarrier, tile, bytes, SWIZZLE_PERIOD);
+    for (unsigned block = 0; ranks >> block; ++block)
+        if (ranks >> block & 1) deliver(block, mbarrier, tile, bytes, 8 * map.row_bytes());
 }
 
 // The tile is read only at the wait, so that reusing it too early shows.
-extern "C" void host_tma_store(const void* tile, const void* tensor_map, const int* corner) {
-    const TensorMap map = tensor_map_at(tensor_map);
-    check_shared(tile, map.box_bytes(), SWIZZLE_PERIOD);
-    self().stores.start([=, at = std::vector<int>(corner, corner + 3)] {
-        map.for_each(at.data(), [&](char* to, size_t from) {
+extern "C" void host_tma_store(const void* tile, const void* tensor_map, unsigned rank,
+                               const int* corner) {
+    const TensorMap map = tensor_map_at(tensor_map, rank);
+    check_shared(tile, map.box_bytes(), 8 * map.row_bytes());
+    self().stores.start([=, at = std::vector<int>(corner, corner + rank)] {
+        map.for_each(at.data(), nullptr, [&](char* to, size_t from) {
             memcpy(to, (const char*)tile + from, map.item_size);
         });
     });

@@ -51,13 +51,28 @@ class HostNumber(NamedTuple):
     buffer: Hashable
 
 
+class Im2col(NamedTuple):
+    """Makes a copy walk from pixel to pixel, row by row and image by image, within a bounding box.
+
+    Each has a number for every spatial dim, innermost first.
+    """
+
+    lower: tuple[int, ...]  # the box's first pixel
+    upper: tuple[int, ...]  # how far its last lies past the tensor's last
+    steps: tuple[int, ...]
+
+
 class TensorLayout(NamedTuple):
-    """A tensor of rank 3 for TMA, innermost dim first, and the box that one copy takes from it."""
+    """A tensor of rank 2 to 5 for TMA, innermost dim first, and the box that one copy takes.
+
+    A box's rows have 32, 64 or 128 bytes, which is also their swizzle.
+    """
 
     item_size: int
-    dims: tuple[int, int, int]
-    strides: tuple[int, int]  # bytes; the innermost dim is dense
-    box: tuple[int, int, int]  # its rows have 128 bytes
+    dims: tuple[int, ...]
+    strides: tuple[int, ...]  # bytes; the innermost dim is dense
+    box: tuple[int, ...]  # or with `im2col`, its channels and its pixels
+    im2col: Im2col | None = None
 
 
 class TensorMap(NamedTuple):

@@ -23,7 +23,7 @@ from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
 from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
-from dnnl.engines.cuda.driver.tensor_map import encode_tiled
+from dnnl.engines.cuda.driver.tensor_map import tensor_map_bytes
 from dnnl.runtime.device import Allocation
 from dnnl.runtime.foreign import out_of_memory
 from dnnl.runtime.view import View
@@ -145,13 +145,12 @@ class CupyDevice(CudaDevice):
             return module.get_function(entry_point)
 
     def encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes:
-        encode = driver_library().cuTensorMapEncodeTiled
         with suppress(*_CUDA_ERRORS):  # entering the device costs more than the encoding
             if self._thread.parameters and runtime.getDevice() == self._index:
-                return encode_tiled(encode, layout, address)
+                return tensor_map_bytes(driver_library(), layout, address)
         with self._current():
             runtime.setDevice(self._index)
-            return encode_tiled(encode, layout, address)
+            return tensor_map_bytes(driver_library(), layout, address)
 
     def transfer(self, dst: int, src: int, size: int, stream: int) -> None:
         with self._current():

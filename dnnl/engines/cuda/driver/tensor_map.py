@@ -1,24 +1,31 @@
 """Encodes the descriptor that TMA copies by."""
 
 import ctypes
-from collections.abc import Callable
 
 from dnnl.core.errors import DeviceError
 from dnnl.engines.cuda.codegen.params import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, TensorLayout
 
 _UNSIGNED = {1: 0, 2: 1, 4: 2}  # CU_TENSOR_MAP_DATA_TYPE_UINT8, 16 and 32, by their bytes
-# CU_TENSOR_MAP_INTERLEAVE_NONE, SWIZZLE_128B, L2_PROMOTION_L2_256B and FLOAT_OOB_FILL_NONE (zeros)
-_TILING = 0, 3, 3, 0
-_Sizes, _Counts = ctypes.c_uint64 * 3, ctypes.c_uint32 * 3
+_SWIZZLES = {32: 1, 64: 2, 128: 3}  # CU_TENSOR_MAP_SWIZZLE_32B, 64B and 128B
+_NO_INTERLEAVE, _PROMOTE_256B, _FILL_ZEROS = 0, 3, 0
+_Sizes, _Counts = ctypes.c_uint64 * 5, ctypes.c_int32 * 5
 _Room = ctypes.c_char * (TENSOR_MAP_BYTES + 2 * TENSOR_MAP_ALIGNMENT)
+_NO_STEPS = _Counts(1, 1, 1, 1, 1)
 
 
-def encode_tiled(encode: Callable[..., int], layout: TensorLayout, address: int) -> bytes:
-    """A tensor map. `encode` is cuTensorMapEncodeTiled, which needs a current context."""
+def tensor_map_bytes(driver: ctypes.CDLL, layout: TensorLayout, address: int) -> bytes:
+    """The driver needs a current context."""
     room = _Room()
     start = -ctypes.addressof(room) % (2 * TENSOR_MAP_ALIGNMENT)  # as CUDA 13 declares the type
-    tensor = _UNSIGNED[layout.item_size], len(layout.dims), ctypes.c_void_p(address)
-    shape = _Sizes(*layout.dims), _Sizes(*layout.strides), _Counts(*layout.box), _Counts(1, 1, 1)
-    if status := encode(ctypes.byref(room, start), *tensor, *shape, *_TILING):
+    size, dims, strides, box, im2col = layout
+    tensor = _UNSIGNED[size], len(dims), ctypes.c_void_p(address), _Sizes(*dims), _Sizes(*strides)
+    options = _NO_INTERLEAVE, _SWIZZLES[box[0] * size], _PROMOTE_256B, _FILL_ZEROS
+    target = ctypes.byref(room, start)
+    if im2col:
+        walk = _Counts(*im2col.lower), _Counts(*im2col.upper), *box, _Counts(1, *im2col.steps, 1)
+        status = driver.cuTensorMapEncodeIm2col(target, *tensor, *walk, *options)
+    else:
+        status = driver.cuTensorMapEncodeTiled(target, *tensor, _Counts(*box), _NO_STEPS, *options)
+    if status:
         raise DeviceError(f"TMA cannot take {layout} at {address:#x}: CUDA driver error {status}")
     return room.raw[start : start + TENSOR_MAP_BYTES]

@@ -1,7 +1,8 @@
 // Copies of a box of a tensor, to or from a tile of shared memory, from sm_90 on.
 //
 // One thread starts each. A tile is aligned to 1024 bytes and has rows of 128, in which the 16
-// bytes at place c of row r lie at place c ^ r % 8.
+// bytes at place c of row r lie at place c ^ r % 8. With rows of 64 or 32 bytes, r still counts
+// 128 bytes, but modulo 4 or 2.
 #pragma once
 #include "include/arch/mbarrier.cuh"
 
@@ -27,9 +28,29 @@ DEVICE bool elect_one() {
 #endif
 }
 
-// The driver's description of a tensor of rank 3. It must stay in the kernel's parameter, and never
-// be copied. A corner counts elements, innermost first. Outside the tensor, a load gives zeros and
-// a store does nothing.
+// Issues the copy for a tensor's RANK. Its operands are the tile, the tensor map, the mbarrier, the
+// blocks of a multicast, five coordinates and three offsets.
+#define TMA_OF_RANK(rank, text, ...)                                                             \
+    if constexpr (RANK == rank)                                                                  \
+        asm volatile("cp.async.bulk.tensor." #rank "d" text ";"                                  \
+                     :: "r"(shared_address(tile)), "l"(this), __VA_ARGS__, "r"(corner[0]),       \
+                        "r"(corner[1]), "r"(corner[2 % RANK]), "r"(corner[3 % RANK]),            \
+                        "r"(corner[4 % RANK]), "h"(tap[0]), "h"(tap[1]), "h"(tap[2]) : "memory")
+#define TMA_LOAD(rank, mode, at, offsets)                                                        \
+    if constexpr (CLUSTER == 1) {                                                                \
+        TMA_OF_RANK(rank, ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"         \
+                    " [%0], [%1, {" at "}], [%2]" offsets, "r"(full.address()), "n"(0));         \
+    } else {                                                                                     \
+        TMA_OF_RANK(rank, ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"         \
+                    ".multicast::cluster [%0], [%1, {" at "}], [%2]" offsets ", %3",             \
+                    "r"(full.address()), "h"(u16(ALL<CLUSTER>)));                                \
+    }
+#define TMA_STORE(rank, at) \
+    TMA_OF_RANK(rank, ".global.shared::cta.bulk_group [%1, {" at "}], [%0]", "n"(0), "n"(0))
+
+// The driver's description of a tensor of rank 2 to 5. It must stay in the kernel's parameter, and
+// never be copied. A corner counts elements, innermost first. Outside the tensor, a load gives
+// zeros and a store does nothing.
 struct alignas(64) TensorMap {
     u64 opaque[16];
 #ifdef __CUDA_ARCH__
@@ -39,27 +60,31 @@ struct alignas(64) TensorMap {
 
     // The mbarrier counts the whole box's bytes. With a CLUSTER, each of its blocks gets the box
     // and the count, at these same places.
-    template <int CLUSTER = 1>
-    DEVICE void load(void* tile, const s32 (&corner)[3], Mbarrier& full) const {
-        if constexpr (CLUSTER == 1) {
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global"
-                         ".mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
-                         :: "r"(shared_address(tile)), "l"(this), "r"(corner[0]), "r"(corner[1]),
-                            "r"(corner[2]), "r"(full.address()) : "memory");
-        } else {
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global"
-                         ".mbarrier::complete_tx::bytes.multicast::cluster"
-                         " [%0], [%1, {%2, %3, %4}], [%5], %6;"
-                         :: "r"(shared_address(tile)), "l"(this), "r"(corner[0]), "r"(corner[1]),
-                            "r"(corner[2]), "r"(full.address()), "h"(u16(ALL<CLUSTER>)) : "memory");
-        }
+    template <int CLUSTER = 1, int RANK>
+    DEVICE void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {
+        const u16 tap[3] = {};
+        TMA_LOAD(2, "", "%4, %5", "");
+        TMA_LOAD(3, "", "%4, %5, %6", "");
+        TMA_LOAD(4, "", "%4, %5, %6, %7", "");
+        TMA_LOAD(5, "", "%4, %5, %6, %7, %8", "");
     }
 
-    DEVICE void store(const void* tile, const s32 (&corner)[3]) const {
-        asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group"
-                     " [%1, {%2, %3, %4}], [%0];"
-                     :: "r"(shared_address(tile)), "l"(this), "r"(corner[0]), "r"(corner[1]),
-                        "r"(corner[2]) : "memory");
+    // The same for an im2col map, whose rows are pixels from the corner on. The corner must lie in
+    // the bounding box. Each pixel is moved by `tap`, and the spatial dims share 16 bits for that.
+    template <int CLUSTER = 1, int RANK>
+    DEVICE void load(void* tile, const s32 (&corner)[RANK], const u16 (&tap)[3],
+                     Mbarrier& full) const {
+        TMA_LOAD(3, ".im2col", "%4, %5, %6", ", {%9}");
+        TMA_LOAD(4, ".im2col", "%4, %5, %6, %7", ", {%9, %10}");
+        TMA_LOAD(5, ".im2col", "%4, %5, %6, %7, %8", ", {%9, %10, %11}");
+    }
+
+    template <int RANK> DEVICE void store(const void* tile, const s32 (&corner)[RANK]) const {
+        const u16 tap[3] = {};
+        TMA_STORE(2, "%4, %5");
+        TMA_STORE(3, "%4, %5, %6");
+        TMA_STORE(4, "%4, %5, %6, %7");
+        TMA_STORE(5, "%4, %5, %6, %7, %8");
     }
 
     // Until this thread's stores have read their tiles. It must call this before it ends.
@@ -68,11 +93,16 @@ struct alignas(64) TensorMap {
     }
 #else
     void prefetch() const {}
-    template <int CLUSTER = 1> void load(void* tile, const s32 (&corner)[3], Mbarrier& full) const {
-        host_tma_load(tile, this, corner, &full, CLUSTER > 1 ? ALL<CLUSTER> : 0);
+    template <int CLUSTER = 1, int RANK>
+    void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {
+        load<CLUSTER>(tile, corner, nullptr, full);
     }
-    void store(const void* tile, const s32 (&corner)[3]) const {
-        host_tma_store(tile, this, corner);
+    template <int CLUSTER = 1, int RANK>
+    void load(void* tile, const s32 (&corner)[RANK], const u16* tap, Mbarrier& full) const {
+        host_tma_load(tile, this, RANK, corner, tap, &full, CLUSTER > 1 ? ALL<CLUSTER> : 0);
+    }
+    template <int RANK> void store(const void* tile, const s32 (&corner)[RANK]) const {
+        host_tma_store(tile, this, RANK, corner);
     }
     static void wait_for_stores() { host_tma_store_wait(); }
 #endif
