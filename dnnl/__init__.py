@@ -30,6 +30,16 @@ from dnnl.primitives.batch_normalization import (
 )
 from dnnl.primitives.binary import Binary
 from dnnl.primitives.concat import Concat
+from dnnl.primitives.convolution import (
+    ConvolutionBackwardData,
+    ConvolutionBackwardWeights,
+    ConvolutionForward,
+)
+from dnnl.primitives.deconvolution import (
+    DeconvolutionBackwardData,
+    DeconvolutionBackwardWeights,
+    DeconvolutionForward,
+)
 from dnnl.primitives.eltwise import EltwiseBackward, EltwiseForward
 from dnnl.primitives.group_normalization import (
     GroupNormalizationBackward,
@@ -73,7 +83,13 @@ __all__ = [
     "BatchNormalizationForward",
     "Binary",
     "Concat",
+    "ConvolutionBackwardData",
+    "ConvolutionBackwardWeights",
+    "ConvolutionForward",
     "DataType",
+    "DeconvolutionBackwardData",
+    "DeconvolutionBackwardWeights",
+    "DeconvolutionForward",
     "DeviceError",
     "Dropout",
     "EltwiseBackward",

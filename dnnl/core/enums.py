@@ -136,6 +136,13 @@ class Algorithm(NamedEnum):
     binary_ne = auto()
     binary_select = auto()
 
+    convolution_direct = auto()
+    convolution_winograd = auto()
+    convolution_auto = auto()
+
+    deconvolution_direct = auto()
+    deconvolution_winograd = auto()
+
     pooling_max = auto()
     pooling_avg_include_padding = auto()
     pooling_avg_exclude_padding = auto()

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
@@ -17,66 +16,33 @@ from dnnl.core.fields import (
     extension,
     input,
     output,
-    param,
     same,
 )
-from dnnl.core.layout import Dims, dims_text, keyed_text
-from dnnl.core.memory_desc import MAX_BYTES, MemoryDesc, dense_like
-from dnnl.core.values import as_int_between
-from dnnl.primitives.spatial import SpatialOp, like_the_hint
+from dnnl.core.layout import dims_text, keyed_text
+from dnnl.core.memory_desc import MemoryDesc, dense_like
+from dnnl.primitives.spatial import (
+    MAX_REACH,
+    SpatialOp,
+    WindowDim,
+    each_at_least,
+    like_the_hint,
+    require_windows,
+)
 from dnnl.runtime import primitive_desc
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive import Primitive
 
 _MAX_TAPS = 2**31 - 1  # the workspace numbers them
 MAX_U8_TAPS = 255  # with more, it is s32
-_MAX_REACH = MAX_BYTES >> 4  # leaves an engine room to add a few such numbers
-
-
-class PooledDim(NamedTuple):
-    """Output o takes src's indices `o * stride - padding + k * spacing`, for k below `kernel`."""
-
-    src: int
-    dst: int
-    kernel: int
-    stride: int
-    spacing: int
-    padding: int
-    overhang: int = 0  # how many indices at the very end an average never counts
-
-    @property
-    def reach(self) -> int:
-        return (self.kernel - 1) * self.spacing + 1
-
-    @property
-    def end(self) -> int:
-        """Just past the last window."""
-        return (self.dst - 1) * self.stride - self.padding + self.reach
-
-    @property
-    def may_be_empty(self) -> bool:
-        """Whether a window may lie wholly in the padding."""
-        is_outside = max(self.padding, self.end - self.src) >= self.reach or not self.src
-        return self.dst > 0 and (is_outside or (self.kernel > 1 and self.spacing > self.src))
-
-
-def _each_at_least(low: int) -> Dims:
-    def check(name: str, values: Any, problem: "PoolingOp") -> Dims:
-        if values is None and name == "dilation":
-            return (0,) * problem.spatial_rank
-        items = problem.for_each_spatial_dim(name, values)
-        return tuple(as_int_between(name, each, low, _MAX_REACH) for each in items)
-
-    return param(tuple, check)
 
 
 class PoolingOp(SpatialOp):
     algorithm = algorithm_of("pooling")
-    strides = _each_at_least(1)
-    kernel = _each_at_least(1)
-    dilation = _each_at_least(0)
-    padding_l = _each_at_least(0)
-    padding_r = _each_at_least(-_MAX_REACH)
+    strides = each_at_least(1)
+    kernel = each_at_least(1)
+    dilation = each_at_least(0)
+    padding_l = each_at_least(0)
+    padding_r = each_at_least(-MAX_REACH)
     # What ceil mode added to the last window, which PyTorch leaves out of the divisor.
     overhang = extension(tuple, "overhang")
 
@@ -89,10 +55,10 @@ class PoolingOp(SpatialOp):
         return self.algorithm is Algorithm.pooling_avg_include_padding
 
     @cached_property
-    def pooled_dims(self) -> list[PooledDim]:
+    def pooled_dims(self) -> list[WindowDim]:
         spacing, overhang = (each + 1 for each in self.dilation), self.overhang or (0, 0, 0)
         sizes = self.src_dims[2:], self.dst_dims[2:], self.kernel, self.strides
-        return list(map(PooledDim, *sizes, spacing, self.padding_l, overhang))
+        return list(map(WindowDim, *sizes, spacing, self.padding_l, overhang))
 
     @property
     def workspace_type(self) -> DataType:
@@ -110,17 +76,13 @@ class PoolingOp(SpatialOp):
         for dim, (each, after) in enumerate(zip(self.pooled_dims, self.padding_r, strict=True), 2):
             self._check_dim(dim, each, after)
 
-    def _check_dim(self, dim: int, each: PooledDim, after: int) -> None:
+    def _check_dim(self, dim: int, each: WindowDim, after: int) -> None:
         where = f"in dim {dim} of {dims_text(self.src_dims)}"
         if after < -each.stride:
             raise mismatch("padding_r", f"at least {-each.stride}, the stride, {where}", after)
-        padded = each.src + each.padding + after
-        if padded + each.stride < each.reach or max(padded, each.reach) > _MAX_REACH:
-            raise mismatch("kernel", f"a reach of at most {padded} {where}, padded", each.reach)
-        if each.dst != (size := (padded - each.reach) // each.stride + 1):
-            formula = f"({padded} padded - {each.reach} reached) // {each.stride} + 1"
-            expected = f"dim {dim} to be {size}, {formula}, as src is {dims_text(self.src_dims)}"
-            raise mismatch(self.dst_parameter, expected, dims_text(self.dst_dims))
+        require_windows(
+            each, after, dim, "kernel", self.src_dims, self.dst_parameter, self.dst_dims
+        )
         if self.algorithm is Algorithm.pooling_avg_exclude_padding and each.may_be_empty:
             expected = f"paddings below the kernel's reach and a dilation below the size {where}"
             given = f"{each.padding} and {after}, a reach of {each.reach}, and {each.spacing - 1}"

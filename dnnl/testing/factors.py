@@ -1,7 +1,7 @@
 """The two factors of a sum of products, and the error that the sum may have."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Magnitudes(NamedTuple):
 class Factors:
     """`summed` has the two arguments, each with the dims that the sum runs over."""
 
-    def __init__(self, problem: Op, summed: Mapping[Arg, range]) -> None:
+    def __init__(self, problem: Op, summed: Mapping[Arg, Sequence[int]]) -> None:
         self.problem, self.summed = problem, summed
         self.descs = {arg: problem.tensors[arg] for arg in summed}
         self.types = [desc.data_type for desc in self.descs.values()]
@@ -79,11 +79,13 @@ class Factors:
         digits = 54 - (mantissas & -mantissas).bit_length()
         return Magnitudes(math.sqrt(squares.max(initial=0)), grain, digits)
 
-    def error(self, first: Magnitudes, second: Magnitudes, in_terms: float = 0.0) -> float:
-        """Of a sum in any order, whose terms have the relative error `in_terms`."""
-        reach = first.norm * second.norm  # of any partial sum, by Cauchy and Schwarz
+    def error(self, reach: float, grain: float, in_terms: float = 0.0) -> float:
+        """Of a sum in any order, of multiples of `grain` with the relative error `in_terms`.
+
+        No partial sum is larger than `reach`.
+        """
         # An addition that truncates loses up to this share of the largest of its terms.
         last_place = 2.0**-52 if DataType.f64 in self.types else 2.0**-23
-        if not in_terms and reach * last_place <= first.grain * second.grain:
+        if not in_terms and reach * last_place <= grain:
             return 0.0
         return reach * ((self.length + 4) * last_place + in_terms)

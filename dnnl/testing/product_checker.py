@@ -6,6 +6,7 @@ truncates the sum. The bound works that out from the data, and only other data g
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -36,7 +37,7 @@ class ProductChecker(Checker[P]):
         self.factors = Factors(problem, self.summed)
 
     @property
-    def summed(self) -> dict[Arg, range]:
+    def summed(self) -> Mapping[Arg, Sequence[int]]:
         """The two factors, each with the dims that the sum runs over."""
         raise NotImplementedError
 
@@ -88,14 +89,21 @@ class ProductChecker(Checker[P]):
             if each.digits > digits or self._scales_round_terms(arg):
                 in_terms += 2.0 ** (2 - digits)  # two roundings, or one truncation and a margin
         first, second = found.values()
-        return self.factors.error(first, second, in_terms) / unit(self.in_f32)
+        grain = first.grain * second.grain
+        return self.factors.error(self.reach(first, second), grain, in_terms) / unit(self.in_f32)
+
+    def reach(self, first: Magnitudes, second: Magnitudes) -> float:
+        """Of any partial sum, by Cauchy and Schwarz."""
+        return first.norm * second.norm
 
     def error_in_total_of(self, arg: Arg) -> float:
         """Of one factor summed on its own."""
-        ones = Magnitudes(math.sqrt(self.factors.length), 1, 1)
-        return self.factors.error(self._magnitudes(arg), ones) / unit(self.in_f32)
+        norm, grain, _ = self._magnitudes(arg)
+        return self.factors.error(norm * math.sqrt(self.factors.length), grain) / unit(self.in_f32)
 
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
+        if arg == Arg.DIFF_BIAS:
+            return self.around(result, self.error_in_total_of(Arg.DIFF_DST))
         error = self._error * np.abs(self.outer_scale(chunk)) if self._error else np.zeros(())
         if self.reference_attr.scales or Arg.BIAS in self.inputs:
             sizes = np.abs(result) + np.abs(self.read(Arg.BIAS, chunk))

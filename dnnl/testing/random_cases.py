@@ -59,7 +59,7 @@ class _CaseDraw(random.Random):
             (field, model if odds == 1 else self.tensor(field, own, model))
             for field, own in case.tensors
             for model in [
-                like._replace(tag=str(self.tag(len(own)))) if len(own) < len(dims) else like
+                like._replace(tag=str(self.tag(len(own)))) if len(own) != len(dims) else like
             ]
         ]
         texts |= driver.spell_tensors(tensors)

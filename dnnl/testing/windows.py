@@ -1,4 +1,4 @@
-"""What the drivers of pooling and resampling share."""
+"""What the drivers of pooling, resampling and convolution share."""
 
 import math
 import random
@@ -25,6 +25,33 @@ from dnnl.testing.values import Data, Values
 P = TypeVar("P", bound=SpatialOp)
 
 _ROUNDINGS_IN_WEIGHT = 8  # two or three in each dim, of a weight that is at most 1
+
+
+def completed_window(given: Mapping[str, int], text: str) -> Dims:
+    """A dim's i, o, k, s, d and p. benchdnn's divisions round toward zero."""
+    i, k, s, d = given["i"], given["k"], given.get("s", 1), given.get("d", 0)
+    if not (s and k):
+        raise expected("kernels and strides of at least 1", text)
+    reach = (k - 1) * (d + 1) + 1
+    room = i - reach + 2 * given.get("p", 0)
+    o = given.get("o", (room // s if room >= 0 else -(-room // s)) + 1)
+    lacking = (o - 1) * s + reach - i if "o" in given else 0
+    return i, o, k, s, d, given.get("p", lacking // 2 if lacking >= 0 else -(-lacking // 2))
+
+
+def random_windows(draw: random.Random, sizes: Dims, widest: int) -> list[Dims]:
+    """Over an image of these sizes: the result's, the kernel, strides, dilation and padding."""
+
+    def window(size: int) -> Dims:
+        kernel = draw.choice([1, 2, 2, 3, 3, 3, 5, widest])
+        stride = draw.choice([1, 1, 2, 2, 3, kernel])
+        spacing = draw.choice([1, 1, 1, 1, 2, 3])
+        reach = (kernel - 1) * spacing + 1
+        before, after = draw.choices([0, reach // 2, reach // 2, draw.randint(0, reach)], k=2)
+        after = max(after, reach - size - before)
+        return (size + before + after - reach) // stride + 1, kernel, stride, spacing - 1, before
+
+    return list(zip(*map(window, sizes), strict=True))
 
 
 class SpatialCase(Case):

@@ -42,6 +42,8 @@ CHOICES = {
     "group_size": [1],
     "flags": ["use_scale|use_shift", "use_global_stats|rms_norm"],
     "groups": [1],
+    "convolution": ["direct"],
+    "deconvolution": ["direct"],
     "pooling": ["max", "avg_exclude_padding"],
     "resampling": ["nearest", "linear"],
     "lrn": ["across_channels", "within_channel"],
@@ -49,8 +51,10 @@ CHOICES = {
     "k": [1],
 }
 # The same for each spatial dim. These windows keep the dims as they are.
-WINDOW = {"strides": 1, "kernel": 3, "dilation": 0, "padding_l": 1, "padding_r": 1}
+WINDOW = {"strides": 1, "kernel": 3, "dilation": 0, "dilates": 0, "padding_l": 1, "padding_r": 1}
 RANKS = {
+    "convolution": range(3, 6),
+    "deconvolution": range(3, 6),
     "pooling": range(3, 6),
     "resampling": range(3, 6),
     "lrn": range(2, 6),
@@ -85,6 +89,9 @@ def dims_of(op, field, dims):
         return *narrow[:-2], dims[-1], dims[-1]
     if op.kind == "inner_product":
         return {"wei": (3, *dims[1:]), "dst": (dims[0], 3)}.get(field.label, dims)
+    if op.kind.endswith("convolution"):
+        weights = 3, dims[1], *[WINDOW["kernel"]] * (len(dims) - 2)
+        return {"wei": weights, "dst": (dims[0], 3, *dims[2:])}.get(field.label, dims)
     is_narrow = field.dims and (field.dims.may_broadcast or field.dims.model == "weights")
     return narrow if is_narrow and field.name != "src0" else dims
 
@@ -203,7 +210,7 @@ def test_an_input_that_repeats_its_values(real_engine, op):
     for variant in variants(op):
         inputs = values_for(describe(op, CPU, variant, DIMS, PLAIN))
         arg = next(iter(inputs))
-        inputs[arg] = np.broadcast_to(inputs[arg][:1, :, :, :1], DIMS)
+        inputs[arg] = np.broadcast_to(inputs[arg][:1, :, :, :1], inputs[arg].shape)
         layouts = [PLAIN] * 9
         fields = [each for each in op.tensor_fields if each.parameter]
         place = next(index for index, each in enumerate(fields) if not each.is_output)
@@ -233,18 +240,18 @@ def test_in_place(real_engine, op, layout):
 )
 def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
     for variant in variants(op, 1):
-        plain = describe(op, CPU, variant, (4, 3), PLAIN)
+        plain = describe(op, CPU, variant, of_its_rank(op, (4, 3)), PLAIN)
         inputs, dims = values_for(plain), plain.dst_desc().dims
         expected = results(CPU, plain, inputs)
         scales = {Arg.SRC: 0.25, Arg.DST: 8} if op.dst.scales != "none" else {}
-        old, row = whole_numbers(dims), np.array([[1, -2, 3]])
-        chain = [Eltwise("linear", 2, 3), Sum(0.5, 1), Binary("mul", PLAIN((1, 3))), Prelu(0)]
+        old, row = whole_numbers(dims), np.reshape([1, -2, 3], of_its_rank(op, (1, 3)))
+        chain = [Eltwise("linear", 2, 3), Sum(0.5, 1), Binary("mul", PLAIN(row.shape)), Prelu(0)]
         attr = PrimitiveAttr(post_ops=chain, scales_masks=dict.fromkeys(scales, 0))
         inputs |= {Arg.ATTR_SCALES | arg: [scale] for arg, scale in scales.items()}
         inputs |= {Arg.DST: old, Arg.post_op(2) | Arg.SRC_1: row, Arg.post_op(3) | Arg.WEIGHTS: 0.5}
         y = 2 * expected[Arg.DST].astype("f8") * scales.get(Arg.SRC, 1) + 3 + (old - 1) / 2
         expected[Arg.DST] = formulas.prelu(y * row, 0.5) / scales.get(Arg.DST, 1)
-        pd = describe(op, real_engine, variant, (4, 3), PLAIN, attr=attr)
+        pd = describe(op, real_engine, variant, of_its_rank(op, (4, 3)), PLAIN, attr=attr)
         for arg, result in results(real_engine, pd, inputs).items():
             assert_right(pd, result, expected[arg])
 
@@ -282,10 +289,17 @@ def test_the_cache_tells_parameters_and_layouts_apart(op):
     "op", [op for op in OPS if any(it.post_ops == ALL_POST_OPS for it in op.tensor_fields)]
 )
 def test_a_select_post_op(engine, op):
-    plain = describe(op, CPU, variants(op)[0], (4, 3), PLAIN)
+    plain = describe(op, CPU, variants(op)[0], of_its_rank(op, (4, 3)), PLAIN)
     inputs, mask = values_for(plain), whole_numbers(plain.dst_desc().dims, 0, 1, seed=1)
     expected = np.where(mask, results(CPU, plain, inputs)[Arg.DST], 0.5)
-    select = Binary("select", PLAIN((1, 1)), MemoryDesc(mask.shape, "u8"))
-    pd = describe(op, engine, variants(op)[0], (4, 3), PLAIN, attr=PrimitiveAttr(post_ops=[select]))
+    select = Binary("select", PLAIN((1,) * mask.ndim), MemoryDesc(mask.shape, "u8"))
+    pd = describe(
+        op,
+        engine,
+        variants(op)[0],
+        of_its_rank(op, (4, 3)),
+        PLAIN,
+        attr=PrimitiveAttr(post_ops=[select]),
+    )
     inputs |= {Arg.post_op(0) | Arg.SRC_1: 0.5, Arg.post_op(0) | Arg.SRC_2: mask}
     assert_right(pd, results(engine, pd, inputs)[Arg.DST], expected)

@@ -58,13 +58,18 @@ def _gradient(problem: InnerProductOp, tensors: Tensors) -> None:
             output.write(chunk, x)
 
 
+def write_diff_bias(tensors: Tensors) -> None:
+    """If there is one: diff_dst, summed over all but the channels."""
+    diff_dst, diff_bias = tensors[Arg.DIFF_DST], tensors.get(Arg.DIFF_BIAS)
+    axes = 0, *range(2, len(diff_dst.dims))
+    for chunk in chunks(whole(diff_bias.dims)) if diff_bias else ():
+        total = reduced(
+            np.add, 0.0, lambda part, _: diff_dst.read_float(part), chunk, diff_dst.dims, axes
+        )
+        tensors[Arg.DIFF_BIAS].write(chunk, total)
+
+
 @routines.of(InnerProductBackwardDataOp, InnerProductBackwardWeightsOp)
 def backward(problem: InnerProductOp, tensors: Tensors) -> None:
     _gradient(problem, tensors)
-    if diff_bias := tensors.get(Arg.DIFF_BIAS):
-        diff_dst = tensors[Arg.DIFF_DST]
-        for chunk in chunks(whole(diff_bias.dims)):
-            total = reduced(
-                np.add, 0.0, lambda part, _: diff_dst.read_float(part), chunk, diff_dst.dims, (0,)
-            )
-            diff_bias.write(chunk, total)
+    write_diff_bias(tensors)

@@ -11,15 +11,16 @@ from dnnl.engines.reference.rounding import narrow
 from dnnl.engines.reference.routines import routines
 from dnnl.engines.reference.taps import Tap, Taps, each_tap, filtered, weighted_sum
 from dnnl.engines.reference.tensor import Chunk, Tensor, Tensors, chunks, whole
-from dnnl.primitives.pooling import PooledDim, PoolingBackwardOp, PoolingForwardOp, PoolingOp
+from dnnl.primitives.pooling import PoolingBackwardOp, PoolingForwardOp, PoolingOp
+from dnnl.primitives.spatial import WindowDim
 
 
-def _taps(dim: PooledDim) -> Taps:
+def _taps(dim: WindowDim) -> Taps:
     starts = np.arange(dim.dst) * dim.stride - dim.padding
     return Taps.of(starts + np.arange(dim.kernel)[:, None] * dim.spacing, dim.src)
 
 
-def _divisors(problem: PoolingOp, dim: PooledDim) -> Array:
+def _divisors(problem: PoolingOp, dim: WindowDim) -> Array:
     taps = _taps(dim)
     counted = taps.indices < dim.end - dim.overhang if problem.counts_padding else taps.weights
     return np.asarray(counted.sum(0))

@@ -76,7 +76,7 @@ def reduced_axes(dims: tuple[int, ...], kept: tuple[int, ...]) -> tuple[int, ...
 
 
 def _grid(chunk: Chunk) -> tuple[Array, ...]:
-    return np.ix_(*(np.arange(indices.start, indices.stop) for indices in chunk))
+    return np.ix_(*(np.arange(indices.start, indices.stop, indices.step) for indices in chunk))
 
 
 class _Nibbles:
@@ -173,7 +173,7 @@ class Tensor:
     def _index(self, chunk: Chunk) -> Any:
         if self._is_flat:
             return self.offsets(chunk)
-        return tuple(slice(indices.start, indices.stop) for indices in chunk)
+        return tuple(slice(indices.start, indices.stop, indices.step) for indices in chunk)
 
     def _offsets(self, logical: Sequence[Array]) -> Any:
         # Each block takes the lowest digit that is left of its dim's index.

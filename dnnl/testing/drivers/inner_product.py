@@ -1,15 +1,13 @@
 """`--ip`."""
 
 import random
-import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from dnnl.core.data_type import Array
 from dnnl.core.enums import Arg
 from dnnl.core.fields import TensorField
 from dnnl.core.layout import Dims, dims_text, keyed_text
-from dnnl.core.op import Op
 from dnnl.engines.reference.inner_product import product_of_scales
 from dnnl.engines.reference.tensor import Chunk
 from dnnl.primitives.inner_product import (
@@ -18,18 +16,16 @@ from dnnl.primitives.inner_product import (
     InnerProductForwardOp,
     InnerProductOp,
 )
-from dnnl.testing import tags
-from dnnl.testing.bounds import Bounds
 from dnnl.testing.checker import checkers
-from dnnl.testing.errors import Skipped, expected
+from dnnl.testing.errors import expected
 from dnnl.testing.keyed import Keys
 from dnnl.testing.product_checker import ProductChecker
-from dnnl.testing.weighted_case import WeightedCase
+from dnnl.testing.weighted_case import LayerCase
 
 _OPS = InnerProductForwardOp, InnerProductBackwardDataOp, InnerProductBackwardWeightsOp
 
 
-class InnerProductCase(WeightedCase, ops=_OPS):
+class InnerProductCase(LayerCase, ops=_OPS):
     """Its second shape is OC."""
 
     usage = (
@@ -44,7 +40,6 @@ class InnerProductCase(WeightedCase, ops=_OPS):
         " --attr-post-ops=relu mb3ic40oc9",
     )
     common = ("--dir=FWD_B,BWD_D,BWD_WB --dt={dt} --bia-dt={dt} mb{m}ic{n}oc{n}",)
-    samples = {"bia-dt": "undef,undef,f32,bf16"}
 
     @classmethod
     def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
@@ -56,28 +51,14 @@ class InnerProductCase(WeightedCase, ops=_OPS):
     def shapes_text(self) -> str:
         return f"{keyed_text(self.shapes[0])}oc{self.shapes[1][0]}"
 
-    @classmethod
-    def op_of(cls, direction: str) -> type[Op]:
-        return cls.ops[1] if direction == "BWD_D" else super().op_of(direction)
-
-    def text_of(self, name: str) -> str:
-        text = super().text_of(name)
-        return re.sub("(?i)wei:per_oc(?!ic)", "wei:1", text) if name == "attr-scales" else text
-
     def dims_of(self, field: TensorField, index: int) -> Dims:
         (mb, *others), (oc,) = self.shapes
         mb = self["mb"] or mb
         return {"src": (mb, *others), "wei": (oc, *others), "dst": (mb, oc)}[field.label]
 
-    def descs(self) -> dict[str, Any]:
-        if self["dir"] == "BWD_DW":
-            raise Skipped("invalid: an inner product has BWD_D and BWD_W apart")
-        given, bias_type = super().descs(), self["bia-dt"]
-        if bias_type == "undef" and self["dir"] in ("FWD_B", "BWD_WB"):
-            bias_type = "f64" if [*given.values()][1].data_type == "f64" else "f32"
-        bias = None if bias_type == "undef" else tags.memory_desc(self.shapes[1], bias_type, "any")
-        assert issubclass(self.op, InnerProductOp)
-        return given | ({f"{self.op.bias_role}_desc": bias} if self.op.bias_role else {})
+    @property
+    def output_channels(self) -> int:
+        return self.shapes[1][0]
 
     @classmethod
     def random_shapes(cls, draw: random.Random, dims: Dims, axis: int) -> list[Dims]:
@@ -96,8 +77,3 @@ class InnerProductChecker(ProductChecker[InnerProductOp]):
 
     def outer_scale(self, chunk: Chunk) -> Array:
         return product_of_scales(self.inputs, chunk)
-
-    def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
-        if arg == Arg.DIFF_BIAS:
-            return self.around(result, self.error_in_total_of(Arg.DIFF_DST))
-        return super().bounds(arg, chunk, result)

@@ -9,7 +9,8 @@ from dnnl.core.data_type import Array
 from dnnl.core.enums import Algorithm, Arg
 from dnnl.core.layout import Dims, keyed_text
 from dnnl.engines.reference.tensor import Chunk
-from dnnl.primitives.pooling import PooledDim, PoolingBackwardOp, PoolingForwardOp, PoolingOp
+from dnnl.primitives.pooling import PoolingBackwardOp, PoolingForwardOp, PoolingOp
+from dnnl.primitives.spatial import WindowDim
 from dnnl.runtime.engine import Engine
 from dnnl.testing import options
 from dnnl.testing.bounds import Bounds
@@ -18,7 +19,7 @@ from dnnl.testing.errors import Skipped, expected
 from dnnl.testing.keyed import Keys
 from dnnl.testing.logged import LoggedProblem
 from dnnl.testing.values import Data, Values
-from dnnl.testing.windows import SpatialCase, WindowChecker
+from dnnl.testing.windows import SpatialCase, WindowChecker, completed_window, random_windows
 
 _SHORT_NAMES = {"avg_include_padding": "avg_p", "avg_exclude_padding": "avg_np", "max": "max"}
 _ALGORITHMS = {
@@ -26,18 +27,6 @@ _ALGORITHMS = {
     for long, short in _SHORT_NAMES.items()
     for name in (short, f"pooling_{long}")
 }
-
-
-def _completed(given: Mapping[str, int], text: str) -> Dims:
-    """A dim's i, o, k, s, d and p. benchdnn's divisions round toward zero."""
-    i, k, s, d = given["i"], given["k"], given.get("s", 1), given.get("d", 0)
-    if not (s and k):
-        raise expected("kernels and strides of at least 1", text)
-    reach = (k - 1) * (d + 1) + 1
-    room = i - reach + 2 * given.get("p", 0)
-    o = given.get("o", (room // s if room >= 0 else -(-room // s)) + 1)
-    lacking = (o - 1) * s + reach - i if "o" in given else 0
-    return i, o, k, s, d, given.get("p", lacking // 2 if lacking >= 0 else -(-lacking // 2))
 
 
 class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
@@ -64,7 +53,7 @@ class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
     @classmethod
     def from_sizes(cls, sizes: str, name: str, texts: Mapping[str, str]) -> Self:
         keys = Keys(sizes, "ioksdp")
-        dims = [_completed(each, sizes) for each in keys.spatial(required="ik")]
+        dims = [completed_window(each, sizes) for each in keys.spatial(required="ik")]
         tensors = cls.src_and_dst(keys, [(each[0], each[1]) for each in dims], sizes)
         return cls((*tensors, *zip(*(each[2:] for each in dims), strict=True)), name, texts)
 
@@ -76,7 +65,7 @@ class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
     def parameters(self, engine: Engine) -> dict[str, Any]:
         src, dst, kernel, strides, dilation, padding = self.shapes
         spacing = (each + 1 for each in dilation)
-        dims = list(map(PooledDim, src[2:], dst[2:], kernel, strides, spacing, padding))
+        dims = list(map(WindowDim, src[2:], dst[2:], kernel, strides, spacing, padding))
         if self["alg"] is Algorithm.pooling_avg_exclude_padding and any(
             it.may_be_empty for it in dims
         ):
@@ -99,23 +88,8 @@ class PoolingCase(SpatialCase, ops=(PoolingForwardOp, PoolingBackwardOp)):
 
     @classmethod
     def random_shapes(cls, draw: random.Random, dims: Dims, axis: int) -> list[Dims]:
-        def window(size: int) -> Dims:
-            kernel = draw.choice([1, 2, 2, 3, 3, 3, 5, 7 if dims[4:] else 19])
-            stride = draw.choice([1, 1, 2, 2, 3, kernel])
-            spacing = draw.choice([1, 1, 1, 1, 2, 3])
-            reach = (kernel - 1) * spacing + 1
-            before, after = draw.choices([0, reach // 2, reach // 2, draw.randint(0, reach)], k=2)
-            after = max(after, reach - size - before)
-            return (
-                (size + before + after - reach) // stride + 1,
-                kernel,
-                stride,
-                spacing - 1,
-                before,
-            )
-
         src = cls.random_src(draw, dims)
-        sizes, *others = zip(*map(window, src[2:]), strict=True)
+        sizes, *others = random_windows(draw, src[2:], 7 if dims[4:] else 19)
         return [src, (*src[:2], *sizes), *others]
 
 

@@ -1,0 +1,30 @@
+"""`--conv`."""
+
+from functools import partial
+
+from dnnl.primitives.convolution import (
+    ConvolutionBackwardDataOp,
+    ConvolutionBackwardWeightsOp,
+    ConvolutionForwardOp,
+)
+from dnnl.testing.checker import checkers
+from dnnl.testing.convolution import OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
+
+_OPS = ConvolutionForwardOp, ConvolutionBackwardDataOp, ConvolutionBackwardWeightsOp
+
+
+class ConvolutionCase(ConvolvingCase, ops=_OPS):
+    usage = f"--conv {OPTIONS}"
+    examples = (
+        "--dir=FWD_B,BWD_D,BWD_WB --stag=abx g2mb2_ic4oc6_ih5kh3sh2ph1_iw6kw2dw1",
+        "--dir=FWD_I --dt=u8:s8:s8 --attr-scales=src:common:0.3+wei:per_oc+dst:common:2"
+        " --attr-zero-points=src:per_dim_1 --attr-post-ops=relu mb2_ic5oc3_iw7kw3pw2",
+    )
+    common = (
+        "--dir=FWD_D,FWD_B,BWD_D,BWD_W --dt={dt} --stag=axb --wtag=axb --dtag=axb"
+        " mb{m}_ic64oc64_ih56kh3ph1",
+    )
+    parsers = {**ConvolvingCase.parsers, "alg": partial(algorithm, "convolution")}
+
+
+checkers.of(*_OPS)(ConvolutionChecker)
