@@ -13,12 +13,21 @@ from ..helpers import DTYPES
 from .raw import launch, source_of
 from .test_mma import PAIRS
 
-# The types, the columns, and whether each operand is K-major.
+# The types, the columns, and whether each operand is K-major, or with 2 in registers.
 VARIANTS = [
     (*pair, columns, *majors)
     for pair in PAIRS[1:]
     for columns in ([128] if pair[0].startswith("f8") else [128, 256])
     for majors in (itertools.product([1, 0], repeat=2) if "16" in pair[0] else [(1, 1)])
+] + [
+    (name, name, columns, *majors)
+    for name, columns, majors in [
+        ("f16", 16, (2, 1)),
+        ("f16", 80, (2, 0)),
+        ("bf16", 32, (0, 0)),
+        ("bf16", 176, (1, 1)),
+        ("bf16", 256, (2, 0)),
+    ]
 ]
 STEPS = "\n".join(
     f"    if (*p.variant == {number}) multiply<{', '.join(map(str, variant))}>(p.out);"
@@ -30,15 +39,24 @@ SOURCE = source_of(
 struct Parameters { const u32* variant; const uint4* tiles; u32* out; };
 constexpr u32 A_BYTES = 64 * 128, BYTES = A_BYTES + 256 * 128;
 
-template <class A, class B, int COLUMNS, bool K_A, bool K_B> DEVICE void multiply(u32* out) {
-    const auto a = SharedMatrix<A, K_A>::at(first_tile());
+template <class A, class B, int COLUMNS, int K_A, bool K_B> DEVICE void multiply(u32* out) {
+    const auto a = SharedMatrix<A, K_A != 0>::at(first_tile());
     const auto b = SharedMatrix<B, K_B>::at(first_tile()) + A_BYTES;
     using Acc = decltype(widen(A{}));
     Acc d[COLUMNS / 2];
     PRAGMA_UNROLL for (Acc& sum : d) sum = 7;
+    u32 held[4][4];
+    PRAGMA_UNROLL for (u32 i = 0; i < 16; ++i) {
+        const u32 row = threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4 + i % 2 * 8;
+        held[i / 4][i % 4] = ((u32*)first_tile())[row * 32 + (i / 2 ^ row % 8) * 4 + threadIdx.x % 4];
+    }
+    wgmma_pin(held);
     wgmma_pin(d);
     wgmma_fence();
-    PRAGMA_UNROLL for (int k = 0; k < 4; ++k) wgmma(d, a.part(k), b.part(k), k > 0);
+    PRAGMA_UNROLL for (int k = 0; k < 4; ++k) {
+        if constexpr (K_A == 2) wgmma(d, held[k], b.part(k), k > 0);
+        else wgmma(d, a.part(k), b.part(k), k > 0);
+    }
     wgmma_commit();
     wgmma_wait<0>();
     wgmma_pin(d);

@@ -1,10 +1,14 @@
 // The barriers of a block and of a cluster, and mbarriers with the copies that they count.
 
-extern "C" void host_named_barrier(unsigned number, unsigned threads) {
+extern "C" void host_named_arrive(unsigned number, unsigned threads) {
     if (number >= NAMED_BARRIERS || threads % WARP) fail("a barrier that the hardware lacks");
-    Barrier& barrier = block->barriers[number];
+    block->barriers[number].arrive(threads);
+}
+
+extern "C" void host_named_barrier(unsigned number, unsigned threads) {
+    const Barrier& barrier = block->barriers[number % NAMED_BARRIERS];
     const unsigned phase = barrier.phase;
-    barrier.arrive(threads);
+    host_named_arrive(number, threads);
     wait_until(AT_BARRIER, [&] { return barrier.phase != phase; });
 }
 

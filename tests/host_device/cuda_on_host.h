@@ -38,6 +38,11 @@ template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
 template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned distance) {
     return __shfl_sync(mask, value, threadIdx.x ^ distance);
 }
+inline bool __any_sync(unsigned mask, bool value) {
+    for (unsigned distance = 1; distance < 32; distance *= 2)
+        value |= __shfl_xor_sync(mask, value, distance);
+    return value;
+}
 inline void __syncwarp() { host_shuffle(0, 0); }
 
 // One thread runs at a time, so these need not be atomic.

@@ -131,3 +131,22 @@ extern "C" void host_tma_store_wait() {
     self().stores.commit();
     self().stores.wait(0);
 }
+
+static void check_bulk(const void* global, unsigned size) {
+    if (size_t(global) % 16 || size % 16) fail("a misaligned access");
+    check((const char*)global, size);
+}
+
+extern "C" void host_bulk_load(void* shared, const void* global, unsigned size,
+                               const void* mbarrier) {
+    check_bulk(global, size);
+    deliver(own_rank(), mbarrier, shared, {(char*)global, (char*)global + size}, 16);
+}
+
+extern "C" void host_bulk_add(float* global, const float* shared, unsigned size) {
+    check_bulk(global, size);
+    check_shared(shared, size, 16);
+    self().stores.start([=] {
+        for (unsigned i = 0; i < size / 4; ++i) global[i] += shared[i];
+    });
+}

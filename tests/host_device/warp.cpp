@@ -1,4 +1,4 @@
-// A warp's instructions: shuffles, ldmatrix, mma and cp.async.
+// A warp's instructions: shuffles, ldmatrix, stmatrix, mma and cp.async.
 #include <cmath>
 
 extern "C" unsigned long long host_shuffle(unsigned long long bits, unsigned lane) {
@@ -21,6 +21,15 @@ extern "C" void host_ldmatrix(unsigned* words, const void* row, unsigned count, 
             for (unsigned l = 0; l < WARP; ++l)
                 lanes[l]->words[i] = at(l / 4, l % 4 * 2) | at(l / 4, l % 4 * 2 + 1) << 16;
         }
+    });
+}
+
+extern "C" void host_stmatrix(void* row, const unsigned* words) {
+    struct Lane { unsigned* row; const unsigned* words; } own{(unsigned*)row, words};
+    check_shared(row, 16, 16);
+    as_warp<Lane>(own, [](Lane* const* lanes) {
+        for (unsigned i = 0; i < 4; ++i)
+            for (unsigned l = 0; l < WARP; ++l) lanes[8 * i + l / 4]->row[l % 4] = lanes[l]->words[i];
     });
 }
 

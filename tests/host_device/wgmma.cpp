@@ -1,4 +1,4 @@
-// wgmma on operands in shared memory. Each warp works out its own 16 of the 64 rows.
+// wgmma. Each warp works out its own 16 of the 64 rows.
 
 // Reads 32 bytes of K from one row of A, or one column of B, as a matrix descriptor lays them out.
 static void read_line(double* values, HostOperand operand, unsigned line) {
@@ -19,7 +19,7 @@ static void read_line(double* values, HostOperand operand, unsigned line) {
 
 extern "C" void host_wgmma_fence() { self().has_wgmma_fence = true; }
 
-// Shared memory is read, and the sums are written, only at the wait.
+// The operands are read, and the sums are written, only at the wait.
 extern "C" void host_wgmma(void* d, unsigned columns, HostOperand a, HostOperand b, bool adds) {
     if (!self().has_wgmma_fence) fail("a wgmma without a fence before it");
     struct Lane { uint32_t* d; unsigned columns; HostOperand a, b; bool adds; };
@@ -27,16 +27,23 @@ extern "C" void host_wgmma(void* d, unsigned columns, HostOperand a, HostOperand
     as_warp<Lane>(own, [](Lane* const* lanes) {
         const Lane first = *lanes[0];
         std::vector<uint32_t*> sums;
+        std::vector<const uint16_t*> held;
         for (unsigned l = 0; l < WARP; ++l) {
             if (lanes[l]->a.descriptor != first.a.descriptor ||
                 lanes[l]->b.descriptor != first.b.descriptor)
                 fail("a wgmma whose lanes have different descriptors");
             sums.push_back(lanes[l]->d);
+            held.push_back((const uint16_t*)lanes[l]->a.registers);
         }
         block->threads[threadIdx.x / WARP * WARP].products.start([=] {
             double rows[16][32], column[32];
-            for (unsigned m = 0; m < 16; ++m)
-                read_line(rows[m], first.a, threadIdx.x / WARP % 4 * 16 + m);
+            for (unsigned m = 0; m < 16; ++m) {
+                if (!held[0]) read_line(rows[m], first.a, threadIdx.x / WARP % 4 * 16 + m);
+                else for (unsigned k = 0; k < 16; ++k) {
+                    const uint16_t* const own = held[m % 8 * 4 + k % 8 / 2];
+                    rows[m][k] = decode(first.a.type, own + k / 8 * 4 + m / 8 * 2 + k % 2);
+                }
+            }
             for (unsigned n = 0; n < first.columns; ++n) {
                 read_line(column, first.b, n);
                 for (unsigned m = 0; m < 16; ++m) {

@@ -85,13 +85,22 @@ template <class T> DEVICE T quick_log2(T x) {
     return log2(x);
 }
 
+// 2^x within two ulps, or zero where that is subnormal.
+DEVICE f32 ex2(f32 x) {
+#ifdef __CUDA_ARCH__
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return x < -126 ? 0 : __builtin_exp2f(x);
+#endif
+}
+
 // exp(x * factor), within about 5 + |x * factor| ulps. The hardware's power of 2 flushes
 // subnormals, so it takes half the exponent, and squaring brings them back.
 template <class T> DEVICE T quick_exp(T x, f64 factor = 1) {
 #ifdef __CUDA_ARCH__
     if constexpr (IS_SAME<T, f32>) {
-        f32 root = x * f32(factor * 0.72134752044448170);
-        asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(root));
+        const f32 root = ex2(x * f32(factor * 0.72134752044448170));
         return root * root;
     }
 #endif

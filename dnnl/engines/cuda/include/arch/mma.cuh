@@ -34,6 +34,16 @@ template <int COUNT, bool TRANSPOSE> DEVICE void ldmatrix(u32 (&r)[COUNT], const
 #endif
 }
 
+// The inverse of ldmatrix<4, false>, from sm_90 on.
+DEVICE void stmatrix(void* row, const u32 (&r)[4]) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                 :: "r"(shared_address(row)), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]) : "memory");
+#elif !defined(__CUDA_ARCH__)
+    host_stmatrix(row, r);
+#endif
+}
+
 // Rounds to 10 bits of mantissa, with ties away from zero. Given a plain f32, mma() truncates.
 DEVICE u32 to_tf32(f32 value) {
     u32 bits = bit_cast<u32>(value);

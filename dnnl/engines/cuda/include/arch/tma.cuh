@@ -108,6 +108,28 @@ struct alignas(64) TensorMap {
 #endif
 };
 
+// These need no tensor map. Addresses and sizes are multiples of 16 bytes.
+DEVICE void bulk_load(void* shared, const void* global, u32 bytes, Mbarrier& full) {
+#ifdef __CUDA_ARCH__
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];"
+                 :: "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(full.address())
+                 : "memory");
+#else
+    host_bulk_load(shared, global, bytes, &full);
+#endif
+}
+
+// Adds each element atomically. It counts among a thread's stores.
+DEVICE void bulk_add(f32* global, const f32* shared, u32 bytes) {
+#ifdef __CUDA_ARCH__
+    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
+                 :: "l"(global), "r"(shared_address(shared)), "r"(bytes) : "memory");
+#else
+    host_bulk_add(global, shared, bytes);
+#endif
+}
+
 // The first place in shared memory where a tile can start.
 DEVICE u8* first_tile() {
     return shared_memory + (0 - shared_address(shared_memory)) % SWIZZLE_PERIOD;

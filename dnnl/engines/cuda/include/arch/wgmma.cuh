@@ -2,6 +2,7 @@
 // must make each call.
 #pragma once
 #include "include/arch/tma.cuh"
+#include "include/arch/wgmma_operands.cuh"
 #include "include/convert.cuh"
 
 // The compiler is asked for sm_90a because the source names this macro.
@@ -11,11 +12,12 @@
 
 constexpr int WARPGROUP = 4 * WARP;
 
-// Rows of A or columns of B, here both called lines, by 128 bytes of K, in TMA's swizzle. Each 64
-// lines are a tile of 64 rows. If K_MAJOR a row is a line, and else it is one K of all 64 lines.
-template <class T, bool K_MAJOR> struct SharedMatrix {
+// Rows of A or columns of B, here both called lines, in tiles of ROWS rows in TMA's swizzle. If
+// K_MAJOR a row is 128 bytes of a line, and the next tile has more of K. Else a row is one K of 64
+// lines, and the next tile has more lines.
+template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
     static_assert(sizeof(T) == 2 || (sizeof(T) == 1 && K_MAJOR));
-    static constexpr u32 TILE_BYTES = 64 * SWIZZLE_ROW;
+    static constexpr u32 TILE_BYTES = ROWS * SWIZZLE_ROW;
     u32 start;  // in units of 16 bytes, and without the block's rank in its cluster
 
     static DEVICE SharedMatrix at(const void* tile) {
@@ -24,8 +26,10 @@ template <class T, bool K_MAJOR> struct SharedMatrix {
 
     DEVICE SharedMatrix operator+(u32 bytes) const { return {start + bytes / 16}; }
 
-    // One of the four parts of K that a wgmma takes.
-    DEVICE SharedMatrix part(int k) const { return *this + k * (K_MAJOR ? 32 : 16 * SWIZZLE_ROW); }
+    // A wgmma takes one such part, of 32 bytes of K.
+    DEVICE SharedMatrix part(int k) const {
+        return *this + (K_MAJOR ? k / 4 * TILE_BYTES + k % 4 * 32 : k * 16 * SWIZZLE_ROW);
+    }
 
     // The stride offset leads from eight rows to the next. The leading offset leads from 64 lines
     // to the next, and is not used if K_MAJOR.
@@ -36,33 +40,30 @@ template <class T, bool K_MAJOR> struct SharedMatrix {
     }
 };
 
-#define WGMMA_FIRST_64 \
-    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-    "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
-    "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-    "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA_NEXT_64 \
-    "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, " \
-    "%77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, " \
-    "%90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, " \
-    "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, " \
-    "%116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define WGMMA_4(sum, i) sum(d[i]), sum(d[i + 1]), sum(d[i + 2]), sum(d[i + 3])
-#define WGMMA_16(s, i) WGMMA_4(s, i), WGMMA_4(s, i + 4), WGMMA_4(s, i + 8), WGMMA_4(s, i + 12)
-#define WGMMA_64(s, i) WGMMA_16(s, i), WGMMA_16(s, i + 16), WGMMA_16(s, i + 32), WGMMA_16(s, i + 48)
-#define WGMMA_INPUTS \
-    "l"(a.descriptor()), "l"(b.descriptor()), "r"(u32(adds)), "n"(int(!K_A)), "n"(int(!K_B))
-#define WGMMA_N128(TypeA, TypeB, types, sum, options)                                        \
-    if constexpr (COUNT == 64 && IS_SAME<A, TypeA> && IS_SAME<B, TypeB>)                     \
-        asm volatile("{ .reg .pred p; setp.ne.u32 p, %66, 0;\n"                              \
-                     "wgmma.mma_async.sync.aligned.m64n128" types " {" WGMMA_FIRST_64 "},"   \
-                     " %64, %65, p" options "; }" : WGMMA_64(sum, 0) : WGMMA_INPUTS)
-#define WGMMA_N256(TypeA, TypeB, types, sum, options)                                        \
-    if constexpr (COUNT == 128 && IS_SAME<A, TypeA> && IS_SAME<B, TypeB>)                    \
-        asm volatile("{ .reg .pred p; setp.ne.u32 p, %130, 0;\n"                             \
-                     "wgmma.mma_async.sync.aligned.m64n256" types                            \
-                     " {" WGMMA_FIRST_64 ", " WGMMA_NEXT_64 "}, %128, %129, p" options "; }" \
-                     : WGMMA_64(sum, 0), WGMMA_64(sum, 64) : WGMMA_INPUTS)
+#define WGMMA_TEXT(n, types, sums, a, b, adds, options)                                   \
+    "{ .reg .pred p; setp.ne.u32 p, " adds ", 0;\n"                                       \
+    "wgmma.mma_async.sync.aligned.m64n" n types " {" sums "}, " a ", " b ", p" options "; }"
+// The options are the signs of A and B, and whether each is transposed.
+#define WGMMA_INTEGERS(types, sums, n, b, adds, a, ...) WGMMA_TEXT(n, types, sums, a, b, adds, "")
+#define WGMMA_FP8(types, sums, n, b, adds, a, ...) WGMMA_TEXT(n, types, sums, a, b, adds, ", 1, 1")
+#define WGMMA_HALVES(types, sums, n, b, adds, a, turns_a, turns_b, ...) \
+    WGMMA_TEXT(n, types, sums, a, b, adds, ", 1, 1, " turns_a ", " turns_b)
+#define WGMMA_REGISTERS(types, sums, n, b, adds, a0, a1, a2, a3, turns_b) \
+    WGMMA_TEXT(n, types, sums, "{" a0 "," a1 "," a2 "," a3 "}", b, adds, ", 1, 1, " turns_b)
+#define WGMMA_B "n"(2 * COUNT), "l"(b.descriptor()), "r"(u32(adds))
+#define WGMMA_SHARED WGMMA_B, "l"(a.descriptor()), "n"(int(!K_A)), "n"(int(!K_B))
+#define WGMMA_OF_INTEGERS(TypeA, TypeB)                                                    \
+    if constexpr (IS_SAME<A, TypeA> && IS_SAME<B, TypeB>) {                                \
+        WGMMA(64, "+r", WGMMA_INTEGERS, "k32.s32." #TypeA "." #TypeB, WGMMA_SHARED);       \
+        WGMMA(128, "+r", WGMMA_INTEGERS, "k32.s32." #TypeA "." #TypeB, WGMMA_SHARED);      \
+    }
+#define WGMMA_OF_FP8(TypeA, TypeB)                                                         \
+    if constexpr (IS_SAME<A, f8_##TypeA> && IS_SAME<B, f8_##TypeB>)                        \
+        WGMMA(64, "+f", WGMMA_FP8, "k32.f32." #TypeA "." #TypeB, WGMMA_SHARED)
+#define WGMMA_OF_HALVES(Type, text, ...)                                                   \
+    if constexpr (IS_SAME<B, Type>) {                                                      \
+        WGMMA_ANY_COUNT("+f", text, "k16.f32." #Type "." #Type, __VA_ARGS__);              \
+    }
 
 template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_e5m2>;
 
@@ -70,41 +71,51 @@ template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_
 // types are those of mma(), without tf32. Sums of fp8 keep only about 14 bits.
 //
 // In lane 4g + t of warp w, d[i] is row 16w + g + 8 (i / 2 % 2), column 8 (i / 4) + 2t + i % 2.
-template <class Acc, int COUNT, class A, bool K_A, class B, bool K_B>
-DEVICE void wgmma(Acc (&d)[COUNT], SharedMatrix<A, K_A> a, SharedMatrix<B, K_B> b, bool adds) {
-    static_assert(COUNT == 64 || (COUNT == 128 && !IS_FP8<A>));
+template <class Acc, int COUNT, class A, bool K_A, int ROWS_A, class B, bool K_B, int ROWS_B>
+DEVICE void wgmma(Acc (&d)[COUNT], SharedMatrix<A, K_A, ROWS_A> a, SharedMatrix<B, K_B, ROWS_B> b,
+                  bool adds) {
+    static_assert(sizeof(A) == 2 ? COUNT % 8 == 0 && COUNT <= 128
+                                 : COUNT == 64 || (COUNT == 128 && !IS_FP8<A>));
     static_assert(IS_SAME<A, B> || (IS_INTEGER<A> && IS_INTEGER<B>) || (IS_FP8<A> && IS_FP8<B>));
     static_assert(IS_SAME<Acc, decltype(widen(A{}))>);
 #ifdef __CUDA_ARCH__
-    // The options are the signs of A and B, and whether each is transposed.
-    WGMMA_N128(f16, f16, "k16.f32.f16.f16", "+f", ", 1, 1, %67, %68");
-    WGMMA_N256(f16, f16, "k16.f32.f16.f16", "+f", ", 1, 1, %131, %132");
-    WGMMA_N128(bf16, bf16, "k16.f32.bf16.bf16", "+f", ", 1, 1, %67, %68");
-    WGMMA_N256(bf16, bf16, "k16.f32.bf16.bf16", "+f", ", 1, 1, %131, %132");
-    WGMMA_N128(s8, s8, "k32.s32.s8.s8", "+r", "");
-    WGMMA_N256(s8, s8, "k32.s32.s8.s8", "+r", "");
-    WGMMA_N128(s8, u8, "k32.s32.s8.u8", "+r", "");
-    WGMMA_N256(s8, u8, "k32.s32.s8.u8", "+r", "");
-    WGMMA_N128(u8, s8, "k32.s32.u8.s8", "+r", "");
-    WGMMA_N256(u8, s8, "k32.s32.u8.s8", "+r", "");
-    WGMMA_N128(u8, u8, "k32.s32.u8.u8", "+r", "");
-    WGMMA_N256(u8, u8, "k32.s32.u8.u8", "+r", "");
-    WGMMA_N128(f8_e4m3, f8_e4m3, "k32.f32.e4m3.e4m3", "+f", ", 1, 1");
-    WGMMA_N128(f8_e4m3, f8_e5m2, "k32.f32.e4m3.e5m2", "+f", ", 1, 1");
-    WGMMA_N128(f8_e5m2, f8_e4m3, "k32.f32.e5m2.e4m3", "+f", ", 1, 1");
-    WGMMA_N128(f8_e5m2, f8_e5m2, "k32.f32.e5m2.e5m2", "+f", ", 1, 1");
+    WGMMA_OF_HALVES(f16, WGMMA_HALVES, WGMMA_SHARED)
+    WGMMA_OF_HALVES(bf16, WGMMA_HALVES, WGMMA_SHARED)
+    WGMMA_OF_INTEGERS(s8, s8)
+    WGMMA_OF_INTEGERS(s8, u8)
+    WGMMA_OF_INTEGERS(u8, s8)
+    WGMMA_OF_INTEGERS(u8, u8)
+    WGMMA_OF_FP8(e4m3, e4m3);
+    WGMMA_OF_FP8(e4m3, e5m2);
+    WGMMA_OF_FP8(e5m2, e4m3);
+    WGMMA_OF_FP8(e5m2, e5m2);
 #else
     host_wgmma(d, 2 * COUNT, {a.descriptor(), HOST_TYPE<A>, K_A},
                {b.descriptor(), HOST_TYPE<B>, K_B}, adds);
 #endif
 }
 
-// Keeps the compiler from moving other uses of these sums across a fence or a wait.
-template <class Acc, int COUNT> DEVICE void wgmma_pin(Acc (&d)[COUNT]) {
+// The same for f16 or bf16, where each warp holds its 16 rows of A as for mma(). Those registers
+// are read until the wait, and a fence must come after they were written.
+template <int COUNT, class B, bool K_B, int ROWS_B>
+DEVICE void wgmma(f32 (&d)[COUNT], const u32 (&a)[4], SharedMatrix<B, K_B, ROWS_B> b, bool adds) {
+    static_assert(sizeof(B) == 2 && COUNT % 8 == 0 && COUNT <= 128);
 #ifdef __CUDA_ARCH__
-    PRAGMA_UNROLL for (int i = 0; i < COUNT; i += 64) {
-        if constexpr (IS_INTEGER<Acc>) asm volatile("" : WGMMA_64("+r", i) :: "memory");
-        else asm volatile("" : WGMMA_64("+f", i) :: "memory");
+#define WGMMA_HELD WGMMA_B, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(int(!K_B))
+    WGMMA_OF_HALVES(f16, WGMMA_REGISTERS, WGMMA_HELD)
+    WGMMA_OF_HALVES(bf16, WGMMA_REGISTERS, WGMMA_HELD)
+#else
+    host_wgmma(d, 2 * COUNT, {0, HOST_TYPE<B>, true, a}, {b.descriptor(), HOST_TYPE<B>, K_B}, adds);
+#endif
+}
+
+// Keeps the compiler from moving other uses of these registers across a fence or a wait.
+template <class T, int COUNT> DEVICE void wgmma_pin(T (&registers)[COUNT]) {
+#ifdef __CUDA_ARCH__
+    PRAGMA_UNROLL for (int i = 0; i < COUNT; ++i) {
+        if constexpr (IS_SAME<T, f32>) asm volatile("" : "+f"(registers[i]) :: "memory");
+        else if constexpr (sizeof(T) == 4) asm volatile("" : "+r"(registers[i]) :: "memory");
+        else wgmma_pin(registers[i]);
     }
 #endif
 }
@@ -132,6 +143,11 @@ template <int REGISTERS> DEVICE void setmaxnreg_inc() {
 DEVICE void named_barrier(u32 number, u32 threads) {
     asm volatile("bar.sync %0, %1;" :: "r"(number), "r"(threads) : "memory");
 }
+
+// Counts towards it, and does not wait.
+DEVICE void named_barrier_arrive(u32 number, u32 threads) {
+    asm volatile("bar.arrive %0, %1;" :: "r"(number), "r"(threads) : "memory");
+}
 #else
 DEVICE void wgmma_fence() { host_wgmma_fence(); }
 DEVICE void wgmma_commit() { host_wgmma_commit(); }
@@ -139,4 +155,5 @@ template <int PENDING> DEVICE void wgmma_wait() { host_wgmma_wait(PENDING); }
 template <int REGISTERS> DEVICE void setmaxnreg_dec() {}
 template <int REGISTERS> DEVICE void setmaxnreg_inc() {}
 DEVICE void named_barrier(u32 number, u32 threads) { host_named_barrier(number, threads); }
+DEVICE void named_barrier_arrive(u32 number, u32 threads) { host_named_arrive(number, threads); }
 #endif
