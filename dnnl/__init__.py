@@ -61,6 +61,7 @@ from dnnl.primitives.prelu import PreluBackward, PreluForward
 from dnnl.primitives.reduction import Reduction
 from dnnl.primitives.reorder import Reorder
 from dnnl.primitives.resampling import ResamplingBackward, ResamplingForward
+from dnnl.primitives.sdpa import SdpaBackward, SdpaForward
 from dnnl.primitives.shuffle import ShuffleBackward, ShuffleForward
 from dnnl.primitives.softmax import SoftmaxBackward, SoftmaxForward
 from dnnl.primitives.sum import Sum
@@ -125,6 +126,8 @@ __all__ = [
     "ResamplingBackward",
     "ResamplingForward",
     "ScratchpadMode",
+    "SdpaBackward",
+    "SdpaForward",
     "ShuffleBackward",
     "ShuffleForward",
     "SoftmaxBackward",

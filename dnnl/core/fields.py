@@ -50,9 +50,9 @@ def same(model: str, title: str = "") -> DimsRule:
     return DimsRule(model, False, title)
 
 
-def broadcast(model: str) -> DimsRule:
+def broadcast(model: str, title: str = "") -> DimsRule:
     """Each dim is the model's, or 1."""
-    return DimsRule(model, True)
+    return DimsRule(model, True, title)
 
 
 @attrs.define(eq=False)
@@ -162,6 +162,7 @@ class TensorField(Field):
     unless_like: str = ""  # oneDNN makes it equal that tensor, so it is logged only if it differs
     is_always_logged: bool = False  # as `undef`, where `when` does not hold
     logs_mask: bool = False  # of the dims that it varies along, after its descriptor
+    logs_transposed: bool = False  # oneDNN has its last two dims the other way round
     cli: str | None = None  # "s" lists it in benchdnn's --sdt and --stag, "" in --dt and --tag
 
     @property

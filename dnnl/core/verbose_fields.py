@@ -29,7 +29,11 @@ def problem_fields(problem: Op, attr: PrimitiveAttr, declared: Op) -> str:
     """
     runtime_dims = [declared.runtime_dims_text()] if declared.has_runtime_dims else []
     values = ((it, getattr(problem, it.name)) for it in problem.params if it.label)
-    params = (f"{it.label}:{_text(value)}" for it, value in values if value or not it.is_extension)
+    params = (
+        f"{it.label}:{_text(value)}"
+        for it, value in values
+        if value or not (it.is_extension or it.type is str)
+    )
     return ",".join(
         [
             problem.prop_kind,
@@ -56,7 +60,8 @@ def _descs(problem: Op) -> Iterator[str]:
         for desc in descs:
             if not field.unless_like or desc != getattr(problem, field.unless_like):
                 mask = f"_mask{_mask(desc)}" * field.logs_mask
-                yield _desc(field.label, desc, field.was_any(problem)) + mask
+                shown = desc.permute_axes((0, 1, 3, 2)) if field.logs_transposed else desc
+                yield _desc(field.label, shown, field.was_any(problem)) + mask
 
 
 def _desc(label: str, desc: MemoryDesc, was_any: bool) -> str:

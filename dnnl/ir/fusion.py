@@ -9,7 +9,7 @@ from dnnl.core.errors import mismatch
 from dnnl.core.layout import Dims, dims_text
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import Reduced
-from dnnl.ir.values import Leaf, Value, operands_of, walk
+from dnnl.ir.values import HostScalar, Leaf, Value, operands_of, walk
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -55,6 +55,10 @@ class Fusion:
     @cached_property
     def operands(self) -> list[Operand]:
         return list(dict.fromkeys([*self.inputs, *self.outputs]))
+
+    @property
+    def host_scalars(self) -> list[Operand]:
+        return [each.operand for each in self.values if isinstance(each, HostScalar)]
 
     def depending_on(self, sources: Iterable[Value]) -> set[Value]:
         """These values, and all that are computed from them."""

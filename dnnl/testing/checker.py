@@ -79,6 +79,11 @@ class Checker(Generic[P]):
         """Whether an output says how an inexact value compares, so that it may go either way."""
         return False
 
+    @property
+    def narrows(self) -> bool:
+        """Whether a value on the way may be rounded to 16 bits, which only `bounds` allows for."""
+        return False
+
     def dyadic_data(self) -> Mapping[int, Data]:
         """For the inputs where small multiples of 1/4 will not do."""
         return {}
@@ -128,7 +133,7 @@ class DyadicChecker(Checker[Op]):
         return self.problem.attr
 
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
-        if self._own.is_threshold(arg):
+        if self._own.is_threshold(arg) or self._own.narrows:
             return self._own.bounds(arg, chunk, result)
         chain = self.problem.attr.post_ops
         if self._own.rounds_dyadic_data or FUNCTION_ROUNDINGS in map(roundings_in, chain):

@@ -65,5 +65,5 @@ def samples(op: type[Op]) -> dict[str, str]:
         found["dir"] = "BWD_W,BWD_WB"
     for param in (each for each in op.params if each.label and not each.is_extension):
         names = ",".join(options.algorithms(param.family))
-        found[param.label] = names if param.type is Algorithm else _SAMPLES[param.type]
+        found[param.label] = names if param.type is Algorithm else _SAMPLES.get(param.type, "")
     return found | {"inplace": "false,true"}

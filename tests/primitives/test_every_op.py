@@ -59,6 +59,7 @@ RANKS = {
     "resampling": range(3, 6),
     "lrn": range(2, 6),
     "matmul": range(2, 13),
+    "sdpa": range(4, 5),
     "inner_product": range(2, 6),
 }
 CHOICES_OF = {
@@ -71,6 +72,7 @@ CHOICES_OF = {
 STEPS = {
     "softmax": 16,
     "lrn": 16,
+    "sdpa": 64,
     "pooling": 16,
     **{f"{it}_normalization": 16 for it in ("layer", "batch", "group")},
 }
@@ -133,7 +135,7 @@ def assert_right(pd, result, expected):
 def of_its_rank(op, dims):
     """The nearest dims that the op takes."""
     ranks = RANKS.get(op.kind, range(1 + issubclass(op, ChannelNormOp), 13))
-    return (*dims, 1, 1)[: min(max(len(dims), ranks[0]), ranks[-1])]
+    return (*dims, 1, 1, 1)[: min(max(len(dims), ranks[0]), ranks[-1])]
 
 
 def check(op, engine, variant, dims, *layouts, inputs=None, in_place=None):
@@ -259,7 +261,7 @@ def test_the_src_scale_then_the_post_ops_then_the_dst_scale(real_engine, op):
 @pytest.mark.slow
 @EVERY_OP
 def test_one_primitive_runs_on_aligned_buffers_and_on_slices(engine, op):
-    dims = (2, 16, 32) if op.kind in RANKS else (2, 512)
+    dims = of_its_rank(op, (2, 16, 32)) if op.kind in RANKS else (2, 512)
     pd = describe(op, engine, variants(op)[0], dims, PLAIN)
     primitive, inputs = primitive_of(pd), values_for(pd)
     expected = results(CPU, describe(op, CPU, variants(op)[0], dims, PLAIN), inputs)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from ctypes import string_at
 from functools import cached_property, partial
+from typing import Any, Protocol
 
 import attrs
 
@@ -21,9 +22,7 @@ from dnnl.engines.cuda.schedules.kernel import (
     Misalignment,
     first_accepting,
 )
-from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import HostScalar
 from dnnl.runtime.implementation import (
     KernelProgram,
     Launch,
@@ -55,8 +54,18 @@ class LibraryCall:
         return self.note
 
 
+class Fused(Protocol):
+    """What planners take: a Fusion, or a problem whose kernels are written whole."""
+
+    @property
+    def operands(self) -> Sequence[Operand]: ...
+
+    @property
+    def host_scalars(self) -> Sequence[Operand]: ...
+
+
 Step = Kernel | LibraryCall
-Planner = Callable[[Fusion, DeviceProperties, Misalignment], Sequence[Step]]  # as a schedule is
+Planner = Callable[[Any, DeviceProperties, Misalignment], Sequence[Step]]  # as a schedule is
 
 
 class _DeviceKernel:
@@ -131,7 +140,7 @@ class FusionPlan(Plan):
 
     def __init__(
         self,
-        fusion: Fusion,
+        fusion: Fused,
         args: Mapping[Operand, int],
         schedules: Mapping[str, Planner],
         device: CudaDevice,
@@ -167,7 +176,7 @@ class _FusionProgram(KernelProgram):
 
     def __init__(self, plan: FusionPlan) -> None:
         self._plan, self._buffers = plan, plan._fusion.operands
-        scalars = [each.operand for each in plan._fusion.values if isinstance(each, HostScalar)]
+        scalars = plan._fusion.host_scalars
         self._operands = [*self._buffers, *scalars]
         self.buffers = [plan._args[each] for each in self._buffers]
         self.host_scalars = [plan._args[each] for each in scalars]

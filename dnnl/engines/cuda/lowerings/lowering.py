@@ -97,9 +97,16 @@ Lowering = Callable[[Any, Arguments], Mapping[int, Value]]
 
 def scheduled(lowering: Lowering, schedules: Mapping[str, Planner]) -> list[Implementation]:
     """An implementation for each schedule."""
+    return in_order(partial(_plan, lowering), schedules)
+
+
+def in_order(
+    plan: Callable[..., FusionPlan], schedules: Mapping[str, Planner]
+) -> list[Implementation]:
+    """`plan` takes a schedule with those that may stand in for it, a problem and an engine."""
     items = list(schedules.items())
     return [
-        Implementation(name, partial(_plan, lowering, dict(items[number:])))
+        Implementation(name, partial(plan, dict(items[number:])))
         for number, name in enumerate(schedules)
     ]
 

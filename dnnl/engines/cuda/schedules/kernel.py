@@ -14,6 +14,7 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 
 T = TypeVar("T")
+F = TypeVar("F")
 
 # The buffers that a Pointer can name besides operands. Every kernel leaves the counters at zero.
 SCRATCH, COUNTERS = "scratch", "counters"
@@ -47,8 +48,8 @@ def with_temporaries(kernels: Iterable[Kernel], *temporaries: Operand) -> list[K
 
 
 def first_accepting(
-    schedules: Mapping[str, Callable[[Fusion, DeviceProperties, Misalignment], T]],
-    fusion: Fusion,
+    schedules: Mapping[str, Callable[[F, DeviceProperties, Misalignment], T]],
+    fusion: F,
     gpu: DeviceProperties,
     misalignment: Misalignment,
 ) -> tuple[str, T]:

@@ -1,0 +1,129 @@
+"""Plans heads.cuh and join.cuh: the tensors, and which block takes which rows and keys."""
+
+from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Number, Pointer, Struct
+from dnnl.engines.cuda.schedules.attention.problem import Attention, pointer_to, strides_of
+from dnnl.engines.cuda.schedules.attention.tuning import AttentionTuning
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
+from dnnl.ir.operands import Operand
+
+ABSENT = Struct("Absent")
+_PARTIAL_ITEMS = 6  # for four columns
+_STAGED_PADDING = 8  # items after a row's totals
+
+
+def _divisor(n: int) -> FastDivmod:
+    return FastDivmod(max(n, 1))
+
+
+def of_keys(problem: Attention, operand: Operand) -> Struct:
+    """A tensor with a row for each key."""
+    return _heads(operand, problem.keys, None, problem.is_aligned(operand))
+
+
+def of_queries(problem: Attention, operand: Operand) -> Struct:
+    """One with a row for each query, and a head's columns."""
+    return _heads(operand, problem.rows, problem.group, problem.is_aligned(operand))
+
+
+def of_scores(problem: Attention, operand: Operand | None) -> Struct:
+    """One that broadcasts to the scores. Its alignment changes with the length, so is not used."""
+    return _heads(operand, problem.rows, problem.group, False) if operand else ABSENT
+
+
+def _heads(operand: Operand, rows: int, group: int | None, is_aligned: bool) -> Struct:
+    return Struct(
+        "Heads",
+        (operand.desc.data_type, group is not None, is_aligned),
+        pointer_to(operand),
+        *map(Index, (rows, operand.desc.dims[3], *strides_of(operand))),
+        _divisor(group or 1),
+    )
+
+
+def scores(problem: Attention, scale: float | None = None) -> Struct:
+    diagonal = problem.keys if problem.diagonal is None else problem.diagonal
+    return Struct(
+        "Scores",
+        [problem.arithmetic],
+        _divisor(problem.group),
+        *map(Index, (problem.rows, problem.keys, diagonal)),
+        Number(problem.arithmetic, problem.scale if scale is None else scale),
+        of_scores(problem, problem.mask),
+    )
+
+
+class Tiles:
+    """Of a result with `extent` rows for each head of keys, and `width` columns."""
+
+    def __init__(
+        self, problem: Attention, extent: int, width: int, rows: int, columns: int
+    ) -> None:
+        self.problem, self.rows, self.columns, self.splits = problem, rows, columns, 1
+        # Without columns there is still the log-sum-exp, or the mask's gradient.
+        self._down, self._across = ceil_div(extent, rows), max(ceil_div(width, columns), 1)
+        self.count = problem.batch * problem.kv_heads * self._down * self._across
+
+    @property
+    def blocks(self) -> int:
+        return self.count * self.splits
+
+    def to_struct(self, is_reversed: bool = True) -> Struct:
+        divisors = self.splits, self._across, self._down, self.problem.kv_heads
+        return Struct("Tiles", (self.rows, self.columns, is_reversed), *map(_divisor, divisors))
+
+
+class Join(Tiles):
+    """The tiles of dst. Splits, of whole steps of keys, bring few up to one wave of blocks."""
+
+    def __init__(
+        self, problem: Attention, rows: int, columns: int, step: int, blocks_per_sm: int
+    ) -> None:
+        super().__init__(problem, problem.rows, problem.value_size, rows, columns)
+        self._tuning = tuning = problem.gpu.tuning(AttentionTuning)
+        self._step, self._used_rows = step, min(rows, problem.rows)
+        keys = problem.keys
+        if problem.diagonal is not None:
+            keys = min(keys, problem.queries + problem.diagonal)
+        least = max(tuning.min_split_keys, tuning.split_keys_per_row * self._used_rows)
+        wave = problem.gpu.multiprocessors * blocks_per_sm
+        splits = max(min(wave // max(self.count, 1), keys // least), 1)
+        self._split_keys = round_up(ceil_div(keys, splits), step)
+        self.splits = ceil_div(keys, self._split_keys) if splits > 1 else 1
+
+    def staged_bytes(self, copies: int = 1) -> int:
+        items = copies * self.rows * (self.columns + _STAGED_PADDING)
+        return items * ITEM_SIZES[self.problem.arithmetic]
+
+    @property
+    def scratch_bytes(self) -> int:
+        items = self._used_rows * self.columns // 4 * _PARTIAL_ITEMS
+        return self.blocks * items * ITEM_SIZES[self.problem.arithmetic] if self.splits > 1 else 0
+
+    @property
+    def counters_bytes(self) -> int:
+        return self.blocks * TICKET_BYTES if self.splits > 1 else 0
+
+    @property
+    def note(self) -> str:
+        split = f", {self.splits} splits of the keys merged in order" if self.splits > 1 else ""
+        return f"tiles of {self.rows} queries by {self._step} keys{split}"
+
+    def to_join_struct(self) -> Struct:
+        problem = self.problem
+        if problem.lse:
+            lse = of_scores(problem, problem.lse)
+        else:  # of the same type, so that training and inference share a kernel
+            null: list[Member] = [Number(DataType.s64, 0), *[Index(0)] * 6, _divisor(1)]
+            lse = Struct("Heads", (problem.arithmetic, True, False), *null)
+        return Struct(
+            "Join",
+            [self._tuning.fan_in],
+            Pointer(SCRATCH),
+            Pointer(COUNTERS),
+            Index(self._split_keys),
+            self.to_struct(),
+            of_queries(problem, problem.dst),
+            lse,
+        )
