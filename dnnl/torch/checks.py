@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from dnnl.core.errors import mismatch
 from dnnl.ops.libraries import refuse_tangent
+from dnnl.torch import autocast
 
 Item = TypeVar("Item")
 
@@ -30,6 +31,16 @@ def require_device(name: str, tensor: Tensor, model: Tensor) -> None:
     if tensor.device != model.device:
         given = f"one on {tensor.device}"
         raise mismatch(name, f"a tensor on {model.device}", given)
+
+
+def lowered_beside(input: Tensor, name: str, tensor: Tensor) -> Tensor:
+    """`tensor` in autocast's lower precision, where it must have the type of `input`."""
+    require_tensor(name, tensor)
+    require_device(name, tensor, input)
+    tensor = autocast.lowered(tensor)
+    if tensor.dtype != input.dtype:
+        raise mismatch(name, f"input's {input.dtype}", tensor.dtype)
+    return tensor
 
 
 def require_floats(name: str, value: Tensor) -> None:

@@ -125,6 +125,12 @@ def test_one_compiled_graph_serves_every_batch_size(device):
         assert_equal(ours, with_gradients(lambda *all: layer(F, *all), *inputs))
 
 
+def test_a_dispatched_call_without_a_bias_has_both_gradients():
+    inputs = [quarters(*it) for it in SHAPES[:2]]
+    ours = with_gradients(lambda x, weight: torch.ops.dnnl.linear(x, weight, None), *inputs)
+    assert_equal(ours, with_gradients(F.linear, *inputs))
+
+
 def test_the_operators_keep_their_promises():
     x, weight, bias = (quarters(*it) for it in SHAPES)
     assert dnnl.torch  # registers the operators

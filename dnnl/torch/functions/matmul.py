@@ -13,7 +13,7 @@ from dnnl.ops.functions.reduction import bind_reduction
 from dnnl.ops.quantized import Quantized
 from dnnl.runtime.untraced import untraced
 from dnnl.torch import autocast
-from dnnl.torch.checks import require_device, require_floats, require_tensor
+from dnnl.torch.checks import lowered_beside, require_floats
 from dnnl.torch.operator import Operator
 
 
@@ -25,24 +25,15 @@ def linear(input: Tensor, weight: Tensor | Quantized, bias: Tensor | None = None
     require_floats("input", input)
     input = autocast.lowered(input)
     if bias is not None:
-        bias = _beside(input, "bias", bias)
+        bias = lowered_beside(input, "bias", bias)
     if not isinstance(weight, Quantized):
-        weight = _beside(input, "weight", weight)
+        weight = lowered_beside(input, "weight", weight)
     _check_shapes(input, weight, bias)
     if isinstance(weight, Quantized):
         return _quantized_linear(input, weight, bias)
     if weight.dim() == 1:
         return _linear(input, weight[None], None if bias is None else bias[..., None])[..., 0]
     return _linear(input, weight, bias)
-
-
-def _beside(input: Tensor, name: str, tensor: Tensor) -> Tensor:
-    require_tensor(name, tensor)
-    require_device(name, tensor, input)
-    tensor = autocast.lowered(tensor)
-    if tensor.dtype != input.dtype:
-        raise mismatch(name, f"input's {input.dtype}", tensor.dtype)
-    return tensor
 
 
 def _check_shapes(input: Tensor, weight: Tensor | Quantized, bias: Tensor | None) -> None:
@@ -105,8 +96,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, weight, bias = inputs
     ctx.bias_shape = None if bias is None else bias.shape
     # Each gradient needs only the other operand.
-    for_x, for_weight, _ = ctx.needs_input_grad[-3:]
-    ctx.save_for_backward(x if for_weight else None, weight if for_x else None)
+    ctx.save_for_backward(x if weight.requires_grad else None, weight if x.requires_grad else None)
 
 
 def _linear_gradients(ctx: Any, grad: Tensor) -> Any:
