@@ -19,6 +19,7 @@ from dnnl.ops.functions.binary import (
     where,
 )
 from dnnl.ops.functions.concat import concat
+from dnnl.ops.functions.convolution import conv, conv_transpose
 from dnnl.ops.functions.eltwise import abs, eltwise, exp, gelu, log, relu, sigmoid, silu, sqrt, tanh
 from dnnl.ops.functions.group_normalization import group_norm
 from dnnl.ops.functions.layer_normalization import layer_norm, rms_norm
@@ -44,6 +45,8 @@ __all__ = [
     "batch_norm",
     "binary",
     "concat",
+    "conv",
+    "conv_transpose",
     "dequantize",
     "divide",
     "eltwise",

@@ -1,6 +1,6 @@
 """How a call on arrays becomes a primitive descriptor."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -80,6 +80,7 @@ class Binding(NamedTuple):
     order: Shape = ()  # the arrays' axis that each dim of the descriptors is, if not its own
     args: Sequence[int] = ()  # what the first inputs are, if not in the schema's order
     buffers: Collection[int] = ()  # the arguments whose arrays are only row-major memory for them
+    arrays: Mapping[int, MemoryDesc] = {}  # those of the arguments that split or reorder their axes
 
 
 @attrs.frozen(eq=False)

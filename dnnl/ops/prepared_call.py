@@ -150,7 +150,7 @@ def _warned(data_type: DataType, result: Any) -> Any:
 
 def _as_array(binding: Binding, arg: int) -> MemoryDesc:
     """An argument's descriptor, with its dims in the order of the caller's axes."""
-    desc = binding.pd._arguments[arg]
+    desc = binding.arrays.get(arg) or binding.pd._arguments[arg]
     return desc.permute_axes(binding.order) if len(desc.dims) == len(binding.order) else desc
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import isinf
 
-from dnnl.core.data_type import INTEGERS, DataType, float_arithmetic
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, DataType, float_arithmetic
 from dnnl.core.enums import forward_function
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.post_ops import Eltwise, parameters_of
@@ -29,6 +29,14 @@ def promoted(arrays: Sequence[ArrayDesc]) -> DataType:
     if not given or (given <= INTEGERS and not numbers <= INTEGERS):
         given |= numbers  # which count only if they are of a higher kind
     return _common(given or {DataType.u8})
+
+
+def product_type(x: ArrayDesc, w: ArrayDesc) -> DataType:
+    """Of a sum of their products."""
+    common = promoted([x, w])
+    if ITEM_SIZES[x.md.data_type] == ITEM_SIZES[w.md.data_type] == 1:  # a sum would overflow
+        return DataType.s32 if common in INTEGERS else DataType.f32
+    return common
 
 
 def with_held_numbers(arrays: Sequence[ArrayDesc], *others: DataType) -> list[ArrayDesc]:

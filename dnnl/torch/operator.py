@@ -55,7 +55,7 @@ class Operator:
         def sample(index: int, value: Any, dim: Any) -> Any:
             if isinstance(dim, list):
                 return [sample(index, *pair) for pair in zip(value, dim, strict=True)]
-            return value if dim is None else value.select(dim, index)
+            return value.select(dim, index) if isinstance(dim, int) else value
 
         (first, *others), (dim, *other_dims) = arguments, in_dims
         if self._batched and not any(isinstance(each, int) for each in other_dims):

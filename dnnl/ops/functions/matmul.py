@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from dnnl.core.attr import PrimitiveAttr
-from dnnl.core.data_type import INTEGERS, ITEM_SIZES, DataType
+from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -15,7 +15,7 @@ from dnnl.ops.functions.quantize import dequantize
 from dnnl.ops.libraries import library_of
 from dnnl.ops.packing import PARAMETERS, Packing, parameter_args
 from dnnl.ops.post_ops import PostOps
-from dnnl.ops.promotion import promoted
+from dnnl.ops.promotion import product_type
 from dnnl.ops.quantized import Quantized
 from dnnl.ops.shapes import require_broadcast, with_rank
 from dnnl.primitives.matmul import Matmul, product_dims, require_factors
@@ -93,7 +93,7 @@ def bind_matmul(
     shape = *dims[:-2], *rows, *columns
     if bias:
         require_broadcast(bias, shape)
-    dst = call.dst(shape, dims, _result_type(x.array, w.array), None)
+    dst = call.dst(shape, dims, product_type(x.array, w.array), None)
     attr = _attr(fpmath_mode, x, w, dst)
     args: list[int] = [Arg.SRC, Arg.WEIGHTS, *[Arg.BIAS] * bool(bias)]
     buffers: list[int] = []
@@ -137,13 +137,6 @@ def _dims(x: ArrayDesc, w: ArrayDesc) -> tuple[Shape, Shape, Shape]:
         expected = f"batch dims that broadcast with those of x, which has shape {x.shape}"
         raise mismatch("w", expected, f"shape {w.shape}")
     return src, weights, product_dims(src, weights)
-
-
-def _result_type(x: ArrayDesc, w: ArrayDesc) -> DataType:
-    common = promoted([x, w])
-    if ITEM_SIZES[x.md.data_type] == ITEM_SIZES[w.md.data_type] == 1:  # a sum would overflow
-        return DataType.s32 if common in INTEGERS else DataType.f32
-    return common
 
 
 def _attr(fpmath_mode: str, x: _Operand, w: _Operand, dst: MemoryDesc) -> PrimitiveAttr:

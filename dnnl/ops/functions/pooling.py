@@ -1,18 +1,14 @@
 """Pooling and its gradient."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from dnnl.core.errors import mismatch
 from dnnl.core.values import as_bool
 from dnnl.ops.binding import ATTR, Binding, CallDesc, Shape, binder
 from dnnl.ops.calls import run
-from dnnl.ops.options import as_items, is_several
 from dnnl.ops.post_ops import PostOps
-from dnnl.ops.spatial import Sizes, as_sizes, for_each_spatial_dim, resized
+from dnnl.ops.spatial import Padding, Sizes, as_padding, as_sizes, at_least, padding_pairs, resized
 from dnnl.primitives.pooling import PoolingBackward, PoolingForward
-
-Padding = Sizes | Iterable[Sizes]
 
 
 class Pool(NamedTuple):
@@ -65,11 +61,7 @@ def avg_pool(
 def _pool(algorithm: str, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: Any) -> Pool:
     kernel = as_sizes("kernel", kernel)
     stride = kernel if stride is None else as_sizes("stride", stride)
-    if type(padding) is not int and is_several(padding):
-        padding = tuple([as_sizes("padding", each) for each in as_items("padding", padding)])
-    else:
-        padding = as_sizes("padding", padding)
-    dilation = as_sizes("dilation", dilation)
+    padding, dilation = as_padding(padding), as_sizes("dilation", dilation)
     return Pool(algorithm, kernel, stride, padding, dilation, as_bool("ceil_mode", ceil))
 
 
@@ -90,19 +82,12 @@ class _Windows(NamedTuple):
 
 
 def _windows(pool: Pool, shape: Shape) -> _Windows:
-    def positive(name: str, value: int | Shape) -> Shape:
-        if min(values := for_each_spatial_dim(name, value, shape)) < 1:
-            raise mismatch(name, "integers of at least 1", value)
-        return values
-
-    kernel, strides = positive("kernel", pool.kernel), positive("stride", pool.stride)
-    dilation = tuple(each - 1 for each in positive("dilation", pool.dilation))
+    kernel = at_least(1, "kernel", pool.kernel, shape)
+    strides = at_least(1, "stride", pool.stride, shape)
+    dilation = tuple(each - 1 for each in at_least(1, "dilation", pool.dilation, shape))
     dims = []
-    for dim, padding in enumerate(for_each_spatial_dim("padding", pool.padding, shape)):
-        pair = padding if isinstance(padding, tuple) else (padding, padding)
-        if len(pair) != 2 or min(pair) < 0:
-            raise mismatch("padding", "items of at least 0, or pairs of them", pool.padding)
-        (before, after), size, stride = pair, shape[2 + dim], strides[dim]
+    for dim, (before, after) in enumerate(padding_pairs(pool.padding, shape)):
+        size, stride = shape[2 + dim], strides[dim]
         reach = (kernel[dim] - 1) * (dilation[dim] + 1) + 1
         if (count := pooled_size(size, reach, stride, before, after, pool.ceil_mode)) < 1:
             expected = f"a reach of at most {size + before + after} along axis {2 + dim} of {shape}"
