@@ -23,3 +23,25 @@ DEVICE bool poll(const u32* flag, u32 times) {
     return *flag;  // blocks run one at a time, so nothing would set it
 #endif
 }
+
+// Adds one, after all that this thread has written or waited for.
+DEVICE void count_up(u32* counter) {
+#ifdef __CUDA_ARCH__
+    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory");
+#else
+    ++*counter;
+#endif
+}
+
+// For a count that running blocks will reach. After 2^24 looks, about 10 s, the launch fails.
+DEVICE void wait_for_count(const u32* counter, u32 count) {
+#ifdef __CUDA_ARCH__
+    PRAGMA_NO_UNROLL for (u32 looks = 1 << 24, value;; --looks) {
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+        if (value == count) return;
+        if (!looks) __trap();
+    }
+#else
+    if (*counter != count) __builtin_trap();
+#endif
+}

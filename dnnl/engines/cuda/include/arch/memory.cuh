@@ -19,6 +19,16 @@ template <int N, class T> DEVICE void store_vec(T* address, const Vec<T, N>& vec
     *reinterpret_cast<Word<T, N>*>(address) = bit_cast<Word<T, N>>(vec);
 }
 
+// Adds each element atomically, and waits for nothing. The address must be aligned to 16 bytes.
+DEVICE void red_add(f32* global, const Vec<f32, 4>& vec) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
+                 :: "l"(global), "f"(vec[0]), "f"(vec[1]), "f"(vec[2]), "f"(vec[3]) : "memory");
+#else
+    PRAGMA_UNROLL for (int e = 0; e < 4; ++e) atomicAdd(global + e, vec[e]);
+#endif
+}
+
 // What PTX takes for a pointer into shared memory.
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 

@@ -28,6 +28,15 @@ DEVICE bool elect_one() {
 #endif
 }
 
+// A thread commits its stores, and then waits until they have read their tiles.
+#ifdef __CUDA_ARCH__
+DEVICE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+DEVICE void bulk_wait_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+#else
+DEVICE void bulk_commit() { host_bulk_commit(); }
+DEVICE void bulk_wait_read() { host_bulk_wait(); }
+#endif
+
 // Issues the copy for a tensor's RANK. Its operands are the tile, the tensor map, the mbarrier, the
 // blocks of a multicast, five coordinates and three offsets.
 #define TMA_OF_RANK(rank, text, ...)                                                             \
@@ -86,11 +95,6 @@ struct alignas(64) TensorMap {
         TMA_STORE(4, "%4, %5, %6, %7");
         TMA_STORE(5, "%4, %5, %6, %7, %8");
     }
-
-    // Until this thread's stores have read their tiles. It must call this before it ends.
-    static DEVICE void wait_for_stores() {
-        asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
-    }
 #else
     void prefetch() const {}
     template <int CLUSTER = 1, int RANK>
@@ -104,8 +108,10 @@ struct alignas(64) TensorMap {
     template <int RANK> void store(const void* tile, const s32 (&corner)[RANK]) const {
         host_tma_store(tile, this, RANK, corner);
     }
-    static void wait_for_stores() { host_tma_store_wait(); }
 #endif
+
+    // Until this thread's stores have read their tiles. That must happen before it ends.
+    static DEVICE void wait_for_stores() { bulk_commit(), bulk_wait_read(); }
 };
 
 // These need no tensor map. Addresses and sizes are multiples of 16 bytes.

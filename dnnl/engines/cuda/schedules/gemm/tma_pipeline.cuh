@@ -27,9 +27,9 @@ template <int STAGES, int CLUSTER> struct Pipeline {
     Mbarrier* barriers;  // a stage's `full`, and after all of those its `empty`
     u32 stage = 0, phase = 0;
 
-    DEVICE void init(u32 consumer_warps) const {
+    DEVICE void init(u32 consumer_warps, u32 producers = 1) const {
         PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; ++s)
-            barriers[s].init(s < STAGES ? 1 : consumer_warps * CLUSTER);
+            barriers[s].init(s < STAGES ? producers : consumer_warps * CLUSTER);
     }
 
     DEVICE void advance() {
@@ -53,6 +53,20 @@ template <int STAGES, int CLUSTER> struct Pipeline {
         if (lane >= CLUSTER) return;
         if constexpr (CLUSTER > 1) barriers[STAGES + stage].arrive_in(lane);
         else barriers[STAGES + stage].arrive();
+    }
+
+    // The same, where the warp's lanes may have read it themselves.
+    DEVICE void release_and_advance() {
+        __syncwarp();
+        release();
+        advance();
+    }
+
+    // Waits until the producer can fill the stage, and gives the mbarrier that counts its bytes.
+    DEVICE Mbarrier& fill(u32 bytes) const {
+        wait_until_empty();
+        full().arrive_and_expect_tx(bytes);
+        return full();
     }
 
     // By the producer, since a block must outlive the other blocks' arrivals in it.
