@@ -3,7 +3,8 @@
 import math
 
 from dnnl.core import post_ops
-from dnnl.core.data_type import MANTISSA_BITS, SMALLEST_NORMALS, DataType, largest
+from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.data_type import INTEGERS, MANTISSA_BITS, SMALLEST_NORMALS, DataType, largest
 from dnnl.core.enums import Algorithm, Arg, QuantizationMode, forward_function
 from dnnl.core.quantization import DYNAMIC_SCALE_RANGE, has_dynamic_scales
 from dnnl.engines.cuda.lowerings.lowering import Arguments
@@ -18,6 +19,20 @@ from dnnl.ir.values import (
 )
 
 _DST_SCALES = Arg.ATTR_SCALES | Arg.DST
+# Each mode allows its own format, and any that has as many bits of exponent and of mantissa.
+_ROUNDINGS = {
+    "strict": (),
+    "tf32": ("tf32",),
+    "bf16": ("bf16", "tf32"),
+    "f16": ("f16", "tf32"),
+    "any": ("bf16", "f16", "tf32"),
+}
+
+
+def roundings_of(attr: PrimitiveAttr, weights_type: DataType) -> tuple[str, ...]:
+    """The formats that fpmath mode allows the factors of a product."""
+    is_exempt = weights_type in INTEGERS and not attr.fpmath_apply_to_int
+    return () if is_exempt else _ROUNDINGS[attr.fpmath_mode]
 
 
 def activated(x: Value, function: post_ops.Eltwise) -> Value:

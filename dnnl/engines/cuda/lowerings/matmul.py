@@ -5,7 +5,7 @@ from functools import partial
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
-from dnnl.engines.cuda.lowerings.attributes import results
+from dnnl.engines.cuda.lowerings.attributes import results, roundings_of
 from dnnl.engines.cuda.lowerings.lowering import (
     REDUCE,
     Arguments,
@@ -20,14 +20,6 @@ from dnnl.ir.reducers import sum_of
 from dnnl.ir.values import Value
 from dnnl.primitives.matmul import MatmulOp
 
-# Each mode allows its own format, and any that has as many bits of exponent and of mantissa.
-_ROUNDINGS = {
-    "strict": (),
-    "tf32": ("tf32",),
-    "bf16": ("bf16", "tf32"),
-    "f16": ("f16", "tf32"),
-    "any": ("bf16", "f16", "tf32"),
-}
 _K_DIMS = {Arg.SRC: -1, Arg.WEIGHTS: -2}
 
 
@@ -73,8 +65,7 @@ def _lower(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
     if sum_type is DataType.s32 and not is_shifted_along_k:
         return _results(_integer_product(problem, args), args)
     a, b = (_factor(args, arg, sum_type) for arg in _K_DIMS)
-    is_exempt = problem.weights.data_type in INTEGERS and not attr.fpmath_apply_to_int
-    roundings = () if is_exempt else _ROUNDINGS[attr.fpmath_mode]
+    roundings = roundings_of(attr, problem.weights.data_type)
     return _results(dot(a, b, problem.k, sum_type, roundings), args)
 
 

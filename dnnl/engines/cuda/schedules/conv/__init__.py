@@ -1,0 +1,1 @@
+"""Direct convolutions: the generic kernels, and those for groups of few channels."""
