@@ -170,7 +170,7 @@ class PrimitiveAttr:
         post_ops = as_tuple("post_ops", post_ops, MAX_POST_OPS)
         for index, post_op in enumerate(post_ops):
             if not isinstance(post_op, PostOp):
-                expected = "a dnnl.post_ops.Sum, Eltwise, Binary or Prelu"
+                expected = "a dnnl.post_ops.Sum, Eltwise, Binary, Prelu or Depthwise"
                 raise mismatch(f"post_ops[{index}]", expected, shown(post_op))
         self.__attrs_init__(
             post_ops,

@@ -247,6 +247,7 @@ class Arg(IntEnum):
     MULTIPLE_SRC = 1024
     ATTR_SCALES = 4096
     ATTR_ZERO_POINTS = 8192
+    ATTR_POST_OP_DW = 16384
 
     @staticmethod
     def post_op(index: int) -> int:
@@ -268,7 +269,7 @@ def arg_name(arg: int) -> str:
     post_op, rest = divmod(arg, _POST_OP_BASE)
     if post_op:
         return f"Arg.post_op({post_op - 1}) | {arg_name(rest)}"
-    for prefix in (Arg.ATTR_ZERO_POINTS, Arg.ATTR_SCALES):
+    for prefix in (Arg.ATTR_ZERO_POINTS, Arg.ATTR_SCALES, Arg.ATTR_POST_OP_DW):
         if arg & prefix and arg != prefix:
             return f"Arg.{prefix.name} | {arg_name(arg ^ prefix)}"
     if 0 <= arg - Arg.MULTIPLE_SRC < MAX_INPUTS:

@@ -226,7 +226,7 @@ def require_disjoint(name: str, desc: MemoryDesc) -> MemoryDesc:
     return desc
 
 
-def input(arg: Arg, label: str = "", **options: Any) -> MemoryDesc:
+def input(arg: int, label: str = "", **options: Any) -> MemoryDesc:
     return cast(MemoryDesc, TensorField(label, arg, **options))
 
 

@@ -67,11 +67,15 @@ class Op:
         )
         self.check()
         if attr is not DEFAULT_ATTR:
-            self.attr = attr_arguments.checked(attr, self.own_fields, self.own_tensors)
+            self.attr = self.checked_attr()
         self._key = type(self), self.attr, *values
 
     def check(self) -> None:
         """The checks across fields."""
+
+    def checked_attr(self) -> PrimitiveAttr:
+        """With every `any` resolved."""
+        return attr_arguments.checked(self.attr, self.own_fields, self.own_tensors)
 
     def specialized(self, attr: PrimitiveAttr, descs: Mapping[int, MemoryDesc]) -> Self:
         """The problem in which these arguments have these descriptors."""

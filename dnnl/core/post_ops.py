@@ -147,4 +147,40 @@ class Prelu(PickledAsCall):
         self.__attrs_init__(as_mask("mask", mask))
 
 
-PostOp = Sum | Eltwise | Binary | Prelu
+@attrs.frozen(init=False)
+class Depthwise(PickledAsCall):
+    """Follows a 2-D 1x1 convolution with a depthwise one, whose result is the primitive's dst.
+
+    Its weights, (OC, 1, 1, kernel_size, kernel_size), are `Arg.ATTR_POST_OP_DW | Arg.WEIGHTS`. With
+    a `bias_data_type`, it has the bias `Arg.ATTR_POST_OP_DW | Arg.BIAS`. Each spatial size is
+    divided by `stride_size`, and rounded up.
+    """
+
+    weights_data_type: DataType
+    bias_data_type: DataType | None
+    dst_data_type: DataType
+    kernel_size: int
+    stride_size: int
+    padding_l_size: int
+
+    def __init__(
+        self,
+        weights_data_type: Any,
+        bias_data_type: Any,
+        dst_data_type: Any,
+        kernel_size: int,
+        stride_size: int,
+        padding_l_size: int,
+    ) -> None:
+        kernel = as_int_between("kernel_size", kernel_size, 1, 2**31 - 1)
+        self.__attrs_init__(
+            as_data_type("weights_data_type", weights_data_type),
+            None if bias_data_type is None else as_data_type("bias_data_type", bias_data_type),
+            as_data_type("dst_data_type", dst_data_type),
+            kernel,
+            as_int_between("stride_size", stride_size, 1, 2**31 - 1),
+            as_int_between("padding_l_size", padding_l_size, 0, kernel - 1),
+        )
+
+
+PostOp = Sum | Eltwise | Binary | Prelu | Depthwise

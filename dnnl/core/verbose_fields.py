@@ -19,6 +19,8 @@ _ARG_LABELS: dict[int, str] = {
     Arg.DST: "dst",
     Arg.DIFF_SRC: "diff_src",
     Arg.DIFF_WEIGHTS: "diff_wei",
+    Arg.ATTR_POST_OP_DW | Arg.WEIGHTS: "attr_post_op_dw_wei",
+    Arg.ATTR_POST_OP_DW | Arg.DST: "attr_post_op_dw_dst",
 }
 
 
@@ -126,6 +128,9 @@ def _post_op(post_op: post_ops.PostOp) -> str:
             return _with_parameters(algorithm, (f"{alpha or 0:g}", "0"), (f"{beta or 0:g}", "0"))
         case post_ops.Prelu(mask):
             return f"prelu:{mask}"
+        case post_ops.Depthwise(weights_type, _, dst_type, kernel, stride, padding):
+            is_usual = dst_type == "f32" and weights_type != "s8"
+            return f"dw:k{kernel}s{stride}p{padding}" + f":{dst_type}" * (not is_usual)
         case post_ops.Binary(algorithm, desc):
             operands = map(_operand, post_ops.sources_of(post_op).values())
             return ":".join([algorithm, desc.data_type, *operands])

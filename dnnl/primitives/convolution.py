@@ -1,10 +1,13 @@
 """Convolution: each element of dst is a weighted sum of a window of src."""
 
 from collections.abc import Iterable
+from typing import Any, Self
 
-from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.enums import Algorithm, Arg, PropKind
+from dnnl.core.forking import import_lazily
 from dnnl.core.memory_desc import MemoryDesc
+from dnnl.core.post_ops import Depthwise
 from dnnl.primitives.convolving import (
     BackwardDataOp,
     BackwardWeightsOp,
@@ -19,6 +22,12 @@ from dnnl.runtime.primitive import Primitive
 class ConvolutionForwardOp(ForwardOp, kind="convolution"):
     x, w, y = Arg.SRC, Arg.WEIGHTS, Arg.DST
     algorithm = direct("convolution")
+
+    def __new__(cls, attr: PrimitiveAttr = DEFAULT_ATTR, /, **_: Any) -> Self:
+        """With a depthwise post-op it is a subclass, which has its own implementations."""
+        if Depthwise in map(type, attr.post_ops):
+            cls = import_lazily("dnnl.primitives.fused_convolution").FusedConvolutionOp
+        return super().__new__(cls)
 
 
 class ConvolutionBackwardDataOp(BackwardDataOp, kind="convolution"):

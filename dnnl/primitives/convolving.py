@@ -140,10 +140,8 @@ class ConvolutionOp(SpatialOp):
 
     @property
     def weights_order(self) -> MemoryDesc:
-        """IC innermost; if depthwise, G"""
+        """IC innermost"""
         g, oc, ic, *kernel = range(len(self.weights_dims))
-        if self.is_depthwise:
-            return ordered([*kernel, g, oc, ic])
         order = [g, oc, *kernel, ic]
         return ordered(order if self.has_groups else [dim - 1 for dim in order[1:]])
 

@@ -1,6 +1,7 @@
 """The `--attr-*` options."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -68,8 +69,13 @@ def _post_op(fields: list[str]) -> PostOpMaker:
             return partial(_refuse, "a scale on an eltwise post-op")
         return lambda *_: post_ops.Eltwise(eltwise[name], alpha, beta)
     if name == "dw":
-        return partial(_refuse, "the dw post-op")
-    raise expected("a post-op: sum, prelu, or an eltwise or binary algorithm", fields[0])
+        window, dst_type = completed(fields, "", "f32")
+        if not (found := re.fullmatch("k([0-9]+)s([0-9]+)p([0-9]+)", window.lower())):
+            raise expected("a kernel, stride and padding, as in dw:k3s1p1", window)
+        result_type, sizes = options.data_type(dst_type), tuple(map(int32, found.groups()))
+        # The driver gives it the types of its own weights and bias.
+        return lambda _: post_ops.Depthwise("f32", None, result_type, *sizes)
+    raise expected("a post-op: sum, prelu, dw, or an eltwise or binary algorithm", fields[0])
 
 
 def _fpmath(text: str) -> tuple[str, bool]:
@@ -135,6 +141,13 @@ def _quantization(value_of: ValueOf, keyword: str) -> dict[int, QuantizationEntr
     return found
 
 
+def _chain(makers: Iterable[PostOpMaker], dims: Dims) -> Iterator[PostOp]:
+    for make in makers:
+        yield (post_op := make(dims))
+        if isinstance(post_op, post_ops.Depthwise):
+            dims = *dims[:2], *(-(-size // post_op.stride_size) for size in dims[2:])
+
+
 def attr_of(value_of: ValueOf, dst_dims: Dims) -> PrimitiveAttr:
     if value_of("attr-oscale"):
         raise not_offered("the output scales of oneDNN 2; use --attr-scales")
@@ -146,7 +159,7 @@ def attr_of(value_of: ValueOf, dst_dims: Dims) -> PrimitiveAttr:
     }
     (fpmath_mode, applies_to_integers), dropout = value_of("attr-fpmath"), value_of("attr-dropout")
     return PrimitiveAttr(
-        post_ops=[make(dst_dims) for make in value_of("attr-post-ops")],
+        post_ops=_chain(value_of("attr-post-ops"), dst_dims),
         deterministic=value_of("attr-deterministic"),
         scratchpad_mode=value_of("attr-scratchpad"),
         accumulation_mode=value_of("attr-acc-mode"),

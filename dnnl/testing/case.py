@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar, overload
 
 import attrs
 
+from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import MAX_INPUTS
 from dnnl.core.fields import Param, TensorField
 from dnnl.core.layout import RUNTIME_DIM_VAL, Dims, dims_text
@@ -204,12 +205,15 @@ class Case:
     def engine(self) -> Engine:
         return Engine(*self[ENGINE])
 
+    def attr(self, given: Mapping[str, Any]) -> PrimitiveAttr:
+        """`given` has the constructor's other arguments."""
+        dims = next(dims for field, dims in self.tensors if field.is_output)
+        return attributes.attr_of(self.__getitem__, dims)
+
     def describe(self, engine: Engine, **changes: Any) -> PrimitiveDesc:
         """The descriptor that dispatch picks. `changes` are arguments that no option can give."""
         given = self.descs() | self.parameters(engine)
-        dims = next(dims for field, dims in self.tensors if field.is_output)
-        given["attr"] = attributes.attr_of(self.__getitem__, dims)
-        return described(self.op, **given | changes)
+        return described(self.op, **given | {"attr": self.attr(given)} | changes)
 
     def executed(self, pd: PrimitiveDesc) -> PrimitiveDesc:
         """What runs for this case's descriptor, once run-time dims and numbers are given."""

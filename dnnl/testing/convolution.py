@@ -110,9 +110,11 @@ class ConvolutionChecker(ProductChecker[ConvolutionOp]):
     def factor(self, arg: Arg, chunk: Chunk) -> Array:
         return reference.factor(self.inputs, arg, chunk)
 
+    def largest_sum(self, read: reference.Reader) -> float:
+        return max((float(it.max()) for _, it in reference.sums(self.problem, read)), default=0.0)
+
     def reach(self, first: Magnitudes, second: Magnitudes) -> float:
-        sizes = reference.sums(self.problem, lambda arg, chunk: np.abs(self.factor(arg, chunk)))
-        return max((float(each.max()) for _, each in sizes), default=0.0)
+        return self.largest_sum(lambda arg, chunk: np.abs(self.factor(arg, chunk)))
 
     def outer_scale(self, chunk: Chunk) -> Array:
         return reference.product_of_scales(self.inputs, chunk)

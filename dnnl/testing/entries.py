@@ -27,6 +27,8 @@ _ARGS = {
     "diff_src": Arg.DIFF_SRC,
     "diff_weights": Arg.DIFF_WEIGHTS,
     "diff_wei": Arg.DIFF_WEIGHTS,
+    "attr_post_op_dw_wei": Arg.ATTR_POST_OP_DW | Arg.WEIGHTS,
+    "attr_post_op_dw_dst": Arg.ATTR_POST_OP_DW | Arg.DST,
 }
 ARG_NAMES: dict[int, str] = {arg: name for name, arg in _ARGS.items()}
 int32 = options.integer(-(2**31), 2**31 - 1)

@@ -31,6 +31,7 @@ _EPILOGUE_ROUNDINGS = 4  # from s32, by two scales, and with the bias
 
 class ProductChecker(Checker[P]):
     cancels = True
+    error_from_inputs = 0.0  # in any sum, if the engine had other inputs than these
 
     def __init__(self, problem: P) -> None:
         super().__init__(problem)
@@ -104,7 +105,8 @@ class ProductChecker(Checker[P]):
     def bounds(self, arg: int, chunk: Chunk, result: Array) -> Bounds | None:
         if arg == Arg.DIFF_BIAS:
             return self.around(result, self.error_in_total_of(Arg.DIFF_DST))
-        error = self._error * np.abs(self.outer_scale(chunk)) if self._error else np.zeros(())
+        in_sum = self._error + self.error_from_inputs / unit(self.in_f32)
+        error = in_sum * np.abs(self.outer_scale(chunk)) if in_sum else np.zeros(())
         if self.reference_attr.scales or Arg.BIAS in self.inputs:
             sizes = np.abs(result) + np.abs(self.read(Arg.BIAS, chunk))
             error = error + _EPILOGUE_ROUNDINGS * sizes

@@ -62,7 +62,8 @@ class LayerCase(WeightedCase):
         text = super().text_of(name)
         if name != "attr-scales":
             return text
-        return re.sub("(?i)(?<!dw_)wei:per_oc(?!ic)", f"wei:{self.per_oc}", text)
+        text = re.sub("(?i)dw_wei:per_oc(?!ic)", "dw_wei:3", text)
+        return re.sub("(?i)wei:per_oc(?!ic)", f"wei:{self.per_oc}", text)
 
     def descs(self) -> dict[str, Any]:
         if self["dir"] == "BWD_DW":

@@ -252,3 +252,52 @@ def test_lrn(gpu, torch, x):
     pd = dnnl.LrnForward.PrimitiveDesc(gpu, *given)
     for plan in each_result(dnnl.LrnForward, pd, {Arg.SRC: x, Arg.DST: y}, [Arg.DST]):
         assert torch.equal(y, expected), plan
+
+
+@pytest.mark.parametrize("format", ["contiguous_format", "channels_last"])
+def test_convolution_of_one_image_past_2_31_elements(gpu, torch, format):
+    x = torch.zeros((1, 33, 8192, 8192), dtype=torch.float16, device="cuda")
+    x = x.contiguous(memory_format=getattr(torch, format))
+    x[0, -1], w, y = 1, x.new_ones((1, 33, 3, 3)), x.new_empty((1, 1, 8192, 8192))
+    x[0, -1, -1, -1], window = 2, ([1, 1], None, [1, 1], [1, 1])
+    taps = torch.nn.functional.pad(x.new_full((8190,), 3), (1, 1), value=2)
+    expected = taps[:, None] * taps
+    expected[-2:, -2:] += 1
+    given = "forward", "direct", desc(x), desc(w), None, desc(y), *window
+    pd = dnnl.ConvolutionForward.PrimitiveDesc(gpu, *given)
+    args = {Arg.SRC: x, Arg.WEIGHTS: w, Arg.DST: y}
+    for plan in each_result(dnnl.ConvolutionForward, pd, args, [Arg.DST]):
+        assert torch.equal(y[0, 0], expected), plan
+
+    y.zero_()[..., -1, -1] = 1
+    pd = dnnl.ConvolutionBackwardWeights.PrimitiveDesc(gpu, *given[1:])
+    args = {Arg.SRC: x, Arg.DIFF_DST: y, Arg.DIFF_WEIGHTS: (dw := torch.empty_like(w))}
+    for plan in each_result(dnnl.ConvolutionBackwardWeights, pd, args, [Arg.DIFF_WEIGHTS]):
+        assert dw[0, -1].tolist() == [[1, 1, 0], [1, 2, 0], [0, 0, 0]], plan
+        assert not dw[0, :-1].any(), plan
+
+    pd = dnnl.ConvolutionBackwardData.PrimitiveDesc(
+        gpu, "direct", desc(x), desc(w), desc(y), *window
+    )
+    args = {Arg.DIFF_SRC: x, Arg.WEIGHTS: w, Arg.DIFF_DST: y}
+    for plan in each_result(dnnl.ConvolutionBackwardData, pd, args, [Arg.DIFF_SRC]):
+        assert x[..., -2:, -2:].eq(1).all(), plan
+        assert x.count_nonzero() == 33 * 4, plan
+
+
+@pytest.mark.parametrize(("groups", "taps"), [(1, 1), (1, 3), (8, 3), (64, 3)])
+def test_convolution_of_a_batch_past_2_32_elements(gpu, torch, groups, taps):
+    """Each image is one of three, so PyTorch convolves only those."""
+    few, w = (
+        torch.randint(-1, 2, shape, device="cuda").half().movedim(-1, 1)
+        for shape in [(3, 56, 56, 64), (64, taps, taps, 64 // groups)]
+    )
+    x = few.movedim(1, -1).repeat(7135, 1, 1, 1).movedim(-1, 1)
+    y, weights = torch.empty_like(x), w.unflatten(0, (groups, -1))
+    expected = torch.nn.functional.conv2d(few.double(), w.double(), None, 1, "same", 1, groups)
+    window = [1, 1], None, *[[taps // 2] * 2] * 2
+    given = "forward", "direct", desc(x), desc(weights), None, desc(y), *window
+    pd = dnnl.ConvolutionForward.PrimitiveDesc(gpu, *given)
+    args = {Arg.SRC: x, Arg.WEIGHTS: weights, Arg.DST: y}
+    for plan in each_result(dnnl.ConvolutionForward, pd, args, [Arg.DST]):
+        assert y.unflatten(0, (-1, 3)).eq(expected.half()).all(), plan

@@ -147,6 +147,10 @@ def _chain(steps):
                 call("post_ops_append_sum", chain, scale, zero_point, 0)
             case post_ops.Prelu(mask):
                 call("post_ops_append_prelu", chain, mask)
+            case post_ops.Depthwise(weights, bias, dst, kernel, stride, padding):
+                types = (enum("data_type")[each] if each else 0 for each in (weights, bias, dst))
+                sizes = map(ct.c_int64, (kernel, stride, padding))
+                call("post_ops_append_dw", chain, *types, *sizes)
     return chain
 
 
@@ -289,6 +293,15 @@ def inner_product_forward(prop_kind, *descs, attr=None):
 
 def inner_product_backward(prop_kind, *descs):
     return PrimitiveDesc(f"inner_product_{prop_kind}", engine(), *descs, None, attr=None)
+
+
+def convolution(kind, prop_kind, descs, window, attr=None, hint=None):
+    """`kind` may be "deconvolution". `window` has the strides, the dilation and the paddings."""
+    given = _algorithm(kind, "direct"), *descs, *map(c_dims, window)
+    if prop_kind.startswith("forward"):
+        given = enum("prop_kind")[prop_kind], *given
+        return PrimitiveDesc(f"{kind}_forward", engine(), *given, attr=attr)
+    return PrimitiveDesc(f"{kind}_{prop_kind}", engine(), *given, hint, attr=attr)
 
 
 def _channel_norm(kind, prop_kind, *given, attr):

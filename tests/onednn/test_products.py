@@ -61,17 +61,18 @@ def their_desc(desc):
     return oracle.MemoryDesc(desc.dims, desc.data_type, strides=desc.strides)
 
 
+def their_descs(problem):
+    """The constructor's, with any `any`."""
+    given = (problem.given[each.parameter] for each in problem.tensor_fields if each.parameter)
+    return [
+        it and (their_desc(it) if it.strides else oracle.MemoryDesc(it.dims, it.data_type, "any"))
+        for it in given
+    ]
+
+
 def twin(pd):
     """oneDNN's reference implementation for one of our descriptors."""
-    problem, descs = pd._problem, []
-    for field in (each for each in problem.tensor_fields if each.parameter):
-        desc = getattr(problem, field.name)
-        is_any = desc and field.was_any(problem)
-        descs.append(
-            oracle.MemoryDesc(desc.dims, desc.data_type, "any")
-            if is_any
-            else desc and their_desc(desc)
-        )
+    descs = their_descs(pd._problem)
     if pd.kind == "matmul":
         return oracle.matmul(*descs, attr=pd.attr).last()
     if pd.prop_kind.startswith("forward"):

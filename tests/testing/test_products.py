@@ -121,3 +121,21 @@ def test_what_benchdnn_skips(options, reason):
 )
 def test_a_policy_follows_the_weights_own_dims(line, mask):
     assert described(line).attr.scales_masks == {Arg.WEIGHTS: mask}
+
+
+CONVOLUTIONS = [
+    "--conv --dir=FWD_B --dt=bf16 mb2_ic256oc24_ih6kh3ph1",
+    "--conv --dir=BWD_D --attr-fpmath=tf32 g2mb2_ic24oc256_ih7kh3sh2ph1",
+    "--conv --dir=BWD_WB --dt=f16 g8mb16_ic8oc8_ih16kh3ph1",
+    "--deconv --dir=FWD_I --dt=u8:s8:s8 --attr-scales=wei:per_oc mb2_ic256oc24_ih4kh4sh2ph1",
+    "--conv --dt=bf16 --attr-post-ops=tanh+dw:k3s2p1:bf16+relu mb2_ic64oc24_ih7kh1",
+]
+
+
+@pytest.mark.parametrize("line", CONVOLUTIONS)
+def test_one_channel_or_point_that_a_convolution_drops(line):
+    def drop(source):
+        source[(0, ..., 5, 5) if "BWD_W" in line else (slice(None), 17)] = 0
+
+    assert errors(line) == 0
+    assert errors(line, before=editing(described(line)._problem.factors[0], drop))

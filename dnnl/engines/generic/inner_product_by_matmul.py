@@ -6,8 +6,7 @@ that is. diff_bias is a reduction.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,21 +18,14 @@ from dnnl.core.enums import Arg
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, dense_like, describe, layout_of, ordered
 from dnnl.core.op import Op
-from dnnl.engines.generic.scratchpad import booked
+from dnnl.engines.generic.steps import Step, Steps
 from dnnl.primitives.inner_product import InnerProductOp, rows_like
 from dnnl.primitives.matmul import MatmulOp
 from dnnl.primitives.reduction import ReductionOp
 from dnnl.primitives.reorder import ReorderOp
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.implementation import Launch, Plan, Program, Views, in_turn
-from dnnl.runtime.workspace import Workspace
 
 _COPY = 1 << 30  # with an argument's number, stands for its copy in the scratchpad
-
-
-class _Step(NamedTuple):
-    problem: Op
-    sources: Mapping[int, int]  # for each of its arguments, the inner product's
 
 
 class _Rows(NamedTuple):
@@ -75,12 +67,12 @@ def _matrix(desc: MemoryDesc) -> MemoryDesc:
     return describe(Layout(dims, strides, (), layout.offset), desc.data_type)
 
 
-def _step(child: Op, sources: Mapping[int, int]) -> _Step:
+def _step(child: Op, sources: Mapping[int, int]) -> Step:
     """Its other arguments keep their numbers."""
-    return _Step(child, {arg: arg for arg in child.tensors} | dict(sources))
+    return Step(child, {arg: arg for arg in child.tensors} | dict(sources))
 
 
-class InnerProductByMatmul(Plan):
+class InnerProductByMatmul(Steps):
     def __init__(self, problem: InnerProductOp, engine: Engine) -> None:
         self._problem, result = problem, problem.outputs[0]
         self._flattened = [getattr(type(problem), role).arg for role in problem.roles[:2]]
@@ -90,22 +82,22 @@ class InnerProductByMatmul(Plan):
         if rounding and result in self._copies:
             self._copies[result] = dense_like(self._copies[result], data_type=DataType.f32)
 
-        self._steps = [self._matmul({} if result in self._copies else rounding)]
+        steps = [self._matmul({} if result in self._copies else rounding)]
         for arg, copy in self._copies.items():
             if arg == result:
                 child = ReorderOp.on(
                     engine, copy, problem.tensors[arg], PrimitiveAttr(rounding_modes=rounding)
                 )
-                self._steps.append(_step(child, {Arg.SRC: arg | _COPY, Arg.DST: arg}))
+                steps.append(_step(child, {Arg.SRC: arg | _COPY, Arg.DST: arg}))
             else:
                 child = ReorderOp.on(engine, problem.tensors[arg], copy)
-                self._steps.insert(0, _step(child, {Arg.SRC: arg, Arg.DST: arg | _COPY}))
+                steps.insert(0, _step(child, {Arg.SRC: arg, Arg.DST: arg | _COPY}))
         if Arg.DIFF_BIAS in problem.tensors:
-            self._steps.append(self._reduction())
-        self.children = tuple(step.problem for step in self._steps)
-        self.scratch_size, self._offsets = booked(engine, self.children, self._copies)
+            steps.append(self._reduction())
+        temporaries = {arg | _COPY: copy for arg, copy in self._copies.items()}
+        super().__init__(engine, steps, temporaries)
 
-    def _matmul(self, rounding_modes: Mapping[Arg, str]) -> _Step:
+    def _matmul(self, rounding_modes: Mapping[Arg, str]) -> Step:
         def matrix(arg: int, is_transposed: bool = False) -> MemoryDesc:
             desc = self._copies.get(arg, problem.tensors[arg])
             desc = _matrix(desc) if arg in self._flattened else desc
@@ -127,29 +119,9 @@ class InnerProductByMatmul(Plan):
         own = {Arg.SRC: left, Arg.WEIGHTS: right, Arg.DST: result}.items()
         return _step(child, {arg: it | _COPY * (it in self._copies) for arg, it in own})
 
-    def _reduction(self) -> _Step:
+    def _reduction(self) -> Step:
         sources: dict[int, int] = {Arg.SRC: Arg.DIFF_DST, Arg.DST: Arg.DIFF_BIAS}
         src, dst = (self._problem.tensors[arg] for arg in sources.values())
         attr = PrimitiveAttr(deterministic=self._problem.attr.deterministic)
         child = ReductionOp(attr, algorithm="sum", src_desc=src, dst_desc=dst, p=0, eps=0)
         return _step(child, sources)
-
-    def describe(self) -> str:
-        return ", then ".join(f"a {child.kind}" for child in self.children)
-
-    def build(self, children: Sequence[Program]) -> Program:
-        return partial(self._bind, children)
-
-    def _bind(self, programs: Sequence[Program], views: Views, workspace: Workspace) -> Launch:
-        known, launches = dict(views), []
-        for arg, offset in self._offsets.items():
-            scratch = views[Arg.SCRATCHPAD]
-            known[arg | _COPY] = scratch._replace(address=scratch.address + offset)
-        for program, (child, sources) in zip(programs, self._steps, strict=True):
-            args = {
-                arg: known[it]._replace(desc=child.arguments[arg]) for arg, it in sources.items()
-            }
-            if self.scratch_size:
-                args[Arg.SCRATCHPAD] = views[Arg.SCRATCHPAD]
-            launches.append(program(args, workspace))
-        return in_turn(launches)

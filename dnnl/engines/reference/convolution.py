@@ -116,12 +116,17 @@ def sums(problem: ConvolutionOp, read: Reader) -> Iterator[tuple[Chunk, Array]]:
     return (_weight_sums if problem.outputs[0] == problem.w else _data_sums)(problem, read)
 
 
-@routines.of(ConvolutionForwardOp)
-def forward(problem: ConvolutionOp, tensors: Tensors) -> None:
+def before_post_ops(problem: ConvolutionOp, tensors: Tensors) -> Iterator[tuple[Chunk, Array]]:
     for chunk, x in sums(problem, partial(factor, tensors)):
         x *= product_of_scales(tensors, chunk)
         if bias := tensors.get(Arg.BIAS):
             x += bias.read_float(chunk)
+        yield chunk, x
+
+
+@routines.of(ConvolutionForwardOp)
+def forward(problem: ConvolutionOp, tensors: Tensors) -> None:
+    for chunk, x in before_post_ops(problem, tensors):
         store_result(problem.attr, x, tensors, chunk)
 
 

@@ -82,3 +82,4 @@ def apply_post_op(
             return np.asarray(BINARY[forward_function(algorithm)](x, other), np.float64)
         case post_ops.Prelu():
             return prelu(x, tensors[Arg.post_op(index) | Arg.WEIGHTS].read_float(chunk))
+    raise AssertionError(f"{post_op} is a convolution of its own")

@@ -1,7 +1,13 @@
 """`--conv`."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
+import attrs
+
+from dnnl.core.attr import PrimitiveAttr
+from dnnl.core.post_ops import Depthwise, PostOp
 from dnnl.primitives.convolution import (
     ConvolutionBackwardDataOp,
     ConvolutionBackwardWeightsOp,
@@ -11,6 +17,7 @@ from dnnl.testing.checker import checkers
 from dnnl.testing.convolution import OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
 
 _OPS = ConvolutionForwardOp, ConvolutionBackwardDataOp, ConvolutionBackwardWeightsOp
+_PARAMETERS = "weights_desc", "bias_desc"
 
 
 class ConvolutionCase(ConvolvingCase, ops=_OPS):
@@ -25,6 +32,18 @@ class ConvolutionCase(ConvolvingCase, ops=_OPS):
         " mb{m}_ic64oc64_ih56kh3ph1",
     )
     parsers = {**ConvolvingCase.parsers, "alg": partial(algorithm, "convolution")}
+
+    def attr(self, given: Mapping[str, Any]) -> PrimitiveAttr:
+        """A depthwise post-op has weights and a bias of the convolution's types."""
+
+        def typed(post_op: PostOp) -> PostOp:
+            if not (isinstance(post_op, Depthwise) and "bias_desc" in given):
+                return post_op
+            weights, bias = (it and it.data_type for it in map(given.get, _PARAMETERS))
+            return attrs.evolve(post_op, weights_data_type=weights, bias_data_type=bias)
+
+        attr = super().attr(given)
+        return attrs.evolve(attr, post_ops=map(typed, attr.post_ops))
 
 
 checkers.of(*_OPS)(ConvolutionChecker)
