@@ -31,6 +31,7 @@ from dnnl.ops.functions.quantize import dequantize, quantize
 from dnnl.ops.functions.reduction import max, mean, min, norm, prod, sum
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.functions.resampling import resize
+from dnnl.ops.functions.sdpa import attention
 from dnnl.ops.functions.shuffle import shuffle
 from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
@@ -41,6 +42,7 @@ __all__ = [
     "abs",
     "add",
     "add_n",
+    "attention",
     "avg_pool",
     "batch_norm",
     "binary",

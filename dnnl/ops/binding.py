@@ -80,6 +80,7 @@ class Binding(NamedTuple):
     order: Shape = ()  # the arrays' axis that each dim of the descriptors is, if not its own
     args: Sequence[int] = ()  # what the first inputs are, if not in the schema's order
     buffers: Collection[int] = ()  # the arguments whose arrays are only row-major memory for them
+    other_shapes: Sequence[Shape] = ()  # in place of `other_shape`, where they differ
     arrays: Mapping[int, MemoryDesc] = {}  # those of the arguments that split or reorder their axes
 
 

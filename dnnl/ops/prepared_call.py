@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from dnnl.core.data_type import INTEGERS, DataType
@@ -60,8 +61,9 @@ class PreparedCall(RepeatedCall):
             for arg, it in zip(self._order, [*inputs.all, *filter(None, [out])], strict=False)
         ]
         allocators, finishers = [], []
+        shapes = chain([binding.shape], binding.other_shapes, repeat(binding.other_shape))
         for index, arg in enumerate(() if out else problem.outputs):
-            shape = binding.other_shape if index else binding.shape
+            shape = next(shapes)
             if arg in binding.buffers:
                 desc = MemoryDesc(shape, DataType.u8)
             else:

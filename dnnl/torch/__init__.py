@@ -62,6 +62,7 @@ from dnnl.torch.functions.pooling import (
 )
 from dnnl.torch.functions.prelu import PReLU, prelu
 from dnnl.torch.functions.resampling import Upsample, interpolate
+from dnnl.torch.functions.sdpa import scaled_dot_product_attention
 from dnnl.torch.functions.shuffle import channel_shuffle
 from dnnl.torch.functions.softmax import log_softmax, softmax
 from dnnl.torch.functions.sum import add_n
@@ -128,6 +129,7 @@ __all__ = [
     "prelu",
     "relu",
     "rms_norm",
+    "scaled_dot_product_attention",
     "silu",
     "softmax",
 ]

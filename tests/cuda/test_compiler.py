@@ -114,6 +114,10 @@ def test_those_kernels_use_every_header(small_gpu):
     sources = "".join(each for name in FAMILIES for each in sources_of(small_gpu, name))
     hopper = case_of("--matmul --dt=f16 1024x64:64x1024").describe(offline_gpu(90))
     sources += hopper._plan.sources()[0]  # which test_wgmma.py compiles
+    for direction in ("FWD_D", "BWD_D"):  # as the tests of attention do
+        case = case_of(f"--sdpa --dir={direction} --dt=f16 9x9x256x64:9x9x64x256:9x9x256x64")
+        accepted = case.describe(offline_gpu(90)).implementations()
+        sources += "".join(each for pd in accepted for each in pd._plan.sources())
     assert set(re.findall(r'#line 1 "(\S+\.cuh)"', sources)) == set(HEADERS)
 
 

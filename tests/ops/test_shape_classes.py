@@ -20,6 +20,7 @@ from dnnl.ops.functions import (
     layer_normalization,
     pooling,
     resampling,
+    sdpa,
     softmax,
 )
 from dnnl.runtime.device import Allocation
@@ -97,6 +98,21 @@ def group_norm_backward(x, y):
     return backward(group_normalization.bind_group_norm_backward, options, *arrays)
 
 
+def heads(number, x, count, rows):
+    """A view of a longer cache."""
+    return array(number, (len(x), count, rows + 50, 64), x.dtype)[:, :, :rows]
+
+
+def attention(x, y, queries=1, **options):
+    return ops.attention(heads(3, x, 8, queries), *[heads(4, x, 2, x.shape[2])] * 2, **options)
+
+
+def attention_backward(x, y):
+    q, k = heads(3, x, 2, x.shape[1]), heads(4, x, 1, x.shape[2])
+    arrays = q, k, k, None, q, array(5, q.shape[:3], "f"), q
+    return backward(sdpa.bind_attention_backward, (None, "top_left"), *arrays)
+
+
 def by_quantized_weights(x, y):
     weights = ops.quantize(array(3, (x.shape[2], 1024), x.dtype).T, "u4", axis=0, group=128)
     return ops.matmul(array(4, (x.shape[1], 1024), x.dtype), weights)
@@ -151,6 +167,10 @@ CALLS = {
     "8 bits by 8 bits": lambda x, y: ops.matmul(
         ops.quantize(x[0], "s8", axis=1), ops.quantize(y[0].T, "s8", axis=0)
     ),
+    "decoding": attention,
+    "causal attention": lambda x, y: attention(x, y, x.shape[1], causal="bottom_right"),
+    "masked attention": lambda x, y: attention(x, y, x.shape[1], mask=x[0]),
+    "attention's gradients": attention_backward,
     "lrn": lambda x, y: ops.lrn(x, 5),
     "shuffle": lambda x, y: ops.shuffle(array(3, (*x.shape, 6), x.dtype), 2, 3),
 }
@@ -201,6 +221,13 @@ def test_a_class_serves_no_shape_wrongly(device, monkeypatch, planned, name, clu
     cases = [(shape, dtype) for dtype in dtypes for shape in shapes(name + dtype, clusters)]
     cases = [case for case in cases if math.prod(case[0]) < GIB]
     check(device, monkeypatch, planned, CALLS[name], cases)
+
+
+def test_a_growing_cache_takes_one_kernel_and_few_classes(device, planned):
+    for keys in range(1, 1001):
+        attention(array(1, (1, 1, keys), "f2"), None)
+    assert len({kernel for kernel, *_ in device.launches}) == 1
+    assert planned.call_count <= 20
 
 
 def learnt(call, dtype="f"):

@@ -52,6 +52,8 @@ def _plan(
 
 
 _FORWARD = lazy_schedules(
+    attention_decode="attention.mma",
+    attention_mma="attention.mma",
     attention_simt="attention.simt",
 )
 _BACKWARD = lazy_schedules(

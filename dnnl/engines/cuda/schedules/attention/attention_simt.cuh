@@ -23,9 +23,7 @@ struct alignas(8) AttentionSimt {
 
     DEVICE void run() const {
         const Tile tile = join.tiles.of_block(blockIdx.x);
-        const Index start = tile.split * join.split_keys;
-        const Index last_row = smaller(tile.row + Join::ROWS, query.rows) - 1;
-        const Index stop = smaller(start + join.split_keys, scores.stop(last_row));
+        const auto [start, stop] = join.keys_of(tile, scores);
         typename Simt::Fragment totals[PARTS] = {};
         Vec<Acc, DOWN> max = splat<DOWN>(hidden<Acc>()), sum = {};  // the sums are this thread's
 

@@ -38,6 +38,14 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
     Dst dst;
     Lse lse;  // null in inference
 
+    struct Range { Index start, stop; };
+
+    // The block's keys that some row of its tile sees.
+    template <class Scores> DEVICE Range keys_of(const Tile& tile, const Scores& scores) const {
+        const Index start = tile.split * split_keys, last = smaller(tile.row + ROWS, dst.rows) - 1;
+        return {start, smaller(start + split_keys, scores.stop(last))};
+    }
+
     // Where a kernel leaves a row: its totals, then its max and its sum.
     static DEVICE Acc* staged(u32 row) { return shared_at<Acc>(row * (COLUMNS + 8) * sizeof(Acc)); }
 

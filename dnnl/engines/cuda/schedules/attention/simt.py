@@ -14,6 +14,7 @@ from dnnl.engines.cuda.schedules.attention.tiles import (
     of_queries,
     of_scores,
     scores,
+    staged_bytes,
 )
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.operands import Operand
@@ -43,25 +44,9 @@ def attention_simt(problem: Attention) -> list[Kernel]:
     fitting = problem.gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES)
     bounds = LaunchBounds(128, min(6 if rows == _FEW_ROWS else 3, fitting))
     join = Join(problem, rows, _columns(problem.value_size), _SIDE, bounds.min_blocks_per_sm)
-    parts = (
-        scores(problem),
-        of_queries(problem, problem.query),
-        of_keys(problem, problem.key),
-        of_keys(problem, problem.value),
-        join.to_join_struct(),
-    )
-    kernel = Kernel(
-        "schedules/attention/attention_simt.cuh",
-        Struct("AttentionSimt", (), *parts),
-        join.blocks,
-        problem.max_offset,
-        f"{problem.arithmetic}, {join.note}",
-        max(shared, join.staged_bytes()),
-        join.scratch_bytes,
-        join.counters_bytes,
-        bounds,
-    )
-    return [kernel] if join.blocks else []
+    parameter = Struct("AttentionSimt", (), *join.members())
+    shared = max(shared, staged_bytes(problem, rows, join.columns))
+    return join.kernels("attention_simt", parameter, problem.arithmetic, shared, bounds)
 
 
 @attention_schedule

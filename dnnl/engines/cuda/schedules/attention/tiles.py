@@ -2,10 +2,11 @@
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Number, Pointer, Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.schedules.attention.problem import Attention, pointer_to, strides_of
 from dnnl.engines.cuda.schedules.attention.tuning import AttentionTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
-from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
+from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES, Kernel
 from dnnl.ir.operands import Operand
 
 ABSENT = Struct("Absent")
@@ -42,14 +43,14 @@ def _heads(operand: Operand, rows: int, group: int | None, is_aligned: bool) -> 
     )
 
 
-def scores(problem: Attention, scale: float | None = None) -> Struct:
+def scores(problem: Attention) -> Struct:
     diagonal = problem.keys if problem.diagonal is None else problem.diagonal
     return Struct(
         "Scores",
         [problem.arithmetic],
         _divisor(problem.group),
         *map(Index, (problem.rows, problem.keys, diagonal)),
-        Number(problem.arithmetic, problem.scale if scale is None else scale),
+        Number(problem.arithmetic, problem.scale),
         of_scores(problem, problem.mask),
     )
 
@@ -92,38 +93,43 @@ class Join(Tiles):
         self._split_keys = round_up(ceil_div(keys, splits), step)
         self.splits = ceil_div(keys, self._split_keys) if splits > 1 else 1
 
-    def staged_bytes(self, copies: int = 1) -> int:
-        items = copies * self.rows * (self.columns + _STAGED_PADDING)
-        return items * ITEM_SIZES[self.problem.arithmetic]
-
-    @property
-    def scratch_bytes(self) -> int:
-        items = self._used_rows * self.columns // 4 * _PARTIAL_ITEMS
-        return self.blocks * items * ITEM_SIZES[self.problem.arithmetic] if self.splits > 1 else 0
-
-    @property
-    def counters_bytes(self) -> int:
-        return self.blocks * TICKET_BYTES if self.splits > 1 else 0
-
-    @property
-    def note(self) -> str:
-        split = f", {self.splits} splits of the keys merged in order" if self.splits > 1 else ""
-        return f"tiles of {self.rows} queries by {self._step} keys{split}"
-
-    def to_join_struct(self) -> Struct:
+    def members(self) -> list[Struct]:
+        """Those of a forward kernel's struct."""
         problem = self.problem
         if problem.lse:
             lse = of_scores(problem, problem.lse)
         else:  # of the same type, so that training and inference share a kernel
             null: list[Member] = [Number(DataType.s64, 0), *[Index(0)] * 6, _divisor(1)]
             lse = Struct("Heads", (problem.arithmetic, True, False), *null)
-        return Struct(
-            "Join",
-            [self._tuning.fan_in],
-            Pointer(SCRATCH),
-            Pointer(COUNTERS),
-            Index(self._split_keys),
-            self.to_struct(),
-            of_queries(problem, problem.dst),
-            lse,
+        own = Pointer(SCRATCH), Pointer(COUNTERS), Index(self._split_keys), self.to_struct()
+        return [
+            scores(problem),
+            of_queries(problem, problem.query),
+            of_keys(problem, problem.key),
+            of_keys(problem, problem.value),
+            Struct("Join", [self._tuning.fan_in], *own, of_queries(problem, problem.dst), lse),
+        ]
+
+    def kernels(
+        self, family: str, parameter: Struct, note: str, shared_bytes: int, bounds: LaunchBounds
+    ) -> list[Kernel]:
+        partials = self.blocks if self.splits > 1 else 0
+        items = self._used_rows * self.columns // 4 * _PARTIAL_ITEMS
+        split = f", {self.splits} splits of the keys merged in order" if partials else ""
+        kernel = Kernel(
+            f"schedules/attention/{family}.cuh",
+            parameter,
+            self.blocks,
+            self.problem.max_offset,
+            f"{note}, tiles of {self.rows} queries by {self._step} keys{split}",
+            shared_bytes,
+            partials * items * ITEM_SIZES[self.problem.arithmetic],
+            partials * TICKET_BYTES,
+            bounds,
         )
+        return [kernel] if self.blocks else []
+
+
+def staged_bytes(problem: Attention, rows: int, columns: int) -> int:
+    """The shared memory in which a kernel hands its rows to the join."""
+    return rows * (columns + _STAGED_PADDING) * ITEM_SIZES[problem.arithmetic]

@@ -1,6 +1,18 @@
 """The numbers of the portable attention kernels that were chosen for speed, on an H100."""
 
+from typing import NamedTuple
+
 import attrs
+
+
+class MmaShape(NamedTuple):
+    rows: int
+    keys: int  # of a step
+    across: int  # warps that share out a step's keys
+    stages: int
+    blocks_per_sm: int  # at most
+    fewest_blocks: int = 1  # that must fit, or the next shape is better
+    warps: int = 4
 
 
 @attrs.frozen
@@ -10,3 +22,14 @@ class AttentionTuning:
     min_split_keys: int = 256
     split_keys_per_row: int = 8
     fan_in: int = 16  # the splits that one block joins
+    max_decoded_rows: int = 64  # a warpgroup's product would have empty rows
+    # The first that suits is taken. Decoding needs many bytes in flight. Otherwise 32 rows to a
+    # warp halve its reads of shared memory, and wide heads must take fewer keys at a time.
+    shapes: tuple[MmaShape, ...] = (
+        MmaShape(16, 64, 4, 3, 2, 2),
+        MmaShape(16, 64, 4, 2, 2),
+        MmaShape(16, 64, 4, 1, 2),
+        MmaShape(128, 64, 1, 1, 3, 2),
+        MmaShape(64, 64, 1, 1, 4),
+        MmaShape(64, 16, 1, 1, 4),
+    )
