@@ -40,10 +40,6 @@ def _operand(data_type: str, policy: str, tag: str, strides: str) -> Callable[[D
     return lambda dims: tags.memory_desc(masked_dims(dims, mask), *layout)
 
 
-def _refuse(feature: str, *_: object) -> PostOp:
-    raise not_offered(feature)
-
-
 def _post_op(fields: list[str]) -> PostOpMaker:
     eltwise, binary = options.spellings("eltwise"), options.spellings("binary")
     name = fields[0].lower()
@@ -64,9 +60,8 @@ def _post_op(fields: list[str]) -> PostOpMaker:
         src1 = _operand(*completed(fields, "", "common", "any", ""))
         return lambda dims: post_ops.Binary(binary[name], src1(dims))
     if name in eltwise:
-        alpha, beta, factor = map(options.number, completed(fields, "0", "0", "1"))
-        if factor != 1:
-            return partial(_refuse, "a scale on an eltwise post-op")
+        # oneDNN too reads a third number, which was once a scale, and leaves it unused.
+        alpha, beta, _ = map(options.number, completed(fields, "0", "0", "1"))
         return lambda *_: post_ops.Eltwise(eltwise[name], alpha, beta)
     if name == "dw":
         window, dst_type = completed(fields, "", "f32")

@@ -4,7 +4,7 @@ import ast
 import re
 
 # Only these excuse a script, so that a misspelt import fails rather than skips.
-_OPTIONAL = {"cupy", "dask", "distributed", "jax", "torch", "transformers"}
+_OPTIONAL = {"cupy", "dask", "distributed", "jax", "skimage", "torch", "transformers"}
 _MAY_NOT_RUN = (ast.If, ast.IfExp, ast.Compare, ast.Try, ast.FunctionDef, ast.Lambda)
 
 
