@@ -27,6 +27,7 @@ OPTIONS = (
     "--dir=FWD_B --dt=f32 --bia-dt=undef --stag=any --wtag=any --dtag=any --strides=::"
     " --alg=direct --mb=0 PROBLEM"
 )
+COMMON = "--dir=FWD_I,BWD_D,BWD_W --dt={dt} --bia-dt=undef,{dt} --stag=axb --dtag=axb"
 
 
 def algorithm(family: str, text: str) -> Algorithm:

@@ -45,7 +45,7 @@ def test_mode_l_needs_no_engine_and_start_keeps_numbers(benchdnn):
     ("arguments", "message"),
     [
         ("--sum 2 --bad=1", "unknown option '--bad'"),
-        ("--conv ic1oc1", "unknown option '--conv' before a driver"),
+        ("--brgemm 1x1", "unknown option '--brgemm' before a driver"),
         ("2x3", "expected a driver"),
         ("--sum", "no problem is given"),
         ("--engine=cpu:1 --sum 2", "engine index"),

@@ -15,6 +15,7 @@ from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.ops import calls, shape_classes
 from dnnl.ops.binding import Extents
 from dnnl.ops.functions import (
+    convolution,
     eltwise,
     group_normalization,
     layer_normalization,
@@ -113,6 +114,24 @@ def attention_backward(x, y):
     return backward(sdpa.bind_attention_backward, (None, "top_left"), *arrays)
 
 
+def pixels(number, x, channels):
+    """Images of the shape of x, with channels last."""
+    return array(number, (*x.shape, channels), x.dtype).transpose(0, 3, 1, 2)
+
+
+def filters(x, *shape):
+    return array(4, shape, x.dtype).transpose(0, 3, 1, 2)
+
+
+def conv_gradients(x, y):
+    conv, dy = convolution.Conv(1, 1, 1, 1, None, "strict"), pixels(5, x, 16)
+    for_data, for_weights = (conv, True, Extents(x.shape[1:])), (conv, True, (3, 3), True)
+    return (
+        backward(convolution.bind_convolution_backward_data, for_data, filters(x, 16, 3, 3, 8), dy),
+        *backward(convolution.bind_convolution_backward_weights, for_weights, pixels(3, x, 8), dy),
+    )
+
+
 def by_quantized_weights(x, y):
     weights = ops.quantize(array(3, (x.shape[2], 1024), x.dtype).T, "u4", axis=0, group=128)
     return ops.matmul(array(4, (x.shape[1], 1024), x.dtype), weights)
@@ -171,6 +190,20 @@ CALLS = {
     "causal attention": lambda x, y: attention(x, y, x.shape[1], causal="bottom_right"),
     "masked attention": lambda x, y: attention(x, y, x.shape[1], mask=x[0]),
     "attention's gradients": attention_backward,
+    "conv": lambda x, y: ops.conv(
+        pixels(3, x, 32), filters(x, 16, 3, 3, 32), stride=2, padding=1, post_ops=["relu"]
+    ),
+    "1x1 conv": lambda x, y: ops.conv(pixels(3, x, 32), filters(x, 16, 1, 1, 32)),
+    "conv1d, channels first": lambda x, y: ops.conv(
+        array(3, (x.shape[0], 32, x.shape[2]), x.dtype), array(4, (48, 32, 3), x.dtype), padding=1
+    ),
+    "depthwise conv": lambda x, y: ops.conv(
+        pixels(3, x, 16), filters(x, 16, 3, 3, 1), padding=1, groups=16
+    ),
+    "conv_transpose": lambda x, y: ops.conv_transpose(
+        pixels(3, x, 16), filters(x, 16, 2, 2, 8), stride=2
+    ),
+    "conv's gradients": conv_gradients,
     "lrn": lambda x, y: ops.lrn(x, 5),
     "shuffle": lambda x, y: ops.shuffle(array(3, (*x.shape, 6), x.dtype), 2, 3),
 }

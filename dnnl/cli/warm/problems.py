@@ -64,7 +64,7 @@ def common(drivers: Sequence[str], types: Sequence[str], shapes: Sequence[Dims])
 
 def _filled(line: str, data_type: str, shapes: Sequence[Dims]) -> list[str]:
     *options, problem = line.replace("{dt}", data_type).split()
-    return [*options, *(problem.format(m=rows, n=length) for rows, length in shapes)]
+    return [*options, *dict.fromkeys(problem.format(m=rows, n=length) for rows, length in shapes)]
 
 
 def written(args: Sequence[str]) -> list[Problem]:

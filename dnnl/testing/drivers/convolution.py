@@ -14,7 +14,7 @@ from dnnl.primitives.convolution import (
     ConvolutionForwardOp,
 )
 from dnnl.testing.checker import checkers
-from dnnl.testing.convolution import OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
+from dnnl.testing.convolution import COMMON, OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
 
 _OPS = ConvolutionForwardOp, ConvolutionBackwardDataOp, ConvolutionBackwardWeightsOp
 _PARAMETERS = "weights_desc", "bias_desc"
@@ -28,8 +28,11 @@ class ConvolutionCase(ConvolvingCase, ops=_OPS):
         " --attr-zero-points=src:per_dim_1 --attr-post-ops=relu mb2_ic5oc3_iw7kw3pw2",
     )
     common = (
-        "--dir=FWD_D,FWD_B,BWD_D,BWD_W --dt={dt} --stag=axb --wtag=axb --dtag=axb"
-        " mb{m}_ic64oc64_ih56kh3ph1",
+        f"{COMMON} --wtag=axb mb{{m}}_ic3oc64_ih224kh7sh2ph3",
+        f"{COMMON} --wtag=axb mb{{m}}_ic64oc64_ih56kh3ph1",
+        f"{COMMON} --wtag=axb mb{{m}}_ic256oc256_ih14kh3ph1",
+        f"{COMMON} --wtag=axb mb{{m}}_ic512oc128_ih28kh1",
+        f"{COMMON} --wtag=abx g96mb{{m}}_ic96oc96_ih56kh3ph1",
     )
     parsers = {**ConvolvingCase.parsers, "alg": partial(algorithm, "convolution")}
 

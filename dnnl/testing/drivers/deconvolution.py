@@ -12,7 +12,7 @@ from dnnl.primitives.deconvolution import (
 )
 from dnnl.runtime.engine import Engine
 from dnnl.testing.checker import checkers
-from dnnl.testing.convolution import OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
+from dnnl.testing.convolution import COMMON, OPTIONS, ConvolutionChecker, ConvolvingCase, algorithm
 
 _OPS = DeconvolutionForwardOp, DeconvolutionBackwardDataOp, DeconvolutionBackwardWeightsOp
 
@@ -24,10 +24,7 @@ class DeconvolutionCase(ConvolvingCase, ops=_OPS):
         "--dir=FWD_I --dt=u8:s8:s8 --attr-scales=wei:per_oc --attr-zero-points=src:common:3"
         " --attr-post-ops=relu mb2_ic5oc3_iw4kw2sw3",
     )
-    common = (
-        "--dir=FWD_D,FWD_B,BWD_D,BWD_W --dt={dt} --stag=axb --wtag=bxa --dtag=axb"
-        " mb{m}_ic128oc64_ih28kh4sh2ph1",
-    )
+    common = (f"{COMMON} --wtag=bxa mb{{m}}_ic128oc64_ih28kh4sh2ph1",)
     parsers = {**ConvolvingCase.parsers, "alg": partial(algorithm, "deconvolution")}
     is_transposed = True
 
