@@ -19,13 +19,16 @@ from ..host_device import SMALL_GPU, FaultyDevice
 from .compare import check
 from .test_gemm import planned
 
-SHAPES = "64x128", "128x128", "128x256"
+SHAPES = "64x64", "64x128", "128x64", "128x128", "128x192", "128x256"
+SHAPES_OF_BYTES = "64x128", "128x128", "128x256"
 
 
-def small(shape, cluster=2):
-    """Four multiprocessors, so that a small problem gives each several tiles of this shape."""
-    costs = tuple(1 if each == shape else 1000 for each in SHAPES)
-    return {"multiprocessors": 4, "tunings": (WgmmaTuning(cluster=cluster, step_costs=costs),)}
+def small(shape, sharers=2, splits=1, multiprocessors=4):
+    """Few multiprocessors, so that a small problem gives each several tiles of this shape."""
+    rows, columns = map(int, shape.split("x"))
+    shapes = ((rows, columns, columns > 128),)
+    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,))
+    return {"multiprocessors": multiprocessors, "tunings": (tuning,)}
 
 
 def check_on(device, options, *words, **changes):
@@ -40,13 +43,16 @@ def check_on(device, options, *words, **changes):
 PING_PONG = "--dt=bf16 --stag=acb --wtag=acb --attr-post-ops=add:bf16:7 3x264x200:3x200x136"
 COOPERATIVE = "--dt=bf16 --stag=ba --wtag=ab 264x330:330x264"
 PATHS = [
-    ("64x128", "--dt=f16 --bia-dt=f32 --attr-post-ops=gelu_erf 300x200:200x264", "ping-pong"),
-    ("128x128", PING_PONG, "ping-pong, in clusters of 2"),
-    ("128x256", COOPERATIVE, "cooperative, in clusters of 2"),
+    ("64x128", "--dt=f16 --bia-dt=f32 --attr-post-ops=gelu_erf 300x200:200x264", "in fragments"),
+    ("128x128", PING_PONG, "ping-pong, 2 to a tile of b, epilogue in fragments"),
+    ("128x256", COOPERATIVE, "cooperative, 2 to a tile of b"),
     ("128x256", "--dt=f8_e4m3:f8_e5m2:f32 --wtag=ba 260x400:400x260", "f8_e4m3 by f8_e5m2"),
     *(
         pytest.param(*each, marks=GPU_OR_SWEEP)
         for each in [
+            ("128x192", "--dt=f16 --attr-post-ops=mul:f16:1+add:f16:2 200x72:72x397", "fragments"),
+            ("128x128", "--dt=f16 --strides=::401x1 --attr-post-ops=add:f16:3 300x8:8x200", "frag"),
+            ("64x64", "--dt=f16 --dtag=bac --attr-post-ops=add:f32:1 3x70x8:1x8x72", "fragments"),
             ("64x128", "--dt=f16 --wtag=ba 70x8:8x136", "32-bit"),
             ("64x128", "--dt=f16 --stag=acbd --wtag=abdc 2x3x70x72:2x1x72x40", "ping-pong"),
             ("128x128", "--dt=bf16:bf16:f32 --dtag=ba 263x131:131x397", "then gemm_wgmma"),
@@ -66,24 +72,34 @@ def test_a_path_matches_the_reference(shape, options, words):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("shape", "options"),
     [
-        pytest.param(each, marks=GPU_OR_SWEEP)
+        pytest.param(shape, each, marks=GPU_OR_SWEEP)
+        for shape in SHAPES
         for each in [
             *(f"--dt=f16 --stag={a} --wtag={b}" for a in ("ab", "ba") for b in ("ab", "ba")),
             "--dt=s8:u8:f32 --wtag=ba",
             "--dt=f8_e5m2:f8_e4m3:bf16 --wtag=ba",
         ]
+        if "8" not in each or shape in SHAPES_OF_BYTES
     ],
 )
-@pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_takes_each_type_and_major(shape, options):
     check_on(new_device(**small(shape)), f"{options} 392x560:560x392", f"tiles of {shape}x")
 
 
-@pytest.mark.parametrize("shape", [pytest.param(each, marks=GPU_OR_SWEEP) for each in SHAPES[1:]])
-def test_it_also_works_without_clusters(shape):
-    check_on(new_device(**small(shape, cluster=1)), "--dt=f16 392x560:560x392", f"of {shape}x")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "sharers", "options", "words"),
+    [
+        ("64x128", 1, "--dt=f16 --bia-dt=f32 --attr-post-ops=gelu_erf 20x650:650x200", "6 splits"),
+        ("128x256", 2, "--dt=bf16 --stag=ba --wtag=ab 1800x136:136x136", "in the last wave"),
+        ("128x128", 1, "--dt=f16 --attr-post-ops=sum 136x200:200x896", "in the last wave"),
+        ("64x128", 2, "--dt=s8:s8:s32 100x800:800x72", "4 splits"),
+    ],
+)
+def test_the_last_wave_splits_k(shape, sharers, options, words):
+    check_on(new_device(**small(shape, sharers, 8, multiprocessors=12)), options, words)
 
 
 @pytest.mark.parametrize("shifts", [pytest.param(each, marks=GPU_OR_SWEEP) for each in (1, 8)])
@@ -99,10 +115,13 @@ def test_a_random_problem_matches_the_reference(seed):
     k = rng.choice([1, 16]) * rng.randint(2, 70)
     batches = rng.choice([(2, 2), (3, 1), (1, 3)])
     m = max(m, 65)  # with fewer, folded batches could leave too few tiles
-    types = rng.choice(["f16", "bf16:bf16:f32", "u8:s8:s32", "f8_e4m3:f8_e4m3:f16"])
+    types = rng.choice(["f16", "bf16", "bf16:bf16:f32", "u8:s8:s32", "f8_e4m3:f8_e4m3:f16"])
     tags = (f"--{it}tag={rng.choice(['abc', 'acb', 'bac'])}" for it in "swd")
     options = f"--dt={types} {' '.join(tags)} {batches[0]}x{m}x{k}:{batches[1]}x{k}x{n}"
-    device = new_device(**small(rng.choice(SHAPES), cluster=rng.choice([1, 2])))
+    shape = rng.choice(SHAPES_OF_BYTES if "8" in types else SHAPES)
+    device = new_device(**small(shape, rng.choice([1, 2]), 8, rng.choice([4, 14])))
+    post_ops = rng.choice(["relu", "sum", "add:f16:7+mul:f32:4", "add:f32:2"])
+    options = f"--attr-post-ops={post_ops} {options}"
     check_on(device, options, shifts=rng.choice([0, 0, 1]))
 
 
@@ -118,8 +137,9 @@ def test_a_random_problem_matches_the_reference(seed):
                 ("128x256", " wgmma_fence();", ""),
                 ("128x256", "ring.wait_until_empty();", ""),
                 ("128x256", "ring.drain();", ""),
-                ("128x256", "__syncwarp();\n            epilogue", "epilogue"),
-                ("128x128", "turns()[consumer].wait_or_trap(turn);", ";"),
+                ("128x256", "wait_for_stores<SLOTS - 1>();", "wait_for_stores<SLOTS>();"),
+                ("128x128", "epilogue.finish_copy(buffer);", ""),
+                ("128x128", "turns()[consumer].wait_or_trap(turn / 2 + 1 - consumer);", ";"),
             ]
         ),
     ],
@@ -136,8 +156,7 @@ def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
     [
         ("--dt=f16 2048x64:64x2048", 80, "it needs wgmma of sm_90a"),
         ("--dt=f16 2048x64:64x2048", 100, "it needs wgmma of sm_90a"),
-        ("--dt=f16 16x64:64x32768", 90, "16 rows or columns"),
-        ("--dt=f16 256x8192:8192x256", 90, "does not split K"),
+        ("--dt=f16 --impl=wgmma,mma 8x1x64:8x64x4096", 90, "at least 2 rows and columns"),
         ("--dt=f16 2048x0:0x2048", 90, "nothing to multiply"),
         ("--attr-fpmath=tf32 2048x64:64x2048", 90, "no TF32"),
         ("--dt=f16 32x2147483648:2147483648x8192", 90, "too large for TMA"),
@@ -174,13 +193,6 @@ def test_an_h100s_kernel_keeps_its_sums_in_registers_and_its_wgmmas_in_flight(op
     assert not re.search(r"warning|\(C75\d\d\)", log)
     assert " 0 bytes stack frame" in log
     assert "Used 168 registers" in log  # with fewer, setmaxnreg would wait for ever
-
-
-def test_rows_from_1_to_4096_take_three_of_its_kernels():
-    rows = [*range(1, 4097, 65), 4096]
-    pds = (planned(f"--dt=bf16 --wtag=ba {m}x4096:4096x4096") for m in rows)
-    specs = {pd._plan.specs()[0] for pd in pds if pd.impl_info_str() == "cuda:gemm_wgmma"}
-    assert len(specs) == len(SHAPES)
 
 
 def on_the_whole_gpu(m, n, k):

@@ -40,7 +40,7 @@ SMALL_GPU = DeviceProperties(
         ReduceTuning(max_fan_in=4, min_steps_per_split=2),
         PointwiseTuning(max_cached_bytes=1 << 14),
         WindowTuning(min_items_per_sm=64, prefetch_bytes=1 << 10),
-        WgmmaTuning(min_wave=float("inf")),  # tests/cuda/test_wgmma.py has a device of its own
+        WgmmaTuning(min_lines=2**31),  # tests/cuda/test_wgmma.py has a device of its own
     ),
 )
 

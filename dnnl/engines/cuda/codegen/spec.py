@@ -10,12 +10,14 @@ from dnnl.engines.cuda.codegen.params import StructType
 from dnnl.engines.cuda.driver.properties import THREADS
 
 _INCLUDE = re.compile(r'#include "(.+)"')
+STARTS_EARLY = "// Launch this with programmatic stream serialization."  # the driver looks for it
 
 
 class LaunchBounds(NamedTuple):
     threads: int = THREADS
     min_blocks_per_sm: int = 1  # which must fit a multiprocessor's registers
     cluster: int = 1  # neighbouring blocks that run at once and reach each other's shared memory
+    starts_early: bool = False  # it waits for the kernel before it, as in grid_dependency.cuh
 
 
 class KernelSpec(NamedTuple):
@@ -37,7 +39,7 @@ class KernelSpec(NamedTuple):
 
     def source(self) -> str:
         integer = "int" if self.index_bits == 32 else "long long"
-        threads, blocks, cluster = self.bounds
+        threads, blocks, cluster, starts_early = self.bounds
         declarations, parameter = _declarations(self.parameter)
         return "\n".join(
             [
@@ -48,6 +50,7 @@ class KernelSpec(NamedTuple):
                 '#line 1 "generated"',
                 *declarations,
                 f"static_assert(sizeof({parameter}) == {self.parameter_bytes});",
+                *([STARTS_EARLY] if starts_early else []),
                 f'extern "C" __global__ void __launch_bounds__(THREADS, {blocks})',
                 *([f"__cluster_dims__({cluster})"] if cluster > 1 else []),
                 f"{self.entry_point}(const __grid_constant__ {parameter} kernel) {{",

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from ctypes import addressof, c_char_p
+from ctypes import addressof, byref, c_char_p
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,10 +18,16 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import DeviceError
 from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.codegen.params import TensorLayout
+from dnnl.engines.cuda.codegen.spec import STARTS_EARLY
 from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
-from dnnl.engines.cuda.driver.libcuda import driver_library, fork_remedy, max_cluster_size
+from dnnl.engines.cuda.driver.libcuda import (
+    driver_library,
+    early_launcher,
+    fork_remedy,
+    max_cluster_size,
+)
 from dnnl.engines.cuda.driver.properties import MAX_THREADS, PORTABLE_CLUSTER, DeviceProperties
 from dnnl.engines.cuda.driver.tensor_map import tensor_map_bytes
 from dnnl.runtime.device import Allocation
@@ -31,6 +37,7 @@ from dnnl.runtime.view import View
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
 _LARGE_PARAMETERS = 12010  # the first driver, 530, that passes more than 4 KB to a kernel
+_EARLY_STARTS = 12030  # the first driver whose graphs can capture them
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -75,6 +82,7 @@ class CupyDevice(CudaDevice):
             gpu = attrs.evolve(gpu, max_cluster=cache(self._query_max_cluster))
         if runtime.driverGetVersion() < _LARGE_PARAMETERS:
             gpu = attrs.evolve(gpu, max_parameter_bytes=4096)
+        self._starts_early = architecture >= 90 and runtime.driverGetVersion() >= _EARLY_STARTS
         super().__init__(gpu)
 
     def _query_max_cluster(self) -> int:
@@ -114,6 +122,7 @@ class CupyDevice(CudaDevice):
         # Calling the function itself would box the parameter, which is slow.
         handle, launch_kernel = function.ptr, driver.launchKernel
         self._functions.append(function)
+        early = early_launcher(handle) if self._starts_early and STARTS_EARLY in source else None
         allowed, most = self.properties.shared_bytes, self.properties.max_shared_bytes
 
         def launch(blocks: int, threads: int, shared: int, parameter: bytes, stream: int) -> None:
@@ -122,7 +131,10 @@ class CupyDevice(CudaDevice):
                 if (own := thread.parameters) and shared <= allowed and current_device() == index:
                     pointer, array = own
                     pointer.value = parameter  # which the driver copies at once
-                    launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
+                    if not early:
+                        launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
+                    elif status := early(blocks, threads, shared, stream, byref(pointer)):
+                        raise driver.CUDADriverError(status)
                     return
             except _CUDA_ERRORS as error:
                 raise self._ours(error) from error

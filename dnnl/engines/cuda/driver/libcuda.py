@@ -1,7 +1,9 @@
 """The driver's own library, for the few calls that CuPy has no binding for."""
 
 import ctypes
+import struct
 import sys
+from collections.abc import Callable
 from functools import cache
 
 from dnnl.core.errors import DeviceError
@@ -32,6 +34,22 @@ class _LaunchConfig(ctypes.Structure):
         ("stream", ctypes.c_void_p),
         ("attributes", ctypes.c_void_p),
         ("attribute_count", ctypes.c_uint),
+    )
+
+
+# A CUlaunchAttribute that turns CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION on.
+_EARLY_START = (ctypes.c_uint64 * 9)(6, 1)
+
+
+def early_launcher(function: int) -> Callable[[int, int, int, int, object], int]:
+    """Launches a kernel that may start before the last has ended, and returns the status.
+
+    It takes the blocks, threads, shared bytes and stream, and a ctypes array of parameters.
+    """
+    launch, handle = driver_library().cuLaunchKernelEx, ctypes.c_void_p(function)
+    pack, attribute = struct.Struct("7I2PI4x").pack, ctypes.addressof(_EARLY_START)
+    return lambda blocks, threads, shared, stream, parameters: launch(
+        pack(blocks, 1, 1, threads, 1, 1, shared, stream, attribute, 1), handle, parameters, None
     )
 
 

@@ -14,3 +14,16 @@ DEVICE bool is_last_to_arrive(u32* ticket, u32 blocks) {
     __syncthreads();
     return *shared_at<u32>(0) == blocks - 1;
 }
+
+// The same for some warps, which every lane must call. It needs no shared memory.
+DEVICE bool is_last_warp_to_arrive(u32* ticket, u32 warps) {
+    u32 earlier = 0;
+    __syncwarp();
+    if (threadIdx.x % WARP == 0) {
+        fence_acq_rel();
+        earlier = atomicInc(ticket, warps - 1);
+        fence_acq_rel();
+    }
+    __syncwarp();
+    return __shfl_sync(~0u, earlier, 0) == warps - 1;
+}

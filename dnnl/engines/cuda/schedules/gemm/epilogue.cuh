@@ -44,20 +44,18 @@ struct alignas(8) GemmEpilogue {
         PRAGMA_NO_UNROLL for (s32 first = rank; first < s32(vecs); first += UNROLL * TEAM) {
             Coord<VEC, false> coords[UNROLL];
             decltype(load_all(inputs, coords[0])) loaded[UNROLL];
+            Fragment<Acc, VEC, WIDTH> sums[UNROLL];
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
                 const u32 vec = first + u * TEAM;
                 const Index own_row = vec < vecs ? row + vec / PER_ROW : rows;
                 coords[u] = coord(batch, own_row, column + vec % PER_ROW * VEC);
                 loaded[u] = load_all(inputs, coords[u]);
-            }
-            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-                if (!coords[u].valid) continue;
-                const u32 vec = first + u * TEAM;
-                const u32 r = vec / PER_ROW, c = vec % PER_ROW * VEC;
+                const u32 r = vec / PER_ROW % ROWS, c = vec % PER_ROW * VEC;
                 const auto address_of = [&](int e) { return place(r, c + e); };
-                const auto own = load_fragment<Acc, WIDTH>(coords[u], address_of);
-                store(coords[u], loaded[u], own.unpack());
+                sums[u] = load_fragment<Acc, WIDTH>(coords[u], address_of);
             }
+            PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u)
+                store(coords[u], loaded[u], sums[u].unpack());
         }
     }
 };

@@ -9,9 +9,10 @@ from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, ordered_space
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.space import Space, Vectorization
-from dnnl.ir.values import leaves, operands_of
+from dnnl.ir.values import Call, leaves, operands_of, walk
 
 _MAX_VEC = 8
+_LIGHT, _MAX_LIGHT_CALLS = {"add", "sub", "mul", "max", "min", "relu", "linear", "clip"}, 6
 PITCH_PADDING = 8  # elements after each row of staged sums, as in epilogue.cuh
 
 
@@ -23,24 +24,32 @@ def row_vectors(space: Space, length: int, widest: int) -> Vectorization:
 class Epilogue:
     def __init__(self, gemm: Gemm) -> None:
         self._gemm, fusion = gemm, gemm.fusion
-        self._leaves = leaves(fusion.outputs.values(), [gemm.dot])
-        operands = [*fusion.outputs, *operands_of(self._leaves)]
+        self.leaves = leaves(fusion.outputs.values(), [gemm.dot])
+        values = walk(fusion.outputs.values(), [gemm.dot])
+        calls = [each.function for each in values if isinstance(each, Call)]
+        # Whether the functor takes so few instructions that it can be unrolled.
+        self.is_light = len(calls) <= _MAX_LIGHT_CALLS and set(calls) <= _LIGHT
+        operands = [*fusion.outputs, *operands_of(self.leaves)]
         self.space = ordered_space(operands, fusion.dims, gemm.order, gemm.misalignment)
         widest = min(ACCESS_BYTES // max(self.space.item_sizes(fusion.outputs)), _MAX_VEC)
         self.vec = row_vectors(self.space, gemm.columns, widest)
 
     def to_struct(self) -> Struct:
         gemm, space, outputs = self._gemm, self.space, self._gemm.fusion.outputs
-        varying = (min(each.dims[-2:]) > 1 for each in operands_of(self._leaves))
-        loads = gemm.gpu.tuning(GemmTuning).epilogue_loads if any(varying) else 1
+        sides = gemm.a.line_dims, gemm.b.line_dims
+        is_streaming = any(
+            all(any(each.dims[dim] > 1 for dim in side) for side in sides)
+            for each in operands_of(self.leaves)
+        )
+        loads = gemm.gpu.tuning(GemmTuning).epilogue_loads if is_streaming or self.is_light else 1
         unroll = max(loads, _MAX_VEC // self.vec.size)
         return Struct(
             "GemmEpilogue",
             (gemm.dot.type, self.vec.size, unroll),
             Index(gemm.rows),
             Index(gemm.columns),
-            space.inputs(self._leaves, self.vec),
-            functor([*self._leaves, gemm.dot], [*outputs.values()]),
+            space.inputs(self.leaves, self.vec),
+            functor([*self.leaves, gemm.dot], [*outputs.values()]),
             space.outputs(outputs, self.vec),
         )
 

@@ -29,6 +29,17 @@ def stride_of(operand: Operand, dim: int) -> int:
     return layout_of(operand.desc).strides[dim] if operand.dims[dim] > 1 else 0
 
 
+def stride_along(operand: Operand, extents: Dims, dims: Sequence[int]) -> int | None:
+    """The one that walks all these dims, from the innermost."""
+    stride, walked = 0, 1
+    for dim in (each for each in dims if extents[each] > 1):
+        stride = stride if walked > 1 else stride_of(operand, dim)
+        if stride_of(operand, dim) != stride * walked:
+            return None
+        walked *= extents[dim]
+    return stride
+
+
 def ordered_space(
     operands: Iterable[Operand], dims: Dims, order: Sequence[int], misalignment: Misalignment
 ) -> Space:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe, layout_of
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct
+from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct, TensorLayout, TensorMap
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
@@ -21,6 +22,8 @@ from dnnl.ir.values import Call, Convert, Load, Value
 
 # By the names of fpmath mode. f32 in memory is TF32 to a tensor core.
 _FORMATS = {"bf16": DataType.bf16, "f16": DataType.f16, "tf32": DataType.f32}
+_MAX_TMA_DIM = 2**31 - 1024  # its coordinates have 32 bits and a sign, and a tile may overhang
+_MAX_TMA_STRIDE = 2**40
 
 
 def _is_exact_in(name: str, value: Value) -> bool:
@@ -98,7 +101,7 @@ class Matrix(NamedTuple):
             (factor.k_dim, gemm.depth) if is_k_major else (factor.line_dim, factor.extent)
         )
         layout, bits = layout_of(operand.desc), ITEM_BITS[operand.desc.data_type]
-        start = layout.offset * bits + 8 * gemm.misalignment.get(operand, 0)
+        start = layout.offset * bits + 8 * gemm.misalignment.get(operand.view_of or operand, 0)
         outer = factor.line_dim if is_k_major else factor.k_dim
         steps = (stride_of(operand, dim) * bits for dim in (outer, *factor.batch_dims))
         if any(each % (8 * ACCESS_BYTES) for each in (start, *steps)):
@@ -119,14 +122,38 @@ class Matrix(NamedTuple):
     def data_type(self) -> DataType:
         return self.operand.desc.data_type
 
+    @property
+    def pointer(self) -> Pointer:
+        return Pointer(self.operand.view_of or self.operand, self.start)
+
     def to_struct(self) -> Struct:
         return Struct(
             "Matrix",
             (self.data_type, ITEM_BITS[self.data_type], self.is_k_major),
-            Pointer(self.operand, self.start),
+            self.pointer,
             Index(self.extent),
             Index(self.pitch),
             Indexer.over(self.batch_axes).to_general_struct(),
+        )
+
+    def for_tma(self, depth: int, lines: int) -> Struct:
+        """Its batch dims become one, with a stride that divides theirs. `lines` make one load."""
+        name, size = self.operand.name, ITEM_SIZES[self.data_type]
+        inner, outer = (depth, self.extent) if self.is_k_major else (self.extent, depth)
+        axes = [(extent, stride) for extent, stride in self.batch_axes if extent > 1]
+        is_forwards = self.pitch >= inner * size and all(stride >= 0 for _, stride in axes)
+        require(is_forwards, f"TMA cannot take the overlapping or negative strides of {name}")
+        unit = gcd(*(stride for _, stride in axes)) or self.pitch * outer
+        axes = [(extent, stride // unit) for extent, stride in axes]
+        dims = inner, outer, 1 + sum((extent - 1) * step for extent, step in axes)
+        fits = max(dims) <= _MAX_TMA_DIM and max(unit, self.pitch) < _MAX_TMA_STRIDE
+        require(fits, f"{name} is too large for TMA")
+        box = LINE_BYTES // size, lines if self.is_k_major else LINE_BYTES // size, 1
+        return Struct(
+            "TmaMatrix",
+            (self.data_type, self.is_k_major),
+            TensorMap(self.pointer, TensorLayout(size, dims, (self.pitch, unit), box)),
+            Indexer.over(axes).to_general_struct(),
         )
 
 

@@ -9,53 +9,63 @@ struct Tile {
 };
 
 // Tiles are numbered down the columns of a band of BAND rows of them, so that blocks which run
-// together share both operands in L2.
+// together share both operands in L2. The first `whole` take all of K, and the others are split.
 template <int TILE_ROWS, int TILE_COLUMNS, int TILE_DEPTH, int BAND, int FAN_IN>
 struct alignas(8) Tiles {
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = TILE_DEPTH;
     void* partials;
     u32* tickets;
-    FastDivmod count, per_batch, per_band;
-    Index down, split_depth, depth;
+    FastDivmod others, per_batch, per_band;
+    Index whole, down, split_depth, depth;
     u32 splits;
 
     DEVICE Tile of_block(Index block) const {
-        const Index number = count.remainder(block), split = count.quotient(block);
+        const Index before = smaller(block, whole), split = others.quotient(block - before);
+        const Index number = before + others.remainder(block - before);
         const Index in_batch = per_batch.remainder(number);
         const Index top = per_band.quotient(in_batch) * BAND, k = split * split_depth;
         const u32 in_band = per_band.remainder(in_batch), height = smaller<Index>(down - top, BAND);
+        const Index k_stop = block < whole ? depth : smaller(k + split_depth, depth);
         return {number, split, per_batch.quotient(number), (top + in_band % height) * ROWS,
-                Index(in_band / height) * COLUMNS, k, smaller(k + split_depth, depth)};
+                Index(in_band / height) * COLUMNS, k, k_stop};
     }
 
-    // Every thread must call this. It says whether this block now holds the tile's whole sums.
-    // The last of each FAN_IN blocks to finish adds up their sums, in an order that is fixed.
-    template <class Acc, int WIDTH, int N>
-    DEVICE bool join(const Tile& tile, Vec<Acc, WIDTH> (&sums)[N]) const {
+    // A tile's sums lie with some `teams`: one block, or warps. Every thread of a team must call
+    // this. It says whether the team now holds its sums over all of K.
+    // The last of each FAN_IN splits to finish adds up their sums, in an order that is fixed.
+    template <int TEAM = THREADS, class Acc, int WIDTH, int N>
+    DEVICE bool join(const Tile& tile, Vec<Acc, WIDTH> (&sums)[N], u32 team = 0,
+                     u32 teams = 1) const {
         struct alignas(sizeof(Acc) * WIDTH) Slot { Vec<Acc, WIDTH> vec; };
-        const u64 first = u64(tile.number * splits) * (N * THREADS) + threadIdx.x;
-        Slot* const slots = static_cast<Slot*>(partials) + first;
-        PRAGMA_NO_UNROLL for (u32 own = tile.split, apart = 1; apart < splits; apart *= FAN_IN) {
-            Slot* const written = slots + own * (N * THREADS);
-            PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
-                written[i * THREADS] = {sums[i]};
-                sums[i] = {};
-            }
-            own -= own % (apart * FAN_IN);
-            const u32 stop = smaller(own + apart * FAN_IN, splits);
+        const u32 count = tile.number < whole ? 1 : splits;
+        PRAGMA_NO_UNROLL for (u32 own = tile.split, apart = 1; apart < count; apart *= FAN_IN) {
+            const u32 first = (u32(tile.number - whole) * teams + team) * count;
+            const u32 start = own - own % (apart * FAN_IN);
+            const u32 stop = smaller(start + apart * FAN_IN, count);
+            if (start + apart >= stop) continue;
+            Slot* const slots = static_cast<Slot*>(partials) + u64(first) * (N * TEAM);
+            Slot* const written = slots + own * (N * TEAM) + threadIdx.x % TEAM;
+            PRAGMA_UNROLL for (int i = 0; i < N; ++i) written[i * TEAM] = {sums[i]};
             // No other group, at any level, has this split as its second.
-            u32* const ticket = tickets + tile.number * splits + own + apart;
-            const u32 size = (stop - own + apart - 1) / apart;
-            if (size > 1 && !is_last_to_arrive(ticket, size)) return false;
-            PRAGMA_NO_UNROLL for (u32 other = own; other < stop; other += apart) {
-                const Slot* const read = slots + other * (N * THREADS);
+            u32* const ticket = tickets + first + start + apart;
+            const u32 size = (stop - start + apart - 1) / apart;
+            if (TEAM == WARP ? !is_last_warp_to_arrive(ticket, size)
+                             : !is_last_to_arrive(ticket, size))
+                return false;
+            // The first two commute, so either need not read its own sums back.
+            const bool keeps = own <= start + apart;
+            if (!keeps) PRAGMA_UNROLL for (auto& each : sums) each = splat<WIDTH>(Acc(-0.0));
+            PRAGMA_NO_UNROLL for (u32 other = start; other < stop; other += apart) {
+                if (keeps && other == own) continue;
+                const Slot* const read = slots + other * (N * TEAM) + threadIdx.x % TEAM;
                 PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
-                    const Slot part = read[i * THREADS];
+                    const Slot part = read[i * TEAM];
                     PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e) sums[i][e] += part.vec[e];
                 }
             }
+            own = start;
         }
-        __syncthreads();  // shared memory is now the epilogue's
+        if constexpr (TEAM > WARP) __syncthreads();  // shared memory is now the epilogue's
         return true;
     }
 };

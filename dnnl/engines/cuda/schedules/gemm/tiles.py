@@ -19,29 +19,39 @@ class TileShape(NamedTuple):
 
 
 class Tiles:
-    """A block for each tile and split. Splits bring few tiles up to one wave of blocks."""
+    """A block for each tile and split. With `stacked`, so many blocks count as one."""
 
-    def __init__(self, gemm: Gemm, shape: TileShape, may_split: bool = True) -> None:
+    def __init__(self, gemm: Gemm, shape: TileShape, stacked: int = 1) -> None:
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
-        self._down = ceil_div(gemm.rows, shape.rows)
+        self._down, self._stacked = ceil_div(gemm.rows, shape.rows * stacked), stacked
         self._across = ceil_div(gemm.columns, shape.columns)
-        self.count = gemm.batches * self._down * self._across
-        wave = gemm.gpu.multiprocessors * shape.blocks_per_sm
-        steps = max(ceil_div(gemm.depth, shape.depth), 1)
-        least = self._tuning.split_depth_per_row * shape.rows
-        splits = min(wave // self.count, gemm.depth // least) if may_split else 1
-        self._steps = ceil_div(steps, max(splits, 1))
-        self.splits = ceil_div(steps, self._steps)
-        self.blocks = self.count * self.splits
+        self.count = self.blocks = gemm.batches * self._down * self._across
+        self._steps = max(ceil_div(gemm.depth, shape.depth), 1)
+        self.splits, self._whole, self._teams = 1, 0, 1
+
+    def split_last_wave(self, wave: int, splits: int, teams: int = 1) -> None:
+        """Up to so many ways. A wave has so many tiles, and a tile's sums lie with `teams`."""
+        steps = ceil_div(self._steps, splits)
+        self.splits, self._steps, self._teams = ceil_div(self._steps, steps), steps, teams
+        self._whole = (self.count - 1) // wave * wave
+        self.blocks = self._whole + (self.count - self._whole) * self.splits
+
+    @classmethod
+    def filling(cls, gemm: Gemm, shape: TileShape) -> "Tiles":
+        """Splits bring few tiles up to one wave of blocks."""
+        tiles, wave = cls(gemm, shape), gemm.gpu.multiprocessors * shape.blocks_per_sm
+        least = tiles._tuning.split_depth_per_row * shape.rows
+        tiles.split_last_wave(wave, max(min(wave // tiles.count, gemm.depth // least), 1))
+        return tiles
 
     @classmethod
     def best(cls, gemm: Gemm, shapes: Sequence[TileShape]) -> "Tiles":
         """Of shapes from the smallest on: the largest that the matrix and the GPU have use for."""
-        best = cls(gemm, shapes[0])
+        best = cls.filling(gemm, shapes[0])
         for number, shape in enumerate(shapes[1:]):
             if gemm.rows <= best.shape.rows:
                 break
-            tiles = cls(gemm, shape)
+            tiles = cls.filling(gemm, shape)
             # The smallest is for few rows alone, as it reads b once for each row of tiles.
             if number and tiles.blocks < tiles._tuning.full_wave * gemm.gpu.multiprocessors:
                 break
@@ -51,17 +61,18 @@ class Tiles:
     @property
     def scratch_bytes(self) -> int:
         tile = self.shape.rows * self.shape.columns * ITEM_SIZES[self._gemm.dot.type]
-        return self.blocks * tile if self.splits > 1 else 0
+        return (self.blocks - self._whole) * self._stacked * tile if self.splits > 1 else 0
 
     @property
     def counters_bytes(self) -> int:
-        return self.blocks * TICKET_BYTES if self.splits > 1 else 0
+        return (self.blocks - self._whole) * self._teams * TICKET_BYTES if self.splits > 1 else 0
 
     @property
     def note(self) -> str:
         rows, columns, depth, _ = self.shape
         split = f", {self.splits} splits of K merged in order" if self.splits > 1 else ""
-        return f"tiles of {rows}x{columns}x{depth}{split}"
+        which = " in the last wave" if split and self._whole else ""
+        return f"tiles of {rows}x{columns}x{depth}{split}{which}"
 
     def to_struct(self) -> Struct:
         band = self._tuning.band_tiles
@@ -70,9 +81,10 @@ class Tiles:
             "Tiles",
             (*self.shape[:3], band, self._tuning.fan_in),
             *buffers,
-            FastDivmod(self.count),
+            FastDivmod(self.count - self._whole),
             FastDivmod(self._down * self._across),
             FastDivmod(band * self._across),
+            Index(self._whole),
             *map(Index, (self._down, self._steps * self.shape.depth, self._gemm.depth)),
             self.splits,
         )

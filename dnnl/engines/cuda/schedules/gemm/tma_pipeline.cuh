@@ -21,15 +21,15 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     }
 };
 
-// Each thread walks the ring with its own copy of this. In a cluster, each block's producer writes
-// to every block's stages, so a stage is empty only when all of them have released it.
+// Each thread walks the ring with its own copy of this. If a cluster's blocks are `sharers`, each
+// one's producer writes to every one's stages, so a stage is empty only when all have released it.
 template <int STAGES, int CLUSTER> struct Pipeline {
     Mbarrier* barriers;  // a stage's `full`, and after all of those its `empty`
-    u32 stage = 0, phase = 0;
+    u32 stage = 0, phase = 0, sharers = CLUSTER;
 
     DEVICE void init(u32 consumer_warps, u32 producers = 1) const {
         PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; ++s)
-            barriers[s].init(s < STAGES ? producers : consumer_warps * CLUSTER);
+            barriers[s].init(s < STAGES ? producers : consumer_warps * sharers);
     }
 
     DEVICE void advance() {
@@ -50,9 +50,10 @@ template <int STAGES, int CLUSTER> struct Pipeline {
     // By each warp that read the stage.
     DEVICE void release() const {
         const u32 lane = threadIdx.x % WARP;
-        if (lane >= CLUSTER) return;
-        if constexpr (CLUSTER > 1) barriers[STAGES + stage].arrive_in(lane);
-        else barriers[STAGES + stage].arrive();
+        Mbarrier& empty = barriers[STAGES + stage];
+        if (lane >= sharers) return;
+        if constexpr (CLUSTER > 1) empty.arrive_in(sharers > 1 ? lane : blockIdx.x % CLUSTER);
+        else empty.arrive();
     }
 
     // The same, where the warp's lanes may have read it themselves.
@@ -71,7 +72,7 @@ template <int STAGES, int CLUSTER> struct Pipeline {
 
     // By the producer, since a block must outlive the other blocks' arrivals in it.
     DEVICE void drain() {
-        if constexpr (CLUSTER > 1)
+        if (CLUSTER > 1 && sharers > 1)
             PRAGMA_NO_UNROLL for (int s = 0; s < STAGES; ++s, advance()) wait_until_empty();
     }
 };

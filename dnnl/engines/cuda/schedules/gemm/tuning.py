@@ -21,11 +21,10 @@ class GemmTuning:
 
 @attrs.frozen
 class WgmmaTuning:
-    min_lines: int = 17  # rows and columns; up to 16 fill the tiles of mma.sync
-    # The smallest tiles must fill this share of the multiprocessors, or splitting K does better.
-    min_wave: float = 0.4
-    cluster: int = 2  # blocks that share b by multicast, at tiles of 128 rows; 1 turns that off
-    # What a product costs in tiles of 64x128, 128x128 and 128x256. A smaller tile moves more bytes
-    # for it, from L2 and from shared memory.
-    step_costs: tuple[float, float, float] = (1.4, 1.1, 1.0)
-    epilogue_steps: int = 5  # of the mainloop, that take as long as a usual epilogue
+    min_lines: int = 2  # rows and columns; one is a reduction
+    cluster: int = 2
+    sharers: tuple[int, ...] = (1, 2)  # how many of a cluster's blocks may share b by multicast
+    splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
+    shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
+    store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
+    max_epilogue_vectors: int = 4

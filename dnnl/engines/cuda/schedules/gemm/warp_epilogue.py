@@ -1,0 +1,108 @@
+"""Plans the epilogue of a warp with wgmma's sums: fragment_epilogue.cuh, or patch_epilogue.cuh."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from dnnl.core.data_type import DataType
+from dnnl.core.errors import Declined, require
+from dnnl.engines.cuda.codegen.functor import functor
+from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
+from dnnl.engines.cuda.schedules.axes import AxisSpace
+from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
+from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, is_strided, stride_along, stride_of
+from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.engines.cuda.schedules.space import SCALAR, plain_operand
+from dnnl.ir.operands import Operand
+from dnnl.ir.values import Leaf
+
+_PATCH_ROWS, _PATCH_COLUMNS = 16, 64
+_HALVES, _HALF_BYTES = (DataType.f16, DataType.bf16), 2
+_SUM_BYTES = 4
+
+
+class WarpEpilogue:
+    """A warp has `down` strips of 16 rows, by some `columns`."""
+
+    def __init__(self, gemm: Gemm) -> None:
+        self._gemm, self._general = gemm, Epilogue(gemm)
+        self.space, self.is_light = self._general.space, self._general.is_light
+        self.is_in_fragments = False
+        with suppress(Declined):
+            self._plan_fragments()
+            self.is_in_fragments = True
+
+    def _plan_fragments(self) -> None:
+        gemm, space, leaves = self._gemm, self.space, self._general.leaves
+        (dst, result), *others = gemm.fusion.outputs.items()
+        is_half = dst.desc.data_type in _HALVES and result.type is DataType.f32
+        require(is_half and not others and isinstance(space, AxisSpace), "it takes one half")
+        require(self._has_contiguous_rows(dst), "the output's rows are not contiguous")
+        self._across = [it for it in leaves if _is_constant(it, gemm.a.line_dims)]
+        rest = [it for it in leaves if it not in self._across]
+        self._down = [it for it in rest if _is_constant(it, gemm.b.line_dims)]
+        self._wholes = [it for it in rest if it not in self._down]
+        # Registers hold the vectors throughout the mainloop.
+        most = gemm.gpu.tuning(WgmmaTuning).max_epilogue_vectors
+        vectors = len(self._across + self._down)
+        require(len(self._wholes) <= 1 and vectors <= most, "it has too many inputs")
+        self._whole = self._for_tma(self._wholes[0].operands[0]) if self._wholes else NOTHING
+        try:
+            self._out, self._holds_tile = self._for_tma(dst), bool(self._wholes)
+        except Declined:
+            assert isinstance(space, AxisSpace)
+            members = space.tensors[dst].pointer(), space.indexer(dst).to_general_struct()
+            self._out = Struct("UnalignedRows", [dst.desc.data_type], *members)
+            self._holds_tile = True
+
+    def _has_contiguous_rows(self, operand: Operand) -> bool:
+        dims, columns = self._gemm.fusion.dims, self._gemm.b.line_dims
+        return is_strided(operand) and stride_along(operand, dims, columns) == 1
+
+    def _for_tma(self, operand: Operand) -> Struct:
+        """A store writes whole 16 bytes, so a row must end on them too."""
+        gemm, dims = self._gemm, self._gemm.fusion.dims
+        is_half = operand.desc.data_type in _HALVES
+        require(is_half and self._has_contiguous_rows(operand), "it has no rows of halves")
+        pitch = (stride_along(operand, dims, gemm.a.line_dims) or 0) * _HALF_BYTES
+        batch_dims = gemm.order[len(gemm.a.line_dims) + len(gemm.b.line_dims) :]
+        axes = [(dims[dim], stride_of(operand, dim) * _HALF_BYTES) for dim in batch_dims]
+        start = operand.desc.offset * _HALF_BYTES
+        first = start + gemm.misalignment.get(operand.view_of or operand, 0)
+        places = first, pitch, gemm.columns * _HALF_BYTES, *(stride for _, stride in axes)
+        require(not any(each % ACCESS_BYTES for each in places), "its rows are misaligned")
+        matrix = Matrix(operand, True, gemm.rows, start, pitch, axes)
+        return matrix.for_tma(gemm.columns, _PATCH_ROWS)
+
+    def _slots(self, patches: int) -> int:
+        least = self._gemm.gpu.tuning(WgmmaTuning).store_slots
+        return patches if self._holds_tile or patches % least else least
+
+    def buffer_bytes(self, down: int, columns: int) -> int:
+        """Of shared memory, for each warp."""
+        if not self.is_in_fragments:
+            return _PATCH_ROWS * _PATCH_COLUMNS * _SUM_BYTES
+        slots = self._slots(down * columns // _PATCH_COLUMNS)
+        return slots * _PATCH_ROWS * _PATCH_COLUMNS * _HALF_BYTES
+
+    def to_struct(self, down: int, columns: int) -> Struct:
+        if not self.is_in_fragments:
+            return Struct("PatchEpilogue", (down, columns), self._general.to_struct())
+        gemm, patches = self._gemm, down * columns // _PATCH_COLUMNS
+        arguments = *self._across, *self._down, *self._wholes, gemm.dot
+        return Struct(
+            "FragmentEpilogue",
+            (down, columns, self._slots(patches), patches if self.is_light else 1, gemm.dot.type),
+            Index(gemm.rows),
+            Index(gemm.columns),
+            self.space.inputs(self._across, SCALAR),
+            self.space.inputs(self._down, SCALAR),
+            self._whole,
+            functor(arguments, [*gemm.fusion.outputs.values()]),
+            self._out,
+        )
+
+
+def _is_constant(leaf: Leaf, dims: Sequence[int]) -> bool:
+    return all(plain_operand(leaf).dims[dim] == 1 for dim in dims)
