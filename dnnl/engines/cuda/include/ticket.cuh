@@ -6,11 +6,7 @@
 // It overwrites the first word of shared memory. The last arrival leaves the ticket at zero.
 DEVICE bool is_last_to_arrive(u32* ticket, u32 blocks) {
     __syncthreads();
-    if (threadIdx.x == 0) {
-        fence_acq_rel();
-        *shared_at<u32>(0) = atomicInc(ticket, blocks - 1);
-        fence_acq_rel();
-    }
+    if (threadIdx.x == 0) *shared_at<u32>(0) = increment_acq_rel(ticket, blocks - 1);
     __syncthreads();
     return *shared_at<u32>(0) == blocks - 1;
 }
@@ -19,11 +15,7 @@ DEVICE bool is_last_to_arrive(u32* ticket, u32 blocks) {
 DEVICE bool is_last_warp_to_arrive(u32* ticket, u32 warps) {
     u32 earlier = 0;
     __syncwarp();
-    if (threadIdx.x % WARP == 0) {
-        fence_acq_rel();
-        earlier = atomicInc(ticket, warps - 1);
-        fence_acq_rel();
-    }
+    if (threadIdx.x % WARP == 0) earlier = increment_acq_rel(ticket, warps - 1);
     __syncwarp();
     return __shfl_sync(~0u, earlier, 0) == warps - 1;
 }

@@ -9,6 +9,18 @@ DEVICE void fence_acq_rel() {
 #endif
 }
 
+// atomicInc that also publishes what came before it, and orders what comes after. Two fences around
+// a plain one would wait for memory twice.
+DEVICE u32 increment_acq_rel(u32* counter, u32 top) {
+#ifdef __CUDA_ARCH__
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %0;"
+                 : "+r"(top) : "l"(counter) : "memory");
+    return top;
+#else
+    return atomicInc(counter, top);
+#endif
+}
+
 // Looks at a flag so many times, about a microsecond apart, and says whether it was set. The
 // thread then sees what was written before that.
 DEVICE bool poll(const u32* flag, u32 times) {

@@ -83,6 +83,11 @@ struct FragmentEpilogue {
         return (batch * rows + smaller(row, rows - 1)) * columns + smaller(column, columns - 1);
     }
 
+    DEVICE void prefetch() const {
+        if constexpr (HAS_WHOLE) whole.map.prefetch();
+        if constexpr (IS_BY_TMA<Out>) out.map.prefetch();
+    }
+
     DEVICE Loaded load(Corner at) const {
         const u32 lane = threadIdx.x % WARP;
         Loaded loaded;

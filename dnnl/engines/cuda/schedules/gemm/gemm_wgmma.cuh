@@ -39,14 +39,14 @@ struct GemmWgmma {
     Tiles tiles;
     Epilogue epilogue;
     Index items;  // tiles, or splits of them
-    u32 sharers, stride;
+    u32 sharers, stride, a_bytes;  // TMA is slow outside a tensor, so few rows have a short box
 
     DEVICE void run() const {
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
         const Ring ring{turns() + 2, 0, 0, sharers};
         if (threadIdx.x % WARP == 0) {
-            if (warp == 0) a.map.prefetch(), b.map.prefetch();
+            if (warp == 0) a.map.prefetch(), b.map.prefetch(), epilogue.prefetch();
             else if (warp == 1) ring.init(TEAM * WARPS);
             else if (warp < WARPS) turns()[warp - 2].init(WARPS);
             else copies()[warp - WARPS].init();
@@ -82,11 +82,12 @@ struct GemmWgmma {
             const auto a_place = a.batch_place(tile.batch);
             const auto b_place = b.batch_place(tile.batch);
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
+            const u32 own_bytes = row < epilogue.rows ? a_bytes : 0;
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
                 Mbarrier& full = ring.full();
                 ring.wait_until_empty();
-                full.arrive_and_expect_tx(STAGE_BYTES);
+                full.arrive_and_expect_tx(own_bytes + COLUMNS * SWIZZLE_ROW);
                 PRAGMA_UNROLL for (int line = 0; line < COLUMNS; line += PIECE) {
                     u8* const piece = stage + A_BYTES + line * SWIZZLE_ROW;
                     if (CLUSTER == 1 || sharers == 1)
@@ -94,7 +95,7 @@ struct GemmWgmma {
                     else if (line / PIECE % CLUSTER == rank())
                         b.template load<PIECE, CLUSTER>(piece, b_place, column + line, k, full);
                 }
-                a.template load<ROWS, 1>(stage, a_place, row, k, full);
+                if (own_bytes) a.template load<ROWS, 1>(stage, a_place, row, k, full);
             }
         }
         ring.drain();

@@ -2,6 +2,7 @@
 //
 // The warp has DOWN strips of 16 rows, 64 apart, by some COLUMNS. A patch is 64 columns of a strip.
 // For each tile it calls `load`, `start_copy`, `finish_copy` and perhaps `store`; at last, `drain`.
+// Any one thread of the block may first call `prefetch`.
 #pragma once
 #include "include/arch/tma.cuh"
 #include "schedules/gemm/epilogue.cuh"
@@ -26,6 +27,7 @@ template <int DOWN, int COLUMNS, class Epilogue> struct alignas(8) PatchEpilogue
     static constexpr u32 ACROSS = COLUMNS / PATCH_COLUMNS, PATCHES = DOWN * ACROSS;
     static constexpr u32 BYTES = PATCH_ROWS * PATCH_COLUMNS * sizeof(Acc);
 
+    DEVICE void prefetch() const {}
     DEVICE Nothing load(Corner) const { return {}; }
     DEVICE void start_copy(EpilogueBuffer, Corner) const {}
     DEVICE void finish_copy(EpilogueBuffer&) const {}

@@ -14,9 +14,18 @@ class GemmTuning:
     fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     min_packed_reuse: int = 17
-    # With more rows, weights are better decompressed once than by every row of tiles.
-    max_weight_only_rows: int = 256
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
+
+
+@attrs.frozen
+class WeightOnlyTuning:
+    # With more rows, weights are better decompressed once than by every row of tiles.
+    max_rows: int = 256
+    shapes: tuple[tuple[int, ...], ...] = ((8, 32, 8, 4, 2), (16, 128, 8, 4, 2), (64, 128, 4, 3, 2))
+    min_wave: float = 0.7
+    min_split_depth: int = 1024
+    max_splits: int = 16
+    prefetches: bool = True
 
 
 @attrs.frozen
@@ -27,4 +36,16 @@ class WgmmaTuning:
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
-    max_epilogue_vectors: int = 4
+    max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
+    # The rest is fitted to some 400 timings on an H100. These three are bytes in a cycle.
+    tma_bytes: float = 68  # into one multiprocessor
+    l2_bytes: float = 5200
+    dram_bytes: float = 1600
+    sums_per_step_cycle: float = 32
+    step_cycles: float = 85  # beside the products
+    # For each sum: in patches and in fragments, and then with a heavy and a light functor.
+    epilogue_cycles: tuple[float, float] = (0.17, 0.07)
+    functor_cycles: tuple[float, float] = (0.25, 0.0)
+    join_cycles: float = 2400  # for each level of the splits' tree
+    part_cycles: float = 0.116  # to add one sum of one split
+    sharing_cycles: float = 1200  # for the blocks of a cluster to meet

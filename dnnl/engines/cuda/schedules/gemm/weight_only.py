@@ -5,39 +5,87 @@ import attrs
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.groups import coefficients_struct, group_of, split_off
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, float_format
-from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, mma_kernels, require_mma
+from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, require_mma
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
-from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
-from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
+from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
+from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTuning
 from dnnl.engines.cuda.schedules.kernel import Kernel
+from dnnl.ir.values import Convert, Value
 
-_DEPTH = 128
-_MIN_GROUP = 32  # what a quad of lanes takes at once
-_SHAPES = TileShape(FEW_ROWS, 128, _DEPTH, 4), TileShape(64, 128, _DEPTH, 2)
+_SLICE_BITS = 512  # of each column, that a warp takes in a step
+_MIN_GROUP_BITS = 128  # what a quad of lanes takes at once
+_ENTRY_BYTES = 2 * WARP * 4  # a warp's scales and zero points of one group
+_OCTET = 8
 
 
 @gemm_schedule
 def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
+    gpu, tuning = gemm.gpu, gemm.gpu.tuning(WeightOnlyTuning)
     shifted, scale = split_off("mul", gemm.b.value)
     values, zero_point = split_off("sub", shifted)
-    require(ITEM_BITS[values.type] <= 8, f"the weights are {values.type}")
+    bits = ITEM_BITS[values.type]
+    require(bits <= 8, f"the weights are {values.type}")
     require(gemm.a.operands[0].desc.data_type not in INTEGERS, "both factors are integers")
     require_mma(gemm)
     is_narrow = ITEM_BITS[gemm.a.value.type] <= 8  # which other kernels multiply as they are
-    most = FEW_ROWS if is_narrow else gemm.gpu.tuning(GemmTuning).max_weight_only_rows
+    most = FEW_ROWS if is_narrow else tuning.max_rows
     require(gemm.rows <= most, f"it takes up to {most} rows")
     data_type = float_format(gemm.dot, gemm.a.value, shifted)
     require(data_type is not DataType.f32, "the factors must keep more than 16 bits")
-    group = group_of(gemm.b, [scale, zero_point], _DEPTH)
-    require(group >= _MIN_GROUP, f"groups along K must be multiples of {_MIN_GROUP}")
+    length, least = _SLICE_BITS // bits, _MIN_GROUP_BITS // bits
+    group = group_of(gemm.b, [scale, zero_point], length)
+    require(group >= least, f"groups along K must be multiples of {least}")
     b = Matrix.in_place(gemm, attrs.evolve(gemm.b, value=values), is_k_major=True)
     if b is None:
         raise Declined("the weights do not lie along K in lines that start on 16 bytes")
     a = Matrix.of(gemm, gemm.a, data_type, needs_k_major=True)
 
-    coefficients, count = coefficients_struct(gemm, gemm.b, [scale, zero_point], _DEPTH, group)
-    product = Struct("WeightOnlyProduct", (bool(scale), bool(zero_point)), coefficients)
-    return mma_kernels("schedules/gemm/gemm_weight_only.cuh", gemm, a, b, _SHAPES, product, count)
+    rows, columns, warps, stages, blocks_per_sm = _shape(gemm, tuning)
+    along = warps * WARP // columns
+    depth = along * length
+    stage = (columns * bits // 8 + (min(gemm.rows, rows) if rows == _OCTET else rows) * 2) * depth
+    tables = warps * max(4, 2 * length // group) * _ENTRY_BYTES
+    fullest = (columns * bits // 8 + rows * 2) * depth
+    stages = min(stages, (gpu.max_shared_bytes - tables) // fullest)
+    shared = max(tables + stages * stage, staged_bytes(gemm, along * rows, columns))
+    resident = min(blocks_per_sm, gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES))
+    tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, resident)), Epilogue(gemm)
+    wave = gpu.multiprocessors * resident
+    if tiles.count < tuning.min_wave * gpu.multiprocessors:
+        splits = min(wave // tiles.count, gemm.depth // tuning.min_split_depth, tuning.max_splits)
+        tiles.split_last_wave(wave, max(splits, 1))
+    coefficients, count = coefficients_struct(gemm, gemm.b, [scale, zero_point], length, group)
+    folds = _can_fold(data_type, values.type, zero_point)
+    parts = tiles.to_struct(), a.to_struct(), b.to_struct(), coefficients, epilogue.to_struct()
+    constants = stages, bool(scale), bool(zero_point), folds
+    kernel = Kernel(
+        "schedules/gemm/gemm_weight_only.cuh",
+        Struct("GemmWeightOnly", constants, *parts, stage, wave * tuning.prefetches),
+        tiles.blocks,
+        max(count, epilogue.space.max_offset, gemm.depth, a.operand.desc.size, b.operand.desc.size),
+        f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",
+        shared,
+        tiles.scratch_bytes,
+        tiles.counters_bytes,
+        LaunchBounds(warps * WARP, blocks_per_sm, starts_early=True),
+    )
+    return [*a.packing, kernel]
+
+
+def _shape(gemm: Gemm, tuning: WeightOnlyTuning) -> tuple[int, ...]:
+    return next((each for each in tuning.shapes if gemm.rows <= each[0]), tuning.shapes[-1])
+
+
+def _can_fold(data_type: DataType, weights: DataType, zero_point: Value | None) -> bool:
+    """Whether `data_type` holds any zero point plus the offset of decompress.cuh exactly."""
+    if zero_point is None:
+        return True
+    stored = (zero_point.args[0] if isinstance(zero_point, Convert) else zero_point).type
+    is_unsigned = weights is DataType.u4 and stored is DataType.u8
+    return ITEM_BITS[stored] <= (8 if is_unsigned or data_type is DataType.f16 else 4)

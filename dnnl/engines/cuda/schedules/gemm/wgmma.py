@@ -58,25 +58,27 @@ def wgmma_kernels(
 
     cluster = tuning.cluster
     piece = columns // cluster if b.is_k_major else 64
+    lines = min(rows, gemm.rows) if a.is_k_major else rows
     stage = (rows + columns) * LINE_BYTES
     other = _CONSUMER_WARPS * epilogue.buffer_bytes(down, columns) + _OTHER_BYTES
     stages = (gpu.max_shared_bytes - other) // stage
-    stride = min(tiles.blocks, wave)
+    blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
         (cluster, is_cooperative, stages, piece),
-        a.for_tma(gemm.depth, rows),
+        a.for_tma(gemm.depth, lines),
         b.for_tma(gemm.depth, piece),
         tiles.to_struct(),
         epilogue.to_struct(down, columns),
         Index(tiles.blocks),
         sharers,
-        round_up(stride * sharers, cluster) // sharers,
+        blocks // sharers,
+        lines * LINE_BYTES,
     )
     kernel = Kernel(
         header,
         parameter,
-        round_up(stride * sharers, cluster),
+        blocks,
         max(epilogue.space.max_offset, a.operand.desc.size // 16, b.operand.desc.size // 16),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages, "
         + ("cooperative" if shape.is_cooperative else "ping-pong")

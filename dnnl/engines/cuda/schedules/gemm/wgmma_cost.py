@@ -38,7 +38,7 @@ def quickest(
             tiles = work.batches * down * ceil_div(work.columns, shape.columns)
             most = min(wave // (tiles % wave or wave), work.steps)
             for splits in {min(most, each) for each in tuning.splits}:
-                time = _cycles(shape, work, sharers, tiles // wave, tiles % wave, splits, tuning)
+                time = _cycles(shape, work, sharers, wave, tiles, splits, tuning)
                 options.append((time, number, sharers, splits))
     return min(options)[1:]
 
@@ -47,22 +47,30 @@ def _cycles(
     shape: WgmmaShape,
     work: Work,
     sharers: int,
-    waves: int,
-    rest: int,
+    wave: int,
+    tiles: int,
     splits: int,
     tuning: WgmmaTuning,
 ) -> float:
-    area = shape.rows * shape.columns
-    loaded = (min(shape.rows, work.rows) + shape.columns / sharers) * LINE_BYTES
-    step = area / 32 + loaded / 250 + 30
-    step = max(step, (min(shape.rows, work.rows) + shape.columns) * LINE_BYTES / 55, loaded / 42)
-    epilogue = 300 + area / 128 * ((5 if work.is_in_fragments else 16) + 30 * (not work.is_light))
-    tile = work.steps * step
-    cycles = waves * (tile + epilogue if shape.is_cooperative else max(tile, epilogue))
-    if rest:
-        cycles += ceil_div(work.steps, splits) * step + epilogue * shape.is_cooperative
-    part = 600 + min(shape.rows, work.rows) * shape.columns * 4 / 50
+    """Without what every way takes. A `wave` of the tiles runs at once."""
+    area, rows = shape.rows * shape.columns, min(shape.rows, work.rows)
+    waves, rest = tiles // wave, tiles % wave
+
+    def step(tiles: int) -> float:
+        filling = (rows + shape.columns) * LINE_BYTES / tuning.tma_bytes
+        fetching = tiles * (rows * sharers + shape.columns) * LINE_BYTES / tuning.l2_bytes
+        return max(area / tuning.sums_per_step_cycle + tuning.step_cycles, filling, fetching)
+
+    per_sum = tuning.epilogue_cycles[work.is_in_fragments] + tuning.functor_cycles[work.is_light]
+    epilogue, tile = area * per_sum, work.steps * step(wave)
+    last = ceil_div(work.steps, splits) * step(rest * splits) if rest else 0
+    if shape.is_cooperative:
+        cycles = waves * tile + last + ceil_div(tiles, wave) * epilogue
+    else:  # an epilogue runs beside the other consumer's work
+        cycles = waves * max(tile, epilogue) + last + epilogue
+    memory = work.batches * work.steps * (work.rows + work.columns) * LINE_BYTES / tuning.dram_bytes
+    cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
     while splits > 1:
-        cycles += 2000 + part * min(splits, 4)
+        cycles += tuning.join_cycles + min(splits, 4) * rows * shape.columns * tuning.part_cycles
         splits = ceil_div(splits, 4)
-    return cycles + epilogue * (not shape.is_cooperative) + 300 * (sharers > 1)
+    return float(cycles + tuning.sharing_cycles * (sharers > 1))

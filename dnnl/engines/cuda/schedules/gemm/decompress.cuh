@@ -1,0 +1,61 @@
+// Turns a word of narrow weights W into pairs of the 16-bit float T, less their zero point.
+#pragma once
+#include "include/arch/memory.cuh"
+#include "include/arch/pairs.cuh"
+#include "include/convert.cuh"
+
+// A sum does not care for the order of K. So of eight nibbles, pair i is i and i + 4, which one
+// mask takes out. Bytes pair with their neighbours.
+//
+// Setting the low bits of a power of two whose last bit is worth 1 adds their number to it, which
+// is quicker than converting an integer. With FOLDS, T holds that offset plus any zero point.
+template <class T, class W, bool FOLDS> struct Decompress {
+    static constexpr bool IS_INT4 = IS_SAME<W, s4> || IS_SAME<W, u4>;
+    static constexpr int PAIRS = IS_INT4 || IS_SAME<W, f4_e2m1> ? 4 : 2;
+    // u4 counts up from below a negative power, which leaves bf16 room for a zero point of u8.
+    static constexpr u32 POWER = (IS_SAME<T, f16> ? 0x6400 : 0x4300) | IS_SAME<W, u4> << 15;
+    static constexpr u32 FLIP = IS_SAME<W, u4> ? 15 : 8;
+
+    // The form in which `pairs` takes a zero point.
+    static DEVICE u32 shift_of(f32 zero_point) {
+        if constexpr (!IS_INT4) return bit_cast<u32>(zero_point);
+        const f32 shift = FOLDS ? widen(T{u16(POWER | FLIP)}) + zero_point : zero_point;
+        return rounded_pair<T>(shift, shift);
+    }
+
+    static DEVICE Vec<u32, PAIRS> pairs(u32 word, u32 shift) {
+        return generated<PAIRS>([&](int i) {
+            if constexpr (IS_INT4) {
+                const u32 flipped = word ^ FLIP * 0x11111111;
+                const u32 raised = select_bits(0x000f000f, flipped >> 4 * i, POWER * 0x10001);
+                const u32 offset = (POWER | FLIP) * 0x10001;
+                return pair_sub<T>(FOLDS ? raised : pair_sub<T>(raised, offset), shift);
+            } else {
+                const f32 zero_point = bit_cast<f32>(shift);
+                const int low = PAIRS == 4 ? i : 2 * i, high = PAIRS == 4 ? i + 4 : low + 1;
+                return rounded_pair<T>(one(word, low) - zero_point, one(word, high) - zero_point);
+            }
+        });
+    }
+
+    static DEVICE f32 one(u32 word, int e) {
+        if constexpr (IS_SAME<W, f4_e2m1>) {
+            return widen(W{u8(word >> 4 * e & 15)});
+        } else if constexpr (IS_INTEGER<W>) {
+            constexpr u32 WHOLE = 0x4b000000, BIAS = IS_SAME<W, s8> ? 0x80808080 : 0;
+            const u32 raised = __byte_perm(word ^ BIAS, WHOLE, 0x7650 + e);
+            return bit_cast<f32>(raised) - bit_cast<f32>(WHOLE | (BIAS & 0xff));
+        } else {
+            return fast_widen(W{u8(word >> 8 * e)});
+        }
+    }
+
+    // The values of a row that go with one word of weights, paired as those are.
+    static DEVICE Vec<u32, PAIRS> paired(const u8* values) {
+        const auto words = bit_cast<Vec<u32, PAIRS>>(load_word<4 * PAIRS>(values));
+        if constexpr (PAIRS == 2) return words;
+        else return generated<4>([&](int i) {
+            return __byte_perm(words[i / 2], words[i / 2 + 2], i % 2 ? 0x7632 : 0x5410);
+        });
+    }
+};
