@@ -39,7 +39,7 @@ void host_tma_load(void* tile, const void* tensor_map, unsigned rank, const int*
                    const unsigned short* offsets, const void* mbarrier, unsigned ranks);
 void host_tma_store(const void* tile, const void* tensor_map, unsigned rank, const int* corner);
 void host_bulk_commit();
-void host_bulk_wait();
+void host_bulk_wait(unsigned pending);
 void host_bulk_load(void* shared, const void* global, unsigned size, const void* mbarrier);
 void host_bulk_add(float* global, const float* shared, unsigned size);
 

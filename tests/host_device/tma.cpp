@@ -128,7 +128,7 @@ extern "C" void host_tma_store(const void* tile, const void* tensor_map, unsigne
 }
 
 extern "C" void host_bulk_commit() { self().stores.commit(); }
-extern "C" void host_bulk_wait() { self().stores.wait(0); }
+extern "C" void host_bulk_wait(unsigned pending) { self().stores.wait(pending); }
 
 static void check_bulk(const void* global, unsigned size) {
     if (size_t(global) % 16 || size % 16) fail("a misaligned access");

@@ -28,13 +28,16 @@ DEVICE bool elect_one() {
 #endif
 }
 
-// A thread commits its stores, and then waits until they have read their tiles.
+// A thread commits a group of its stores, and then waits until all groups but the latest PENDING
+// have read their tiles.
 #ifdef __CUDA_ARCH__
 DEVICE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-DEVICE void bulk_wait_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+template <int PENDING = 0> DEVICE void bulk_wait_read() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
+}
 #else
 DEVICE void bulk_commit() { host_bulk_commit(); }
-DEVICE void bulk_wait_read() { host_bulk_wait(); }
+template <int PENDING = 0> DEVICE void bulk_wait_read() { host_bulk_wait(PENDING); }
 #endif
 
 // Issues the copy for a tensor's RANK. Its operands are the tile, the tensor map, the mbarrier, the

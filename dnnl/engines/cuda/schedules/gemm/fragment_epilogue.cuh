@@ -108,7 +108,7 @@ struct FragmentEpilogue {
     DEVICE void start_copy(EpilogueBuffer buffer, Corner at) const {
         if constexpr (HAS_WHOLE) {
             if (elect_one()) {
-                TensorMap::wait_for_stores();
+                bulk_wait_read();
                 buffer.full->arrive_and_expect_tx(BYTES);
                 const s32 place = whole.batch_place(at.batch);
                 PRAGMA_UNROLL for (int p = 0; p < PATCHES; ++p) {
@@ -127,7 +127,7 @@ struct FragmentEpilogue {
 
     DEVICE void drain() const {
         if constexpr (IS_BY_TMA<Out>)
-            if (elect_one()) TensorMap::wait_for_stores();
+            if (elect_one()) bulk_wait_read();
     }
 
     DEVICE void store(const Vec<Acc, 4> (&sums)[PATCHES * PATCH_FRAGMENTS], const Loaded& loaded,
@@ -143,7 +143,7 @@ struct FragmentEpilogue {
                 own, picked<ACROSS>(p % ACROSS, [&](int i) { return loaded.across[i]; }),
                 picked<DOWN>(p / ACROSS, [&](int i) { return loaded.down[i]; }), slot);
             if constexpr (IS_BY_TMA<Out> && !HAS_WHOLE) {
-                if (elect_one()) TensorMap::wait_for_stores<SLOTS - 1>();
+                if (elect_one()) bulk_wait_read<SLOTS - 1>();
                 __syncwarp();
             }
             PRAGMA_UNROLL for (int i = 0; i < 4; ++i) stmatrix(own_row(slot, i), results[i].data);
@@ -153,7 +153,7 @@ struct FragmentEpilogue {
                 const s32 corner[3] = {s32(at.column + p % ACROSS * PATCH_COLUMNS),
                                        s32(at.row + p / ACROSS * STRIP_PITCH),
                                        s32(out.batch_place(at.batch))};
-                if (elect_one()) out.map.store(slot, corner);
+                if (elect_one()) out.map.store(slot, corner), bulk_commit();
             }
         }
         if constexpr (!IS_BY_TMA<Out>) store_rows(buffer.bytes, at);

@@ -47,11 +47,11 @@ def wgmma_kernels(
     """It takes the quickest of `shapes`, or else of those that suit a matmul."""
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     depth, epilogue = LINE_BYTES // ITEM_SIZES[a.data_type], WarpEpilogue(gemm)
-    shapes = tuple(tuning.shapes or shapes or _shapes(gemm, a, b))
+    shapes = tuple([WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b))
     sizes = gemm.batches, gemm.rows, gemm.columns, ceil_div(gemm.depth, depth)
     work = Work(*sizes, epilogue.is_in_fragments, epilogue.is_light)
     number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
-    rows, columns, is_cooperative = shape = WgmmaShape(*shapes[number])
+    rows, columns, is_cooperative = shapes[number]
     down, wave = rows // 64 // (1 + is_cooperative), gpu.multiprocessors // sharers
     tiles = Tiles(gemm, TileShape(rows, columns, depth, 1), stacked=sharers)
     tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
@@ -81,7 +81,7 @@ def wgmma_kernels(
         blocks,
         max(epilogue.space.max_offset, a.operand.desc.size // 16, b.operand.desc.size // 16),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages, "
-        + ("cooperative" if shape.is_cooperative else "ping-pong")
+        + ("cooperative" if is_cooperative else "ping-pong")
         + f", {sharers} to a tile of b, epilogue in "
         + ("fragments" if epilogue.is_in_fragments else "patches"),
         stages * stage + other,

@@ -31,7 +31,7 @@ def quickest(
 ) -> tuple[int, int, int]:
     """The number of a shape, the blocks that share a tile of b, and the last wave's splits."""
     options = []
-    for number, shape in enumerate(WgmmaShape(*each) for each in shapes):
+    for number, shape in enumerate(shapes):
         for sharers in (each for each in tuning.sharers if each <= multiprocessors):
             wave = multiprocessors // sharers
             down = ceil_div(work.rows, shape.rows * sharers)
