@@ -3,6 +3,9 @@
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/tiles.cuh"
 
+// A position, and what it was worked out from.
+template <int VEC> struct FactorCoord : Coord<VEC, false> { Index batch, line, k; };
+
 // `extent` lines of `depth` values. Positions count along K if K_MAJOR, and else across the lines.
 template <int VEC, bool K_MAJOR, class Inputs, class Functor> struct alignas(8) SimtFactor {
     Index extent, depth;
@@ -12,7 +15,7 @@ template <int VEC, bool K_MAJOR, class Inputs, class Functor> struct alignas(8) 
     // A thread's share of one step's tile, on its way from global to shared memory.
     template <int LINES, int DEPTH> struct InFlight {
         static constexpr int VECS = LINES * DEPTH / VEC, COUNT = (VECS + THREADS - 1) / THREADS;
-        decltype(load_all(Inputs{}, Coord<VEC, false>{})) loaded[COUNT];
+        decltype(load_all(Inputs{}, FactorCoord<VEC>{})) loaded[COUNT];
         u32 valid;
 
         static DEVICE u32 line(u32 vec) { return K_MAJOR ? vec * VEC / DEPTH : vec * VEC % LINES; }
@@ -30,7 +33,8 @@ template <int VEC, bool K_MAJOR, class Inputs, class Functor> struct alignas(8) 
             const Index position = K_MAJOR ? (batch * extent + line) * depth + k
                                            : (batch * depth + k) * extent + line;
             const bool is_inside = vec < Share::VECS && line < extent && k < k_stop;
-            share.loaded[i] = load_all(inputs, Coord<VEC, false>{is_inside ? position : 0});
+            const FactorCoord<VEC> at{{is_inside ? position : 0}, batch, line, k};
+            share.loaded[i] = load_all(inputs, at);
             share.valid |= is_inside << i;
         }
         return share;

@@ -22,7 +22,7 @@ struct GemmWgmma {
 
     // A consumer's sums are DOWN by ACROSS results of one wgmma, each 64 by WIDTH.
     static constexpr bool PROMOTES = IS_FP8<typename A::Type>;
-    static constexpr int WIDTH = PROMOTES ? 128 : COLUMNS;
+    static constexpr int WIDTH = PROMOTES ? 128 : COLUMNS > 256 ? COLUMNS / 2 : COLUMNS;
     static constexpr int DOWN = ROWS / TEAM / 64, ACROSS = COLUMNS / WIDTH;
     using Sums = Acc[DOWN * ACROSS][WIDTH / 2];
 
@@ -171,7 +171,7 @@ struct GemmWgmma {
             PRAGMA_NO_UNROLL do {
                 ring.wait_until_full();
                 wgmma_fence();
-                PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i)
+                PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i)
                     start(sums[i], i, ring.stage, top, true);
                 wgmma_commit();
                 wgmma_wait<1>();

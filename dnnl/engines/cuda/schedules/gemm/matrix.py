@@ -1,7 +1,7 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
 from dnnl.core.errors import Declined, require
@@ -63,6 +63,21 @@ def integer_types(a: Value, b: Value) -> tuple[DataType, DataType]:
     require(is_narrow, "tensor cores take no integers wider than 8 bits")
     first, second = (it.type if it.type is DataType.u8 else DataType.s8 for it in (a, b))
     return first, second
+
+
+class Loader(Protocol):
+    """What the mainloops ask of a factor. Its structs stand for a Matrix and a TmaMatrix."""
+
+    @property
+    def operand(self) -> Operand: ...
+    @property
+    def data_type(self) -> DataType: ...
+    @property
+    def is_k_major(self) -> bool: ...
+    @property
+    def packing(self) -> Sequence[Kernel]: ...
+    def to_struct(self) -> Struct: ...
+    def for_tma(self, depth: int, lines: int) -> Struct: ...
 
 
 class Matrix(NamedTuple):

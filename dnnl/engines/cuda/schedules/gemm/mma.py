@@ -9,7 +9,7 @@ from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, tensor_core_types
+from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -45,8 +45,8 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
 def mma_kernels(
     header: str,
     gemm: Gemm,
-    a: Matrix,
-    b: Matrix,
+    a: Loader,
+    b: Loader,
     shapes: Sequence[TileShape],
     product: Struct,
     max_offset: int = 0,

@@ -21,24 +21,29 @@ _SLAB_BYTES = 256  # down a column of the sums that are staged at once
 
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
-    size = ITEM_SIZES[gemm.dot.type]
-    gemm = gemm.oriented(_SHAPES[size][0].rows)
-    tiles, epilogue = Tiles.best(gemm, _SHAPES[size]), Epilogue(gemm)
-    rows, columns, depth, blocks_per_sm = tiles.shape
+    gemm = gemm.oriented(_SHAPES[ITEM_SIZES[gemm.dot.type]][0].rows)
     (a, a_offset), (b, b_offset) = _factor(gemm, gemm.a), _factor(gemm, gemm.b)
+    return [simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a, b, max(a_offset, b_offset))]
+
+
+def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) -> Kernel:
+    """`a` and `b` are SimtFactors, whose positions and offsets `max_offset` bounds."""
+    size = ITEM_SIZES[gemm.dot.type]
+    shapes = [each for each in _SHAPES[size] if each.columns <= 64 or gemm.columns > 64]
+    tiles, epilogue = Tiles.best(gemm, shapes), Epilogue(gemm)
+    rows, columns, depth, blocks_per_sm = tiles.shape
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
-    kernel = Kernel(
-        "schedules/gemm/gemm_simt.cuh",
+    return Kernel(
+        header,
         Struct("GemmSimt", (), tiles.to_struct(), a, b, epilogue.to_struct()),
         tiles.blocks,
-        max(a_offset, b_offset, epilogue.space.max_offset),
+        max(max_offset, epilogue.space.max_offset),
         tiles.note,
         max(buffers, staged_bytes(gemm, min(rows, _SLAB_BYTES // size), columns)),
         tiles.scratch_bytes,
         tiles.counters_bytes,
         LaunchBounds(min_blocks_per_sm=blocks_per_sm),
     )
-    return [kernel]
 
 
 def _factor(gemm: Gemm, factor: Factor) -> tuple[Struct, int]:

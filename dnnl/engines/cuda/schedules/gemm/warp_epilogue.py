@@ -77,7 +77,10 @@ class WarpEpilogue:
 
     def _slots(self, patches: int) -> int:
         least = self._gemm.gpu.tuning(WgmmaTuning).store_slots
-        return patches if self._holds_tile or patches % least else least
+        if self._holds_tile:
+            return patches
+        # Five would take a stage's room.
+        return least if patches % least == 0 else patches if patches < 5 else 1
 
     def buffer_bytes(self, down: int, columns: int) -> int:
         """Of shared memory, for each warp."""

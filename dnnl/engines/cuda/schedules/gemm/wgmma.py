@@ -8,7 +8,7 @@ from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, tensor_core_types
+from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
@@ -42,7 +42,7 @@ def require_wgmma(gemm: Gemm) -> None:
 
 
 def wgmma_kernels(
-    header: str, gemm: Gemm, a: Matrix, b: Matrix, shapes: Sequence[WgmmaShape] = ()
+    header: str, gemm: Gemm, a: Loader, b: Loader, shapes: Sequence[WgmmaShape] = ()
 ) -> list[Kernel]:
     """It takes the quickest of `shapes`, or else of those that suit a matmul."""
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
@@ -92,7 +92,7 @@ def wgmma_kernels(
     return [*a.packing, *b.packing, kernel]
 
 
-def _shapes(gemm: Gemm, a: Matrix, b: Matrix) -> list[WgmmaShape]:
+def _shapes(gemm: Gemm, a: Loader, b: Loader) -> list[WgmmaShape]:
     """Few enough that any number of rows takes at most six kernels in all."""
     # While one consumer promotes its sums of fp8, the other must be multiplying.
     square = WgmmaShape(128, 128, a.data_type in _FP8)

@@ -9,7 +9,7 @@ from dnnl.engines.cuda.schedules.integers import ceil_div
 
 
 class WgmmaShape(NamedTuple):
-    """Of a block's tiles. Both sides are multiples of 64, and a thread has up to 128 sums."""
+    """Of a block's tiles. Both sides are multiples of 64, and a thread has up to 160 sums."""
 
     rows: int
     columns: int
