@@ -164,7 +164,7 @@ def unsupported(attr: PrimitiveAttr, kind: str, fields: Fields, own: Descs) -> I
     """The reasons why an op of these fields cannot honour the attributes."""
     dst = fields.get(Arg.DST)
     for post_op in attr.post_ops:
-        if not (dst and isinstance(post_op, dst.post_ops)):
+        if not (dst and isinstance(post_op, (*dst.post_ops, post_ops.FusedEpilogue))):
             yield f"unsupported post-ops: {kind} takes no {type(post_op).__name__.lower()} post-op"
     for name, arg, each in quantizations(attr):
         if takes := _takes_instead(name, each, fields.get(arg), own.get(arg)):

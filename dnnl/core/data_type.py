@@ -161,3 +161,11 @@ def float_arithmetic(data_types: Iterable[DataType]) -> DataType:
 def exact_arithmetic(data_types: Iterable[DataType]) -> DataType:
     """An integer type that holds the sum of a few thousand values of these integer types."""
     return DataType.s32 if _TOO_WIDE_FOR_F32.isdisjoint(data_types) else DataType.s64
+
+
+def arithmetic_of(types: Iterable[DataType]) -> DataType:
+    """The type that a graph computes a function in, from those of its arguments and result."""
+    given = set(types)
+    if given <= INTEGERS:
+        return DataType.s64 if DataType.s64 in given else DataType.s32
+    return DataType.f64 if DataType.f64 in given else DataType.f32

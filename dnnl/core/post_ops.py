@@ -7,6 +7,7 @@ import attrs
 from dnnl.core.data_type import DataType, as_data_type
 from dnnl.core.enums import Algorithm, Arg, as_member, forward_function
 from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.core.instruction import Instruction
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.tags import MAX_DIMS
 from dnnl.core.values import as_float, as_instance, as_int_between, float_bits
@@ -183,4 +184,11 @@ class Depthwise(PickledAsCall):
         )
 
 
-PostOp = Sum | Eltwise | Binary | Prelu | Depthwise
+@attrs.frozen
+class FusedEpilogue:
+    """A graph's epilogue. It ends a chain of binary post-ops, which only name its tensors."""
+
+    program: tuple[Instruction, ...]
+
+
+PostOp = Sum | Eltwise | Binary | Prelu | Depthwise | FusedEpilogue

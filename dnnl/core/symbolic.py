@@ -279,6 +279,21 @@ class SymInt:
 _NUMBERS = int, float, SymInt
 
 
+def example(number: T) -> T:
+    """Its value in this trace, unguarded. For a choice that is right at any size."""
+    return cast(T, _value(number))
+
+
+def maximum(numbers: Sequence[int]) -> int:
+    """`max`, which would guard on which of them it is."""
+    given: Sequence[Any] = numbers
+    known = max((each for each in given if type(each) is not SymInt), default=0)
+    if not (sizes := {each.name: each for each in given if type(each) is SymInt}):
+        return cast(int, known)
+    trace, value = next(iter(sizes.values())).trace, max(map(_value, given))
+    return cast(int, trace.define(f"max({known}, {', '.join(sorted(sizes))})", value))
+
+
 def gcd(*numbers: int) -> int:
     """`math.gcd`, which would take symbolic sizes at their exact values."""
     given: Sequence[Any] = numbers

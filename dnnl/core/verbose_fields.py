@@ -6,6 +6,7 @@ from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr, host_scalars
 from dnnl.core.attr_arguments import PREFIXES
 from dnnl.core.enums import FLAG_LETTERS, MAX_INPUTS, Arg, NormalizationFlags
+from dnnl.core.instruction import program_text
 from dnnl.core.layout import RUNTIME_DIM_VAL, Layout, dims_text
 from dnnl.core.memory_desc import MemoryDesc, follows_its_tag, is_any, layout_of
 from dnnl.core.op import Op
@@ -126,6 +127,8 @@ def _post_op(post_op: post_ops.PostOp) -> str:
             return _with_parameters("sum", *parameters)
         case post_ops.Eltwise(algorithm, alpha, beta):
             return _with_parameters(algorithm, (f"{alpha or 0:g}", "0"), (f"{beta or 0:g}", "0"))
+        case post_ops.FusedEpilogue(program):
+            return f"fused:{program_text(program)}"
         case post_ops.Prelu(mask):
             return f"prelu:{mask}"
         case post_ops.Depthwise(weights_type, _, dst_type, kernel, stride, padding):

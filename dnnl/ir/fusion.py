@@ -9,7 +9,7 @@ from dnnl.core.errors import mismatch
 from dnnl.core.layout import Dims, dims_text
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import Reduced
-from dnnl.ir.values import HostScalar, Leaf, Value, operands_of, walk
+from dnnl.ir.values import Address, HostScalar, Leaf, Value, operands_of, walk
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -59,6 +59,11 @@ class Fusion:
     @property
     def host_scalars(self) -> list[Operand]:
         return [each.operand for each in self.values if isinstance(each, HostScalar)]
+
+    @property
+    def tables(self) -> list[Operand]:
+        """Those that are read at addresses which the values compute."""
+        return [each.operand for each in self.values if isinstance(each, Address)]
 
     def depending_on(self, sources: Iterable[Value]) -> set[Value]:
         """These values, and all that are computed from them."""

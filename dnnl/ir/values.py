@@ -70,6 +70,13 @@ class HostScalar(Value):
 
 
 @attrs.frozen(eq=False, repr=False)
+class Address(Value):
+    """Of an operand's buffer, for a function that computes where to read."""
+
+    operand: Operand
+
+
+@attrs.frozen(eq=False, repr=False)
 class Convert(Value):
     pass
 
@@ -140,6 +147,10 @@ def element_offset(operand: Operand) -> Value:
 
 def host_scalar(operand: Operand) -> Value:
     return interned(HostScalar(operand.desc.data_type, (), operand))
+
+
+def address_of(operand: Operand) -> Value:
+    return interned(Address(DataType.s64, (), operand))
 
 
 def scalar(number: float, data_type: DataType) -> Value:

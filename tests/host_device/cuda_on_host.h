@@ -94,6 +94,14 @@ inline long long __double2ll_rn(double value) { return host_round(value, (long l
     template <class... A> double host_##n(double x, A... a) { return __builtin_##n(x, a...); }
 HOST_MATH(copysign) HOST_MATH(erfc) HOST_MATH(exp) HOST_MATH(expm1) HOST_MATH(fabs) HOST_MATH(log)
 HOST_MATH(fma) HOST_MATH(log1p) HOST_MATH(log2) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
+HOST_MATH(ceil) HOST_MATH(cos) HOST_MATH(erf) HOST_MATH(floor) HOST_MATH(fmod) HOST_MATH(sin) HOST_MATH(trunc)
+#define ceil host_ceil
+#define cos host_cos
+#define erf host_erf
+#define floor host_floor
+#define fmod host_fmod
+#define sin host_sin
+#define trunc host_trunc
 #define copysign host_copysign
 #define erfc host_erfc
 #define exp host_exp

@@ -22,6 +22,7 @@ from dnnl.engines.cuda.schedules.kernel import (
     Misalignment,
     first_accepting,
 )
+from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 from dnnl.runtime.implementation import (
     KernelProgram,
@@ -175,7 +176,8 @@ class _FusionProgram(KernelProgram):
     alignment = SECTOR_BYTES
 
     def __init__(self, plan: FusionPlan) -> None:
-        self._plan, self._buffers = plan, plan._fusion.operands
+        tables = plan._fusion.tables if isinstance(plan._fusion, Fusion) else []
+        self._plan, self._buffers = plan, [*plan._fusion.operands, *tables]
         scalars = plan._fusion.host_scalars
         self._operands = [*self._buffers, *scalars]
         self.buffers = [plan._args[each] for each in self._buffers]

@@ -7,9 +7,16 @@ import numpy as np
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined
-from dnnl.engines.cuda.codegen.params import HostNumber, Number, Struct, StructType, number_bytes
+from dnnl.engines.cuda.codegen.params import (
+    HostNumber,
+    Number,
+    Pointer,
+    Struct,
+    StructType,
+    number_bytes,
+)
 from dnnl.ir.reducers import Accumulator
-from dnnl.ir.values import BitCast, Call, Convert, HostScalar, Scalar, Value, walk
+from dnnl.ir.values import Address, BitCast, Call, Convert, HostScalar, Scalar, Value, walk
 
 Argument = Value | Sequence[Value]  # several values arrive as one tuple
 
@@ -30,15 +37,15 @@ def functor(arguments: Iterable[Argument], results: Sequence[Value]) -> Struct:
 
     Its members are the scalars.
     """
-    scalars: list[Number | HostNumber] = []
+    scalars: list[Number | HostNumber | Pointer] = []
 
-    def member(number: Number | HostNumber) -> str:
+    def member(number: Number | HostNumber | Pointer) -> str:
         scalars.append(number)
         return f"c{len(scalars) - 1}"  # not s, as s4 and s8 are types
 
     parameters, statements = _function(arguments, results, member)
     lines = [
-        *(f"{each.data_type} c{number};" for number, each in enumerate(scalars)),
+        *(f"{getattr(it, 'data_type', 's64')} c{number};" for number, it in enumerate(scalars)),
         f"DEVICE {type_name(results)} operator()({parameters}) const {{",
         *statements,
         "}",
@@ -84,6 +91,9 @@ def _function(
                 continue
             case HostScalar():
                 names[value] = spell(HostNumber(value.type, value.operand))
+                continue
+            case Address():
+                names[value] = spell(Pointer(value.operand))
                 continue
             case Convert():
                 function = f"convert<{value.type}>"

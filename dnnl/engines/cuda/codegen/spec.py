@@ -11,6 +11,7 @@ from dnnl.engines.cuda.driver.properties import THREADS
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 STARTS_EARLY = "// Launch this with programmatic stream serialization."  # the driver looks for it
+_ARRAY_FUNCTIONS = "include/array_functions.cuh"  # which most kernels can do without
 
 
 class LaunchBounds(NamedTuple):
@@ -41,12 +42,13 @@ class KernelSpec(NamedTuple):
         integer = "int" if self.index_bits == 32 else "long long"
         threads, blocks, cluster, starts_early = self.bounds
         declarations, parameter = _declarations(self.parameter)
+        more = [_ARRAY_FUNCTIONS] * any("op::array::" in each for each in declarations)
         return "\n".join(
             [
                 f"using Index = unsigned {integer};",
                 f"using Offset = {integer};",
                 f"constexpr int THREADS = {threads};",
-                _with_includes(self.header),
+                _with_includes(self.header, *more),
                 '#line 1 "generated"',
                 *declarations,
                 f"static_assert(sizeof({parameter}) == {self.parameter_bytes});",
@@ -84,7 +86,7 @@ def _declarations(root: StructType) -> tuple[list[str], str]:
 
 
 @cache
-def _with_includes(header: str) -> str:
+def _with_includes(*headers: str) -> str:
     """One text, so that the disk cache's key covers every header."""
     seen = set()
 
@@ -101,4 +103,4 @@ def _with_includes(header: str) -> str:
                 lines.append("" if line == "#pragma once" else line)
         return lines
 
-    return "\n".join(expand(header))
+    return "\n".join(line for header in headers for line in expand(header))

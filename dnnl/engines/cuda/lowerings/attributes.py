@@ -7,6 +7,7 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, MANTISSA_BITS, SMALLEST_NORMALS, DataType, largest
 from dnnl.core.enums import Algorithm, Arg, QuantizationMode, forward_function
 from dnnl.core.quantization import DYNAMIC_SCALE_RANGE, has_dynamic_scales
+from dnnl.engines.cuda.lowerings.instructions import LoweredProgram
 from dnnl.engines.cuda.lowerings.lowering import Arguments
 from dnnl.ir.values import (
     GroupPeak,
@@ -45,7 +46,11 @@ def scaled(x: Value, args: Arguments, arg: int) -> Value:
 
 
 def with_post_ops(x: Value, args: Arguments) -> Value:
-    for index, post_op in enumerate(args.problem.attr.post_ops):
+    chain = args.problem.attr.post_ops
+    if chain and isinstance(chain[-1], post_ops.FusedEpilogue):
+        args.side_outputs = LoweredProgram(chain[-1].program, args, result=x).outputs
+        return args.side_outputs.pop(Arg.DST)
+    for index, post_op in enumerate(chain):
         match post_op:
             case post_ops.Sum(scale, zero_point, data_type):
                 old = args.load(Arg.DST)

@@ -64,6 +64,7 @@ class Arguments:
     def __init__(self, problem: Op) -> None:
         self.problem = problem
         self.operands: dict[int, Operand] = {}
+        self.side_outputs: dict[int, Value] = {}  # what a graph's epilogue stores besides dst
 
     def __contains__(self, arg: int) -> bool:
         return arg in self.problem.tensors
@@ -115,7 +116,8 @@ def _plan(
     lowering: Lowering, schedules: Mapping[str, Planner], problem: Op, engine: Engine
 ) -> FusionPlan:
     args = Arguments(problem)
-    outputs = {args.operand(arg): value for arg, value in lowering(problem, args).items()}
+    results = {**lowering(problem, args), **args.side_outputs}
+    outputs = {args.operand(arg): value for arg, value in results.items()}
     values = walk(outputs.values())
     if any(isinstance(each, Windowed | Dot | Convolution) for each in values):
         values = []  # as their terms have dims of their own

@@ -27,19 +27,17 @@ class ReduceParts:
         self.fusion, self.axes = fusion, reductions[0].axes
         self.accumulator = Accumulator(reductions)
         self.side = {each: value for each, value in fusion.outputs.items() if value not in after}
-        self.epilogue = Fusion(
-            fusion.reduced_dims(self.axes),
-            {each: value for each, value in fusion.outputs.items() if value in after},
-        )
+        results = {each: value for each, value in fusion.outputs.items() if value in after}
         self.term_leaves = leaves(self.accumulator.terms)
         self.loop_leaves = leaves([*self.accumulator.terms, *self.side.values()])
-        self.epilogue_leaves = leaves(self.epilogue.outputs.values(), reductions)
-        kept = (*self.epilogue.outputs, *operands_of(self.epilogue_leaves))
+        self.epilogue_leaves = leaves(results.values(), reductions)
+        kept = (*results, *operands_of(self.epilogue_leaves))
         require(
             all(each.dims[axis] == 1 for each in kept for axis in self.axes)
             and all(each.dims == fusion.dims for each in self.side),
             "a result is broadcast along a reduced axis",
         )
+        self.epilogue = Fusion(fusion.reduced_dims(self.axes), results)
         self.partial_bytes = size_of(self.accumulator.terms)
         self.total_bytes = size_of(self.accumulator.results)
         # The tensor whose order the kernel follows. Scattered writes cost more than reads.

@@ -25,9 +25,9 @@ _REDUCTIONS = {"reduce_ordered": reduce_ordered, "plain_reduce": plain_reduce}
 
 
 def rows_in_passes(
-    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment, axes: tuple[int, ...] = ()
 ) -> list[Kernel]:
-    return passes(RowStages(fusion, row_axes(fusion)), gpu, misalignment)
+    return passes(RowStages(fusion, axes or row_axes(fusion)), gpu, misalignment)
 
 
 def pass_kernels(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:

@@ -14,7 +14,7 @@ template <class Values, int SLOT_BYTES, int WIDTH, int VECS, bool SIDE_BY_SIDE, 
 struct alignas(8) RowKernel {
     static constexpr int VEC = WIDTH, VECS_PER_THREAD = VECS, ROWS = SIDE_BY_SIDE ? VEC : 1;
     static constexpr int CLUSTER = BLOCKS;
-    static constexpr bool IS_PEELED = PEELED;
+    static constexpr bool IS_PEELED = PEELED, HAS_OUTPUTS = !IS_SAME<Outputs, Nothing>;
     using Group = RowGroup<SLOT_BYTES, ROWS, LANES, CLUSTER>;
     using Rows = RowFragment<Values, VEC, ROWS, VECS, PEELED, Cached>;
     Index rows, length;
@@ -40,11 +40,17 @@ struct alignas(8) RowKernel {
         return Index(blockIdx.x / CLUSTER) * group.count() * ROWS;
     }
 
+    // The first output, or the first input where only the rows' values are stored.
+    DEVICE const auto& lead() const {
+        if constexpr (HAS_OUTPUTS) return member<0>(outputs);
+        else return member<0>(cached);
+    }
+
     DEVICE void move_to(Rows& own, Index row, const Group& group) const {
         constexpr int COLUMNS = VEC / ROWS;
         const bool exists = row < rows;
         own.start = {{0, exists ? ALL<ROWS> : 0}, row};
-        const Index row_start = member<0>(outputs).offset(own.start, 0);
+        const Index row_start = lead().offset(own.start, 0);
         const u32 peel = PEELED ? (0 - alignment_offset - row_start) % VEC : 0;
         const u32 vecs = exists ? (u32(length) - peel) / COLUMNS : 0;
         PRAGMA_UNROLL for (int k = 0; k < VECS; ++k) {
@@ -62,7 +68,8 @@ struct alignas(8) RowKernel {
         PRAGMA_UNROLL for (int k = 0; k < VECS; ++k) {
             const RowCoord<VEC>& at = later.coords[k];
             for_each(cached, [&](auto i, const auto& input) {
-                if (i.VALUE < COUNT && at.valid) prefetch(input.data + Offset(input.offset(at, 0)));
+                if constexpr (decltype(i)::VALUE < COUNT)
+                    if (at.valid) prefetch(input.data + Offset(input.offset(at, 0)));
             });
         }
     }

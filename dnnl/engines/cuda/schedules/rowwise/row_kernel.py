@@ -6,7 +6,7 @@ from itertools import pairwise
 import attrs
 
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.engines.cuda.codegen.functor import functor, reduction_op, size_of, type_name
+from dnnl.engines.cuda.codegen.functor import Argument, functor, reduction_op, size_of, type_name
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct, tuple_of
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, REGISTERS, THREADS, WARP
@@ -100,6 +100,7 @@ class RowKernel:
     def to_struct(self, tuning: RowwiseTuning) -> Struct:
         space, stages, vec = self.space, self.space.stages, self.vec
         values, results = stages.carried, stages.results
+        arguments: list[Argument] = [*space.cached, *space.uncached, values]
         geometry = vec.size, self.vecs_per_thread, space.side_by_side, vec.is_peeled, self.lanes
         return Struct(
             "RowKernel",
@@ -111,7 +112,7 @@ class RowKernel:
             space.inputs(space.cached, vec),
             *statistics(space, vec, space.cached, self._rematerializes(tuning)),
             space.inputs(space.uncached, vec),
-            functor([*space.cached, *space.uncached, values], [*results.values()]),
+            functor(arguments, [*results.values()]) if results else NOTHING,
             space.outputs(results, vec),
         )
 

@@ -27,7 +27,7 @@ template <int PREFETCHED, class Tile, class Kernel> struct alignas(8) RowsOnChip
 
         kernel.run_stages(own, uniform, group);
         if constexpr (!IS_SAME<Tile, Nothing>) store_staged(own, first, group.count());
-        else kernel.store(kernel.outputs, own);
+        else if constexpr (Kernel::HAS_OUTPUTS) kernel.store(kernel.outputs, own);
     }
 
     DEVICE void store_staged(const Rows& own, Index first_row, Index groups) const {

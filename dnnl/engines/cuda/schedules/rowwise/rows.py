@@ -26,8 +26,10 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import operands_of
 
 
-def rows_on_chip(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
-    stages = RowStages(fusion, row_axes(fusion))
+def rows_on_chip(
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment, axes: tuple[int, ...] = ()
+) -> list[Kernel]:
+    stages = RowStages(fusion, axes or row_axes(fusion))
     space, along = RowSpace(stages, misalignment), stages.results | stages.saved
     for operand in operands_of(space.streamed):
         require_shared_run(space.whole, operand, gpu)
@@ -47,7 +49,7 @@ def _wants_staging(space: RowSpace, tuning: RowwiseTuning) -> bool:
     output, length = space.lead, space.stages.length
     is_dense = space.has_contiguous_rows and space.whole.indexer(output.operand).is_contiguous
     row_bytes = length * output.item_size
-    if not is_dense or len(space.stages.results) > 1 or row_bytes >= tuning.max_staged_row_bytes:
+    if not is_dense or len(space.stages.results) != 1 or row_bytes >= tuning.max_staged_row_bytes:
         return False
     if output.item_size < REGISTER_BYTES and space.vectors(tuning, may_peel=True).is_peeled:
         return False  # these are short of instructions already

@@ -104,7 +104,7 @@ def short_rows_kernel(space: RowSpace, gpu: DeviceProperties) -> Kernel | None:
         tiles = _adjoining(space, sizes, gpu)
     else:
         tiles = _strided(space, sizes, gpu) if space.side_by_side else None
-    if tiles is None or len(stages.results) > 1:
+    if tiles is None or len(stages.results) != 1:
         return None
     if not all(space.whole.indexer(each.operand).is_contiguous for each in (output, *inputs)):
         return None

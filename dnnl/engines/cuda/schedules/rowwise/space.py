@@ -14,7 +14,7 @@ from dnnl.engines.cuda.schedules.rowwise.stages import RowStages
 from dnnl.engines.cuda.schedules.rowwise.tuning import RowwiseTuning
 from dnnl.engines.cuda.schedules.space import global_tensors, plain_operand
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import ElementOffset, Leaf, leaves, operands_of
+from dnnl.ir.values import ElementOffset, Leaf, Load, leaves, operands_of
 
 
 class RowVectors(NamedTuple):
@@ -26,10 +26,14 @@ class RowVectors(NamedTuple):
 class RowSpace:
     def __init__(self, stages: RowStages, misalignment: Misalignment) -> None:
         fusion, self.stages = stages.fusion, stages
-        require(fusion.lead in stages.results, "the first output is not elementwise")
+        # Where only the rows' values are stored, the first whole input stands in for the output.
+        loaded = (each.operand for each in fusion.leaves if isinstance(each, Load))
+        lead = next((it for it in loaded if it.dims == fusion.dims), fusion.lead)
+        lead = fusion.lead if stages.results else lead
+        require(lead.dims == fusion.dims, "the first output is not elementwise")
         self.tensors = global_tensors(fusion.operands, misalignment)
-        self.lead = self.tensors[fusion.lead]
-        self.whole = whole = coalesce(self.tensors, fusion.dims, fusion.lead, reduced=stages.axes)
+        self.lead = self.tensors[lead]
+        self.whole = whole = coalesce(self.tensors, fusion.dims, lead, reduced=stages.axes)
         require(not whole.extents, "a dim is padded")
         self.rows = whole.kept()
         reduced = [axis for axis in whole.axes if axis.reduced]
@@ -37,7 +41,7 @@ class RowSpace:
         # Whether the first output's neighbouring elements belong to different rows.
         self.side_by_side = bool(whole.axes) and not whole.axes[0].reduced
         self.has_contiguous_rows = (
-            not self.side_by_side and self.columns.indexer(fusion.lead).is_contiguous
+            not self.side_by_side and self.columns.indexer(lead).is_contiguous
         )
 
         self.elementwise = [each for each in fusion.leaves if each not in stages.uniform]
@@ -54,7 +58,7 @@ class RowSpace:
         self.uncached = [each for each in self.elementwise if each not in self.cached]
 
     def is_shared_by_rows(self, leaf: Leaf) -> bool:
-        return leaf not in self.streamed and self.rows.footprint(plain_operand(leaf)) == 1
+        return leaf not in self.streamed and self.rows.footprint(leaf.operands[0]) == 1
 
     def _indexers(self, operand: Operand) -> tuple[Indexer, Indexer]:
         """Along a vector, and from one line of vectors to the next."""

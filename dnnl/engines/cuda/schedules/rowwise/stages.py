@@ -48,7 +48,7 @@ class RowStages:
             if value in across:
                 self.columns[operand] = value
             elif (
-                operand is not fusion.lead
+                (operand is not fusion.lead or operand.dims != fusion.dims)
                 and operand.dims == self.row_dims
                 and value not in elementwise
             ):

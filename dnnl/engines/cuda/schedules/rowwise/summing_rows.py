@@ -45,7 +45,7 @@ def _column_sums(space: RowSpace) -> Accumulator | None:
 def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     """None, unless a row is contiguous and its sums fit a row group's registers."""
     tuning, sums = gpu.tuning(RowwiseTuning), _column_sums(space)
-    if space.side_by_side or sums is None:
+    if space.side_by_side or sums is None or not space.stages.results:
         return []
     vec = space.vectors(tuning, may_peel=not space.rows.indexer(space.lead.operand).terms)
     vecs, data_type = space.vecs_in_row(vec), sums.results[0].type

@@ -16,6 +16,8 @@ class RowwiseTuning:
     max_rows_across_warps: int = 4
     max_accesses: int = 12  # trips to L1 for each streamed byte; past it, vectors are narrowed
     max_staged_row_bytes: int = 384  # shorter rows that share sectors are stored through a tile
+    # In a graph, longer rows that are not contiguous make too few blocks, and take channel tiles.
+    max_strided_row: int = 1024
     prefetch_bytes: int = 3 << 20  # ahead; at 8 MB, L2 drops lines before they are used
 
     # Short rows that are not even whole vectors stay in shared memory.

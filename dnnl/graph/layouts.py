@@ -1,0 +1,188 @@
+"""Chooses where each tensor's elements would lie, if it were stored.
+
+A primitive gives its results the layout that it prefers, and a map follows its largest argument.
+So what a convolution leaves channels-last stays so.
+"""
+
+from dnnl.core.errors import invalid
+from dnnl.core.layout import Dims
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.graph.builder import GraphBuilder
+from dnnl.graph.nodes import (
+    ConcatNode,
+    GatherNode,
+    InputNode,
+    MapNode,
+    Node,
+    PrimitiveNode,
+    ReduceNode,
+    UpdateNode,
+)
+from dnnl.graph.recipe import TensorDesc
+from dnnl.graph.strided import Strided, row_major
+from dnnl.primitives.convolving import ConvolutionOp
+
+
+class Layouts:
+    """It adds a copy to the graph wherever a tensor is needed in strides that it cannot have."""
+
+    def __init__(self, g: GraphBuilder) -> None:
+        self.of: dict[Node, Strided] = {}
+        self.stored: set[Node] = set()  # what is read by address, and so cannot be fused away
+        self.constants: set[Node] = set()  # what follows from constant inputs alone
+        self._g, self._wanted = g, _wanted_layouts(g)
+        self._weights: dict[Node, int] = {}  # the size of the tensor that a layout came from
+        nodes, g.nodes = g.nodes, []
+        for node in nodes:
+            g.label = node.label
+            self._lay_out(node)
+            g.nodes.append(node)
+        self.outputs = [self._output(*each) for each in g.outputs]
+
+    def place(self, node: Node) -> Strided | None:
+        """From the number of an element to its offset in its base's memory."""
+        layout = self.of.get(node.base)
+        return layout and node.index.then(layout)
+
+    def desc(self, node: Node) -> TensorDesc | None:
+        if not node.size:
+            return TensorDesc(node.dims, row_major(node.dims), 0, node.type)
+        if (place := self.place(node)) is None or (strides := place.over(node.dims)) is None:
+            return None
+        return TensorDesc(node.dims, strides, place.offset, node.type)
+
+    def stored_copy(self, node: Node, layout: Strided | None = None) -> Node:
+        copy = self._g.copy(node)
+        if layout is not None:
+            self._wanted[copy] = layout
+        elif not (place := self.place(node)) or place.densified().over(node.dims) is None:
+            self._wanted[copy] = Strided.identity(node.size)
+        self._lay_out(copy)
+        self.stored.add(copy)
+        return copy
+
+    def _addressable(self, node: Node) -> Node:
+        """The node, or a copy if strides do not describe it."""
+        is_on_host = isinstance(node.base, InputNode) and node.base.is_on_host
+        if self.desc(node) is None or is_on_host:
+            return self.stored_copy(node)
+        self.stored.update([node.base] if node.size else ())
+        return node
+
+    def _lay_out(self, node: Node) -> None:
+        self._weights[node] = node.size
+        match node:
+            case InputNode():
+                self.of[node] = Strided.of(node.dims, node.strides)
+                self.constants.update([node] if node.is_constant else ())
+            case UpdateNode():
+                self.of[node] = self.of[node.args[0]]
+                if node.region.then(self.of[node]) is None:
+                    raise invalid("update", ": no strides describe this view of the input")
+            case PrimitiveNode():
+                self._lay_out_primitive(node)
+            case GatherNode():
+                node.args = self._addressable(node.args[0]), *node.args[1:]
+                self._follow(node, ())
+            case ReduceNode():
+                self._follow(node, ())
+            case MapNode() | ConcatNode():
+                self._follow(node, node.args)
+        sources = [each.base for each in node.args if each.base in self.of or each.base.args]
+        if sources and self.constants.issuperset(sources) and not isinstance(node, UpdateNode):
+            self.constants.add(node)
+
+    def _follow(self, node: Node, args: tuple[Node, ...]) -> None:
+        """Gives it the order of the argument whose own order has the most elements behind it."""
+        layout, weight = Strided.identity(node.size), 0
+        for arg in args:
+            place = self.place(arg)
+            if place is None or (own := min(place.footprint, self._weights[arg.base])) <= weight:
+                continue
+            if not isinstance(node, ConcatNode):
+                layout, weight = place.densified(), own
+            elif strides := place.over(arg.dims):
+                layout, weight = Strided.ordered(node.dims, Strided(arg.dims, strides).order()), own
+        wanted = self._wanted.get(node)
+        # The pieces of a concatenation, and a reduction's results, are found along their dims.
+        if wanted and (isinstance(node, MapNode) or wanted.over(node.dims) is not None):
+            layout, weight = wanted, node.size
+        self.of[node], self._weights[node] = layout, weight
+
+    def _lay_out_primitive(self, node: PrimitiveNode) -> None:
+        """The problem itself says which layouts it chooses, and which it demands."""
+        args = [self._addressable(each) for each in node.args]
+        fields = node.signature.op.tensor_fields
+        free = {each.arg for each in fields if each.any_like and each.parameter}
+        descs = {}
+        for source, arg in zip(node.sources, args, strict=True):
+            is_free = arg.base in self.constants and source in free and arg.size > 1
+            desc = self.desc(arg)
+            assert desc
+            descs[source] = _any(arg) if is_free and _packs(node) else desc.memory_desc()
+        for source, result in node.results.items():
+            wanted = self._wanted.get(result)
+            if strides := wanted and wanted.over(result.dims):
+                descs[source] = MemoryDesc(result.dims, result.type, strides=strides)
+            else:
+                descs[source] = _any(result) if source in free else _row_major(result)
+        chosen = node.signature.problem(descs).arguments
+
+        def layout_of(source: int) -> Strided:
+            return Strided.of(chosen[source].dims, chosen[source].strides or ())
+
+        for number, (source, arg) in enumerate(zip(node.sources, args, strict=True)):
+            if arg.size and chosen[source] is not descs[source]:
+                place = self.place(arg)
+                if place and place._replace(offset=0) != layout_of(source):
+                    args[number] = self.stored_copy(arg, layout_of(source))
+        node.args = tuple(args)
+        self.of.update({result: layout_of(source) for source, result in node.results.items()})
+
+    def _output(self, node: Node, strides: Dims | None) -> Node:
+        self._g.label = node.label
+        if not node.size:
+            return node
+        wanted = None if strides is None else Strided.of(node.dims, strides)
+        is_expanded = wanted is not None and wanted.broadcasts
+        if wanted and not is_expanded:
+            place = self.place(node)
+            if place is None or place._replace(offset=0) != wanted:
+                return self.stored_copy(node, wanted)
+        node = self._addressable(node)
+        place = self.place(node)
+        if place and any(stride < 0 for stride in place.strides):
+            return self.stored_copy(node, Strided.identity(node.size))
+        return node
+
+
+def _any(node: Node) -> MemoryDesc:
+    return MemoryDesc(node.dims, node.type, "any")
+
+
+def _row_major(node: Node) -> MemoryDesc:
+    return MemoryDesc(node.dims, node.type)
+
+
+def _packs(node: PrimitiveNode) -> bool:
+    """Whether it runs faster on the layouts that it chooses."""
+    return issubclass(node.signature.op, ConvolutionOp)
+
+
+def _wanted_layouts(g: GraphBuilder) -> dict[Node, Strided]:
+    """Those that would spare a copy later: for an output, or else for a convolution."""
+    wanted: dict[Node, Strided] = {}
+    for node, strides in g.outputs:
+        if strides is not None and node.size and node.size == node.base.size:
+            layout, inverse = Strided.of(node.dims, strides), node.index.inverse()
+            if inverse and layout.inverse() and (induced := inverse.then(layout)):
+                wanted.setdefault(node.base, induced)
+    for node in g.nodes:
+        if isinstance(node, PrimitiveNode) and _packs(node):
+            tensors = [it for it in (*node.args, *node.results.values()) if len(it.dims) > 2]
+            # Weights in groups have a dim more, and their data may be better off as it is.
+            if len({len(each.dims) for each in tensors}) == 1:
+                for each in (it for it in tensors if isinstance(it, MapNode | ConcatNode)):
+                    order = 0, *range(2, len(each.dims)), 1
+                    wanted.setdefault(each, Strided.ordered(each.dims, order))
+    return wanted

@@ -1,0 +1,75 @@
+"""Rewrites that let more of a graph fuse."""
+
+from collections.abc import Callable
+
+from dnnl.graph import tuning
+from dnnl.graph.attention import recognized_attention
+from dnnl.graph.builder import GraphBuilder
+from dnnl.graph.nodes import ConcatNode, MapNode, Node, UpdateNode, Users, ViewNode, users_of
+
+# Gives a node's replacement, which it has recorded, or None. It may look through the nodes in
+# `users`: the memory that those read has not been written since.
+Rule = Callable[[GraphBuilder, Node, Users], Node | None]
+
+
+def rewrite(g: GraphBuilder) -> None:
+    if g.softmaxes:
+        _apply(recognized_attention, g)
+    if any(isinstance(each, ConcatNode) for each in g.nodes):
+        _apply(_split_along_pieces, g)
+
+
+def _apply(rule: Rule, g: GraphBuilder) -> None:
+    every = users_of(g.nodes)
+    for node, _ in g.outputs:
+        every[node.base].append((node, node))
+    recent: Users = {}
+    new: dict[Node, Node] = {}
+    nodes, g.nodes = g.nodes, []
+    for node in nodes:
+        g.label, node.args = node.label, tuple(new.get(each, each) for each in node.args)
+        if isinstance(node, ViewNode):
+            is_plain = node.base.base is node.base
+            replacement = None if is_plain else g.view(node.base, node.dims, node.index)
+        else:
+            replacement = rule(g, node, recent)
+            recent[replacement or node] = every[node]
+        if replacement:
+            new[node] = replacement
+        else:
+            g.nodes.append(node)
+        if isinstance(node, UpdateNode):
+            recent.clear()
+    g.outputs = [(new.get(node, node), strides) for node, strides in g.outputs]
+    g.prune()
+
+
+def _split_along_pieces(g: GraphBuilder, node: Node, users: Users) -> Node | None:
+    """A map of a concatenation is the concatenation of maps, and then only those are stored."""
+    if not isinstance(node, MapNode):
+        return None
+    joined = [it for it in node.args if isinstance(it, ConcatNode) and len(users.get(it, ())) == 1]
+    if not joined:
+        return None
+    axis, ends = joined[0].axis, list[int]()
+    joined = [each for each in joined if each.axis == axis]
+    for each in joined:
+        end = 0
+        for piece in each.args:
+            end += piece.dims[axis]
+            ends += [end] * (end not in ends)
+    if len(ends) > tuning.MAX_SPLIT_PIECES:
+        return None
+
+    def part(arg: Node, start: int, stop: int) -> Node:
+        for piece in arg.args if arg in joined else ():
+            if stop <= piece.dims[axis]:
+                return g.slice(piece, axis, start, stop)
+            start, stop = start - piece.dims[axis], stop - piece.dims[axis]
+        return g.slice(arg, axis, start, stop)
+
+    pieces = []
+    for start, stop in zip([0, *sorted(ends)], sorted(ends), strict=False):
+        args = tuple(part(each, start, stop) for each in node.args)
+        pieces.append(g.record(MapNode(args[0].dims, node.type, args, node.function)))
+    return g.concat(pieces, axis)

@@ -1,0 +1,73 @@
+"""Layers fuse into few partitions, which agree with the reference engine."""
+
+from itertools import chain
+
+import numpy as np
+import pytest
+
+from dnnl.core.data_type import NUMPY_TYPES, DataType
+
+from . import formulas
+from .formulas import NHWC
+from .running import executable_of, implementations, launched, shaped
+
+IMAGES, ROWS, C = (4, 16, 20, 20), (2, 12, 64), (16,)
+LAYERS = {
+    # The inputs, and the implementation of each partition on an H100.
+    formulas.add_rms_norm: ([ROWS, ROWS, (64,)], ["rows_on_chip"]),
+    formulas.layer_norm: ([ROWS, (64,), (64,)], ["rows_on_chip"]),
+    formulas.layer_norm_backward: ([ROWS, ROWS, (2, 12, 1), (2, 12, 1), (64,)], ["rows_on_chip"]),
+    formulas.rotary: ([ROWS, (12, 64), (12, 64)], ["vector_map"]),
+    formulas.masked_softmax: ([ROWS, (2, 1, 64)], ["rows_on_chip"]),
+    formulas.log_softmax_loss: ([(5, 1001), (5, 1001)], ["rows_on_chip"]),
+    formulas.quantize_rows: ([ROWS], ["rows_on_chip"]),
+    formulas.group_norm_silu: ([IMAGES, C, C], ["channel_tiles"]),
+    formulas.channel_norm: ([IMAGES, C, C], ["rows_on_chip"]),
+    formulas.batch_norm_add_relu: ([IMAGES, IMAGES, C, C, C], ["channel_tiles"]),
+    formulas.batch_norm_backward: ([IMAGES, IMAGES, IMAGES, C, C, C], ["channel_tiles"]),
+    formulas.adam: ([(1000,)] * 4, ["vector_map"]),
+    formulas.mlp: ([ROWS, (96, 64), (96,), (64, 96)], ["gemm", "gemm"]),
+    formulas.residual_block: (
+        [IMAGES, (16, 16, 3, 3), C, C, C, C],
+        ["map", "conv", "conv", "reduce"],
+    ),
+    formulas.embedding_norm: ([(2, 12), (50, 64), (12, 64), (64,), (64,)], ["rows_on_chip"]),
+}
+QUICK = formulas.add_rms_norm, formulas.rotary, formulas.adam, formulas.mlp
+
+
+def inputs_of(formula, data_type):
+    arrays, random = [], np.random.default_rng(0)
+    for dims in LAYERS[formula][0]:
+        arrays.append(shaped(dims, data_type, NHWC if len(dims) == 4 else None))
+        arrays[-1][...] = random.standard_normal(dims) * (0.1 if dims[-1] in (3, 96) else 1)
+    if formula is formulas.embedding_norm:
+        arrays[0] = random.integers(-50, 50, arrays[0].shape)
+    return arrays
+
+
+@pytest.mark.parametrize("formula", LAYERS)
+def test_a_layer_takes_few_partitions(formula):
+    found, expected = implementations(formula, *inputs_of(formula, "bf16")), LAYERS[formula][1]
+    assert len(found) == len(expected)
+    assert all(map(str.__contains__, found, expected)), found
+
+
+@pytest.mark.parametrize(
+    ("formula", "data_type"),
+    [
+        pytest.param(it, kind, marks=() if it in QUICK and kind == "f32" else pytest.mark.slow)
+        for it in LAYERS
+        for kind in ("f32", "bf16")
+    ],
+)
+def test_a_fused_layer_agrees_with_the_reference(cpu, gpu, formula, data_type):
+    arrays = inputs_of(formula, data_type)
+    fused, unfused = (launched(executable_of(on, formula, *arrays), arrays) for on in (gpu, cpu))
+    for actual, expected in zip(chain(*fused), chain(*unfused), strict=True):
+        assert (actual.dtype, actual.strides) == (expected.dtype, expected.strides)
+        # The reference rounds at every node, and a kernel only at its stores.
+        is_f8 = actual.dtype == NUMPY_TYPES[DataType.f8_e4m3]
+        bound = 2e-2 if is_f8 or data_type == "bf16" else 1e-5
+        actual, expected = actual.astype(float), expected.astype(float)
+        assert np.linalg.norm(actual - expected) <= bound * np.linalg.norm(expected)
