@@ -198,7 +198,9 @@ class ForwardOp(ConvolutionOp):
 
     prop_kind = direction("forward")
     src = input(Arg.SRC, "src", scales="common", zero_points="any", **_SRC)
-    weights = input(Arg.WEIGHTS, "wei", scales="any", zero_points="common", **_WEIGHTS)
+    weights = input(
+        Arg.WEIGHTS, "wei", scales="any", zero_points="common", small_types=True, **_WEIGHTS
+    )
     bias = input(Arg.BIAS, "bia", full_dims="channel_dims", **_BIAS)
     dst = output(Arg.DST, "dst", scales="any", zero_points="any", post_ops=ALL_POST_OPS, **_DST)
 
