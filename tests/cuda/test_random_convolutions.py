@@ -3,11 +3,14 @@
 The random cases of the schema have odd layouts and few channels, and seldom get to them.
 """
 
+import math
 import random
 
 import pytest
 
 import dnnl
+from dnnl.core.data_type import INTEGERS
+from dnnl.testing.values import Values, among, quarters
 
 from .compare import case_of, check
 
@@ -87,11 +90,22 @@ def random_line(seed, elements):
     )
 
 
+def rare_nans(problem):
+    """A kernel that pads its weights with zeros must not let one reach another window or group."""
+    arg = problem.y if problem.outputs[0] == problem.x else problem.x
+    desc = problem.tensors[arg]
+    if desc.data_type in INTEGERS:
+        return None
+    return {arg: Values(quarters(desc.data_type).common, among(math.nan), 3 / math.prod(desc.dims))}
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(600))
 def test_every_implementation_matches_the_reference(request, seed):
     gpu = request.getfixturevalue("gpu" if seed % 3 else "small_gpu")
-    check(gpu, random_line(seed, 4000 << seed % 5), shifts=seed % 7 == 6)
+    line = random_line(seed, 4000 << seed % 5)
+    data = rare_nans(case_of(line).describe(gpu)._problem) if seed % 4 == 3 else None
+    check(gpu, line, data, shifts=int(seed % 7 == 6))
 
 
 @pytest.mark.gpu
