@@ -23,6 +23,8 @@ from dnnl.primitives.convolving import ConvolutionOp
 
 # Each takes a fusion of one Convolution. The last takes them all.
 CONV = lazy_schedules(
+    conv_grouped="conv.grouped",
+    conv_depthwise="conv.depthwise",
     conv_generic="conv.generic",
 )
 

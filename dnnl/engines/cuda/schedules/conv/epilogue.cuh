@@ -14,7 +14,6 @@ struct alignas(8) ConvEpilogue {
     Functor functor;
     Outputs outputs;
 
-    // An invalid place stands for the first, for inputs that load whatever the mask.
     static DEVICE At at(Index position, bool is_valid) {
         return {position, is_valid ? ALL<VEC> : 0};
     }
@@ -23,20 +22,23 @@ struct alignas(8) ConvEpilogue {
 
     // Takes the sums from `first` on.
     template <class Sums>
-    DEVICE void store(At at, const LoadedFixed& own, const Loaded& loaded, const Sums& sums,
-                      int first) const {
+    DEVICE auto results(const LoadedFixed& own, const Loaded& loaded, const Sums& sums, int first) const {
         const auto run = generated<VEC>([&](int e) { return sums[first + e]; });
-        const auto results = evaluate<VEC>(functor, own, loaded, run);
-        if (at.valid) store_all(outputs, at, results, ALL<VEC>);
+        return evaluate<VEC>(functor, own, loaded, run);
+    }
+
+    template <class Results> DEVICE void store(Index position, const Results& results) const {
+        store_all(outputs, at(position, true), results, ALL<VEC>);
     }
 
     // For N sums at neighbouring positions, with all the loads.
     template <class Acc, int N> DEVICE void finish(Index position, const Vec<Acc, N>& sums) const {
         PRAGMA_UNROLL for (int e = 0; e < N; e += VEC) {
             const At own = at(position + e, true);
-            store(own, load_fixed(own), load(own), sums, e);
+            store(own.index, results(load_fixed(own), load(own), sums, e));
         }
     }
 
+    // An invalid place stands for the first, for inputs that load whatever the mask.
     static DEVICE At safe(At at) { return {at.valid ? at.index : 0, at.valid}; }
 };

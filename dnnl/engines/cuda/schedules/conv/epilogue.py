@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Struct
-from dnnl.engines.cuda.schedules.conv.factors import CHANNEL
-from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
+from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion
 from dnnl.engines.cuda.schedules.gemm.epilogue import row_vectors
 from dnnl.engines.cuda.schedules.gemm.gemm import ordered_space
 from dnnl.ir.values import Leaf, leaves, operands_of

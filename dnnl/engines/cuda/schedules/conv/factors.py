@@ -8,8 +8,8 @@ from dnnl.core.layout import Dims, Layout
 from dnnl.core.memory_desc import describe
 from dnnl.core.symbolic import gcd
 from dnnl.core.tags import Tag
-from dnnl.engines.cuda.codegen.params import Index, Struct
-from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
+from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct
+from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import storing
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -17,7 +17,6 @@ from dnnl.engines.cuda.schedules.space import GlobalTensor
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Load, Value
 
-CHANNEL, COLUMN = 1, -1  # of data and results
 GROUP, OUTPUT, INPUT = range(3)  # of weights
 
 
@@ -71,12 +70,16 @@ class ConvFactor(NamedTuple):
         start = tensor.alignment_offset + tensor.origin + self.origin
         return gcd(most, tensor.max_width, start, self.dims[dim], *others)
 
+    def pointer(self) -> Pointer:
+        return self.tensor.pointer(-self.tensor.origin - self.origin)
+
     def to_struct(self, dim: int, width: int) -> Struct:
         """For vectors along a dim."""
-        pointer = self.tensor.pointer(-self.tensor.origin - self.origin)
         strides = (0, *self.strides)[-6:]
         constants = self.tensor.data_type, width
-        return Struct("ConvFactor", constants, pointer, *map(Index, (self.strides[dim], *strides)))
+        return Struct(
+            "ConvFactor", constants, self.pointer(), *map(Index, (self.strides[dim], *strides))
+        )
 
 
 def images_along(conv: ConvFusion, value: Value, dims: Dims, dim: int) -> ConvFactor:

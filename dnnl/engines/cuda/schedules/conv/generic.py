@@ -12,7 +12,6 @@ from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Pointer,
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue
 from dnnl.engines.cuda.schedules.conv.factors import (
-    CHANNEL,
     GROUP,
     INPUT,
     OUTPUT,
@@ -21,7 +20,7 @@ from dnnl.engines.cuda.schedules.conv.factors import (
     packed_weights,
     weights_in_place,
 )
-from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
+from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.conv.tuning import GenericConvTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel

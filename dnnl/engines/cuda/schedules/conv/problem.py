@@ -10,17 +10,19 @@ from dnnl.core.errors import require
 from dnnl.core.layout import Dims, Layout
 from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
 from dnnl.engines.cuda.driver.properties import DeviceProperties
-from dnnl.engines.cuda.schedules.gemm.gemm import is_strided
+from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, Schedule, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
-from dnnl.ir.convolution import Convolution
+from dnnl.ir.convolution import Convolution, WeightsGradient
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import Reduced, sum_of
-from dnnl.ir.values import Value, load, substituted
+from dnnl.ir.values import Value, leaves, load, operands_of, substituted
 from dnnl.ir.windows import Window
+
+CHANNEL, COLUMN = 1, -1  # dims of data and results
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -51,6 +53,14 @@ class ConvFusion:
     @cached_property
     def kernel(self) -> Dims:
         return (1, 1, *self.node.kernel)[-3:]
+
+    @property
+    def innermost(self) -> int:
+        """CHANNEL or COLUMN, as the results or their gradient lie."""
+        is_gradient = isinstance(self.node, WeightsGradient)
+        first, *_ = operands_of(leaves([self.node.args[1]])) if is_gradient else self.fusion.outputs
+        is_first = is_strided(first) and stride_of(first, COLUMN) == 1 != stride_of(first, CHANNEL)
+        return COLUMN if is_first else CHANNEL
 
     def max_index(self, overhang: int) -> int:
         """A bound on what the windows compute, for up to so many results past the last."""

@@ -1,0 +1,142 @@
+"""Plans the geometry of strips.cuh: which rows and columns of the data meet which of the results."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dnnl.core.errors import require
+from dnnl.core.layout import Dims
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Struct
+from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.ir.windows import Window
+
+
+class StripWindow(NamedTuple):
+    """A window as a dense one for each residue of its dilation."""
+
+    taps: int
+    up: int
+    down: int
+    spacing: int
+    residues: int
+    padding: int
+    source: int
+    result: int
+
+    @classmethod
+    def of(cls, window: Window, taps: int) -> "StripWindow":
+        spacing = window.dilation if taps > 1 else 1
+        require(1 in (window.up, spacing), "it transposes no window with a stride and a dilation")
+        sizes = min(spacing, window.result), window.padding, window.source, window.result
+        # These are compiled in.
+        return cls(int(taps), int(window.up), int(window.down), spacing, *sizes)
+
+    @property
+    def lag(self) -> int:
+        """How many more steps have results that a step's data are part of."""
+        return (self.taps - 1) // (self.up * self.down)
+
+    @property
+    def reached(self) -> int:
+        """The source's indices up to the last that a result needs."""
+        last = (self.result - 1) * self.down + (self.taps - 1) * self.spacing - self.padding
+        return min(self.source, last // self.up + 1)
+
+    def first_source(self, width: int) -> int:
+        """The first strip's, as the start of an access of so many elements."""
+        return ceil_div(-self.padding, self.up) // width * width
+
+    def phase(self, width: int) -> int:
+        return int(self.first_source(width) * self.up + self.padding)
+
+    def span(self, columns: int, width: int) -> int:
+        """The source's indices that so many results take."""
+        last = self.taps - 1 + (columns - 1) * self.down - self.phase(width)
+        return round_up(last // self.up + 1, width)
+
+    def to_struct(self, phase: int) -> Struct:
+        return Struct("Filter", (self.taps, self.up, self.down, phase))
+
+
+class TallImage:
+    """Strides are given for (N, C, D, H, W). With one spatial dim, each image is a row."""
+
+    def __init__(self, conv: ConvFusion) -> None:
+        node, (planes, rows, columns) = conv.node, conv.windows
+        require(0 not in node.data_dims + node.result_dims, "there is nothing to multiply")
+        self._is_flat, self._images = len(node.windows) == 1, node.images
+        if self._is_flat:
+            rows, self._images = Window(0, node.images, node.images, 1), 1
+        self.planes, self.rows, self.columns = map(
+            StripWindow.of, (planes, rows, columns), conv.kernel
+        )
+        require(planes.up == 1, "it transposes no stride between planes")
+        self._place_steps()
+        self.steps = self._count * self._period
+
+    @property
+    def _count(self) -> int:
+        return self._images * self.planes.result * self.rows.residues
+
+    def _place_steps(self) -> None:
+        """Step t of an image takes the data's rows from `source + t * spacing * down` on, and
+        finishes those of the results from `result + t * spacing * up` on."""
+        rows, lag = self.rows, self.rows.lag
+        if rows.up == 1:
+            source, result = -rows.padding, -rows.spacing * lag
+        else:
+            source, result = 0, rows.padding - (rows.taps - 1)
+        taken, made = rows.spacing * rows.down, rows.spacing * rows.up
+        start, stop = -result // made, (rows.result - 1 - result) // made + 1
+        lowest = source + (rows.residues - 1) * rows.down + (rows.down - 1) * rows.spacing
+        data_start = max(start - lag, ceil_div(-lowest, taken))
+        data_stop = (rows.reached - 1 - source) // taken + 1
+        require(data_start < data_stop and rows.reached > 0, "no window reaches the data")
+        # No image's data may meet another's results.
+        self._period = max(stop - min(start, data_start), data_stop - start + lag)
+        self._first_rows = source + data_start * taken, result + start * made
+        # By so many steps, the first results that data are part of come before those data.
+        self.shift = lag + data_start - start
+
+    def data(self, strides: Dims, delay: int) -> Member:
+        """A thread's first step lies `delay` before that of its range."""
+        planes, rows, columns = self.planes, self.rows, self.columns
+        axes = (
+            (planes.source, -planes.padding, planes.down, planes.spacing),
+            (rows.reached, self._first_rows[0], rows.spacing * rows.down, rows.spacing),
+            (columns.source, 0, 0, columns.spacing),
+        )
+        return self._member(axes, strides, self.shift + delay, rows.down)
+
+    def results(self, strides: Dims, delay: int) -> Member:
+        rows, columns = self.rows, self.columns
+        axes = (
+            (self.planes.result, 0, 1, 1),
+            (rows.result, self._first_rows[1], rows.spacing * rows.up, 1),
+            (columns.result, 0, 0, columns.spacing),
+        )
+        return self._member(axes, strides, delay, 1)
+
+    def _member(self, axes: Sequence[Dims], strides: Dims, delay: int, residue_rows: int) -> Member:
+        image, channel, *spatial = strides
+        if self._is_flat:
+            spatial[1] = image
+        lead = ceil_div(delay, self._period)
+        places = lead * self._period - delay, lead, self._count, residue_rows, image, channel
+        return [
+            *map(FastDivmod, (self._period, self.rows.residues, self.planes.result)),
+            *([*map(Index, (*axis, stride))] for axis, stride in zip(axes, spatial, strict=True)),
+            *map(Index, places),
+        ]
+
+    def stencil(self, columns: int, width: int) -> Struct:
+        """For strips of so many columns, whose data are loaded `width` columns at a time."""
+        rows, across = self.rows, self.columns
+        down = rows.to_struct((rows.taps - 1) // rows.down * rows.down)
+        return Struct(
+            "Stencil", (self.planes.taps, columns), down, across.to_struct(across.phase(width))
+        )
+
+    @property
+    def taps(self) -> int:
+        return self.planes.taps * self.rows.taps * self.columns.taps
