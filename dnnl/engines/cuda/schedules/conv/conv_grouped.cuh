@@ -36,7 +36,7 @@ struct alignas(8) WarpResults {
 
     // Column g of a half gives its results to the lanes with t = g / 2.
     template <class Stencil> DEVICE auto load(const Strip& own) const {
-        const u32 g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+        const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
         return generated<Stencil::TAPS * SLICES * 2>([&](int i) {
             const int half = i % 2, slice = i / 2 % SLICES, tap = i / 2 / SLICES;
             const Index channel = own.channel - 4 * t + g / 2 * 4 + 2 * half + g % 2;
@@ -127,7 +127,7 @@ template <class T, int SOURCES, class Partials> struct alignas(8) WarpWeights {
     }
 
     template <class Stencil> DEVICE void store(const Strip& own, const Sums<Stencil>& sums) const {
-        const u32 g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+        const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
         PRAGMA_UNROLL for (int i = 0; i < 2 * SOURCES; ++i) {
             const Index input = groups.input(own.channel, own.source_channel + (2 * t - g) * SOURCES + i);
             if (input >= groups.in_channels) continue;

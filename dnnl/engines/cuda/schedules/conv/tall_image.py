@@ -1,4 +1,4 @@
-"""Plans the geometry of strips.cuh: which rows and columns of the data meet which of the results."""
+"""Plans the geometry of strips.cuh: which rows and columns of data meet which results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
