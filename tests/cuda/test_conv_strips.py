@@ -2,10 +2,8 @@
 
 import random
 
-import numpy as np
 import pytest
 
-from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 
 from .compare import case_of, check

@@ -161,8 +161,9 @@ class Sliding:
     def _strips(self) -> Member:
         node, axes = self._conv.node, [*self._axes, *[LaneAxis(1)] * (_AXES - len(self._axes))]
         first = self._image.columns.first_source(self._width)
+        digits: list[Member] = [[FastDivmod(it.extent), *map(Index, it[1:])] for it in axes]
         return [
-            *([FastDivmod(extent), *map(Index, steps)] for extent, *steps in axes),
+            *digits,
             FastDivmod(self._warps),
             *map(Index, (node.groups * node.out_channels, first, self._range_steps, self._steps)),
         ]

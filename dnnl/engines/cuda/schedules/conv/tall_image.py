@@ -123,9 +123,11 @@ class TallImage:
             spatial[1] = image
         lead = ceil_div(delay, self._period)
         places = lead * self._period - delay, lead, self._count, residue_rows, image, channel
+        pairs = zip(axes, spatial, strict=True)
+        members: list[Member] = [[*map(Index, (*axis, stride))] for axis, stride in pairs]
         return [
             *map(FastDivmod, (self._period, self.rows.residues, self.planes.result)),
-            *([*map(Index, (*axis, stride))] for axis, stride in zip(axes, spatial, strict=True)),
+            *members,
             *map(Index, places),
         ]
 
