@@ -19,12 +19,21 @@ template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
     static_assert(sizeof(T) == 2 || (sizeof(T) == 1 && K_MAJOR));
     static constexpr u32 TILE_BYTES = ROWS * SWIZZLE_ROW;
     u32 start;  // in units of 16 bytes, and without the block's rank in its cluster
+    u32 layout = 1 << 30 | SWIZZLE_PERIOD / 16;  // the swizzle, and the stride offset
 
     static DEVICE SharedMatrix at(const void* tile) {
         return {shared_address(tile) % (1 << 18) / 16};
     }
 
-    DEVICE SharedMatrix operator+(u32 bytes) const { return {start + bytes / 16}; }
+    // For rows of any swizzle, where `stride` bytes lead from eight of them to the next. A swizzle
+    // follows the bits of an address, so a product may start at any row of a tile.
+    template <int ROW_BYTES> static DEVICE SharedMatrix at(const void* tile, u32 stride) {
+        static_assert(K_MAJOR);
+        constexpr u32 SWIZZLE = ROW_BYTES == 128 ? 1 : ROW_BYTES == 64 ? 2 : 3;
+        return {at(tile).start, SWIZZLE << 30 | stride / 16};
+    }
+
+    DEVICE SharedMatrix operator+(u32 bytes) const { return {start + bytes / 16, layout}; }
 
     // A wgmma takes one such part, of 32 bytes of K.
     DEVICE SharedMatrix part(int k) const {
@@ -34,9 +43,8 @@ template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
     // The stride offset leads from eight rows to the next. The leading offset leads from 64 lines
     // to the next, and is not used if K_MAJOR.
     DEVICE u64 descriptor() const {
-        constexpr u32 LEADING = K_MAJOR ? 1 : TILE_BYTES / 16, STRIDE = SWIZZLE_PERIOD / 16;
-        constexpr u32 SWIZZLE_128B = 1;
-        return u64(SWIZZLE_128B << 30 | STRIDE) << 32 | (start + (LEADING << 16));
+        constexpr u32 LEADING = K_MAJOR ? 1 : TILE_BYTES / 16;
+        return u64(layout) << 32 | (start + (LEADING << 16));
     }
 };
 

@@ -1,0 +1,18 @@
+"""Measured on an H100."""
+
+import attrs
+
+
+@attrs.frozen
+class ImplicitGemmTuning:
+    # TMA pads each tap's channels to 128 bytes. Below this share of them, cp.async does better.
+    min_step_share: float = 0.4
+
+
+@attrs.frozen
+class HaloTuning:
+    max_columns: int = 128  # with more, im2col's loads are repaid
+    min_tile_share: float = 0.7  # of the tiles' results that must lie in the image
+    # Warpgroups that take turns at the tensor cores, for up to 64 columns and for more.
+    consumers: tuple[int, int] = (4, 3)
+    max_stages: int = 4
