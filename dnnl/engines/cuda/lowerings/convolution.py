@@ -25,6 +25,9 @@ from dnnl.primitives.convolving import ConvolutionOp
 CONV = lazy_schedules(
     conv_grouped="conv.grouped",
     conv_depthwise="conv.depthwise",
+    conv_halo="implicit_gemm.halo",
+    conv_wgmma="implicit_gemm.wgmma",
+    conv_mma="implicit_gemm.mma",
     conv_generic="conv.generic",
 )
 
