@@ -121,18 +121,18 @@ struct ConvHalo {
         const Shared pixels = Shared::template at<ROW_BYTES>(box, eight_rows_pitch);
         const Shared all_weights = Shared::template at<ROW_BYTES>(first_tile(), 8 * ROW_BYTES);
         u32 row = h.first * box_pitch + w.first * ROW_BYTES, y = 0;
-        wgmma_fence();
         PRAGMA_NO_UNROLL do {
             u32 tap = row, x = 0;
             PRAGMA_NO_UNROLL do {
                 const Shared a = pixels + tap, b = all_weights + part * WEIGHTS_BYTES;
+                wgmma_fence();
                 PRAGMA_UNROLL for (int k = 0; k < ROW_BYTES / 32; ++k)
                     wgmma(sums, a.part(k), b.part(k), k > 0 || part > 0);
+                wgmma_commit();
                 tap += w.step * ROW_BYTES, part += slices;
             } while (++x < w.length.value);
             row += h.step * box_pitch;
         } while (++y < h.length.value);
-        wgmma_commit();
         wgmma_wait<0>();
         wgmma_pin(sums);
     }

@@ -3,23 +3,34 @@
 #include "schedules/gemm/gemm_wgmma.cuh"
 #include "schedules/implicit_gemm/taps.cuh"
 
+struct Place { s32 group, k; };
+
+// The batches are the groups, for each part of K.
+struct alignas(8) Batches {
+    FastDivmod groups;
+    u32 depth;
+
+    DEVICE Place operator()(Index batch) const {
+        return {s32(groups.remainder(batch)), s32(groups.quotient(batch) * depth)};
+    }
+};
+
 // The im2col matrix, which TMA gathers. If K_MAJOR its rows are the lines, and else they are K.
 template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
     using Type = T;
     using Shared = SharedMatrix<T, K_MAJOR>;
     TensorMap map;
+    Batches batch_place;
     Taps taps;
-    u32 group_channels;
-
-    DEVICE s32 batch_place(Index group) const { return group * group_channels; }
+    u32 group_pitch;
 
     template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tiles, s32 place, s32 line, s32 k, Mbarrier& full) const {
+    DEVICE void load(u8* tiles, Place place, s32 line, s32 k, Mbarrier& full) const {
         PRAGMA_UNROLL for (int i = 0; i < LINES; i += K_MAJOR ? LINES : 64) {
             s32 corner[Taps::RANK + 2];
             u16 offsets[3] = {};
-            corner[0] = place + taps.tap_of(K_MAJOR ? k : line + i, offsets);
-            corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : k, corner + 1);
+            corner[0] = place.group * group_pitch + taps.tap_of(K_MAJOR ? k : line + i, offsets);
+            corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : place.k + k, corner + 1);
             map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, corner, offsets, full);
         }
     }
@@ -27,14 +38,14 @@ template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
 
 // A Matrix for each group and tap, which takes `tap_pitch` of K.
 template <class Matrix> struct TmaTapMatrices : Matrix {
+    Batches batch_place;
     FastDivmod tap_pitch;
     u32 taps;
 
-    DEVICE s32 batch_place(Index group) const { return group * taps; }
-
     template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tiles, s32 first_tap, s32 line, s32 k, Mbarrier& full) const {
-        const s32 place = Matrix::batch_place(first_tap + tap_pitch.quotient(k));
-        Matrix::template load<LINES, CLUSTER>(tiles, place, line, tap_pitch.remainder(k), full);
+    DEVICE void load(u8* tiles, Place place, s32 line, s32 k, Mbarrier& full) const {
+        const s32 own = Matrix::batch_place(place.group * taps + tap_pitch.quotient(place.k + k));
+        Matrix::template load<LINES, CLUSTER>(tiles, own, line, tap_pitch.remainder(place.k + k),
+                                              full);
     }
 };

@@ -12,6 +12,7 @@ from dnnl.engines.cuda.codegen.params import (
     FastDivmod,
     Im2col,
     Index,
+    Member,
     Pointer,
     Struct,
     TensorLayout,
@@ -37,6 +38,7 @@ class Patches:
     """
 
     operand: Operand  # (N, C, spatial...)
+    groups: int
     channels: int  # of a group
     group_pitch: int  # channels from a group to the next
     taps: Sequence[Taps]  # from the innermost dim
@@ -95,6 +97,7 @@ class Patches:
             "TmaPatches",
             (self.data_type, self.is_k_major),
             self.tensor_map(box, Im2col(lower, upper, steps)),
+            [FastDivmod(self.groups), depth],
             taps_struct(self.taps, self.tap_pitch),
             self.group_pitch,
         )
@@ -138,7 +141,8 @@ class TapMatrices:
 
     def for_tma(self, depth: int, lines: int) -> Struct:
         matrix = self.matrix.for_tma(self.depth, lines)
-        return Struct("TmaTapMatrices", (), matrix, FastDivmod(self.tap_pitch), self.taps)
+        batches: Member = [FastDivmod(self.matrix.batch_axes[-1][0]), depth]
+        return Struct("TmaTapMatrices", (), matrix, batches, FastDivmod(self.tap_pitch), self.taps)
 
     def chunks(self) -> Struct:
         matrix = self.matrix

@@ -5,7 +5,7 @@ from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
-from dnnl.engines.cuda.schedules.conv.problem import Conv, conv_schedule
+from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatrices
@@ -28,7 +28,7 @@ _OTHER_BYTES = _SWIZZLE_PERIOD + 512  # room to align the tiles, and the mbarrie
 
 
 @conv_schedule
-def conv_halo(conv: Conv) -> list[Kernel]:
+def conv_halo(conv: ConvFusion) -> list[Kernel]:
     node, most = conv.node, conv.gpu.tuning(HaloTuning).max_columns
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     require(isinstance(node, Convolved), "it finds no weights' gradient")

@@ -11,7 +11,7 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS
-from dnnl.engines.cuda.schedules.conv.problem import Conv
+from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, ordered_space, stride_of
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Taps
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
@@ -32,6 +32,7 @@ class Images(NamedTuple):
     """Each group of each pixel starts on 16 bytes."""
 
     operand: Operand  # (N, C, spatial...)
+    groups: int
     channels: int  # of a group
     group_pitch: int  # channels from a group to the next
     packing: Sequence[Kernel] = ()
@@ -45,7 +46,7 @@ def pixel_dims(dims: Dims) -> list[int]:
 
 
 def channels_last(
-    conv: Conv, value: Value, dims: Dims, data_type: DataType, is_matrix: bool = False
+    conv: ConvFusion, value: Value, dims: Dims, data_type: DataType, is_matrix: bool = False
 ) -> Images:
     """With `is_matrix`, one stride walks all the pixels."""
     (images, total, *spatial), groups, pixels = dims, conv.node.groups, pixel_dims(dims)
@@ -54,10 +55,10 @@ def channels_last(
     pitch = round_up(channels, ACCESS_BYTES // ITEM_SIZES[data_type]) if groups > 1 else channels
     if pitch == channels:
         if operand := in_place(value, dims, data_type, axes, conv.misalignment):
-            return Images(operand, channels, pitch)
+            return Images(operand, groups, channels, pitch)
         operand = packed(name, dims, data_type, axes)
         return Images(
-            operand, channels, pitch, packing(operand, value, conv.gpu, conv.misalignment)
+            operand, groups, channels, pitch, packing(operand, value, conv.gpu, conv.misalignment)
         )
 
     def split(step: int) -> View:
@@ -67,17 +68,19 @@ def channels_last(
 
     operand = packed(name, (images, groups * pitch, *spatial), data_type, axes)
     used, grouped = split(pitch).of_operand(operand), split(channels).of_value(value)
-    return Images(operand, channels, pitch, packing(used, grouped, conv.gpu, conv.misalignment))
+    return Images(
+        operand, groups, channels, pitch, packing(used, grouped, conv.gpu, conv.misalignment)
+    )
 
 
-def is_foldable(conv: Conv, row: Taps, data_type: DataType) -> bool:
+def is_foldable(conv: ConvFusion, row: Taps, data_type: DataType) -> bool:
     """Whether the data has so few channels that a whole row of taps is better taken as one."""
     node = conv.node
     has_few = node.in_channels * ITEM_SIZES[data_type] <= ACCESS_BYTES
     return has_few and node.groups == 1 and not node.is_transposed and row.step == 1 < row.length
 
 
-def folded(conv: Conv, row: Taps, data_type: DataType) -> Images:
+def folded(conv: ConvFusion, row: Taps, data_type: DataType) -> Images:
     """In channels-last rows, the taps of a window lie together, and so pass for its channels.
 
     These wide pixels overlap, and are only a view. Each must start on 16 bytes and find its
@@ -101,14 +104,14 @@ def folded(conv: Conv, row: Taps, data_type: DataType) -> Images:
         if own.dims == dims and stride_of(own, last) == pitch and stride_of(own, 1) in (0, 1):
             view = load(overlapping(own, row.first))
             if operand := in_place(view, wide, data_type, axes, conv.misalignment):
-                return Images(operand, wide[1], wide[1], (), pitch)
+                return Images(operand, 1, wide[1], wide[1], (), pitch)
     padded = dims[0], pitch, *dims[2:-1], row.span
     rows = packed("padded data", padded, data_type, [[1, len(dims) - 1], *axes[2:]])
     copy = _padded_rows(conv, rows, row.first)
-    return Images(overlapping(rows, 0), wide[1], wide[1], [copy], pitch)
+    return Images(overlapping(rows, 0), 1, wide[1], wide[1], [copy], pitch)
 
 
-def _padded_rows(conv: Conv, rows: Operand, first: int) -> Kernel:
+def _padded_rows(conv: ConvFusion, rows: Operand, first: int) -> Kernel:
     value, dims, data_type = conv.node.args[0], conv.node.data_dims, rows.desc.data_type
     inputs, per_access = leaves([value]), ACCESS_BYTES // ITEM_SIZES[data_type]
     space = ordered_space(operands_of(inputs), dims, [1, *pixel_dims(dims)], conv.misalignment)

@@ -3,7 +3,7 @@
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
-from dnnl.engines.cuda.schedules.conv.problem import Conv, conv_schedule
+from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, mma_kernels, step_of
 from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
@@ -13,14 +13,16 @@ from dnnl.engines.cuda.schedules.implicit_gemm.products import (
     implicit_gemm,
     tensor_core_types,
 )
+from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 
 @conv_schedule
-def conv_mma(conv: Conv) -> list[Kernel]:
+def conv_mma(conv: ConvFusion) -> list[Kernel]:
     require(conv.gpu.architecture >= 80, "it needs cp.async and mma.sync of sm_80")
-    types = tensor_core_types(conv)
-    return implicit_gemm(conv, Mainloop(types, lambda _: ACCESS_BYTES, (2, 4), _kernels, FEW_ROWS))
+    before, conv = without_zero_points(conv)
+    mainloop = Mainloop(tensor_core_types(conv), lambda _: ACCESS_BYTES, (2, 4), _kernels, FEW_ROWS)
+    return [*before, *implicit_gemm(conv, mainloop)]
 
 
 def _kernels(gemm: Gemm, a: Loader, b: Loader) -> list[Kernel]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims
-from dnnl.engines.cuda.schedules.conv.problem import Conv
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, float_format, integer_types
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatrices
@@ -29,7 +30,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     packed,
     packing,
 )
-from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.ir.convolution import WeightsGradient
@@ -49,24 +50,27 @@ class Mainloop(NamedTuple):
     transposable: Container[int]  # the sizes of elements that need not lie along K
     kernels: Callable[[Gemm, Loader, Loader], list[Kernel]]
     few_rows: int = 0  # up to so many output channels are better rows than columns
+    # From a weights' gradient's batches, rows, columns and K: how many parts of K to make batches
+    # of. A reduction then adds them up.
+    splits: Callable[[int, int, int, int], int] = lambda *_: 1
 
     def tap_pitch(self, channels: int) -> int:
         size = ITEM_SIZES[self.types[0]]
         return round_up(channels, self.step_bytes(channels * size) // size)
 
 
-def _dot(conv: Conv, depth: int) -> Dot:
+def _dot(conv: ConvFusion, depth: int) -> Dot:
     """It only stands for the sums, in an epilogue."""
     return Dot(conv.node.type, conv.node.args, depth, conv.node.may_round_to)
 
 
-def tensor_core_types(conv: Conv) -> tuple[DataType, DataType]:
+def tensor_core_types(conv: ConvFusion) -> tuple[DataType, DataType]:
     if conv.node.type is DataType.s32:
         return integer_types(*conv.node.args)
     return (float_format(_dot(conv, 0), *conv.node.args),) * 2
 
 
-def implicit_gemm(conv: Conv, mainloop: Mainloop) -> list[Kernel]:
+def implicit_gemm(conv: ConvFusion, mainloop: Mainloop) -> list[Kernel]:
     node, phases, data_type = conv.node, phases_of(conv.node), mainloop.types[0]
     require(0 not in (*node.data_dims, *node.result_dims), "there is nothing to multiply")
     require(prod(map(len, phases)) <= _MAX_LAUNCHES, "its strides split it into too many phases")
@@ -84,13 +88,13 @@ def implicit_gemm(conv: Conv, mainloop: Mainloop) -> list[Kernel]:
     return [*images.packing, *itertools.chain(*products), *last]
 
 
-def _is_plain(conv: Conv) -> bool:
+def _is_plain(conv: ConvFusion) -> bool:
     """Whether strides describe the epilogue's operands. Other layouts are left to a map."""
     outputs = conv.fusion.outputs
     return all(map(is_strided, [*outputs, *operands_of(leaves(outputs.values(), [conv.node]))]))
 
 
-def _finishing(conv: Conv, sums: Operand) -> list[Kernel]:
+def _finishing(conv: ConvFusion, sums: Operand) -> list[Kernel]:
     stored: dict[Value, Value] = {conv.node: load(sums)}
     outputs = {each: substituted(value, stored) for each, value in conv.fusion.outputs.items()}
     kernels = pass_kernels(conv.fusion.storing(outputs), conv.gpu, conv.misalignment)
@@ -103,20 +107,24 @@ def _patches(
     taps = [each.taps for each in reversed(phases)]
     if images.folded_pitch:
         taps[0] = Taps(taps[0].results, taps[0].results)
-    operand, channels, group_pitch, *_ = images
-    return Patches(operand, channels, group_pitch, taps, mainloop.tap_pitch(channels), is_k_major)
+    return Patches(*images[:4], taps, mainloop.tap_pitch(images.channels), is_k_major)
 
 
 def _gemm(
-    conv: Conv, fusion: Fusion, dot: Dot, rows: Sequence[int], columns: Sequence[int], group: int
+    conv: ConvFusion,
+    fusion: Fusion,
+    dot: Dot,
+    rows: Sequence[int],
+    columns: Sequence[int],
+    batches: Sequence[int],
 ) -> Gemm:
-    """For its sizes and its epilogue. The rows and the columns are some of the fusion's dims."""
-    a, b = (Factor(dot, fusion.dims, each, group, [group]) for each in (rows, columns))
+    """For its sizes and its epilogue, from the fusion's dims that make up each size."""
+    a, b = (Factor(dot, fusion.dims, each, 0, batches) for each in (rows, columns))
     return Gemm(fusion, dot, a, b, conv.gpu, conv.misalignment)
 
 
 def _product(
-    conv: Conv, fusion: Fusion, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
+    conv: ConvFusion, fusion: Fusion, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
 ) -> list[Kernel]:
     """Its rows are pixels, and its columns are output channels for each of some phases."""
     node, rank = conv.node, len(phases)
@@ -140,12 +148,12 @@ def _product(
     along = next((dim for dim in rows if view.dims[dim] > 1), 0)
     are_pixels_closer = 0 < abs(stride_of(fusion.lead, along)) < abs(stride_of(fusion.lead, 2))
     if are_pixels_closer or weights.matrix.extent <= mainloop.few_rows:
-        return mainloop.kernels(_gemm(conv, fusion, dot, columns, rows, 1), weights, patches)
-    return mainloop.kernels(_gemm(conv, fusion, dot, rows, columns, 1), patches, weights)
+        return mainloop.kernels(_gemm(conv, fusion, dot, columns, rows, [1]), weights, patches)
+    return mainloop.kernels(_gemm(conv, fusion, dot, rows, columns, [1]), patches, weights)
 
 
 def _weights(
-    conv: Conv, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
+    conv: ConvFusion, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
 ) -> TapMatrices:
     node, rank, data_type = conv.node, len(phases), mainloop.types[1]
     widths, lengths = (it.width for it in phases), (it.taps.length for it in phases)
@@ -197,38 +205,43 @@ def _matrix(
 ) -> Matrix:
     """Of an operand that has runs along the first axis, at a pitch along the second."""
     run, runs = (_volume(operand.dims, each) for each in axes[:2])
-    pitch = byte_stride(operand, axes[1]) or round_up(run * ITEM_SIZES[operand.desc.data_type], 16)
+    pitch = byte_stride(operand, axes[1]) or round_up(
+        run * ITEM_SIZES[operand.desc.data_type], ACCESS_BYTES
+    )
     extent, start = runs if is_k_major else run, first_byte(operand)
     return Matrix(buffer_of(operand), is_k_major, extent, start, pitch, batch_axes, kernels)
 
 
 def _gradient(
-    conv: Conv, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
+    conv: ConvFusion, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
 ) -> list[Kernel]:
     """Its rows are output channels, its columns are the im2col matrix's, and its K is pixels."""
     node, size = conv.node, ITEM_SIZES[mainloop.types[1]]
     require(size in mainloop.transposable, f"it cannot sum {mainloop.types[1]} over pixels")
     patches = _patches(mainloop, images, phases, is_k_major=False)
+    splits = mainloop.splits(node.groups, node.out_channels, patches.columns, patches.rows)
+    depth = round_up(ceil_div(patches.rows, splits), LINE_BYTES // size)
+    splits, dot = ceil_div(patches.rows, depth), _dot(conv, depth)
+
     other = channels_last(conv, node.args[1], node.result_dims, mainloop.types[1], is_matrix=True)
-    groups = [(node.groups, other.group_pitch * size)]
-    matrix = _matrix(
-        other.operand, [[1], pixel_dims(node.result_dims)], False, groups, other.packing
-    )
-    gradient = TapMatrices(
-        matrix._replace(extent=other.channels), 1, patches.rows, round_up(patches.rows, 128)
-    )
-    dot, rank = _dot(conv, patches.rows), len(phases)
-    columns = [2, *reversed(range(3, 3 + rank))]
-    if patches.tap_pitch == node.in_channels and not images.folded_pitch and _is_plain(conv):
+    axes, groups = [[1], pixel_dims(node.result_dims)], [(node.groups, other.group_pitch * size)]
+    matrix = _matrix(other.operand, axes, False, groups, other.packing)
+    gradient = TapMatrices(matrix._replace(extent=other.channels), 1, patches.rows, splits * depth)
+
+    rank, has_padding = len(node.weights_dims), patches.tap_pitch != node.in_channels
+    columns = [2, *reversed(range(3, rank))]
+    if splits == 1 and not has_padding and not images.folded_pitch and _is_plain(conv):
         outputs = {it: substituted(value, {node: dot}) for it, value in conv.fusion.outputs.items()}
-        fusion, last = conv.fusion.storing(outputs), []
-    else:  # some columns are padding
-        lengths = (each.length for each in reversed(patches.taps))
-        dims = node.groups, node.out_channels, patches.tap_pitch, *lengths
-        sums = packed("sums", dims, node.type, [columns, [1, 0]])
-        indices = [(0, {dim: 1}) for dim in range(len(dims))]
-        if images.folded_pitch:
-            indices[2], indices[-1] = (0, {2: 1, len(dims) - 1: images.folded_pitch}), (0, {})
-        fusion = Fusion(dims, {sums: dot}, conv.fusion.deterministic)
-        last = _finishing(conv, View(conv.fusion.dims, indices).of_operand(sums))
-    return [*mainloop.kernels(_gemm(conv, fusion, dot, [1], columns, 0), gradient, patches), *last]
+        gemm = _gemm(conv, conv.fusion.storing(outputs), dot, [1], columns, [0])
+        return mainloop.kernels(gemm, gradient, patches)
+
+    lengths = (each.length for each in reversed(patches.taps))
+    dims = node.groups, node.out_channels, patches.tap_pitch, *lengths, splits
+    sums = packed("partial sums", dims, node.type, [columns, [1, 0, rank]])
+    gemm = _gemm(conv, Fusion(dims, {sums: dot}), dot, [1], columns, [0, rank])
+    indices = [(0, {dim: 1}) for dim in range(len(dims))]
+    if images.folded_pitch:
+        indices[2], indices[-2] = (0, {2: 1, rank - 1: images.folded_pitch}), (0, {})
+    parts = View((*node.weights_dims, splits), indices).of_operand(sums)
+    totals = conv.summed(parts, conv.fusion, node)
+    return [*with_temporaries(mainloop.kernels(gemm, gradient, patches), buffer_of(sums)), *totals]

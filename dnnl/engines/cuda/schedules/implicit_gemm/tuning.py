@@ -7,6 +7,7 @@ import attrs
 class ImplicitGemmTuning:
     # TMA pads each tap's channels to 128 bytes. Below this share of them, cp.async does better.
     min_step_share: float = 0.4
+    splits: int = 0
 
 
 @attrs.frozen
