@@ -7,11 +7,10 @@ static void read_line(double* values, HostOperand operand, unsigned line) {
     const size_t size = size_of(operand.type);
     const size_t row = 256 >> (operand.descriptor >> 62);
     if (row == 256 || operand.descriptor << 2 >> 48) fail("no swizzle, or a base offset");
-    if (!operand.is_k_major && (row != 128 || start & 0x380)) fail("a transposed tile out of place");
     for (size_t k = 0; k < 32 / size; ++k) {
         const size_t offset = operand.is_k_major
             ? line / 8 * stride + line % 8 * row + k * size
-            : line * size / 128 * leading + k / 8 * stride + k % 8 * 128 + line * size % 128;
+            : line * size / row * leading + k / 8 * stride + k % 8 * row + line * size % row;
         const char* const element = block->shared + swizzled(start + offset, row);
         check_shared(element, size, size);
         values[k] = decode(operand.type, element);

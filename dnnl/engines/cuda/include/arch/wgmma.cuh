@@ -19,32 +19,33 @@ template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
     static_assert(sizeof(T) == 2 || (sizeof(T) == 1 && K_MAJOR));
     static constexpr u32 TILE_BYTES = ROWS * SWIZZLE_ROW;
     u32 start;  // in units of 16 bytes, and without the block's rank in its cluster
-    u32 layout = 1 << 30 | SWIZZLE_PERIOD / 16;  // the swizzle, and the stride offset
+    // The stride offset leads from eight rows to the next. The leading offset leads from a row's
+    // lines to the next as many, and is not used if K_MAJOR.
+    u32 swizzle_and_stride = 1 << 30 | SWIZZLE_PERIOD / 16, leading = K_MAJOR ? 1 : TILE_BYTES / 16;
 
     static DEVICE SharedMatrix at(const void* tile) {
         return {shared_address(tile) % (1 << 18) / 16};
     }
 
-    // For rows of any swizzle, where `stride` bytes lead from eight of them to the next. A swizzle
-    // follows the bits of an address, so a product may start at any row of a tile.
-    template <int ROW_BYTES> static DEVICE SharedMatrix at(const void* tile, u32 stride) {
-        static_assert(K_MAJOR);
+    // For rows of any swizzle, with those offsets in bytes. A swizzle follows the bits of an
+    // address, so a product may start at any row.
+    template <int ROW_BYTES>
+    static DEVICE SharedMatrix at(const void* tile, u32 stride, u32 leading = 16) {
         constexpr u32 SWIZZLE = ROW_BYTES == 128 ? 1 : ROW_BYTES == 64 ? 2 : 3;
-        return {at(tile).start, SWIZZLE << 30 | stride / 16};
+        return {at(tile).start, SWIZZLE << 30 | stride / 16, leading / 16};
     }
 
-    DEVICE SharedMatrix operator+(u32 bytes) const { return {start + bytes / 16, layout}; }
+    DEVICE SharedMatrix operator+(u32 bytes) const {
+        return {start + bytes / 16, swizzle_and_stride, leading};
+    }
 
     // A wgmma takes one such part, of 32 bytes of K.
     DEVICE SharedMatrix part(int k) const {
         return *this + (K_MAJOR ? k / 4 * TILE_BYTES + k % 4 * 32 : k * 16 * SWIZZLE_ROW);
     }
 
-    // The stride offset leads from eight rows to the next. The leading offset leads from 64 lines
-    // to the next, and is not used if K_MAJOR.
     DEVICE u64 descriptor() const {
-        constexpr u32 LEADING = K_MAJOR ? 1 : TILE_BYTES / 16;
-        return u64(layout) << 32 | (start + (LEADING << 16));
+        return u64(swizzle_and_stride) << 32 | (start + (leading << 16));
     }
 };
 

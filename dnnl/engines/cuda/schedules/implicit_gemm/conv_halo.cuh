@@ -2,14 +2,16 @@
 // pixels are loaded once, with their halo, and each tap multiplies them from an address of its own.
 #pragma once
 #define FEW_WARPS  // for special.cuh
+#include "include/arch/grid_dependency.cuh"
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/tma_pipeline.cuh"
 #include "schedules/implicit_gemm/gather.cuh"
+#include "schedules/implicit_gemm/pixel_tiles.cuh"
 
 // A tile is 64 results of a plane, 8 or 64 wide, by all COLUMNS. A step takes ROW_BYTES of the
 // channels of one plane. Each of some CONSUMERS warpgroups has its own tiles, ring and producer.
-template <class T, int ROW_BYTES, int COLUMNS, int CONSUMERS, int STAGES, class Taps, class Weights,
-          class Epilogue>
+template <class T, int ROW_BYTES, int COLUMNS, int CONSUMERS, int STAGES, class Tiles,
+          class Weights, class Epilogue>
 struct ConvHalo {
     using Ring = Pipeline<STAGES, 1>;
     using Shared = SharedMatrix<T, true>;
@@ -17,24 +19,12 @@ struct ConvHalo {
     static constexpr u32 WARPS = WARPGROUP / WARP, CHANNELS = ROW_BYTES / sizeof(T);
     static constexpr u32 WEIGHTS_BYTES = COLUMNS * ROW_BYTES;  // for a tap of a step
     TensorMap map;
-    Taps taps;
+    Tiles tiles;
     Weights weights;
     Epilogue epilogue;
-    FastDivmod across, down;  // tiles in a plane
-    Index tiles;
-    u32 blocks, log_width, slices;  // of a pixel's channels
+    u32 blocks, slices;  // of a pixel's channels
     // Shared memory holds the weights, the stages, and the mbarriers. All these count bytes.
     u32 stages_start, stage_pitch, box_bytes, box_pitch, eight_rows_pitch;
-
-    struct Tile { s32 x, y, z, image; };
-
-    DEVICE Tile tile_of(Index number) const {
-        const Index strip = across.quotient(number), plane = down.quotient(strip);
-        const FastDivmod& deep = taps.dims[2].results;
-        return {s32(across.remainder(number) << log_width),
-                s32(down.remainder(strip) * (64 >> log_width)), s32(deep.remainder(plane)),
-                s32(deep.quotient(plane))};
-    }
 
     DEVICE u8* stage_of(u32 consumer, u32 stage) const {
         return first_tile() + stages_start + (consumer * STAGES + stage) * stage_pitch;
@@ -53,6 +43,7 @@ struct ConvHalo {
             fence_proxy_async();
         }
         __syncthreads();
+        wait_for_prior_grid();
         if (warp < CONSUMERS * WARPS) {
             stage_weights();
             consume(warp / WARPS);
@@ -78,19 +69,18 @@ struct ConvHalo {
     }
 
     DEVICE void produce(u32 consumer) const {
-        const auto &[w, h, d] = taps.dims;
+        const auto& d = tiles.taps.dims[2];
         Ring ring = ring_of(consumer);
         const Index first = blockIdx.x + consumer * blocks;
-        PRAGMA_NO_UNROLL for (Index n = first; n < tiles; n += blocks * CONSUMERS) {
-            const Tile tile = tile_of(n);
-            const s32 x = w.lowest + tile.x, y = h.lowest + tile.y * h.stride;
-            s32 z = d.lowest + tile.z * d.stride + d.first;
+        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
+            const PixelTile halo = tiles.halo_of(tiles.of(n));
+            s32 z = halo.z + d.first;
             PRAGMA_NO_UNROLL for (u32 k = 0; k < d.length.value; ++k, z += d.step) {
                 PRAGMA_NO_UNROLL for (u32 slice = 0; slice < slices; ++slice, ring.advance()) {
                     ring.wait_until_empty();
                     ring.full().arrive_and_expect_tx(box_bytes);
                     map.load(stage_of(consumer, ring.stage),
-                             {s32(slice * CHANNELS), x, y, z, tile.image}, ring.full());
+                             {s32(slice * CHANNELS), halo.x, halo.y, z, halo.image}, ring.full());
                 }
             }
         }
@@ -98,10 +88,10 @@ struct ConvHalo {
 
     DEVICE void consume(u32 consumer) const {
         Ring ring = ring_of(consumer);
-        const u32 planes = taps.dims[2].length.value;
-        const u32 plane_taps = taps.dims[0].length.value * taps.dims[1].length.value;
+        const auto &[w, h, d] = tiles.taps.dims;
+        const u32 planes = d.length.value, plane_taps = w.length.value * h.length.value;
         const Index first = blockIdx.x + consumer * blocks;
-        PRAGMA_NO_UNROLL for (Index n = first; n < tiles; n += blocks * CONSUMERS) {
+        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
             Sums sums;
             u32 plane = 0, slice = 0;
             PRAGMA_NO_UNROLL do {
@@ -111,13 +101,13 @@ struct ConvHalo {
                 ring.advance();
                 if (++slice == slices) slice = 0, ++plane;
             } while (plane < planes);
-            store(sums, tile_of(n));
+            store(sums, tiles.of(n));
         }
     }
 
     // `part` is the number of the step's first tile of weights.
     DEVICE void multiply(Sums& sums, const u8* box, u32 part) const {
-        const auto &[w, h, d] = taps.dims;
+        const auto &[w, h, d] = tiles.taps.dims;
         const Shared pixels = Shared::template at<ROW_BYTES>(box, eight_rows_pitch);
         const Shared all_weights = Shared::template at<ROW_BYTES>(first_tile(), 8 * ROW_BYTES);
         u32 row = h.first * box_pitch + w.first * ROW_BYTES, y = 0;
@@ -137,14 +127,15 @@ struct ConvHalo {
         wgmma_pin(sums);
     }
 
-    DEVICE void store(const Sums& sums, Tile tile) const {
+    DEVICE void store(const Sums& sums, PixelTile tile) const {
         constexpr int VEC = Epilogue::VEC, VECS = COLUMNS / 4 / VEC;
-        const auto &[w, h, d] = taps.dims;
+        const auto &[w, h, d] = tiles.taps.dims;
         const u32 lane = threadIdx.x % WARP, top = threadIdx.x / WARP % WARPS * 16 + lane / 4;
         const Index plane = Index(tile.image) * d.results.value + tile.z;
         PRAGMA_UNROLL for (u32 half = 0; half < 2; ++half) {
             const u32 own = top + 8 * half;
-            const u32 x = tile.x + own % (1 << log_width), y = tile.y + (own >> log_width);
+            const u32 x = tile.x + own % (1 << tiles.log_width);
+            const u32 y = tile.y + (own >> tiles.log_width);
             const bool is_inside = x < w.results.value && y < h.results.value;
             const Index row = (plane * h.results.value + y) * w.results.value + x;
             Coord<VEC, false> coords[VECS];

@@ -102,13 +102,15 @@ class Patches:
             self.group_pitch,
         )
 
-    def to_struct(self) -> Struct:
+    def chunks(self) -> Struct:
         *strides, image_stride = self._strides()
         group_stride = self.group_pitch * ITEM_SIZES[self.data_type]
         sizes = self.operand.dims[0], self.channels, image_stride, group_stride, *strides
         constants, taps = (self.data_type, self.is_k_major), taps_struct(self.taps, self.tap_pitch)
-        source = Struct("Patches", constants, self._pointer(), taps, *map(Index, sizes))
-        return Struct("Gathered", constants, source)
+        return Struct("Patches", constants, self._pointer(), taps, *map(Index, sizes))
+
+    def to_struct(self) -> Struct:
+        return Struct("Gathered", (self.data_type, self.is_k_major), self.chunks())
 
 
 @attrs.frozen(eq=False)

@@ -7,12 +7,8 @@ from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, mma_kernels, step_of
 from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
-from dnnl.engines.cuda.schedules.implicit_gemm.products import (
-    Loader,
-    Mainloop,
-    implicit_gemm,
-    tensor_core_types,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop, tensor_core_types
+from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.kernel import Kernel
 

@@ -7,6 +7,8 @@ import attrs
 class ImplicitGemmTuning:
     # TMA pads each tap's channels to 128 bytes. Below this share of them, cp.async does better.
     min_step_share: float = 0.4
+    min_group_channels: int = 8
+    min_simt_outputs: int = 32  # fewer leave most of a tile empty
     splits: int = 0
 
 
@@ -17,3 +19,4 @@ class HaloTuning:
     # Warpgroups that take turns at the tensor cores, for up to 64 columns and for more.
     consumers: tuple[int, int] = (4, 3)
     max_stages: int = 4
+    min_gradient_tiles: int = 4  # for a block, to repay writing out its sums

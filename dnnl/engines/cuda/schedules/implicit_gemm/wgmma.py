@@ -13,12 +13,8 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.wgmma import wgmma_kernels
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
-from dnnl.engines.cuda.schedules.implicit_gemm.products import (
-    Loader,
-    Mainloop,
-    implicit_gemm,
-    tensor_core_types,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop, tensor_core_types
+from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.integers import ceil_div
