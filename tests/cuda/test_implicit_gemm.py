@@ -5,12 +5,8 @@ import re
 
 import pytest
 
-import dnnl
-from dnnl.engines.cuda.diagnostics import offline_gpu
-from dnnl.engines.cuda.driver import compiler
-
-from ..conftest import GPU_OR_SWEEP, new_device, serving
-from .compare import case_of, check
+from ..conftest import new_device, serving
+from .compare import check
 
 OURS = "conv_halo", "conv_wgmma", "conv_mma", "conv_simt"
 

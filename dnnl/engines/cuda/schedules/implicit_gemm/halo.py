@@ -10,7 +10,7 @@ from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatrices
 from dnnl.engines.cuda.schedules.implicit_gemm.halo_weights import halo_weights
-from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop, tensor_core_types
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
 from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
     OTHER_BYTES,
     PIXELS,
@@ -44,7 +44,7 @@ def _row_bytes(channel_bytes: int) -> int:
     return next(each for each in (LINE_BYTES, 64, 32) if padded % each == 0)
 
 
-def _kernels(gemm: Gemm, patches: Loader, weights: Loader) -> list[Kernel]:
+def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
     if not (isinstance(patches, Patches) and isinstance(weights, TapMatrices)):
         raise Declined("its results' channels must lie together")
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(HaloTuning)

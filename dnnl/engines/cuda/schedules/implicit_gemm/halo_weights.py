@@ -10,7 +10,7 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatrices
-from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
     OTHER_BYTES,
     PIXELS,
@@ -45,7 +45,7 @@ def _row_bytes(channel_bytes: int) -> int:
     return 32 if channel_bytes <= 32 else 64 if channel_bytes <= 64 else LINE_BYTES
 
 
-def _kernels(gemm: Gemm, gradient: Loader, patches: Loader) -> list[Kernel]:
+def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
     assert isinstance(gradient, TapMatrices)
     assert isinstance(patches, Patches)
     require(patches.channels <= _MAX_CHANNELS, "a row of its taps is too long")

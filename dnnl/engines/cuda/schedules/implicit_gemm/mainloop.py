@@ -18,14 +18,14 @@ from dnnl.ir.dot import Dot
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import leaves, operands_of
 
-Loader = Patches | TapMatrices
+Gathered = Patches | TapMatrices
 
 
 class Mainloop(NamedTuple):
     types: tuple[DataType, DataType]  # of the data, and of the other factor
     step_bytes: Callable[[int], int]  # for channels of so many bytes, what they are padded to
     transposable: Container[int]  # the sizes of elements that need not lie along K
-    kernels: Callable[[Gemm, Loader, Loader], list[Kernel]]
+    kernels: Callable[[Gemm, Gathered, Gathered], list[Kernel]]
     few_rows: int = 0  # up to so many output channels are better rows than columns
     # From a weights' gradient's batches, rows, columns and K: how many parts of K to make batches
     # of. A reduction then adds them up.

@@ -7,7 +7,7 @@ from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, mma_kernels, step_of
 from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
-from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop, tensor_core_types
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -21,7 +21,7 @@ def conv_mma(conv: ConvFusion) -> list[Kernel]:
     return [*before, *implicit_gemm(conv, mainloop)]
 
 
-def _kernels(gemm: Gemm, a: Loader, b: Loader) -> list[Kernel]:
+def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     sizes = [(FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)][: 3 if gemm.columns > 64 else 2]
     shapes = [TileShape(rows, columns, step_of(a.data_type), n) for rows, columns, n in sizes]
     header = "schedules/implicit_gemm/conv_mma.cuh"

@@ -8,7 +8,7 @@ from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.simt import simt_kernel
-from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -23,14 +23,14 @@ def conv_simt(conv: ConvFusion) -> list[Kernel]:
     return implicit_gemm(conv, Mainloop(types, lambda _: ACCESS_BYTES, (4, 8), _kernels))
 
 
-def _kernels(gemm: Gemm, a: Loader, b: Loader) -> list[Kernel]:
+def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     factors = _factor(a, gemm.rows, gemm.depth), _factor(b, gemm.columns, gemm.depth)
     sizes = a.operand.desc.size, b.operand.desc.size, gemm.depth
     kernel = simt_kernel("schedules/implicit_gemm/conv_simt.cuh", gemm, *factors, max(sizes))
     return [*a.packing, *b.packing, kernel]
 
 
-def _factor(loader: Loader, extent: int, depth: int) -> Struct:
+def _factor(loader: Gathered, extent: int, depth: int) -> Struct:
     element = Value(loader.data_type, ())
     return Struct(
         "SimtFactor",

@@ -13,7 +13,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.wgmma import wgmma_kernels
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
-from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Loader, Mainloop, tensor_core_types
+from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
@@ -36,7 +36,7 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     return [*before, *implicit_gemm(conv, mainloop)]
 
 
-def _kernels(gemm: Gemm, a: Loader, b: Loader) -> list[Kernel]:
+def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     (patches,) = (each for each in (a, b) if isinstance(each, Patches))
     channels, pitch = patches.channels, patches.tap_pitch
     is_full = channels >= gemm.gpu.tuning(ImplicitGemmTuning).min_step_share * pitch
