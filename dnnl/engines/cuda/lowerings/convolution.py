@@ -25,6 +25,7 @@ from dnnl.primitives.convolving import ConvolutionOp
 CONV = lazy_schedules(
     conv_grouped="conv.grouped",
     conv_depthwise="conv.depthwise",
+    conv_as_gemm="implicit_gemm.pointwise",
     conv_halo="implicit_gemm.halo",
     conv_wgmma="implicit_gemm.wgmma",
     conv_mma="implicit_gemm.mma",

@@ -32,14 +32,17 @@ class View:
 
     def of_operand(self, operand: Operand) -> Operand:
         if operand not in self._operands:
-            require(not operand.groups, f"{operand.name} has groups")
-            rank = range(len(operand.dims))
-            units = [AffineIndex(tuple(int(own == dim) for own in rank)) for dim in rank]
-            _, indices, fill = operand.index_map or IndexMap(operand.dims, units)
-            index_map = IndexMap(self.dims, [self._index(it, operand) for it in indices], fill)
-            mapped = Operand.mapped(operand.name, operand.desc, index_map)
-            self._operands[operand] = attrs.evolve(mapped, view_of=buffer_of(operand))
+            self._operands[operand] = self._viewed(operand)
         return self._operands[operand]
+
+    def _viewed(self, operand: Operand) -> Operand:
+        require(not operand.groups, f"{operand.name} has groups")
+        rank = range(len(operand.dims))
+        units = [AffineIndex(tuple(int(own == dim) for own in rank)) for dim in rank]
+        _, indices, fill = operand.index_map or IndexMap(operand.dims, units)
+        index_map = IndexMap(self.dims, [self._index(it, operand) for it in indices], fill)
+        mapped = Operand.mapped(operand.name, operand.desc, index_map)
+        return attrs.evolve(mapped, view_of=buffer_of(operand))
 
     def _index(self, old: AffineIndex, operand: Operand) -> AffineIndex:
         steps, origin = [0] * len(self.dims), old.origin
