@@ -3,21 +3,149 @@
 import random
 import re
 
+import numpy as np
 import pytest
 
-from ..conftest import new_device, serving
-from .compare import check
+from dnnl import Arg
+from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.driver import compiler
 
-OURS = "conv_halo", "conv_wgmma", "conv_mma", "conv_simt"
+from ..conftest import new_device, serving
+from .compare import case_of, check
 
 
 def run(line, multiprocessors=4, **changes):
     """The plans that were checked."""
     device = new_device(multiprocessors=multiprocessors, tunings=())
-    if re.search("halo|wgmma", line) and device.properties.architecture != 90:
+    if re.search("halo|wgmma|as_gemm", line) and device.properties.architecture != 90:
         pytest.skip("needs sm_90a")
     with serving(device) as engine:
         return [pd._plan.describe() for pd in check(engine, line, **changes)]
+
+
+def planned(line, architecture=90):
+    return case_of(f"--conv {line}").describe(offline_gpu(architecture))
+
+
+# An implementation and a problem, and then what its plan must say.
+QUICK = """
+halo --conv --dt=bf16 --attr-post-ops=relu mb5_ic32oc40_ih15kh3ph1 | 8x8 pixels by 64
+halo --conv --dir=BWD_W --dt=f16 mb4_ic3oc40_ih32kh7sh2ph3 | 3 channels as 4 | 2 x 2 products
+wgmma --deconv --dt=bf16 --attr-post-ops=sum mb2_ic72oc40_ih5oh10kh3sh2ph1 | then conv_wgmma
+mma --conv --dt=f16 g2mb2_ic48oc80_ih9kh3sh2ph1_iw7kw2dw1pw0 | conv_mma
+"""
+SLOW = """
+halo --conv --dt=bf16 mb2_ic3oc32_ih31kh7sh2ph3 | 3 channels as 4 | of 32 channels
+halo --conv --dir=BWD_D --dt=f16 mb2_ic32oc128_id3kd2_ih8kh3ph1_iw15kw3pw1 | of 64 channels
+halo --conv --dt=f16:f16:f32 mb3_ic48oc99_iw120kw5dw2pw3 | 1x64 pixels by 128 | of 16 channels
+halo --deconv --dt=bf16 mb2_ic16oc24_ih8kh2sh2ph0 | by 96
+halo --conv --dir=BWD_WB --dt=bf16 mb2_ic32oc24_id4kd3pd1_ih8kh3ph1_iw16kw3pw1 | 3 x 6 products
+halo --conv --dir=BWD_W --dt=bf16 mb8_ic56oc64_ih16kh3dh1ph2 | 3 x 3 products
+halo --conv --dir=BWD_W --dt=bf16 mb4_ic16oc16_ih16kh3ph1 | 3 x 1 products
+wgmma --conv --dt=f16 --stag=abx --dtag=abx mb3_ic40oc72_iw150kw3sw2pw1 | tiled_map
+wgmma --conv --dt=f16 g2mb2_ic128oc48_id4kd2_ih5kh3ph2oh4_iw6kw3dw1pw3ow9 | conv_wgmma
+wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic40oc64_ih9kh1sh2ph0 | then vector_map
+wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic320oc64_ih16kh3ph1 | 128x320
+wgmma --conv --dir=BWD_WB --dt=bf16 g2mb9_ic80oc80_ih24kh1ph1 | then reduce_columns
+wgmma --conv --dir=BWD_W --dt=bf16 mb2_ic128oc136_ih7kh3sh2ph1 | conv_wgmma
+wgmma --conv --dt=u8:s8:s8 --attr-zero-points=src:per_dim_1 mb2_ic96oc40_ih7kh3ph1 | u8 by s8
+wgmma --conv --dt=f8_e4m3:f8_e5m2:f16 mb2_ic80oc40_ih7kh2ph1 | f8_e4m3 by f8_e5m2
+mma --conv --dir=BWD_D --attr-fpmath=tf32 mb2_ic24oc42_ih9kh3sh3dh1ph1 | f32 by f32
+mma --conv --dir=BWD_W --attr-fpmath=tf32 mb9_ic22oc40_ih15kh3ph1 | splits of K
+mma --conv --dir=BWD_W --dt=bf16 g2mb2_ic36oc44_ih9kh3ph1 | then conv_mma
+mma --conv --dt=bf16 --stag=axb --wtag=axb mb2_ic3oc24_ih32kh16sh16ph0 | ^conv_mma
+mma --conv --dt=s8:s8:f32 --stag=aBx16b --dtag=aBx16b mb2_ic40oc9_ih9kh3ph1 | 16x128 | then
+simt --conv --dir=BWD_W mb2_ic3oc50_ih21kh7sh2ph3 | padded_rows
+simt --deconv --dt=f64 mb2_ic7oc50_ih5kh3sh2ph1 | then conv_simt
+as_gemm --conv --dt=bf16 --stag=abx --dtag=abx --attr-post-ops=sum mb3_ic72oc40_ih8kh1 | gemm_wgmma
+"""
+
+
+def paths(table, marks=()):
+    lines = (line.split(" | ") for line in table.strip().splitlines())
+    return [pytest.param(line, words, id=line, marks=marks) for line, *words in lines]
+
+
+@pytest.mark.parametrize(("line", "words"), paths(QUICK) + paths(SLOW, [pytest.mark.slow]))
+def test_a_path_matches_the_reference(line, words):
+    name, driver, options = line.split(" ", 2)
+    (plan,) = run(f"{driver} --impl=conv_{name} {options}")
+    assert all(re.search(word, plan) for word in words), plan
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sizes", ["mb1_ic3oc32_ih31kh7sh2ph3", "g2mb1_ic80oc80_ih15kh3ph1", "mb1_ic40oc32_ih15kh3ph1"]
+)
+def test_an_infinity_reaches_only_the_results_that_read_it(sizes):
+    line = f"--conv --dt=bf16 --skip-impl=generic,simt {sizes}"
+    src = np.ones(case_of(line).describe(offline_gpu(90)).src_desc().dims, "f4")
+    src[0, -1, 8, 8] = src[0, src.shape[1] // 2, 2, 12] = np.inf
+    run(line, data={Arg.SRC: src})
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "words"),
+    [
+        ("mb256_ic3oc64_ih224kh7sh2ph3", "halo", "padded_rows"),
+        ("mb256_ic64oc64_ih56kh3ph1", "halo", "^conv_halo[^(]*.[^(]*$"),
+        ("--dir=BWD_W mb256_ic64oc64_ih56kh3ph1", "halo", "^conv_halo_weights"),
+        ("mb256_ic256oc256_ih14kh3ph1", "wgmma", "^conv_wgmma.*128x256"),
+        ("--dir=BWD_D mb256_ic256oc256_ih14kh3ph1", "wgmma", "^conv_wgmma.*128x256"),
+        ("mb16_ic320oc320_ih64kh3ph1", "wgmma", "128x320"),
+        ("--dir=BWD_D mb128_ic96oc192_ih56kh2sh2ph0", "wgmma", "^conv_wgmma[^(]*.[^(]*$"),
+    ],
+)
+def test_an_h100_takes_common_layers_so(line, name, words):
+    pd = planned(f"--dt=bf16 {line}")
+    assert pd.impl_info_str() == f"cuda:conv_{name}"
+    assert re.search(words, pd._plan.describe()), pd._plan.describe()
+
+
+@pytest.mark.parametrize(
+    ("line", "architecture", "name", "reason"),
+    [
+        ("--dt=f16 ic64oc64_ih56kh3ph1", 80, "halo", "sm_90a"),
+        ("--dt=f16 ic128oc128_ih56kh3ph1", 90, "halo", "do not fit in shared memory"),
+        ("--dt=f16 ic64oc64_ih9kh3ph1", 90, "halo", "too empty"),
+        ("--dt=f16 ic64oc64_ih99kh3sh9ph1", 90, "wgmma", "strides up to 8"),
+        ("--dt=f16 ic64oc64_ih400kh3dh150ph1", 90, "wgmma", "windows up to 256"),
+        ("--dt=f16 g2ic96oc96_ih9kh3ph1", 90, "wgmma", "reach into the next group"),
+        ("--dt=f16 ic64oc64_ih9kh3ph1", 75, "mma", "sm_80"),
+        ("--dt=f32 ic64oc64_ih9kh3ph1", 90, "mma", "fpmath_mode forbids"),
+        ("--dt=f16 g64ic64oc64_ih9kh3ph1", 90, "mma", "groups of 1 channels"),
+    ],
+)
+def test_an_implementation_says_why_it_declines(line, architecture, name, reason):
+    lines = planned(line, architecture).explain()
+    assert re.search(f"cuda:conv_{name}: declines: .*{reason}", lines), lines
+
+
+def test_dozens_of_image_sizes_need_few_kernels():
+    plans = (planned(f"--dt=f16 mb4_ic256oc256_ih{n}kh3ph1")._plan for n in range(3, 200, 7))
+    assert len({spec for plan in plans for spec in plan.specs()}) <= 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "architecture"),
+    [
+        ("--dt=bf16 mb64_ic3oc64_ih224kh7sh2ph3", 90),
+        ("--dt=bf16 mb64_ic32oc128_ih56kh3ph1", 90),
+        ("--dt=bf16 --dir=BWD_W mb64_ic64oc64_ih56kh3ph1", 90),
+        ("--dt=bf16 --dir=BWD_W mb64_ic128oc128_ih28kh3ph1", 90),
+        ("--dt=f16 mb16_ic320oc320_ih64kh3ph1", 90),
+        ("--dt=f16 mb64_ic128oc128_ih28kh3ph1", 80),
+        ("--attr-fpmath=tf32 --dir=BWD_W mb64_ic128oc128_ih28kh3ph1", 120),
+        ("--dt=f64 mb64_ic128oc128_ih28kh3ph1", 75),
+    ],
+)
+def test_a_kernel_compiles_cleanly_and_keeps_its_sums_in_registers(line, architecture):
+    for source in planned(line, architecture)._plan.sources():
+        if "schedules/implicit_gemm" in source:
+            _, log = compiler.compile_source(source, architecture, "--ptxas-options=-v")
+            assert not re.search(r"warning|\(C75\d\d\)", log)
+            assert " 0 bytes stack frame" in log
 
 
 def random_problem(seed):

@@ -8,7 +8,7 @@ class ImplicitGemmTuning:
     # TMA pads each tap's channels to 128 bytes. Below this share of them, cp.async does better.
     min_step_share: float = 0.4
     min_group_channels: int = 8
-    min_simt_outputs: int = 32  # fewer leave most of a tile empty
+    min_simt_outputs: int = 48  # with fewer, the generic kernel is faster
     splits: int = 0
 
 

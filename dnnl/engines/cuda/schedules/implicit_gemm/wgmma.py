@@ -19,8 +19,10 @@ from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
+from dnnl.ir.convolution import Convolved
 
 _HEADER = "schedules/implicit_gemm/conv_wgmma.cuh"
+_WIDEST = 320  # columns of a tile, whose weights must lie along K
 _MAX_COORDINATE = 2**31 - 2**20  # a tile may overhang
 
 
@@ -32,7 +34,9 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     is_fp8 = {data, other} <= {DataType.f8_e4m3, DataType.f8_e5m2}
     types = (data, other) if is_fp8 else tensor_core_types(conv)
     require(ITEM_SIZES[types[0]] <= 2, "it takes no TF32")
-    mainloop = Mainloop(types, lambda _: LINE_BYTES, [2], _kernels, 0, partial(_splits, conv.gpu))
+    is_widest = isinstance(conv.node, Convolved) and _wants_widest(conv.node.out_channels)
+    transposable, splits = [] if is_widest else [2], partial(_splits, conv.gpu)
+    mainloop = Mainloop(types, lambda _: LINE_BYTES, transposable, _kernels, 0, splits)
     return [*before, *implicit_gemm(conv, mainloop)]
 
 
@@ -45,10 +49,26 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     # The weights are 0 there, but the next group's data may be infinite.
     is_apart = patches.groups == 1 or channels == pitch or not patches.is_k_major
     require(is_apart, f"its steps of {pitch} channels would reach into the next group")
-    shapes = () if patches.is_k_major else _gradient_shapes(gemm.rows)
+    shapes = _shapes(gemm, b) if patches.is_k_major else _gradient_shapes(gemm.rows)
     *packing, kernel = wgmma_kernels(_HEADER, gemm, a, b, shapes)
     sizes = kernel.max_offset, patches.rows, patches.columns
     return [*packing, attrs.evolve(kernel, max_offset=max(sizes))]
+
+
+def _shapes(gemm: Gemm, b: Gathered) -> list[WgmmaShape]:
+    """None leaves the choice to matmul."""
+    if ITEM_SIZES[b.data_type] == 1 or gemm.columns <= 64:
+        return []
+    shapes = [WgmmaShape(*it, False) for it in [(64, 64), (64, 128), (128, 128)]]
+    shapes += [WgmmaShape(*it, True) for it in [(128, 192), (128, 256), (256, 128)]]
+    if b.is_k_major and _wants_widest(gemm.columns):
+        shapes.append(WgmmaShape(128, _WIDEST, True))
+    return shapes
+
+
+def _wants_widest(columns: int) -> bool:
+    """Diffusion models have such widths, which leave much of other large tiles empty."""
+    return columns <= 2 * _WIDEST and columns % _WIDEST == 0
 
 
 def _gradient_shapes(rows: int) -> tuple[WgmmaShape, ...]:
