@@ -43,7 +43,7 @@ halo --conv --dir=BWD_WB --dt=bf16 mb2_ic32oc24_id4kd3pd1_ih8kh3ph1_iw16kw3pw1 |
 halo --conv --dir=BWD_W --dt=bf16 mb8_ic56oc64_ih16kh3dh1ph2 | 3 x 3 products
 halo --conv --dir=BWD_W --dt=bf16 mb4_ic16oc16_ih16kh3ph1 | 3 x 1 products
 wgmma --conv --dt=f16 --stag=abx --dtag=abx mb3_ic40oc72_iw150kw3sw2pw1 | tiled_map
-wgmma --conv --dt=f16 g2mb2_ic128oc48_id4kd2_ih5kh3ph2oh4_iw6kw3dw1pw3ow9 | conv_wgmma
+wgmma --conv --dt=f16 g2mb2_ic128oc48_id4kd2_ih5kh3ph2oh5_iw6kw3dw1pw3ow9 | conv_wgmma
 wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic40oc64_ih9kh1sh2ph0 | then vector_map
 wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic320oc64_ih16kh3ph1 | 128x320
 wgmma --conv --dir=BWD_WB --dt=bf16 g2mb9_ic80oc80_ih24kh1ph1 | then reduce_columns
@@ -136,7 +136,7 @@ def test_dozens_of_image_sizes_need_few_kernels():
         ("--dt=bf16 --dir=BWD_W mb64_ic128oc128_ih28kh3ph1", 90),
         ("--dt=f16 mb16_ic320oc320_ih64kh3ph1", 90),
         ("--dt=f16 mb64_ic128oc128_ih28kh3ph1", 80),
-        ("--attr-fpmath=tf32 --dir=BWD_W mb64_ic128oc128_ih28kh3ph1", 120),
+        ("--attr-fpmath=tf32 --dir=BWD_W mb64_ic64oc64_ih28kh3ph1", 120),
         ("--dt=f64 mb64_ic128oc128_ih28kh3ph1", 75),
     ],
 )

@@ -21,7 +21,7 @@ from dnnl.engines.cuda.codegen.params import (
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import stride_of
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
-from dnnl.engines.cuda.schedules.implicit_gemm.taps import Taps, taps_struct
+from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps, taps_struct
 from dnnl.engines.cuda.schedules.implicit_gemm.views import buffer_of, first_byte
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.operands import Operand
@@ -41,7 +41,7 @@ class Patches:
     groups: int
     channels: int  # of a group
     group_pitch: int  # channels from a group to the next
-    taps: Sequence[Taps]  # from the innermost dim
+    taps: Sequence[DimTaps]  # from the innermost dim
     tap_pitch: int
     is_k_major: bool = True  # whether its columns are K
     packing: Sequence[Kernel] = ()

@@ -48,12 +48,12 @@ template <class T, bool K_MAJOR, class TapOffset> struct alignas(8) TapMatrices 
     TapOffset tap_offset;
 
     DEVICE SourceChunk chunk(Index group, Index line, Index k) const {
-        const Index own = tap_pitch.remainder(k), run = K_MAJOR ? line : own;
-        const Index element = K_MAJOR ? own : line;
-        const Index offset = tap_offset(group * taps + tap_pitch.quotient(k)) + run * pitch;
+        const Index tap = tap_pitch.quotient(k), own = tap_pitch.remainder(k);
+        const Index run = K_MAJOR ? line : own, element = K_MAJOR ? own : line;
+        const Index offset = tap_offset(group * taps + tap) + run * pitch;
         SourceChunk chunk =
             SourceChunk::of<T>(data, offset + element * sizeof(T), (K_MAJOR ? depth : extent) - element);
-        if (run >= (K_MAJOR ? extent : depth)) chunk.bytes = 0;
+        if (tap >= taps || run >= (K_MAJOR ? extent : depth)) chunk.bytes = 0;
         return chunk;
     }
 };

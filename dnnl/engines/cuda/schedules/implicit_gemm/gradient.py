@@ -21,7 +21,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    View,
+    Reindexing,
     buffer_of,
     packed,
 )
@@ -62,6 +62,6 @@ def weights_gradient(
     indices = [(0, {dim: 1}) for dim in range(len(dims))]
     if images.folded_pitch:
         indices[2], indices[-2] = (0, {2: 1, rank - 1: images.folded_pitch}), (0, {})
-    parts = View((*node.weights_dims, splits), indices).of_operand(sums)
+    parts = Reindexing((*node.weights_dims, splits), indices).of_operand(sums)
     totals = conv.summed(parts, conv.fusion, node)
     return [*with_temporaries(mainloop.kernels(gemm, gradient, patches), buffer_of(sums)), *totals]

@@ -13,9 +13,9 @@ from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, THREADS
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, ordered_space, stride_of
-from dnnl.engines.cuda.schedules.implicit_gemm.taps import Taps
+from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    View,
+    Reindexing,
     buffer_of,
     in_place,
     packed,
@@ -61,10 +61,10 @@ def channels_last(
             operand, groups, channels, pitch, packing(operand, value, conv.gpu, conv.misalignment)
         )
 
-    def split(step: int) -> View:
+    def split(step: int) -> Reindexing:
         rest = [(0, {dim + 1: 1}) for dim in range(2, len(dims))]
         indices = (0, {0: 1}), (0, {1: step, 2: 1}), *rest
-        return View((images, groups, channels, *spatial), indices)
+        return Reindexing((images, groups, channels, *spatial), indices)
 
     operand = packed(name, (images, groups * pitch, *spatial), data_type, axes)
     used, grouped = split(pitch).of_operand(operand), split(channels).of_value(value)
@@ -73,14 +73,14 @@ def channels_last(
     )
 
 
-def is_foldable(conv: ConvFusion, row: Taps, data_type: DataType) -> bool:
+def is_foldable(conv: ConvFusion, row: DimTaps, data_type: DataType) -> bool:
     """Whether the data has so few channels that a whole row of taps is better taken as one."""
     node = conv.node
     has_few = node.in_channels * ITEM_SIZES[data_type] <= ACCESS_BYTES
     return has_few and node.groups == 1 and not node.is_transposed and row.step == 1 < row.length
 
 
-def folded(conv: ConvFusion, row: Taps, data_type: DataType) -> Images:
+def folded(conv: ConvFusion, row: DimTaps, data_type: DataType) -> Images:
     """In channels-last rows, the taps of a window lie together, and so pass for its channels.
 
     These wide pixels overlap, and are only a view. Each must start on 16 bytes and find its

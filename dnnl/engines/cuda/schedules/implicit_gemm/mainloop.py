@@ -11,7 +11,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatric
 from dnnl.engines.cuda.schedules.implicit_gemm.images import (
     Images,
 )
-from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases, Taps
+from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps, Phases
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.dot import Dot
@@ -58,7 +58,7 @@ def patches_of(
 ) -> Patches:
     taps = [each.taps for each in reversed(phases)]
     if images.folded_pitch:
-        taps[0] = Taps(taps[0].results, taps[0].results)
+        taps[0] = DimTaps(taps[0].results, taps[0].results)
     return Patches(*images[:4], taps, mainloop.tap_pitch(images.channels), is_k_major)
 
 

@@ -3,7 +3,7 @@
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, TensorMap
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
-from dnnl.engines.cuda.schedules.implicit_gemm.taps import Taps, taps_struct
+from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps, taps_struct
 from dnnl.engines.cuda.schedules.integers import ceil_div, log2
 
 PIXELS = 64  # of a tile
@@ -18,7 +18,7 @@ class PixelTiles:
 
     def __init__(self, patches: Patches, width: int, row_bytes: int) -> None:
         self._patches, self.width, self.height = patches, width, PIXELS // width
-        self.taps = x, y, z = [*patches.taps, Taps(1, 1), Taps(1, 1)][:3]
+        self.taps = x, y, z = [*patches.taps, DimTaps(1, 1), DimTaps(1, 1)][:3]
         require(x.stride == 1, "the pixels of a row must be neighbours")
         self._across, self._down = ceil_div(x.results, width), ceil_div(y.results, self.height)
         self.count = patches.operand.dims[0] * z.results * self._down * self._across

@@ -12,7 +12,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_along, stri
 from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
 from dnnl.engines.cuda.schedules.gemm.simt import gemm_simt
 from dnnl.engines.cuda.schedules.gemm.wgmma import gemm_wgmma
-from dnnl.engines.cuda.schedules.implicit_gemm.views import View, buffer_of
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, first_accepting
 from dnnl.ir.convolution import Convolved
 from dnnl.ir.dot import dot
@@ -22,7 +22,7 @@ from dnnl.ir.values import Load
 _GEMM = {"gemm_wgmma": gemm_wgmma, "gemm_mma": gemm_mma, "gemm_simt": gemm_simt}
 
 
-class _Flattened(View):
+class _Flattened(Reindexing):
     """Images as (N, C, pixels)."""
 
     def __init__(self, dims: Dims) -> None:
@@ -47,10 +47,9 @@ def conv_as_gemm(conv: ConvFusion) -> list[Kernel]:
     require(is_pointwise and node.groups == 1, "it takes one group and one tap, with no stride")
     is_channels_first = isinstance(data, Load) and stride_of(data.operand, -1) == 1
     require(is_channels_first and node.in_channels > 1, "it takes channels-first data")
-    images, one = _Flattened(node.result_dims), (0, {})
-    indices = one, (0, {1: 1}), (0, {2: 1}), *(one for _ in node.windows)
-    matrix = View((1, node.out_channels, node.in_channels), indices)
+    indices = [(0, {dim: 1} if dim in (1, 2) else {}) for dim in range(len(node.weights_dims))]
+    matrix = Reindexing((1, node.out_channels, node.in_channels), indices)
     factors = matrix.of_value(weights), _Flattened(node.data_dims).of_value(data)
     product = dot(*factors, node.in_channels, node.type, node.may_round_to)
-    fusion = images.of_fusion(conv.fusion, {node: product})
+    fusion = _Flattened(node.result_dims).of_fusion(conv.fusion, {node: product})
     return first_accepting(_GEMM, fusion, conv.gpu, conv.misalignment)[1]

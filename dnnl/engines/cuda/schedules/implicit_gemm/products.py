@@ -25,7 +25,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases, phases_of
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    View,
+    Reindexing,
     buffer_of,
     packed,
 )
@@ -77,7 +77,7 @@ def _product(
     """Its rows are pixels, and its columns are output channels for each of some phases."""
     node, rank = conv.node, len(phases)
     widths, results = (it.width for it in phases), (it.taps.results for it in phases)
-    view = View(
+    view = Reindexing(
         (node.images, node.groups, node.out_channels, *widths, *results),
         [
             (0, {0: 1}),

@@ -13,7 +13,7 @@ _MAX_PHASES = 256  # along a dim
 _MAX_INDEX = 2**30  # so that sums of two still have 32 bits and a sign
 
 
-class Taps(NamedTuple):
+class DimTaps(NamedTuple):
     """Tap j of result q is the source's `first + q * stride + j * step`."""
 
     source: int
@@ -45,7 +45,7 @@ class Phases(NamedTuple):
     `weight + p + j * weight_step`.
     """
 
-    taps: Taps
+    taps: DimTaps
     width: int = 1
     result: int = 0
     result_step: int = 1
@@ -63,7 +63,7 @@ def phases_of(node: Convolution) -> list[list[Phases]]:
 def _one_phase(
     source: int, results: int, kernel: int, stride: int, dilation: int, padding: int
 ) -> list[Phases]:
-    return [Phases(Taps(source, results, kernel, stride, dilation, -padding))]
+    return [Phases(DimTaps(source, results, kernel, stride, dilation, -padding))]
 
 
 def _transposed_phases(
@@ -76,7 +76,7 @@ def _transposed_phases(
     first_weights = {(k * dilation - padding) % stride: k for k in range(min(apart, kernel))}
     found: list[Phases] = []
     for phase in range(min(stride, results)):
-        taps, k = Taps(source, ceil_div(results - phase, stride), 0), first_weights.get(phase)
+        taps, k = DimTaps(source, ceil_div(results - phase, stride), 0), first_weights.get(phase)
         if k is not None:
             first = (phase + padding - k * dilation) // stride
             taps = taps._replace(length=ceil_div(kernel - k, apart), step=step, first=first)
@@ -87,7 +87,7 @@ def _transposed_phases(
     return found
 
 
-def taps_struct(taps: Sequence[Taps], tap_pitch: int) -> Struct:
+def taps_struct(taps: Sequence[DimTaps], tap_pitch: int) -> Struct:
     """`taps` start with the innermost dim."""
     fits = all(max(it.source, abs(it.lowest), it.span, it.stride) < _MAX_INDEX for it in taps)
     require(fits, "a spatial dim is too long")

@@ -23,7 +23,7 @@ def buffer_of(operand: Operand) -> Operand:
     return operand.view_of or operand
 
 
-class View:
+class Reindexing:
     """New dims. For each old one, `indices` has an origin, and the steps of some new ones."""
 
     def __init__(self, dims: Dims, indices: Sequence[tuple[int, Mapping[int, int]]]) -> None:

@@ -14,7 +14,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.images import (
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    View,
+    Reindexing,
     buffer_of,
     byte_stride,
     first_byte,
@@ -33,7 +33,7 @@ def weights_of(
     node, rank, data_type = conv.node, len(phases), mainloop.types[1]
     widths, lengths = (it.width for it in phases), (it.taps.length for it in phases)
     channels = node.out_channels, images.folded_pitch or node.in_channels
-    view = View(
+    view = Reindexing(
         (node.groups, *channels, *widths, *lengths),
         [
             *((0, {dim: 1}) for dim in range(3)),

@@ -9,7 +9,7 @@ from dnnl.engines.cuda.schedules.conv.generic import conv_generic
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.passes import storing
 from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
-from dnnl.engines.cuda.schedules.implicit_gemm.views import View, buffer_of, packed
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
@@ -29,7 +29,7 @@ def without_zero_points(conv: ConvFusion) -> tuple[list[Kernel], ConvFusion]:
         case _:
             return [], conv
     groups, outputs, inputs, *kernel = dims = node.weights_dims
-    by_channel = View(dims, [(0, {}), (0, {0: inputs, 2: 1}), *((0, {}) for _ in kernel)])
+    by_channel = Reindexing(dims, [(0, {}), (0, {0: inputs, 2: 1}), *((0, {}) for _ in kernel)])
     per_tap = Operand("a tap's offset", MemoryDesc((groups, outputs, 1, *kernel), node.type))
     total = sum_of(by_channel.of_value(zero) * weights.to(node.type), [2])
     kernels = storing(per_tap, total, dims, conv.gpu, conv.misalignment)
