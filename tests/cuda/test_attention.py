@@ -25,6 +25,7 @@ def paths(marks, *rows):
 
 DECODE, MMA, SIMT = "--impl=decode --dt=bf16", "--impl=attention_mma", "--impl=simt"
 BACKWARD, END = f"{SIMT} --dir=BWD_D", "--causal=bottom_right"
+GRADIENTS = "--impl=backward_mma --dir=BWD_D --dt=bf16"
 PATHS = [
     *paths(
         [],
@@ -44,6 +45,9 @@ PATHS = [
         (f"{SIMT} --dir=FWD_D {END}", (1, 4, 2, 50, 131, 72, 140), "64 queries"),
         (f"{SIMT} --mask=buffer_1d", (1, 2, 1, 1, 5000, 8), "8 queries", "splits"),
         (f"{SIMT} --dt=f64 --dir=FWD_D --scale=-0.5", (1, 1, 1, 40, 70, 6), "f64"),
+        (f"{GRADIENTS} {END}", (1, 4, 2, 70, 131, 24, 40)),
+        (f"{GRADIENTS} {END}", (1, 1, 1, 140, 66, 24, 40)),
+        (f"{GRADIENTS} --mask=buffer --diff-mdt=bf16 {END}", (1, 2, 1, 40, 90, 16)),
         (f"{BACKWARD} {END}", (1, 4, 2, 70, 131, 72, 140)),
         (f"{BACKWARD} {END}", (1, 1, 1, 140, 66, 72, 140)),
         (f"{BACKWARD} --mask=buffer_2d --diff-mdt=f32", (2, 2, 1, 9, 70, 8), "then reduce"),
@@ -53,6 +57,7 @@ PATHS = [
         (f"{MMA} --dt=f16:f16:f16:f32 --ktag=abx --dtag=abdc", (1, 2, 2, 33, 67, 12), "then"),
         ("--dt=f32:f16:bf16:f16 --qtag=aBcd4b --dtag=abCd8c", (1, 2, 1, 20, 9, 5), "then"),
         (f"{BACKWARD} --dt=bf16 --mask=buffer --diff-mdt=f32 {END}", (1, 2, 1, 9, 70, 8)),
+        (f"{GRADIENTS} --dt=f16 --mask=buffer_1d --mdt=u8", (1, 2, 1, 40, 70, 300, 100), "on 6 x"),
         (f"{BACKWARD} --dt=f64", (1, 2, 1, 40, 70, 70)),
     ),
 ]
@@ -79,7 +84,13 @@ def test_every_head_size_fits_every_gpu(architecture):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "queries", "architecture"),
-    [(DECODE, 1, 120), (f"{MMA} --dt=f16 --mask=buffer", 64, 80), (SIMT, 1, 75), (BACKWARD, 9, 75)],
+    [
+        (DECODE, 1, 120),
+        (f"{MMA} --dt=f16 --mask=buffer", 64, 80),
+        (SIMT, 1, 75),
+        (BACKWARD, 9, 75),
+        (GRADIENTS, 9, 80),
+    ],
 )
 def test_a_kernel_compiles_without_a_warning(options, queries, architecture):
     case = case_of(f"--sdpa --ktag=abdc {options} {dims(1, 1, 1, queries, 64, 64)}")

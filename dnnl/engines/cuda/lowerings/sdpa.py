@@ -57,6 +57,7 @@ _FORWARD = lazy_schedules(
     attention_simt="attention.simt",
 )
 _BACKWARD = lazy_schedules(
+    attention_backward_mma="attention.mma",
     attention_backward_simt="attention.simt",
 )
 

@@ -1,37 +1,7 @@
 // Attention's gradients on ordinary cores. Each has one writer, so the results are deterministic.
 #pragma once
+#include "schedules/attention/score_gradients.cuh"
 #include "schedules/attention/simt_tile.cuh"
-
-// What both kernels compute again, from the forward pass's log-sum-exp.
-template <class Scores, class Query, class Key, class Value, class DiffDst, class Stat>
-struct alignas(8) ScoreGradients {
-    using Acc = typename Scores::Acc;
-    using Lse = typename Stat::Type;
-    Acc* dots;  // each row's sum of dst * diff_dst, laid out as `lse`
-    Scores scores;
-    Query query;
-    Key key;
-    Value value;
-    DiffDst diff_dst;
-    Stat lse;
-
-    struct Row {
-        typename Scores::Row scores;
-        Acc offset, dot;
-    };
-
-    DEVICE Row row(const Tile& tile, Index number) const {
-        const Lse* const own = lse.row(tile, smaller(number, lse.rows - 1));
-        return {scores.row(tile, number), offset_of(Acc(*own)), dots[own - lse.data]};
-    }
-
-    // Turns a query's product with a key into its probability, and diff_dst's with the value into
-    // the score's gradient.
-    DEVICE void finish(Acc& p, Acc& ds, const Row& row, Index key) const {
-        p = key < row.scores.stop ? quick_exp(scores(p, row.scores, key) - row.offset) : 0;
-        ds = key < row.scores.stop ? p * (ds - row.dot) : 0;
-    }
-};
 
 template <class Simt, int PARTS, class Tensor, class Acc>
 DEVICE void store_tile(const Tensor& tensor, const Tile& tile,
@@ -50,7 +20,6 @@ template <class Tiles, class Terms, class DiffQuery, class DiffScores>
 struct alignas(8) QueryGradients {
     using Acc = typename Terms::Acc;
     using Simt = SimtTile<Acc, Tiles::ROWS>;
-    static constexpr bool STORES_SCORES = !IS_SAME<DiffScores, Absent>;
     Tiles tiles;
     Terms terms;
     DiffQuery diff_query;
@@ -58,8 +27,7 @@ struct alignas(8) QueryGradients {
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
-        const Index last_row = smaller(tile.row + Tiles::ROWS, diff_query.rows) - 1;
-        const Index stop = STORES_SCORES ? terms.key.rows : terms.scores.stop(last_row);
+        const Index stop = terms.template stop<DiffScores>(tile.row + Tiles::ROWS);
         typename Simt::Fragment totals[Tiles::COLUMNS / Simt::SIDE] = {};
         PRAGMA_NO_UNROLL for (Index first = 0; first < stop; first += Simt::SIDE) {
             auto p = Simt::dots(terms.query, terms.key, tile, first);
@@ -70,10 +38,7 @@ struct alignas(8) QueryGradients {
                 PRAGMA_UNROLL for (int e = 0; e < 4; ++e) {
                     const Index key = first + Simt::other_row(e);
                     terms.finish(p[i][e], ds[i][e], row, key);
-                    if constexpr (STORES_SCORES)
-                        if (number <= last_row && key < stop && tile.column == 0)
-                            diff_scores.at(diff_scores.row(tile, number), key) =
-                                convert<typename DiffScores::Type>(ds[i][e]);
+                    terms.keep(diff_scores, tile, number, key, ds[i][e]);
                 }
             }
             Simt::accumulate(totals, splat<Simt::DOWN>(Acc(1)), ds, terms.key, tile, first);

@@ -54,7 +54,8 @@ struct alignas(8) AttentionSimt {
                 *reinterpret_cast<Quad<Acc>*>(row + part * Simt::SIDE + Simt::own_column()) = {
                     totals[part][i]};
             const Acc whole = along_row(sum[i], [](Acc a, Acc b) { return a + b; });
-            if (Simt::own_column() == 0) row[Join::COLUMNS] = max[i], row[Join::COLUMNS + 1] = whole;
+            if (Simt::own_column() == 0)
+                row[Join::COLUMNS] = max[i], row[Join::COLUMNS + 1] = whole;
         }
         __syncthreads();
         join.template finish<1>(tile);

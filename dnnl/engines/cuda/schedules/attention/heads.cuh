@@ -92,7 +92,8 @@ template <class Type, class Mask> struct alignas(8) Scores {
 
     // The first that sees a key, or `rows`.
     DEVICE Index first_row(Index key) const {
-        return smaller<Index>(larger<Offset>(key - diagonal, 0), group.quotient(rows)) * group.value;
+        const Index query = larger<Offset>(key - diagonal, 0);
+        return smaller(query, group.quotient(rows)) * group.value;
     }
 
     DEVICE Row row(const Tile& tile, Index row) const {

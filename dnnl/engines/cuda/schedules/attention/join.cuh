@@ -31,6 +31,7 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
     using Acc = typename Lse::Type;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, QUADS = COLUMNS / 4;
     static constexpr int LOADS = FAN_IN < 8 ? FAN_IN : 8;  // that a thread has in flight
+    static_assert(ROWS <= THREADS);
     Partial<Acc>* partials;
     u32* tickets;
     Index split_keys;
@@ -54,12 +55,30 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
         return {own[COLUMNS], own[COLUMNS + 1], reinterpret_cast<const Quad<Acc>*>(own)[quad]};
     }
 
-    DEVICE void store(const Tile& tile, u32 slot, const Partial<Acc>& whole) const {
-        const Index row = tile.row + slot / QUADS, column = tile.column + slot % QUADS * 4;
+    static DEVICE Vec<Acc, 4> means(const Partial<Acc>& whole) {
         const Acc factor = reciprocal(whole.sum);
-        const auto mean = [&](Acc total) { return whole.sum == 0 ? 0 : total * factor; };
-        dst.store(dst.row(tile, row), column, elementwise<4>(mean, whole.total));
-        if (lse.data && column == 0) *lse.row(tile, row) = whole.max + log(whole.sum);
+        return elementwise<4>([&](Acc x) { return whole.sum == 0 ? 0 : x * factor; }, whole.total);
+    }
+
+    DEVICE void store_lse(const Tile& tile, u32 row, const Partial<Acc>& whole) const {
+        if (lse.data && tile.column == 0)
+            *lse.row(tile, tile.row + row) = whole.max + log(whole.sum);
+    }
+
+    DEVICE void store(const Tile& tile, u32 slot, const Partial<Acc>& whole) const {
+        const u32 row = slot / QUADS, quad = slot % QUADS;
+        dst.store(dst.row(tile, tile.row + row), tile.column + 4 * quad, means(whole));
+        if (quad == 0) store_lse(tile, row, whole);
+    }
+
+    // With nothing to join, a thread takes several quads of a row, and finds its address once.
+    DEVICE void store_rows(const Tile& tile, u32 rows) const {
+        PRAGMA_NO_UNROLL for (u32 row = threadIdx.x / 4; row < rows; row += THREADS / 4) {
+            auto* const target = dst.row(tile, tile.row + row);
+            _Pragma("unroll 2") for (u32 quad = threadIdx.x % 4; quad < QUADS; quad += 4)
+                dst.store(target, tile.column + 4 * quad, means(read(row, quad)));
+        }
+        if (threadIdx.x < rows) store_lse(tile, threadIdx.x, read(threadIdx.x, 0));
     }
 
     // Every thread must call this, after a barrier. Each row has been staged COPIES times, ROWS
@@ -67,6 +86,7 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
     template <int COPIES> DEVICE void finish(const Tile& tile) const {
         const u32 splits = tiles.splits.value, room = smaller<Index>(dst.rows, ROWS) * QUADS;
         const u32 slots = smaller<Index>(dst.rows - tile.row, ROWS) * QUADS;
+        if (COPIES == 1 && splits == 1) return store_rows(tile, slots / QUADS);
         Partial<Acc>* const first = partials + u64(tile.number * splits) * room;
         for (u32 slot = threadIdx.x; slot < slots; slot += THREADS) {
             Partial<Acc> part = read(slot / QUADS, slot % QUADS);
@@ -76,7 +96,7 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
                 };
                 part.add(generated<COPIES - 1>(copy));
             }
-            if (splits == 1) store(tile, slot, part);
+            if (COPIES > 1 && splits == 1) store(tile, slot, part);
             else first[tile.split * room + slot] = part;
         }
         PRAGMA_NO_UNROLL for (u32 own = tile.split, apart = 1; apart < splits; apart *= FAN_IN) {

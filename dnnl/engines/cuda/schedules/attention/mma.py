@@ -1,13 +1,15 @@
-"""Plans attention_mma.cuh, for sm_80 and later."""
+"""Plans attention_mma.cuh and attention_backward_mma.cuh, for sm_80 and later."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import REGISTERS, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.schedules.attention.gradients import GradientKernel, gradient_kernels
 from dnnl.engines.cuda.schedules.attention.passes import attention_schedule, with_aligned_rows
-from dnnl.engines.cuda.schedules.attention.problem import Attention
+from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
 from dnnl.engines.cuda.schedules.attention.tiles import Join, staged_bytes
 from dnnl.engines.cuda.schedules.attention.tuning import AttentionTuning, MmaShape
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
@@ -16,7 +18,10 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 _STRIP = 16  # rows, and the columns or keys of one product
 _MAX_HEAD = 576  # the products over it are unrolled
 _MAX_COLUMNS = 256  # whose sums fill half a thread's registers
+_MAX_REGISTERS = 255
+_ROW_TERMS_BYTES = 24  # a Row of score_gradients.cuh
 _SPARE_REGISTERS = 56  # for addresses, fragments and the softmax
+_TOO_WIDE = "its heads do not fit in shared memory"
 
 
 def _padded(size: int) -> int:
@@ -24,12 +29,38 @@ def _padded(size: int) -> int:
     return int(round_up(size, _STRIP if size <= 128 else 2 * _STRIP))
 
 
+def _row_bytes(size: int) -> int:
+    """In shared memory."""
+    return 2 * (size + 8)
+
+
+def _require_mma(problem: Attention) -> None:
+    require(problem.gpu.architecture >= 80, "it needs cp.async and mma.sync of sm_80")
+    problem.tensor_core_type()
+    for size in problem.head_size, problem.value_size:
+        require(0 < size <= _MAX_HEAD, f"it takes heads of 1 to {_MAX_HEAD}")
+
+
+def _columns(width: int, most: int) -> int:
+    """Of a block's results. A wider head takes several blocks, which each compute the scores."""
+    return _padded(ceil_div(width, ceil_div(width, most)))
+
+
+def _bounds(
+    problem: Attention, threads: int, shared_bytes: int, sums: int, most: int
+) -> LaunchBounds:
+    """With the blocks that fit a multiprocessor, which may be none."""
+    registers = sums + _SPARE_REGISTERS
+    fitting = problem.gpu.shared_bytes_per_sm // (shared_bytes + RESERVED_SHARED_BYTES)
+    blocks = min(fitting, REGISTERS // threads // registers, most)
+    return LaunchBounds(threads, blocks if registers <= _MAX_REGISTERS else 0)
+
+
 class _Tiling:
     def __init__(self, problem: Attention, shape: MmaShape) -> None:
         self.shape, self.head = shape, _padded(problem.head_size)
-        across = ceil_div(problem.value_size, _MAX_COLUMNS)
-        self.columns = _padded(ceil_div(problem.value_size, across))
-        key, value = (2 * (size + 8) for size in (self.head, self.columns))
+        self.columns = _columns(problem.value_size, _MAX_COLUMNS)
+        key, value = _row_bytes(self.head), _row_bytes(self.columns)
         self.shared_bytes = max(
             shape.rows * key + shape.stages * shape.keys * (key + value),
             staged_bytes(problem, shape.across * shape.rows, self.columns),
@@ -37,10 +68,8 @@ class _Tiling:
         threads, strips = shape.warps * WARP, shape.rows * shape.across // shape.warps // _STRIP
         per_key = 2 if problem.mask else 1
         per_strip = (self.columns + per_key * shape.keys // shape.across) // 2
-        self.registers = strips * per_strip + _SPARE_REGISTERS
-        fitting = problem.gpu.shared_bytes_per_sm // (self.shared_bytes + RESERVED_SHARED_BYTES)
-        blocks = min(fitting, REGISTERS // threads // self.registers, shape.blocks_per_sm)
-        self.bounds = LaunchBounds(threads, blocks)
+        sums = strips * per_strip
+        self.bounds = _bounds(problem, threads, self.shared_bytes, sums, shape.blocks_per_sm)
 
     def join(self, problem: Attention) -> Join:
         rows, keys = self.shape[:2]
@@ -56,16 +85,13 @@ class _Tiling:
 
 def _tilings(problem: Attention) -> Iterator[_Tiling]:
     """Those that the GPU has room for, best first."""
-    require(problem.gpu.architecture >= 80, "it needs cp.async and mma.sync of sm_80")
-    problem.tensor_core_type()
+    _require_mma(problem)
     require(problem.scale > 0, "the scale is not positive")
-    require(0 < problem.head_size <= _MAX_HEAD, f"the head size is not 1 to {_MAX_HEAD}")
-    require(problem.value_size > 0, "the values are empty")
     tuning = problem.gpu.tuning(AttentionTuning)
     for shape in tuning.shapes:
         if problem.rows <= _STRIP if shape.across > 1 else shape.rows <= max(problem.rows, 64):
             tiling = _Tiling(problem, shape)
-            if tiling.registers < 256 and tiling.bounds.min_blocks_per_sm >= shape.fewest_blocks:
+            if tiling.bounds.min_blocks_per_sm >= shape.fewest_blocks:
                 yield tiling
 
 
@@ -74,7 +100,7 @@ def _best(problem: Attention) -> _Tiling:
         # Where large tiles leave the GPU idle, twice as many small ones do better than splits.
         if tiling.shape.rows <= 64 or tiling.join(problem).count >= problem.gpu.multiprocessors:
             return tiling
-    raise Declined("its heads do not fit in shared memory")
+    raise Declined(_TOO_WIDE)
 
 
 @attention_schedule
@@ -89,3 +115,24 @@ def attention_decode(problem: Attention) -> list[Kernel]:
 @attention_schedule
 def attention_mma(problem: Attention) -> list[Kernel]:
     return with_aligned_rows(problem, _best(problem).kernels, inputs_only=True)
+
+
+@attention_schedule
+def attention_backward_mma(problem: AttentionBackward) -> list[Kernel]:
+    _require_mma(problem)
+    tuning = problem.gpu.tuning(AttentionTuning)
+    sizes, rows = (_padded(problem.head_size), _padded(problem.value_size)), tuning.gradient_rows
+
+    def shape(of_keys: bool, width: int) -> GradientKernel:
+        columns = _columns(width, _MAX_COLUMNS // (1 + of_keys))
+        for step, fewest_blocks in tuning.gradient_steps:
+            shared = (rows + 2 * step) * sum(map(_row_bytes, sizes)) + 2 * step * _ROW_TERMS_BYTES
+            sums = columns * (1 + of_keys) // 2 + step
+            bounds = _bounds(problem, rows // _STRIP * WARP, shared, sums, tuning.gradient_blocks)
+            if bounds.min_blocks_per_sm >= fewest_blocks:
+                constants = of_keys, *sizes, step
+                return GradientKernel("GradientsMma", constants, rows, columns, shared, bounds)
+        raise Declined(_TOO_WIDE)
+
+    plan = partial(gradient_kernels, family="attention_backward_mma", shape=shape)
+    return with_aligned_rows(problem, plan, inputs_only=True)

@@ -43,9 +43,10 @@ def _heads(operand: Operand, rows: int, group: int | None, is_aligned: bool) -> 
     )
 
 
-def scores(problem: Attention) -> Struct:
+def inputs(problem: Attention) -> list[Struct]:
+    """The Scores, the query, the key and the value."""
     diagonal = problem.keys if problem.diagonal is None else problem.diagonal
-    return Struct(
+    scores = Struct(
         "Scores",
         [problem.arithmetic],
         _divisor(problem.group),
@@ -53,6 +54,8 @@ def scores(problem: Attention) -> Struct:
         Number(problem.arithmetic, problem.scale),
         of_scores(problem, problem.mask),
     )
+    per_key = (of_keys(problem, each) for each in (problem.key, problem.value))
+    return [scores, of_queries(problem, problem.query), *per_key]
 
 
 class Tiles:
@@ -103,10 +106,7 @@ class Join(Tiles):
             lse = Struct("Heads", (problem.arithmetic, True, False), *null)
         own = Pointer(SCRATCH), Pointer(COUNTERS), Index(self._split_keys), self.to_struct()
         return [
-            scores(problem),
-            of_queries(problem, problem.query),
-            of_keys(problem, problem.key),
-            of_keys(problem, problem.value),
+            *inputs(problem),
             Struct("Join", [self._tuning.fan_in], *own, of_queries(problem, problem.dst), lse),
         ]
 

@@ -33,3 +33,8 @@ class AttentionTuning:
         MmaShape(64, 64, 1, 1, 4),
         MmaShape(64, 16, 1, 1, 4),
     )
+    # A backward block's own rows, and then how many of the other side's it takes at a time, with
+    # the blocks that must fit a multiprocessor.
+    gradient_rows: int = 64
+    gradient_steps: tuple[tuple[int, int], ...] = ((64, 2), (32, 2), (32, 1), (16, 1))
+    gradient_blocks: int = 3
