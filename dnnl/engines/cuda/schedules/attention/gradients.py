@@ -49,7 +49,9 @@ def gradient_kernels(
 
     def kernels(of_keys: bool, width: int, *outputs: Struct) -> list[Kernel]:
         name, constants, rows, columns, shared_bytes, bounds = shape(of_keys, width)
-        own = tiles.Tiles(problem, problem.keys if of_keys else problem.rows, width, rows, columns)
+        own = tiles.RowTiles(
+            problem, problem.keys if of_keys else problem.rows, width, rows, columns
+        )
         kernel = Kernel(
             f"schedules/attention/{family}.cuh",
             Struct(name, constants, own.to_struct(not of_keys), terms, *outputs),

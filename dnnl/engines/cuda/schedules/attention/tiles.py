@@ -58,7 +58,7 @@ def inputs(problem: Attention) -> list[Struct]:
     return [scores, of_queries(problem, problem.query), *per_key]
 
 
-class Tiles:
+class RowTiles:
     """Of a result with `extent` rows for each head of keys, and `width` columns."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Tiles:
         return Struct("Tiles", (self.rows, self.columns, is_reversed), *map(_divisor, divisors))
 
 
-class Join(Tiles):
+class Join(RowTiles):
     """The tiles of dst. Splits, of whole steps of keys, bring few up to one wave of blocks."""
 
     def __init__(
