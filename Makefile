@@ -49,7 +49,7 @@ docs: setup ## regenerate the tables of the manual
 packaging: setup ## install the project in clean environments and use it there
 	$(PYTEST) -m packaging tests/packaging
 
-pretrained: setup ## download distilgpt2 and run it on dnnl (needs transformers)
+pretrained: setup ## download pretrained models and run them on dnnl (needs transformers)
 	$(PYTEST) -m pretrained tests/docs
 
 sweep: setup ## run the long sweeps
