@@ -197,7 +197,7 @@ a channel's gradients in two kernels
     cuda:channel_tiles: chosen | reducing | then channel_tiles
 small images, pixel by pixel
     --bnorm --dt=f16 --flags=CH mb120ic24ih7
-    cuda:channel_tiles: chosen | splits merged | slabs of 196 rows side by side
+    cuda:channel_tiles: chosen | splits merged | slabs of 392 rows side by side
 three channels, four pixels at a time
     --gnorm --dt=f16 --tag=axb --flags=CH g3mb2ic3ih40
     cuda:channel_tiles: chosen | slabs of 12 rows side by side

@@ -71,19 +71,19 @@ class _Blocks:
         sizes = space.whole.item_sizes(map(plain_operand, staged))
         self._sizes = {it: THREADS * space.vec * n for it, n in zip(staged, sizes, strict=True)}
         self._gpu, self.pitch = gpu, sum(self._sizes.values())
-        fitting = gpu.shared_bytes_per_sm // (occupancy.staged_bytes + RESERVED_SHARED_BYTES)
-        self.per_sm = min(occupancy.blocks_per_sm, fitting)
+        self.per_sm, tuning = occupancy.blocks_per_sm, gpu.tuning(ChannelTuning)
+        staged_bytes = min(occupancy.staged_bytes, self.max_shared_bytes - tuning.partials_bytes)
         self.resident = gpu.multiprocessors * self.per_sm
         enough = max(space.whole.count // (THREADS * space.vec * gpu.multiprocessors), 2)
-        steps = max(min(occupancy.staged_bytes // max(self.pitch, 1), enough), 1)
-        shape = block_shape(space, steps, run_bytes, gpu.tuning(ChannelTuning))
+        steps = max(min(staged_bytes // max(self.pitch, 1), enough), 1)
+        shape = block_shape(space, steps, run_bytes, tuning)
         self.tiling = SlabTiling.of_batches(space, shape, steps)
         self.batch_bytes = self.tiling.steps * self.pitch
 
     @property
     def max_shared_bytes(self) -> int:
         share = self._gpu.shared_bytes_per_sm // (self.per_sm * LINE_BYTES) * LINE_BYTES
-        return min(share - RESERVED_SHARED_BYTES, self._gpu.shared_bytes)
+        return share - RESERVED_SHARED_BYTES
 
     def places(self, byte: int) -> StagedPlaces:
         starts = {}
@@ -100,7 +100,7 @@ class _Blocks:
         grid: GridReduce = UNSPLIT,
     ) -> Kernel:
         tiling, space = self.tiling, self.tiling.space
-        require(shared_bytes <= self._gpu.shared_bytes, "a tile overflows shared memory")
+        require(shared_bytes <= self._gpu.max_shared_bytes, "a tile overflows shared memory")
         overhang = tiling.splits * tiling.steps * tiling.stride
         return Kernel(
             "schedules/channels/channel_tiles.cuh",
@@ -142,9 +142,7 @@ def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> 
     """None if a slab is too large to hold."""
     tuning, space = gpu.tuning(ChannelTuning), reduce.space
     staged = list(dict.fromkeys([*reduce.loop.staged, *map.loop.staged]))
-    is_light = len(staged) == 1 and not space.side_by_side
-    occupancy = tuning.holding_one_input if is_light else tuning.holding
-    blocks = _Blocks(space, staged, occupancy, tuning.run_bytes, gpu)
+    blocks = _Blocks(space, staged, tuning.holding, tuning.run_bytes, gpu)
     tiling = blocks.tiling
     if tiling.splits > max(int(tuning.max_slab_share * blocks.resident), 1):
         return None

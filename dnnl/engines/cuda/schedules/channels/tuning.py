@@ -7,7 +7,7 @@ import attrs
 
 class Occupancy(NamedTuple):
     blocks_per_sm: int  # which must fit the registers
-    staged_bytes: int  # a block's batch of loads
+    staged_bytes: int  # a block's batch of loads, where shared memory has the room
 
 
 @attrs.frozen
@@ -15,9 +15,8 @@ class ChannelTuning:
     mapping: Occupancy = Occupancy(4, 32 << 10)  # noqa: RUF009 (it is immutable)
     reducing: Occupancy = Occupancy(4, 40 << 10)  # noqa: RUF009
     # A block that holds a tile mostly waits, so speed follows the bytes that are held at once.
-    holding: Occupancy = Occupancy(4, 44 << 10)  # noqa: RUF009
-    # Only a thread with one row of one input is no slower with 48 registers.
-    holding_one_input: Occupancy = Occupancy(5, 40 << 10)  # noqa: RUF009
+    holding: Occupancy = Occupancy(3, 72 << 10)  # noqa: RUF009
+    partials_bytes: int = 3 << 10  # of a block's shared memory, that a batch leaves free
     # Of the blocks that run at once, for one slab. The others keep DRAM busy while these wait.
     max_slab_share: float = 0.35
     prefetch_bytes: int = 3 << 20  # ahead
