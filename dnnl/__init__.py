@@ -1,7 +1,7 @@
 """oneDNN's programming model in Python, on NVIDIA GPUs and on a NumPy reference engine.
 
-The names in `__all__` are the public API. The submodules are private, except `ops`, `post_ops`
-and `torch`.
+The names in `__all__` are the public API. The submodules are private, except `graph`, `ops`,
+`post_ops` and `torch`.
 """
 
 import typing as _typing
@@ -136,6 +136,7 @@ __all__ = [
     "Sum",
     "UnimplementedError",
     "cache_info",
+    "graph",
     "ops",
     "post_ops",
     "set_primitive_cache_capacity",
@@ -144,13 +145,13 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from dnnl import ops
+    from dnnl import graph, ops
     from dnnl import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        # Neither is needed by every program, and `torch` imports PyTorch.
-        if name in ("ops", "torch"):
+        # None is needed by every program, and `torch` imports PyTorch.
+        if name in ("graph", "ops", "torch"):
             return _import_lazily(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -12,6 +12,8 @@ from dnnl.engines.cuda import diagnostics
 from dnnl.runtime.engine import Engine
 from dnnl.testing.case import Case
 from dnnl.testing.errors import UsageError, expected
+from dnnl.testing.graph_case import GraphCase
+from dnnl.testing.graph_checker import GraphRun
 from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.options import ENGINE
 from dnnl.testing.repro import arguments, driver_of
@@ -26,7 +28,8 @@ Nothing runs. Problems are written as for `dnnl benchdnn`, or pasted from a verb
 
   --arch=sm_NN  plan and compile for that GPU, without having one:
                 {arch.KNOWN}, or any with its multiprocessors
-  --source      print the kernels' CUDA, with the rest as comments"""
+  --source      print the kernels' CUDA, with the rest as comments
+  --dot         print the partitions of a --graph problem for Graphviz to draw"""
 
 
 def explain(args: Sequence[str]) -> int:
@@ -37,7 +40,7 @@ def explain(args: Sequence[str]) -> int:
     if len(targets) > 1:
         raise expected("one --arch", " ".join(targets))
     wants_source = "--source" in args
-    rest = [arg for arg in args if arg not in (*targets, "--source")]
+    rest = [arg for arg in args if arg not in (*targets, "--source", "--dot")]
     script = runnable_script("explain", _from_log(rest, bool(targets) or wants_source) or rest)
     offline = next(iter(targets.values()), None)
 
@@ -51,7 +54,9 @@ def explain(args: Sequence[str]) -> int:
         raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
     if "cpu" in engines and not all(each.first[ENGINE][0] for each in script.groups):
         print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
-    failures = [_explain(each, engine_for(each), wants_source) for each in script].count(False)
+    failures = [
+        _explain(each, engine_for(each), wants_source, "--dot" in args) for each in script
+    ].count(False)
     return int(failures > 0)
 
 
@@ -73,15 +78,19 @@ def _from_log(args: Sequence[str], needs_gpu: bool) -> list[str]:
     return found
 
 
-def _explain(case: Case, engine: Engine, wants_source: bool) -> bool:
+def _explain(case: Case, engine: Engine, wants_source: bool, wants_dot: bool) -> bool:
     """Returns whether some implementation takes the problem."""
 
     def say(text: str) -> None:
-        print(textwrap.indent(text, "// " * wants_source), flush=True)
+        print(textwrap.indent(text, "// " * (wants_source or wants_dot)), flush=True)
 
     device = diagnostics.describe_gpu(engine) if engine.kind == "gpu" else "the reference engine"
     say(f"{case}\non {device}")
     try:
+        if isinstance(case, GraphCase):
+            for compiled, _, _ in GraphRun(case.graph(engine.kind), engine).steps:
+                print(compiled.explain("dot" if wants_dot else "text"), end="\n\n")
+            return True
         pd = case.primitive_desc(engine)
     except Error as error:
         say(f"{error}\n")

@@ -13,6 +13,7 @@ from dnnl.cli import settings
 from dnnl.cli.words import Word, words
 from dnnl.testing.case import Case, all_drivers
 from dnnl.testing.errors import UsageError, expected, quoted
+from dnnl.testing.graph_case import GraphCase
 from dnnl.testing.options import ENGINE, IMPL, MODE, SKIP_IMPL, Option
 
 DRIVERS = all_drivers()
@@ -30,7 +31,8 @@ _LASTING: tuple[Option[Any], ...] = (
     *settings.IGNORED,
 )
 _FILTERS: tuple[Option[Any], ...] = (IMPL, SKIP_IMPL, settings.MATCH)
-_DRIVER_FLAGS = ", ".join(f"--{name}" for name in DRIVERS)
+_EVERY_DRIVER = DRIVERS | {GraphCase.driver: GraphCase}
+_DRIVER_FLAGS = ", ".join(f"--{name}" for name in _EVERY_DRIVER)
 
 
 @attrs.frozen
@@ -96,9 +98,11 @@ class Script:
             return
         flag, equals, value = text.partition("=")
         name = flag.lower().removeprefix("--")
-        if name in DRIVERS and not equals:
-            self._driver = DRIVERS[name]
+        if name in _EVERY_DRIVER and not equals:
+            self._driver = _EVERY_DRIVER[name]
             self._reset()
+        elif name == "case" and value and self._driver is GraphCase:
+            self._add(GraphCase((), str(word.beside(value.strip("\"'"))), dict(self._settings)))
         elif name == "reset" and not equals:
             if word.file is None:
                 self._lasting_filters = {}
@@ -145,9 +149,9 @@ class Script:
                 self._lasting_filters[option.name] = value
             return
         # Older lists mark a value that is passed at execution with a star. All of ours are.
-        items = tuple(value.replace("*", "").split(","))
+        items = tuple((value if self._driver is GraphCase else value.replace("*", "")).split(","))
         for item in items:
-            if not re.fullmatch(r"[\w:.+-]*", item, re.ASCII):
+            if not re.fullmatch(r"[\w:.+*-]*", item, re.ASCII):
                 raise expected("only letters, digits and _:.+- between commas", item)
             option.parse(item or option.default)
         self._lists = {**self._lists, option.name: items}
@@ -155,7 +159,10 @@ class Script:
     def _add_problem(self, text: str) -> None:
         if self._driver is None:
             raise expected(f"a driver ({_DRIVER_FLAGS}) before the first problem", text)
-        self.groups.append(CaseGroup(self._driver.parse(text, dict(self._settings)), self._lists))
+        self._add(self._driver.parse(text, dict(self._settings)))
+
+    def _add(self, case: Case) -> None:
+        self.groups.append(CaseGroup(case, self._lists))
         self.unused.clear()
 
 

@@ -1,6 +1,7 @@
 """The words of a command line, with those of its batch files in their place."""
 
 import io
+import os
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, groupby, takewhile, tee
@@ -22,6 +23,11 @@ class Word(NamedTuple):
     text: str
     file: Path | None = None  # None on the command line
     line: int = 0
+
+    def beside(self, name: str) -> Path:
+        """A file in the folder of this word's own, in one above that, or else the current one."""
+        folders = self.file.absolute().parents if self.file else ()
+        return next((it / name for it in folders if os.path.exists(it / name)), Path(name))
 
     def error(self, message: object) -> UsageError:
         return UsageError(f"{self.file}:{self.line}: {message}" if self.file else str(message))

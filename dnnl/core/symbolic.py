@@ -33,7 +33,7 @@ class Trace:
         self._lines: list[str] = []
         self._names: dict[str, str] = {}  # of the expressions and guards so far
         self._inputs: dict[int, SymInt] = {}  # by value
-        self._constants: dict[str, object] = {"gcd": math.gcd}
+        self._constants: dict[str, object] = {"gcd": math.gcd, "inf": math.inf}
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)

@@ -5,7 +5,7 @@ Sizes may be symbolic, so nothing here or in the passes hashes one.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dnnl.core.attr import DEFAULT_ATTR, PrimitiveAttr
 from dnnl.core.data_type import INTEGERS, SMALL_TYPES, DataType, arithmetic_of
@@ -34,11 +34,17 @@ _EMPTY_TOTALS = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}
 _POWERS = {0.5: "sqrt", 1: "copy", 2: "square", -0.5: "rsqrt"}
 
 
+class GraphOutput(NamedTuple):
+    node: Node
+    strides: Dims | None
+    is_separate: bool
+
+
 class GraphBuilder(ViewBuilder):
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[InputNode] = []
-        self.outputs: list[tuple[Node, Dims | None]] = []
+        self.outputs: list[GraphOutput] = []
         self.softmaxes: dict[Node, Node] = {}  # those along the last axis, and their arguments
 
     def input(
@@ -60,9 +66,12 @@ class GraphBuilder(ViewBuilder):
         self.inputs.append(self.record(InputNode((), data_type, (), (), is_on_host=True)))
         return self.inputs[-1]
 
-    def output(self, x: Node, strides: Sequence[int] | None = None) -> None:
-        """A view shares memory with its base, unless that cannot give it these strides."""
-        self.outputs.append((self.current(x), None if strides is None else tuple(strides)))
+    def output(
+        self, x: Node, strides: Sequence[int] | None = None, *, is_separate: bool = False
+    ) -> None:
+        """A view shares memory with its base, unless it is to be separate or has given strides."""
+        steps = None if strides is None else tuple(strides)
+        self.outputs.append(GraphOutput(self.current(x), steps, is_separate or steps is not None))
 
     def update(self, target: Node, value: Term) -> None:
         """Writes to an input or a view of one. Later uses of either see the new values."""
@@ -175,8 +184,8 @@ class GraphBuilder(ViewBuilder):
     def call(
         self,
         op: type[Op],
-        inputs: Mapping[int, Node | None],
-        outputs: Mapping[int, tuple[Sequence[int], DataType]],
+        inputs: Mapping[Any, Node | None],
+        outputs: Mapping[Any, tuple[Sequence[int], DataType]],
         attr: PrimitiveAttr = DEFAULT_ATTR,
         **params: Any,
     ) -> dict[int, Node]:
@@ -208,9 +217,9 @@ class GraphBuilder(ViewBuilder):
 
     def prune(self) -> None:
         """Ends the building: drops the nodes that no output or update needs."""
-        self.outputs = [(self.current(node), strides) for node, strides in self.outputs]
+        self.outputs = [each._replace(node=self.current(each.node)) for each in self.outputs]
         self._successors.clear()
-        needed = {*self.inputs, *(node for node, _ in self.outputs)}
+        needed = {*self.inputs, *(each.node for each in self.outputs)}
         for node in reversed(self.nodes):
             if node in needed or isinstance(node, UpdateNode):
                 needed.update([node], node.args)

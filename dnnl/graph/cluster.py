@@ -81,7 +81,7 @@ class Cluster:
     def around(cls, node: PrimitiveNode, layouts: Layouts, inlined: Container[Node]) -> "Cluster":
         first = next(iter(node.results.values()))
         cluster = cls(layouts, inlined, first.size)
-        cluster.primitive, cluster.labels = node, {node.label: None}
+        cluster.primitive, cluster.labels = node, dict.fromkeys([*node.replaces, node.label])
         if len(node.results) == 1:
             cluster.program.append(Instruction("result", first.type))
             cluster.known[first] = ((first.index, 0),)

@@ -20,6 +20,7 @@ from dnnl.runtime.workspace import Workspace, kept_memory
 # Launchers, and for each address that they take, a slot and what to add to it.
 _Launches = tuple[Sequence[Launcher], Sequence[tuple[int, Any]]]
 _SCRATCH_AND_COUNTERS = (-2, 0), (-1, 0)
+_ALL = slice(None)
 _MAX_EXECUTABLES = 256  # of a function
 
 
@@ -28,6 +29,7 @@ class Executable:
 
     def __init__(self, plan: GraphPlan, engine: Engine, torch: TorchStream | None) -> None:
         self.plan, self.engine, self._device, self._torch = plan, engine, device_of(engine), torch
+        self.result = plan.result
         self.buffers = plan.buffers  # for the caller to allocate
         self.outputs = plan.outputs  # each lies in a slot: an input, or after those a buffer
         self.lifetimes = plan.lifetimes  # the first and the last step that use each slot
@@ -92,20 +94,20 @@ class Executable:
         addresses: list[Any],
         stream: int,
         hooks: Mapping[int, Callable[[], None]] | None = None,
-        first_step: int = 0,
+        steps: slice = _ALL,
     ) -> None:
         """Queues the work, given the address of element (0, 0, ...) of each input and buffer.
 
         A hook runs before its step. It may put the address of a new allocation in the list, in
         place of a 0.
         """
-        plan, steps, setting = self.plan, self._quick or self.load(), verbose_settings[-1]
+        plan, launches, setting = self.plan, self._quick or self.load(), verbose_settings[-1]
         bits = 0
         for slot in plan.pointers:
             bits |= addresses[slot]
         if bits % ALIGNMENT or setting.topics or setting.listeners:
             self._announce(setting)
-            steps = [([self._launcher(each.problem)], each.places) for each in plan.steps]
+            launches = [([self._launcher(each.problem)], each.places) for each in plan.steps]
         size, counters = plan.arena_bytes + self._scratch_bytes, self._counters_bytes
         arena = 0
         if size or counters:
@@ -121,7 +123,7 @@ class Executable:
                 arena, counters = size and own.scratch(size), counters and shared.counters(counters)
         rest = [*[arena + offset for offset in plan.offsets], arena + plan.arena_bytes, counters]
         bases = addresses + rest
-        for number, (kernels, places) in enumerate(steps[first_step:], first_step):
+        for number, (kernels, places) in enumerate(launches[steps], steps.start or 0):
             if hooks and number in hooks:
                 hooks[number]()
                 bases = addresses + rest
@@ -146,14 +148,16 @@ class GraphFunction:
 
     def __init__(
         self,
-        build: Callable[[GraphBuilder, Sizes], None],
+        build: Callable[[GraphBuilder, Sizes], Any],
         engine: Engine,
         torch: TorchStream | None = None,
+        *,
+        traces: bool = True,
     ) -> None:
         self._build, self._engine, self._torch = build, engine, torch
         self._executables: dict[Sizes, Executable] = {}
         self._classes = ShapeClasses(self._plan)
-        self._classes.is_traceable = engine.kind != "cpu"
+        self._classes.is_traceable = traces and engine.kind != "cpu"
 
     def executable(self, sizes: Sizes = ()) -> Executable:
         if found := self._executables.get(sizes):
@@ -165,5 +169,5 @@ class GraphFunction:
         return found
 
     def _plan(self, sizes: Sizes) -> GraphPlan:
-        self._build(g := GraphBuilder(), sizes)
-        return planned(g, self._engine)
+        result = self._build(g := GraphBuilder(), sizes)
+        return planned(g, self._engine)._replace(result=result)

@@ -1,6 +1,6 @@
 """Layers in terms of a graph's nodes. But for the products, they fuse with their neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -35,8 +35,9 @@ def matmul(
     *,
     dtype: DataType | None = None,
     attr: PrimitiveAttr = ATTR,
+    others: Mapping[int, Node] | None = None,
 ) -> Node:
-    """Ranks and broadcasting are NumPy's."""
+    """Ranks and broadcasting are NumPy's. `others` are the arguments of the attributes."""
     if not (a.dims and b.dims):
         raise mismatch("matmul", "factors with at least one axis", f"{a.dims} and {b.dims}")
     rank = max(len(a.dims), len(b.dims), 2)
@@ -50,6 +51,7 @@ def matmul(
         bias = g.reshape(g.expand(bias, shape), dims) if is_whole else with_rank(g, bias, rank)
     dtype = dtype or (DataType.s32 if a.type in INTEGERS else promoted([a.type, b.type]))
     inputs: dict[int, Node | None] = {Arg.SRC: left, Arg.WEIGHTS: right, Arg.BIAS: bias}
+    inputs |= others or {}
     return g.reshape(g.call(MatmulOp, inputs, {Arg.DST: (dims, dtype)}, attr)[Arg.DST], shape)
 
 
@@ -99,13 +101,21 @@ def softmax(
     g: GraphBuilder, x: Node, axis: int, dtype: DataType | None = None, *, is_safe: bool = False
 ) -> Node:
     """A row of -inf gives NaN, or with `is_safe` zeros."""
-    parts = softmax_parts(g, x, axis, dtype := dtype or x.type)
+    return softmax_and_log_sum(g, x, axis, dtype or x.type, is_safe)[0]
+
+
+def softmax_and_log_sum(
+    g: GraphBuilder, x: Node, axis: int, dtype: DataType, is_safe: bool
+) -> tuple[Node, Node]:
+    parts = softmax_parts(g, x, axis, dtype)
     y = g.mul(parts.weights, g.div(1.0, parts.total), dtype)
+    log_sum = g.add(parts.peak, g.map("log", parts.total))
     if is_safe:
-        y = g.where(g.map("eq", parts.peak, float("-inf")), 0.0, y)
+        is_empty = g.map("eq", parts.peak, float("-inf"))
+        y, log_sum = g.where(is_empty, 0.0, y), g.where(is_empty, parts.peak, log_sum)
     if as_axis(axis, len(x.dims)) == len(x.dims) - 1:
         g.softmaxes[y] = g.current(x)
-    return y
+    return y, log_sum
 
 
 def log_softmax(g: GraphBuilder, x: Node, axis: int, dtype: DataType | None = None) -> Node:

@@ -32,6 +32,7 @@ class Layouts:
         self.constants: set[Node] = set()  # what follows from constant inputs alone
         self._g, self._wanted = g, _wanted_layouts(g)
         self._weights: dict[Node, int] = {}  # the size of the tensor that a layout came from
+        self._given_out: set[Node] = set()
         nodes, g.nodes = g.nodes, []
         for node in nodes:
             g.label = node.label
@@ -134,25 +135,25 @@ class Layouts:
         for number, (source, arg) in enumerate(zip(node.sources, args, strict=True)):
             if arg.size and chosen[source] is not descs[source]:
                 place = self.place(arg)
-                if place and place._replace(offset=0) != layout_of(source):
+                if place != layout_of(source):
                     args[number] = self.stored_copy(arg, layout_of(source))
         node.args = tuple(args)
         self.of.update({result: layout_of(source) for source, result in node.results.items()})
 
-    def _output(self, node: Node, strides: Dims | None) -> Node:
-        self._g.label = node.label
+    def _output(self, node: Node, strides: Dims | None, is_separate: bool) -> Node:
         if not node.size:
-            return node
+            return self._g.full(node.dims, 0, node.type)
+        self._g.label, place, base = node.label, self.place(node), node.base
         wanted = None if strides is None else Strided.of(node.dims, strides)
-        is_expanded = wanted is not None and wanted.broadcasts
-        if wanted and not is_expanded:
-            place = self.place(node)
-            if place is None or place._replace(offset=0) != wanted:
-                return self.stored_copy(node, wanted)
+        wanted = None if wanted and wanted.broadcasts else wanted  # which no store could fill
+        is_shared = base in self._given_out or isinstance(base, InputNode | UpdateNode)
+        is_whole = node.size == base.size and node.index.inverse() is not None
+        if (is_separate and (is_shared or not is_whole)) or (wanted and wanted != place):
+            node = self.stored_copy(node, wanted)
+        elif place and any(stride < 0 for stride in place.strides):
+            node = self.stored_copy(node)
         node = self._addressable(node)
-        place = self.place(node)
-        if place and any(stride < 0 for stride in place.strides):
-            return self.stored_copy(node, Strided.identity(node.size))
+        self._given_out.add(node.base)
         return node
 
 
@@ -172,7 +173,7 @@ def _packs(node: PrimitiveNode) -> bool:
 def _wanted_layouts(g: GraphBuilder) -> dict[Node, Strided]:
     """Those that would spare a copy later: for an output, or else for a convolution."""
     wanted: dict[Node, Strided] = {}
-    for node, strides in g.outputs:
+    for node, strides, _ in g.outputs:
         if strides is not None and node.size and node.size == node.base.size:
             layout, inverse = Strided.of(node.dims, strides), node.index.inverse()
             if inverse and layout.inverse() and (induced := inverse.then(layout)):

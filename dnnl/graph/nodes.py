@@ -122,6 +122,7 @@ class PrimitiveNode(Node):
     signature: Signature
     sources: tuple[int, ...]  # the Arg of each argument
     results: dict[int, "ResultNode"] = attrs.field(factory=dict, init=False)
+    replaces: tuple[str, ...] = attrs.field(default=(), init=False)  # the labels of other nodes
 
 
 @attrs.define(eq=False, repr=False, slots=False)

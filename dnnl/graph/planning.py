@@ -42,6 +42,7 @@ class GraphPlan(NamedTuple):
     arena_bytes: int
     constant_steps: int  # the first so many fill the last `constant_buffers`
     constant_buffers: int
+    result: Any = None  # what the function that recorded the graph returned
 
 
 class _Draft(NamedTuple):

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dnnl.graph import tuning
 from dnnl.graph.attention import recognized_attention
 from dnnl.graph.builder import GraphBuilder
-from dnnl.graph.nodes import ConcatNode, MapNode, Node, UpdateNode, Users, ViewNode, users_of
+from dnnl.graph.nodes import (
+    ConcatNode,
+    ConstantNode,
+    MapNode,
+    Node,
+    UpdateNode,
+    Users,
+    ViewNode,
+    users_of,
+)
 
 # Gives a node's replacement, which it has recorded, or None. It may look through the nodes in
 # `users`: the memory that those read has not been written since.
@@ -13,15 +22,24 @@ Rule = Callable[[GraphBuilder, Node, Users], Node | None]
 
 
 def rewrite(g: GraphBuilder) -> None:
+    updated = {each.args[0] for each in g.nodes if isinstance(each, UpdateNode)}
+    kept = {each.node.base for each in g.outputs}
+    if copies := {it for it in g.nodes if _is_copy(it) and it.args[0].base not in updated} - kept:
+        # Choosing the layouts adds a copy wherever one is needed.
+        _apply(lambda g, node, _: node.args[0] if node in copies else None, g)
     if g.softmaxes:
         _apply(recognized_attention, g)
     if any(isinstance(each, ConcatNode) for each in g.nodes):
         _apply(_split_along_pieces, g)
 
 
+def _is_copy(node: Node) -> bool:
+    return isinstance(node, MapNode) and node.function == "copy" and node.type is node.args[0].type
+
+
 def _apply(rule: Rule, g: GraphBuilder) -> None:
     every = users_of(g.nodes)
-    for node, _ in g.outputs:
+    for node, _, _ in g.outputs:
         every[node.base].append((node, node))
     recent: Users = {}
     new: dict[Node, Node] = {}
@@ -29,7 +47,7 @@ def _apply(rule: Rule, g: GraphBuilder) -> None:
     for node in nodes:
         g.label, node.args = node.label, tuple(new.get(each, each) for each in node.args)
         if isinstance(node, ViewNode):
-            is_plain = node.base.base is node.base
+            is_plain = not isinstance(node.base, ViewNode | ConstantNode)
             replacement = None if is_plain else g.view(node.base, node.dims, node.index)
         else:
             replacement = rule(g, node, recent)
@@ -40,7 +58,8 @@ def _apply(rule: Rule, g: GraphBuilder) -> None:
             g.nodes.append(node)
         if isinstance(node, UpdateNode):
             recent.clear()
-    g.outputs = [(new.get(node, node), strides) for node, strides in g.outputs]
+    g.outputs = [each._replace(node=new.get(each.node, each.node)) for each in g.outputs]
+    g.softmaxes = {y: new.get(x, x) for y, x in g.softmaxes.items()}
     g.prune()
 
 

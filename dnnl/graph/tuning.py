@@ -21,3 +21,4 @@ SIBLING_DISTANCE = 16
 # Maps this small cost only their launch, so those of one size join even if they share nothing.
 MAX_SMALL_SIZE, MAX_SMALL_OPERANDS = 1 << 13, 48
 MAX_SPLIT_PIECES = 4  # of a concatenation that the map after it is split along
+MAX_HEAD_SIZE = 256  # of recognized attention; past it, the products are faster by themselves

@@ -5,7 +5,7 @@ import os
 import time
 
 from dnnl.cli.benchdnn.jobs import in_processes
-from dnnl.cli.benchdnn.run import Result
+from dnnl.cli.benchdnn.result import Result
 
 
 def act(task):

@@ -97,7 +97,7 @@ def test_only_the_driver_uses_cupy_in_the_cuda_engine():
 
 
 def test_a_name_means_one_type():
-    """The public names `Sum` and `Binary` are oneDNN's for both a primitive and a post-op."""
+    """oneDNN's public names are given: a post-op has a primitive's, and its graph has two more."""
     trees = (ast.parse(path.read_text("utf-8")) for path in MODULES.values())
     names = Counter(it.name for tree in trees for it in tree.body if isinstance(it, ast.ClassDef))
-    assert {name for name, count in names.items() if count > 1} == {"Sum", "Binary"}
+    assert {name for name, count in names.items() if count > 1} == {"Sum", "Binary", "Op", "Tensor"}

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dnnl.cli import settings
 from dnnl.cli.benchdnn.jobs import in_processes
 from dnnl.cli.benchdnn.report import Report
-from dnnl.cli.benchdnn.run import Result, run
+from dnnl.cli.benchdnn.result import Result
+from dnnl.cli.benchdnn.run import run
 from dnnl.cli.parser import DRIVERS, Script, example, runnable_script
 from dnnl.cli.terminal import Meter
 from dnnl.cli.words import LIMITS
 from dnnl.testing import attributes
 from dnnl.testing.case import Case
+from dnnl.testing.graph_case import GraphCase
 from dnnl.testing.options import ENGINE, MODE
 
 _USAGE = f"""\
@@ -68,4 +70,4 @@ def _results(cases: Iterator[Case], script: Script) -> Iterator[tuple[Case, Resu
 def _help() -> str:
     usages = (f"  {driver.usage}" for driver in DRIVERS.values())
     shared = " ".join(f"--{option.name}" for option in attributes.OPTIONS)
-    return "\n".join([_USAGE, *usages, f"Each also takes {shared}"])
+    return "\n".join([_USAGE, *usages, f"Each also takes {shared}", f"  {GraphCase.usage}"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Generic, TypeVar
 
-from dnnl.cli.benchdnn.run import Result
+from dnnl.cli.benchdnn.result import Result
 
 T = TypeVar("T")
 

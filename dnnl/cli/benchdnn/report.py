@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dnnl.cli.benchdnn.run import PERF_TEMPLATE, Result
+from dnnl.cli.benchdnn.result import PERF_TEMPLATE, Result
 from dnnl.cli.terminal import Meter
 from dnnl.testing.case import Case
 

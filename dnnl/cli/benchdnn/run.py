@@ -1,13 +1,13 @@
 """Runs one problem, in its mode."""
 
-import statistics
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from dnnl.cli import settings
 from dnnl.cli.benchdnn import timing
+from dnnl.cli.benchdnn.graph import run_graph
+from dnnl.cli.benchdnn.result import Result, perf_line
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError
-from dnnl.runtime.engine import Engine
 from dnnl.runtime.memory import Memory
 from dnnl.runtime.primitive import Primitive, primitive_of
 from dnnl.runtime.primitive_desc import PrimitiveDesc
@@ -16,19 +16,8 @@ from dnnl.testing.case import Case
 from dnnl.testing.checker import bytes_moved
 from dnnl.testing.comparer import Comparer
 from dnnl.testing.errors import Skipped
+from dnnl.testing.graph_case import GraphCase
 from dnnl.testing.options import MODE, not_offered
-
-PERF_TEMPLATE = "perf,engine,impl,name,case,bytes,min_ms,max_GB/s,median_ms,median_GB/s"
-_FAST_MS = 10  # for each problem in mode F
-
-
-class Result(NamedTuple):
-    status: str
-    reason: str = ""
-    details: tuple[str, ...] = ()  # lines that go before the result's own
-    perf: str = ""
-    milliseconds: float = 0.0
-    spoils_process: bool = False  # after a CUDA fault, every later call in the process fails
 
 
 def run(case: Case, shift: int = 0) -> Result:
@@ -52,6 +41,8 @@ def run(case: Case, shift: int = 0) -> Result:
 
 
 def _run(case: Case, shift: int) -> Result:
+    if isinstance(case, GraphCase):
+        return run_graph(case)
     engine, mode = case.engine(), case[MODE]
     pd = case.primitive_desc(engine)
     if case[settings.BUFFER_PREFIX]:
@@ -76,9 +67,8 @@ def _run(case: Case, shift: int) -> Result:
         return result
     on_gpu = all(it.engine.kind == "gpu" for it in args.values() if isinstance(it, Memory))
     times = timing.device_times(call, engine) if on_gpu else timing.host_times(call, stream)
-    count = 1 if mode == "S" else case[settings.FIX_TIMES]
-    samples = timing.sample(times, count, _FAST_MS if mode == "F" else case[settings.MAX_MS])
-    return result._replace(perf=_perf_line(case, pd, engine, samples))
+    size = bytes_moved(pd._problem)
+    return result._replace(perf=perf_line(case, pd.impl_info_str(), size, engine, times))
 
 
 def _outputs(primitive: Primitive, stream: Stream, args: dict[int, Any]) -> list[bytes]:
@@ -91,14 +81,3 @@ def _verdict(comparer: Comparer, pd: PrimitiveDesc) -> Result:
         return Result("PASSED")
     details = f"impl: {pd.impl_info_str()}", *found.details
     return Result("FAILED", f"errors:{found.errors} total:{found.total}", details)
-
-
-def _perf_line(case: Case, pd: PrimitiveDesc, engine: Engine, samples: list[float]) -> str:
-    size = bytes_moved(pd._problem)
-    # A spreadsheet would take such a name for a formula.
-    name = "'" * case.name.startswith(tuple("=+-@")) + case.name
-    fields = [engine.kind, pd.impl_info_str(), name, str(case), str(size)]
-    for seconds in (min(samples), statistics.median(samples)):
-        rate = size / seconds / 1e9 if seconds else 0
-        fields += [f"{seconds * 1000:.6g}", f"{rate:.6g}"]
-    return ",".join(["perf", *(field.replace(",", ";") for field in fields)])

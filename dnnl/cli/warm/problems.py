@@ -68,7 +68,10 @@ def _filled(line: str, data_type: str, shapes: Sequence[Dims]) -> list[str]:
 
 
 def written(args: Sequence[str]) -> list[Problem]:
-    return list(map(Problem, runnable_script("warm", args)))
+    cases = list(runnable_script("warm", args))
+    if any(each.driver not in DRIVERS for each in cases):
+        raise UsageError("a graph's kernels are compiled by `dnnl benchdnn --mode=R --graph`")
+    return list(map(Problem, cases))
 
 
 def logged(names: Sequence[str], passed_over: Counter[str]) -> Iterator[Problem]:

@@ -13,7 +13,7 @@ from dnnl.engines.reference.functions import BINARY, ELTWISE, GRADIENTS, prelu
 from dnnl.engines.reference.philox import draws
 from dnnl.engines.reference.rounding import narrow, widen
 from dnnl.engines.reference.routines import routines
-from dnnl.engines.reference.tensor import Tensor, Tensors, whole
+from dnnl.engines.reference.tensor import Tensor, Tensors, chunks, whole
 from dnnl.graph import nodes
 from dnnl.graph.strided import Strided
 from dnnl.graph.unfused import UnfusedOp
@@ -103,8 +103,11 @@ def _evaluate(node: nodes.Node, args: list[Array]) -> Array:
             x = _wide(args, node.type)[0]
             return _wrapped(_REDUCTIONS[node.function](x, node.axes, keepdims=True), node.type)
     assert isinstance(node, nodes.MapNode)
-    flat_args = [each.reshape(-1) for each in args]
-    return _mapped(node.function, flat_args, node.type).reshape(node.dims)
+    result = np.empty(node.dims or (1,), NUMPY_TYPES[node.type])
+    for chunk in chunks(whole(result.shape)):
+        at = tuple(slice(each.start, each.stop) for each in chunk)
+        result[at] = _mapped(node.function, [np.atleast_1d(it)[at] for it in args], node.type)
+    return result.reshape(node.dims)
 
 
 def _wide(args: list[Array], data_type: DataType) -> list[Array]:
@@ -132,7 +135,7 @@ def _mapped(function: str, args: list[Array], data_type: DataType) -> Array:
     wide, compute = _wide(args, data_type), _FUNCTIONS[function]
     name = function.removesuffix("_diff").removesuffix("_from_dst")
     if name == "relu":  # whose slope decides what it does with infinities
-        compute, wide = partial(compute, alpha=float(wide[-1][0])), wide[:-1]
+        compute, wide = partial(compute, alpha=float(wide[-1].flat[0])), wide[:-1]
     return _wrapped(np.asarray(compute(*wide)), data_type)
 
 

@@ -1,0 +1,1 @@
+"""The front end that oneDNN specifies. It records its partitions with the builder."""

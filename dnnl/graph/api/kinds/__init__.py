@@ -1,0 +1,1 @@
+"""The kinds of op: what each takes, and the nodes that it becomes."""

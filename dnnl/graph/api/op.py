@@ -1,0 +1,138 @@
+"""A node of a graph."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import attrs as _attrs
+
+from dnnl.core.data_type import SMALL_TYPES
+from dnnl.core.enums import MAX_INPUTS
+from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, invalid, mismatch
+from dnnl.core.spelling import suggestion
+from dnnl.core.values import as_tuple, shown
+from dnnl.graph.api.kinds import movement, pointwise, products, quantization, reductions, windows  # noqa: F401
+from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, as_id
+from dnnl.graph.api.schema import KINDS, REQUIRED, attribute_value
+
+
+def title(id: object, kind: object, name: object = "") -> str:
+    """How a message names an op."""
+    words = [f"op {shown(id)}", *([shown(name)] if name else [])]
+    return " ".join([*words, f"({kind})"] if isinstance(kind, str) and kind in KINDS else words)
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Starts the messages of the errors within by what they are about."""
+    try:
+        yield
+    except InvalidArgumentsError as error:
+        raise InvalidArgumentsError(f"{subject}: {error}") from None
+    except UnimplementedError as error:
+        raise UnimplementedError(f"{subject}: {error}", error.reasons) from None
+
+
+def logical_tensors(name: str, given: Iterable[LogicalTensor]) -> tuple[LogicalTensor, ...]:
+    tensors = as_tuple(name, given, MAX_INPUTS)
+    for each in tensors:
+        if not isinstance(each, LogicalTensor):
+            raise mismatch(name, "dnnl.graph.LogicalTensors", shown(each))
+    return tensors
+
+
+@_attrs.frozen(init=False, eq=False)
+class Op:
+    """An operation. Its inputs and outputs are positional, and `attrs` are oneDNN's by name.
+
+    Adding it to a graph checks how many tensors it has, and that no attribute is missing.
+    """
+
+    id: int
+    kind: str
+    inputs: tuple[LogicalTensor, ...]
+    outputs: tuple[LogicalTensor, ...]
+    name: str
+    attrs: Mapping[str, Any]
+
+    def __init__(
+        self,
+        id: int,
+        kind: str,
+        inputs: Iterable[LogicalTensor],
+        outputs: Iterable[LogicalTensor],
+        name: str = "",
+        *,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        with naming(title(id, kind, name)):
+            if not isinstance(name, str):
+                raise mismatch("name", "a string", shown(name))
+            if not isinstance(attrs, Mapping | None):
+                raise mismatch("attrs", "a mapping from names to values", shown(attrs))
+            tensors = logical_tensors("inputs", inputs), logical_tensors("outputs", outputs)
+            kind = as_choice("kind", kind, KINDS)
+            self.__attrs_init__(as_id("id", id), kind, *tensors, name, dict(attrs or {}))
+
+    def __str__(self) -> str:
+        return title(self.id, self.kind, self.name)
+
+
+def checked_attributes(op: Op) -> dict[str, Any]:
+    """With the defaults of those that it lacks. It checks the rest of the op too."""
+    kind = KINDS[op.kind]
+    with naming(op):
+        for name, count, counts in (
+            ("inputs", op.inputs, kind.inputs),
+            ("outputs", op.outputs, kind.outputs),
+        ):
+            if len(count) not in counts:
+                raise mismatch(
+                    name, " to ".join(map(str, sorted({counts[0], counts[-1]}))), len(count)
+                )
+        _check_types(op)
+        if op.kind == "Wildcard":
+            return {}
+        for name in op.attrs:
+            if name not in kind.defaults:
+                hint = suggestion(name, kind.defaults)
+                raise mismatch("attrs", f"some of {list(kind.defaults)}", shown(name) + hint)
+        values = {**kind.defaults, **{it: attribute_value(it, op.attrs[it]) for it in op.attrs}}
+        for name, value in values.items():
+            if value is REQUIRED:
+                raise invalid(name, " is missing from attrs")
+    return values
+
+
+def _check_types(op: Op) -> None:
+    is_quantized = op.kind.endswith("equantize")
+    for each in op.outputs:
+        if each.property_type == "host_scalar":
+            raise mismatch(f"tensor {each.id}", "memory, as it is an output", "a host scalar")
+    if op.kind == "Select" and op.inputs[0].data_type not in ("boolean", "u8", "s8"):
+        raise mismatch(f"tensor {op.inputs[0].id}", "boolean", op.inputs[0].data_type)
+    if KINDS[op.kind].lower and op.kind not in _TAKE_ANY_TYPE:
+        computed = op.outputs if is_quantized else op.inputs[:1]
+        for each in computed:
+            if not str(each.data_type).startswith(("f", "bf")):
+                raise mismatch(f"tensor {each.id}", "a float type", each.data_type)
+
+
+_TAKE_ANY_TYPE = {
+    *pointwise.BINARY,
+    *("Concat", "Convolution", "ConvTranspose", "GenIndex", "MatMul", "MaxPool", "Reorder"),
+    *("Select", "StaticReshape", "StaticTranspose", "TypeCast"),
+}
+
+
+def unsupported(op: Op) -> str | None:
+    """Why no partition can run it."""
+    kind = KINDS[op.kind]
+    if kind.lower is None:
+        return "End computes nothing" if op.kind == "End" else "a Wildcard is the caller's own op"
+    if kind.shape_input is not None and len(op.inputs) > kind.shape_input:
+        return "its axes or sizes come as a tensor, and not as an attribute"
+    for each in op.outputs:
+        if each.data_type in SMALL_TYPES:
+            return f"a graph reads {each.data_type}, but does not compute it"
+    return None
