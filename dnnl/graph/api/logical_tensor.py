@@ -30,7 +30,7 @@ def as_choice(name: str, value: object, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value.lower() not in spellings:
         known = list(spellings.values())
         expected = f"one of {', '.join(known)}" if len(known) < 10 else "a known name"
-        raise mismatch(name, expected, shown(value) + suggestion(value, known))
+        raise mismatch(name, expected, shown(value) + suggestion(value, spellings))
     return spellings[value.lower()]
 
 
