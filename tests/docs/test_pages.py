@@ -56,6 +56,7 @@ def test_the_tables_are_up_to_date():
     [
         ("dnnl", "reference"),
         ("dnnl.post_ops", "attributes"),
+        ("dnnl.graph", "graph"),
         ("dnnl.ops", "ops"),
         ("dnnl.torch", "torch"),
     ],
