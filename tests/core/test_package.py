@@ -68,7 +68,9 @@ def test_environment_variables(prefix):
     assert capacity == "7"
 
 
-@pytest.mark.parametrize("package", ["dnnl", "dnnl.graph", "dnnl.ops", "dnnl.post_ops", "dnnl.torch"])
+@pytest.mark.parametrize(
+    "package", ["dnnl", "dnnl.graph", "dnnl.ops", "dnnl.post_ops", "dnnl.torch"]
+)
 def test_public_names_are_documented_and_pickle_by_their_public_paths(package):
     module = pytest.importorskip(package)
     for name in module.__all__:

@@ -12,7 +12,7 @@ from dnnl.core.layout import Dims
 from dnnl.core.op import Op
 from dnnl.graph import layers
 from dnnl.graph.api.kinds.quantization import Scaled, scaling
-from dnnl.graph.api.kinds.windows import WINDOW, Geometry, channels_first, spatial
+from dnnl.graph.api.kinds.windows import WINDOW, WindowSizes, channels_first, spatial
 from dnnl.graph.api.schema import REQUIRED, OpCall, kind
 from dnnl.graph.nodes import Node
 from dnnl.primitives import convolution as conv
@@ -105,7 +105,7 @@ def _called(
     inputs: Mapping[Any, Node | None],
     output: Arg,
     dims: Dims,
-    geometry: Geometry,
+    geometry: WindowSizes,
     attr: PrimitiveAttr | None = None,
 ) -> Node:
     params = geometry.params() | {"algorithm": "direct", "dilates": geometry.gaps}
@@ -120,13 +120,13 @@ def _data(call: OpCall, number: int) -> Node:
     return call.channels_first(call.inputs[number])
 
 
-def _geometry(call: OpCall, weights: _Filter, data: Dims, is_source: bool = True) -> Geometry:
+def _geometry(call: OpCall, weights: _Filter, data: Dims, is_source: bool = True) -> WindowSizes:
     if len(weights.kernel) != len(data) - 2:
         raise mismatch("the weights", f"the rank of the data, {len(data)}", len(weights.kernel) + 2)
-    return Geometry.of(call, weights.kernel, data[2:] if is_source else None)
+    return WindowSizes.of(call, weights.kernel, data[2:] if is_source else None)
 
 
-def _spread(call: OpCall, geometry: Geometry, counts: Dims) -> tuple[Geometry, Dims]:
+def _spread(call: OpCall, geometry: WindowSizes, counts: Dims) -> tuple[WindowSizes, Dims]:
     """The sizes that so many windows cover, with the output padding."""
     more = spatial(call, "output_padding", len(counts), 0)
     geometry = geometry._replace(

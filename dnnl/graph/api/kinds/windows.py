@@ -16,7 +16,7 @@ WINDOW: dict[str, Any] = dict.fromkeys(("strides", "pads_begin", "pads_end"), RE
 WINDOW |= {"auto_pad": "None", "data_format": "NXC"}
 
 
-class Geometry(NamedTuple):
+class WindowSizes(NamedTuple):
     """Each has an item for each spatial dim."""
 
     strides: Dims
@@ -26,7 +26,7 @@ class Geometry(NamedTuple):
     after: Dims
 
     @classmethod
-    def of(cls, call: OpCall, kernel: Sequence[int], sizes: Sequence[int] | None) -> "Geometry":
+    def of(cls, call: OpCall, kernel: Sequence[int], sizes: Sequence[int] | None) -> "WindowSizes":
         """`sizes` are what the windows slide over. None stands for multiples of the strides."""
         strides, dilations = (spatial(call, it, len(kernel), 1) for it in ("strides", "dilations"))
         reaches = tuple((k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True))
@@ -70,7 +70,7 @@ def channels_first(call: OpCall, dims: Dims) -> Dims:
 def _pooling(call: OpCall, dims: Dims, counts: Dims | None = None) -> tuple[Dims, dict[str, Any]]:
     """The dims of the result, and the primitive's parameters. Backward has the `counts`."""
     kernel = spatial(call, "kernel", len(dims) - 2, 1)
-    geometry = Geometry.of(call, kernel, dims[2:])
+    geometry = WindowSizes.of(call, kernel, dims[2:])
     floor = geometry.counts(dims[2:])
     strides, _, reaches, before, after = geometry
     given = zip(dims[2:], floor, strides, reaches, before, after, strict=True)

@@ -68,7 +68,7 @@ struct alignas(8) RowKernel {
         PRAGMA_UNROLL for (int k = 0; k < VECS; ++k) {
             const RowCoord<VEC>& at = later.coords[k];
             for_each(cached, [&](auto i, const auto& input) {
-                if constexpr (decltype(i)::VALUE < COUNT)
+                if constexpr (COUNT > decltype(i)::VALUE)
                     if (at.valid) prefetch(input.data + Offset(input.offset(at, 0)));
             });
         }
