@@ -48,7 +48,8 @@ template <class A, class B, int COLUMNS, int K_A, bool K_B> DEVICE void multiply
     u32 held[4][4];
     PRAGMA_UNROLL for (u32 i = 0; i < 16; ++i) {
         const u32 row = threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4 + i % 2 * 8;
-        held[i / 4][i % 4] = ((u32*)first_tile())[row * 32 + (i / 2 ^ row % 8) * 4 + threadIdx.x % 4];
+        const u32 word = row * 32 + (i / 2 ^ row % 8) * 4 + threadIdx.x % 4;
+        held[i / 4][i % 4] = ((u32*)first_tile())[word];
     }
     wgmma_pin(held);
     wgmma_pin(d);

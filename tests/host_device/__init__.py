@@ -118,14 +118,14 @@ class HostDevice(CudaDevice):
 
 
 class FaultyDevice(HostDevice):
-    """Compiles its kernels with a fault in place of one line."""
+    """Compiles its kernels with a fault in place of one line, if their names hold `only`."""
 
-    def __init__(self, line, fault, properties=SMALL_GPU):
+    def __init__(self, line, fault, properties=SMALL_GPU, only=""):
         super().__init__(properties)
-        self._line, self._fault = line, fault
+        self._line, self._fault, self._only = line, fault, only
 
     def compile(self, source, entry_point):
-        if self._line not in source:
+        if self._only in entry_point and self._line not in source:
             raise LookupError(self._line)
         return super().compile(source.replace(self._line, self._fault), entry_point)
 

@@ -53,10 +53,12 @@ def _plan(
 
 _FORWARD = lazy_schedules(
     attention_decode="attention.mma",
+    attention_wgmma="attention.wgmma",
     attention_mma="attention.mma",
     attention_simt="attention.simt",
 )
 _BACKWARD = lazy_schedules(
+    attention_backward_wgmma="attention.backward_wgmma",
     attention_backward_mma="attention.mma",
     attention_backward_simt="attention.simt",
 )

@@ -70,6 +70,12 @@ struct alignas(64) TensorMap {
         asm volatile("prefetch.tensormap [%0];" :: "l"(this) : "memory");
     }
 
+    // Asks for a box of a tensor of rank 4 to be in L2 by the time that it is loaded.
+    DEVICE void prefetch_box(const s32 (&corner)[4]) const {
+        asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];"
+                     :: "l"(this), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]));
+    }
+
     // The mbarrier counts the whole box's bytes. With a CLUSTER, each of its blocks gets the box
     // and the count, at these same places.
     template <int CLUSTER = 1, int RANK>
@@ -100,6 +106,7 @@ struct alignas(64) TensorMap {
     }
 #else
     void prefetch() const {}
+    void prefetch_box(const s32 (&)[4]) const {}
     template <int CLUSTER = 1, int RANK>
     void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {
         load<CLUSTER>(tile, corner, nullptr, full);

@@ -38,9 +38,14 @@ def attention_schedule(
     return schedule
 
 
-def with_aligned_rows(problem: A, plan: Planner[A], inputs_only: bool = False) -> list[Kernel]:
+def with_aligned_rows(
+    problem: A, plan: Planner[A], inputs_only: bool = False, with_mask: bool = False
+) -> list[Kernel]:
     """`plan` gets matrices that are all `is_aligned`. Others pass through the scratchpad."""
-    names = [name for name, each in problem.matrices.items() if not problem.is_aligned(each)]
+    mask = {"mask": problem.mask} if with_mask and problem.mask else {}
+    names = [
+        name for name, each in (problem.matrices | mask).items() if not problem.is_aligned(each)
+    ]
     names = [name for name in names if name in problem.INPUTS or not inputs_only]
     return _packed(problem, names, plan)
 

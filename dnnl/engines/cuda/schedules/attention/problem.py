@@ -104,6 +104,11 @@ class Attention:
         return self.group * self.queries
 
     @property
+    def last_key(self) -> int:
+        """Query q sees no key past q + this."""
+        return self.keys if self.diagonal is None else self.diagonal
+
+    @property
     def max_offset(self) -> int:
         """Above every offset of an element, and every sum of a row's and a key's number."""
         spans = sum(layout_of(each.desc).span.length for each in self.operands)

@@ -45,12 +45,11 @@ def _heads(operand: Operand, rows: int, group: int | None, is_aligned: bool) -> 
 
 def inputs(problem: Attention) -> list[Struct]:
     """The Scores, the query, the key and the value."""
-    diagonal = problem.keys if problem.diagonal is None else problem.diagonal
     scores = Struct(
         "Scores",
         [problem.arithmetic],
         _divisor(problem.group),
-        *map(Index, (problem.rows, problem.keys, diagonal)),
+        *map(Index, (problem.rows, problem.keys, problem.last_key)),
         Number(problem.arithmetic, problem.scale),
         of_scores(problem, problem.mask),
     )

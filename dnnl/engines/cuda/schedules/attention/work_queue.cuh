@@ -1,0 +1,25 @@
+// Deals out the tiles of attention's heads to persistent blocks, as each asks for one.
+#pragma once
+#include "include/indexing.cuh"
+
+// Heads come in sections, whose shared operands fit in L2. Within a section, every head's tile 0
+// comes first, and so on. If tile 0 is the longest, the last blocks then finish together.
+struct alignas(8) WorkQueue {
+    struct Item { u32 tile, head, batch; };
+    u32* counter;
+    FastDivmod heads, section_items;
+    u32 section_heads, all_heads, count;
+    u32 dealt;  // items that blocks take by their own number: none, or one each
+    u32 requests;  // that all blocks make together. The last leaves the counter at zero.
+
+    // From `count` on there are no more, and the block must stop asking.
+    DEVICE u32 next() const { return dealt + atomicInc(counter, requests - 1); }
+    DEVICE u32 first() const { return dealt ? blockIdx.x : next(); }
+
+    DEVICE Item operator[](u32 number) const {
+        const u32 start = section_items.quotient(number) * section_heads;
+        const u32 rest = section_items.remainder(number);
+        const u32 width = smaller(section_heads, all_heads - start), head = start + rest % width;
+        return {rest / width, u32(heads.remainder(head)), u32(heads.quotient(head))};
+    }
+};
