@@ -23,7 +23,8 @@ from dnnl.primitives.convolving import ConvolutionOp
 
 # Each takes a fusion of one Convolution. The last takes them all.
 CONV = lazy_schedules(
-    conv_grouped="conv.grouped",
+    conv_grouped="conv.tensor_cores",
+    conv_banded="conv.tensor_cores",
     conv_depthwise="conv.depthwise",
     conv_as_gemm="implicit_gemm.pointwise",
     conv_halo="implicit_gemm.halo",

@@ -5,7 +5,7 @@ from functools import partial
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.params import FastDivmod, Struct
+from dnnl.engines.cuda.codegen.params import FastDivmod, Member, Struct
 from dnnl.engines.cuda.driver.properties import REGISTER_BYTES
 from dnnl.engines.cuda.schedules.conv.factors import (
     GROUP,
@@ -18,11 +18,12 @@ from dnnl.engines.cuda.schedules.conv.factors import (
 from dnnl.engines.cuda.schedules.conv.generic import ChannelTile
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, COLUMN, ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.conv.sliding import (
+    MAX_COLUMNS,
     MAX_SPAN,
     LaneAxis,
     Sliding,
     StripShape,
-    column_axes,
+    strip_axes,
 )
 from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
 from dnnl.engines.cuda.schedules.conv.tuning import SlidingTuning
@@ -31,6 +32,32 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import WeightsGradient
 
 _HEADER = "schedules/conv/conv_depthwise.cuh"
+
+
+class _InRegisters(Sliding):
+    """Plans register_rows.cuh."""
+
+    def column_width(self, factor: ConvFactor, columns: int) -> int:
+        return int(factor.width(COLUMN, columns)) if self._is_dense else 1
+
+    def data_rows(self, data: ConvFactor, tall: Member) -> Struct:
+        return self._rows(data, self.shape.sources, self.span, self.width, tall)
+
+    def gradient_rows(self, gradient: ConvFactor, tall: Member) -> Struct:
+        width = self.column_width(gradient, self.shape.columns)
+        return self._rows(gradient, self.shape.results, self.shape.columns, width, tall)
+
+    @property
+    def _is_dense(self) -> bool:
+        return self.shape.along == COLUMN and self.image.columns.spacing == 1
+
+    def _rows(
+        self, factor: ConvFactor, channels: int, columns: int, width: int, tall: Member
+    ) -> Struct:
+        is_last = self.shape.along == CHANNEL
+        width = factor.width(CHANNEL, channels) if is_last else width
+        constants = factor.tensor.data_type, channels, columns, width, is_last, self._is_dense
+        return Struct("RegisterRows", constants, factor.pointer(), tall)
 
 
 @partial(conv_schedule, sums_bias=True)
@@ -42,22 +69,21 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
     tile, shape = _best(conv, image, along)
     inputs, outputs = node.in_channels, node.out_channels
     channels = [
-        LaneAxis(outputs // tile.outputs, tile.outputs),
-        LaneAxis(node.groups // tile.groups, tile.groups * outputs, tile.groups * inputs),
+        LaneAxis(outputs // tile.outputs, 0, tile.outputs),
+        LaneAxis(node.groups // tile.groups, 0, tile.groups * outputs, tile.groups * inputs),
     ]
-    columns = column_axes(image, shape.columns)
-    data = images_along(conv, node.args[0], node.data_dims, along)
-    axes = channels + columns if along == CHANNEL else columns + channels
-    sliding = Sliding(conv, image, shape, axes, data)
-    base = Struct("ThreadProduct", (node.type, sliding.span), tile.to_struct())
+    strips = strip_axes(image, shape.columns)
+    axes = channels + strips if along == CHANNEL else strips + channels
+    sliding = _InRegisters(conv, image, shape, axes)
+    data, across = images_along(conv, node.args[0], node.data_dims, along), image.columns
+    sliding.width = sliding.column_width(data, shape.columns * across.down // across.up)
     if isinstance(node, WeightsGradient):
         gradient = images_along(conv, node.args[1], node.result_dims, along)
-        return sliding.weights(
-            _HEADER, lambda sums: Struct("ThreadWeights", (), base, sums), gradient
-        )
+        product = partial(Struct, "ThreadWeights", (node.type,), tile.to_struct())
+        return sliding.weights(_HEADER, product, data, gradient)
     weights, vector = _weights(conv, tile, along, sliding.warps * image.taps)
-    product = Struct("ThreadResults", (), base, vector, FastDivmod(outputs))
-    return sliding.results(_HEADER, product, weights)
+    members = tile.to_struct(), vector, FastDivmod(outputs)
+    return sliding.results(_HEADER, Struct("ThreadResults", (node.type,), *members), data, weights)
 
 
 def _weights(
@@ -99,15 +125,15 @@ def _best(conv: ConvFusion, image: TallImage, along: int) -> tuple[ChannelTile, 
             weights, results = image.taps * tile.inputs * tile.results, columns * tile.results * up
             loaded = rows * span * ceil_div(tile.sources * size, REGISTER_BYTES)
             held = weights + (image.rows.lag + 1) * results + rows * span * tile.sources
-            needed = words * held + loaded + tuning.spare_registers
-            fitting = [each for each in tuning.register_costs if needed <= each[0]]
-            if not fitting or max(span + 8, 2 * columns) > MAX_SPAN:
+            needed = words * held + loaded
+            blocks = tuning.blocks_that_fit(needed)
+            if not blocks or span + 8 > MAX_SPAN or columns > MAX_COLUMNS:
                 break
-            registers, cost = fitting[0]
+            cost = tuning.costs_by_blocks[blocks]
             accesses = rows * span + columns * up
             work = weights * columns // across.up + rows * span * tile.sources
             cost *= (work + tuning.access_cost * accesses + tuning.step_cost) / results
-            shape = StripShape(along, columns, tile.results, tile.sources, registers)
+            shape = StripShape(along, columns, tile.results, tile.sources, blocks)
             found.append((cost, tile, shape))
             if columns * across.spacing >= across.result:
                 break

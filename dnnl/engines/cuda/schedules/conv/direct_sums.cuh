@@ -35,8 +35,7 @@ struct alignas(8) DirectSums {
     DEVICE Sums of(Index image, Index plane, Index row, Index column, Index channel) const {
         const Index group = out_channels.quotient(channel);
         const Index x = image * data.major_stride + group * in_channels * data.minor_stride;
-        const Index w =
-            group * weights.group_stride + out_channels.remainder(channel) * weights.major_stride;
+        const Index w = weights.offset_of(channel, out_channels);
         const auto top = rows.first(row), left = columns.first(column);
         Sums sums = {};
         PRAGMA_NO_UNROLL for (auto d = planes.first(plane); d.number < planes.taps; d = planes.next(d)) {

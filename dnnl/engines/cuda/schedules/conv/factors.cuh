@@ -5,10 +5,15 @@
 // Weights have all six dims. For data and results, `major` counts images and `minor` channels.
 // A vector's elements lie `step` apart, and take one access for each WIDTH of them.
 template <class T, int WIDTH> struct alignas(8) ConvFactor {
-    using Type = T;
     template <int N> using Loaded = Fragment<T, N, WIDTH < N ? WIDTH : N>;
     const T* data;
     Index step, group_stride, major_stride, minor_stride, strides[3];
+
+    // Of the weights for a channel of the results.
+    DEVICE Index offset_of(Index channel, const FastDivmod& out_channels) const {
+        return out_channels.quotient(channel) * group_stride +
+               out_channels.remainder(channel) * major_stride;
+    }
 
     // Zeros, unless it is valid.
     template <int N> DEVICE Loaded<N> load(Index offset, bool is_valid = true) const {

@@ -1,16 +1,19 @@
-// The mainloops that slide down a strip. No thread waits for another, and what neighbours share
-// they find in L1.
+// The mainloop that slides down a strip, and stores each row of results as it is finished.
 #pragma once
+#include "include/arch/conditional_loads.cuh"
 #include "schedules/conv/epilogue.cuh"
-#include "schedules/conv/strip_rows.cuh"
+#include "schedules/conv/stencil.cuh"
+#include "schedules/conv/strips.cuh"
 
 // A Product holds the weights in registers, and adds a step's rows to the sums of the open slots.
-// If it may leak, a sum of NaN may be another group's doing. From there on, `redo` finds the sums.
-template <int AHEAD, int FIRST, int OWN, class Stencil, class Data, class Product, class Epilogue>
+// One that multiplies by zeros MAY_LEAK: a sum of NaN may then be due to an infinity that is not in
+// its window. From such a sum on, a thread finds its results one by one.
+template <class Stencil, class Data, class Product, class Epilogue>
 struct alignas(8) SlidingResults {
     static constexpr int VEC = Product::VEC, COUNT = Stencil::COLUMNS * VEC, RUN = Epilogue::VEC;
-    static constexpr int UP = Stencil::UP, FIXED = (VEC + RUN - 1) / RUN, RUNS = COUNT / RUN;
-    static constexpr bool SKIPS = Stencil::LAG >= 3;  // the rows of padding
+    static constexpr int UP = Stencil::UP, LAG = Stencil::LAG;
+    static constexpr int RUNS = COUNT / RUN, FIXED = (VEC + RUN - 1) / RUN;
+    using Sums = Vec<typename Product::Acc, COUNT>;
     Stencil stencil;
     Data data;
     Product product;
@@ -19,71 +22,77 @@ struct alignas(8) SlidingResults {
     TallImage results;  // its offsets are the epilogue's positions
 
     DEVICE void run() const {
-        const Strip own = strips.of_thread();
-        if (own.steps <= 0) return;
-        auto source = data.template reader<Stencil::PLANES, Stencil::DOWN>(
-            own.source_channel, own.source_column, own.is_valid, own.first);
-        source.load(true);
-        typename Data::template Prefetcher<Stencil::PLANES, Stencil::DOWN, FIRST, OWN> ahead(
-            data, source.own, source.inside, own.first + 1);
-        PRAGMA_NO_UNROLL for (int i = 0; i < AHEAD; ++i) ahead.next();
-        const auto weights = product.template load<Stencil>(own);
+        const StepRange range = strips.range();
+        if (range.steps <= 0) return;
+        const Strip own = strips.of(range, threadIdx.x);
+        // The first LAG steps finish no results of this range.
+        const Offset steps = LAG + range.steps;
+        typename Data::template Reader<Stencil::PLANES, Stencil::DOWN> source(
+            data, own, own.source_channel, own.source_column, {range.first, 0, steps});
+        PRAGMA_NO_UNROLL for (int i = 0; i < Data::AHEAD; ++i) source.request(i), Data::commit();
+        const auto weights = product.template load<Stencil>(strips.of(range, Product::thread()));
         const auto fixed = generated<FIXED>([&](int i) {
-            return epilogue.load_fixed(epilogue.at(results.offset(own.channel + i * RUN, 0), own.is_valid));
+            const Index position = results.offset(0, own.channel + i * RUN, 0);
+            return epilogue.load_fixed(epilogue.at(position, own.is_valid));
         });
-        const Index position = results.offset(own.channel, own.column);
-        const u32 columns = results.inside<Stencil::COLUMNS>(own.column, own.is_valid);
+        const Index position = results.offset(own.image, own.channel, own.column);
+        const u32 columns = results.columns_inside<Stencil::COLUMNS>(own.column, own.is_valid);
         u32 stored = columns;
-        Offset tainted = own.steps;
-        TallImage::Cursor cursor = results.at(own.first);
+        Offset doubted = steps;
+        RowWalk<1, UP> walk = {range.first, LAG, steps};
 
-        Vec<typename Product::Acc, COUNT> sums[Stencil::SLOTS] = {};
-        PRAGMA_NO_UNROLL for (Offset step = -Stencil::LAG; step < own.steps; ++step) {
-            const auto rows = product.template prepared<Stencil>(source.rows);
-            const bool has_any = source.has_any;
-            source.load(step + 1 < own.steps);
-            if (AHEAD && step + 1 + AHEAD < own.steps) ahead.next();
-            const TallImage::Cursor now = cursor;
-            if (step >= 0) results.advance(cursor);
-            const auto has_row = [&](int row) { return step >= 0 && results.has(now, 0, row); };
+        Sums sums[Stencil::SLOTS] = {};
+        PRAGMA_NO_UNROLL for (Offset step = 0; step < steps; ++step) {
+            Data::wait();
+            const auto rows = product.prepared(source.rows(step));
+            const bool is_skipped = LAG >= 3 && !source.may_have_rows();
+            source.request(step + Data::AHEAD);
+            Data::commit();
+            const StepRows finished = walk.at(results, step);
+            const auto first = [&](int row) {
+                return position + finished.offset + results.row_offset<UP>(row);
+            };
             const auto loaded = generated<UP>([&](int row) {
-                return generated<RUNS>([&](int i) {
-                    const bool is_read = has_row(row) && stored >> i * RUN / VEC & 1;
-                    return epilogue.load(epilogue.at(at(position, now, row, i * RUN), is_read));
-                });
+                return load_row(first(row), finished.inside >> row & 1 ? stored : 0);
             });
-            if (SKIPS && !has_any) {
-                // Adding 0 moves the sums up in this branch, and not in both.
-                PRAGMA_UNROLL for (auto& slot : sums)
+            if (is_skipped) {
+                // With an addition, the sums move up through the registers in this branch alone.
+                PRAGMA_UNROLL for (Sums& slot : sums)
                     PRAGMA_UNROLL for (auto& sum : slot.data) sum += 0;
             } else {
                 product.template add<Stencil>(sums, rows, weights);
             }
+            const Vec<Sums, UP> done = product.template finished<Stencil>(sums);
             if constexpr (Product::MAY_LEAK) {
-                const bool is_first = product.template has_nan<Stencil>(sums) && step >= 0 && stored;
-                tainted = is_first ? step : tainted;
+                const bool is_first = has_nan(done) && finished.inside && stored;
+                doubted = is_first ? step : doubted;
                 stored = is_first ? 0 : stored;
             }
-            PRAGMA_UNROLL for (int row = 0; row < UP; ++row) {
-                if (!has_row(row)) continue;
-                store_row(at(position, now, row, 0), stored, fixed, loaded[row], sums[row]);
-            }
+            PRAGMA_UNROLL for (int row = 0; row < UP; ++row)
+                if (finished.inside >> row & 1) store_row(first(row), stored, fixed, loaded[row], done[row]);
             PRAGMA_UNROLL for (int slot = 0; slot < Stencil::SLOTS; ++slot) {
                 if (slot + UP < Stencil::SLOTS) sums[slot] = sums[slot + UP];
                 else sums[slot] = {};
             }
         }
-        if constexpr (Product::MAY_LEAK) redo(own, tainted, columns);
+        if constexpr (Product::MAY_LEAK)
+            PRAGMA_NO_UNROLL for (Offset step = doubted; step < steps; ++step)
+                redo(results.at<1, UP>(range.first + step), position, columns);
     }
 
-    // The position of element e of a row's sums.
-    DEVICE Index at(Index first, const TallImage::Cursor& cursor, int row, int e) const {
-        return first + results.offset(cursor, 0, row) + apart(e);
+    // From the position of a row's first sum to that of another.
+    DEVICE Index apart(int e) const {
+        return RUN > VEC ? e : e / VEC * results.column_step() + e % VEC;
     }
-    DEVICE Index apart(int e) const { return RUN > VEC ? e : e / VEC * results.column_step() + e % VEC; }
 
-    // All of a row's functors come first, so that their work interleaves.
-    template <class Fixed, class Loaded, class Sums>
+    DEVICE auto load_row(Index first, u32 columns) const {
+        return generated<RUNS>([&](int i) {
+            return epilogue.load(epilogue.at(first + apart(i * RUN), columns >> i * RUN / VEC & 1));
+        });
+    }
+
+    // All the functors come first, so that their work interleaves.
+    template <class Fixed, class Loaded>
     DEVICE void store_row(Index first, u32 columns, const Fixed& fixed, const Loaded& loaded,
                           const Sums& sums) const {
         const auto values = generated<RUNS>([&](int i) {
@@ -91,86 +100,27 @@ struct alignas(8) SlidingResults {
             PRAGMA_UNROLL for (auto& value : run.data) pin(value);
             return run;
         });
+        const auto store = [&](int i) { epilogue.store(first + apart(i * RUN), values[i]); };
         if (columns == ALL<Stencil::COLUMNS>) {
-            PRAGMA_UNROLL for (int i = 0; i < RUNS; ++i) epilogue.store(first + apart(i * RUN), values[i]);
+            PRAGMA_UNROLL for (int i = 0; i < RUNS; ++i) store(i);
         } else {
-            PRAGMA_UNROLL for (int i = 0; i * RUN / VEC + (RUN + VEC - 1) / VEC < Stencil::COLUMNS; ++i)
-                if (columns >> i * RUN / VEC & 1) epilogue.store(first + apart(i * RUN), values[i]);
+            PRAGMA_UNROLL for (int i = 0; i < RUNS - FIXED; ++i)
+                if (columns >> i * RUN / VEC & 1) store(i);
         }
     }
 
-    DEVICE void redo(const Strip& own, Offset from, u32 columns) const {
-        PRAGMA_NO_UNROLL for (Offset step = from; step < own.steps; ++step) {
-            const TallImage::Cursor cursor = results.at(own.first + step);
-            PRAGMA_NO_UNROLL for (int i = 0; i < UP * Stencil::COLUMNS; ++i) {
-                const int row = i / Stencil::COLUMNS, column = i % Stencil::COLUMNS;
-                if (!(results.has(cursor, 0, row) && columns >> column & 1)) continue;
-                const Index position = at(results.offset(own.channel, own.column), cursor, row, column * VEC);
-                epilogue.finish(position, product.exact(position));
-            }
-        }
+    static DEVICE bool has_nan(const Vec<Sums, UP>& rows) {
+        f32 totals[4] = {};
+        PRAGMA_UNROLL for (int i = 0; i < UP * COUNT; ++i) totals[i % 4] += rows[i / COUNT][i % COUNT];
+        const f32 total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+        return total != total;
     }
-};
 
-// Where a strip's sums go, for a later kernel to add up.
-template <class Acc> struct alignas(8) PartialSums {
-    Acc* data;
-    Index range_stride, part_stride, channel_stride, tap_stride;
-
-    DEVICE Acc& at(Index range, Index part, Index channel, Index tap) const {
-        return data[range * range_stride + part * part_stride + channel * channel_stride + tap * tap_stride];
-    }
-};
-
-// The weights' gradient: the slots hold rows of the results' gradient, and a Product the sums.
-template <int AHEAD, int FIRST, int OWN, class Stencil, class Data, class Gradient, class Product, class Bias>
-struct alignas(8) SlidingWeights {
-    using Acc = typename Product::Acc;
-    static constexpr int VEC = Product::VEC, LAG = Stencil::LAG;
-    Stencil stencil;
-    Data data;
-    Gradient gradient;
-    Product product;
-    Bias bias;
-    Strips strips;
-
-    DEVICE void run() const {
-        const Strip own = strips.of_thread();
-        if (own.steps <= 0) return;
-        auto source = data.template reader<Stencil::PLANES, Stencil::DOWN>(
-            own.source_channel, own.source_column, own.is_valid, own.first);
-        auto results = gradient.template reader<1, 1>(own.channel, own.column, own.is_valid, own.first);
-        source.load(LAG == 0);
-        results.load(true);
-        typename Data::template Prefetcher<Stencil::PLANES, Stencil::DOWN, FIRST, OWN> ahead(
-            data, source.own, source.inside, own.first + 1);
-        typename Gradient::template Prefetcher<1, 1, 0, Stencil::COLUMNS> results_ahead(
-            gradient, results.own, results.inside, own.first + 1);
-        PRAGMA_NO_UNROLL for (int i = 0; i < AHEAD; ++i) ahead.next(), results_ahead.next();
-
-        typename Product::template Sums<Stencil> sums = {};
-        Vec<Acc, VEC> totals = {};
-        decltype(product.template slot<Stencil>(results.rows[0])) slots[LAG + 1] = {};
-        // The first LAG steps only fill the slots.
-        PRAGMA_NO_UNROLL for (Offset step = -LAG; step < own.steps; ++step) {
-            const auto rows = product.template prepared<Stencil>(source.rows);
-            const bool has_any = source.has_any;
-            PRAGMA_UNROLL for (int slot = 0; slot < LAG; ++slot) slots[slot] = slots[slot + 1];
-            slots[LAG] = product.template slot<Stencil>(results.rows[0]);
-            if (!IS_SAME<Bias, Nothing> && step >= 0) {
-                PRAGMA_UNROLL for (int e = 0; e < Stencil::COLUMNS * VEC; ++e)
-                    totals[e % VEC] += results.rows[0].template as<Acc>(e / VEC, e % VEC);
-            }
-            source.load(step >= -1 && step + 1 < own.steps);
-            results.load(step + 1 < own.steps);
-            if (AHEAD && step + 1 + AHEAD < own.steps) ahead.next(), results_ahead.next();
-            if (has_any) product.template add<Stencil>(sums, rows, slots);
-        }
-        if (!own.is_valid) return;
-        product.template store<Stencil>(own, sums);
-        if constexpr (!IS_SAME<Bias, Nothing>) {
-            PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
-                bias.at(own.range, own.part, own.channel + e, 0) = totals[e];
+    DEVICE void redo(StepRows rows, Index first, u32 columns) const {
+        PRAGMA_NO_UNROLL for (int i = 0; i < UP * Stencil::COLUMNS; ++i) {
+            const int row = i / Stencil::COLUMNS, column = i % Stencil::COLUMNS;
+            const Index own = first + rows.offset + results.row_offset<UP>(row) + apart(column * VEC);
+            if (rows.inside >> row & columns >> column & 1) epilogue.finish(own, product.exact(own));
         }
     }
 };

@@ -6,76 +6,43 @@
 #pragma once
 #include "schedules/conv/factors.cuh"
 
-// A window whose sizes are compiled in, as in the IR. Indices count from the strip's first.
-template <int TAP_COUNT, int UPSAMPLING, int DOWNSAMPLING, int PADDING> struct alignas(8) Filter {
-    static constexpr int TAPS = TAP_COUNT, UP = UPSAMPLING, DOWN = DOWNSAMPLING;
-
-    // Negative if the two do not meet.
-    static constexpr DEVICE int tap(int source, int result) {
-        const int phase = source * UP - result * DOWN + PADDING;
-        return phase < TAPS ? phase : -1;
-    }
-    static constexpr DEVICE int source(int tap, int result) {
-        const int scaled = tap + result * DOWN - PADDING;
-        return scaled % UP == 0 ? scaled / UP : -1;
-    }
-};
-
-// A step takes DOWN rows of data in each plane, and finishes UP rows of results. Those rows have a
-// part in the results of LAG more steps, so SLOTS rows of results are open at once.
-template <int PLANE_COUNT, int COLUMN_COUNT, class Down, class Across> struct alignas(8) Stencil {
-    static constexpr int PLANES = PLANE_COUNT, COLUMNS = COLUMN_COUNT;
-    static constexpr int UP = Down::UP, DOWN = Down::DOWN;
-    static constexpr int LAG = (Down::TAPS - 1) / (UP * DOWN), SLOTS = (LAG + 1) * UP;
-    static constexpr int ROWS = PLANES * DOWN, HEIGHT = Down::TAPS, WIDTH = Across::TAPS;
-    static constexpr int TAPS = PLANES * HEIGHT * WIDTH;
-    Down down;
-    Across across;
-
-    // The column of data at a tap of a column of results, or a negative number.
-    static constexpr DEVICE int source(int tap, int column) {
-        return Across::source(tap % WIDTH, column);
-    }
-
-    // Calls visit(slot, row of data, tap) for all that a step joins.
-    template <class Visit> static DEVICE void for_each(Visit visit) {
-        PRAGMA_UNROLL for (int slot = 0; slot < SLOTS; ++slot) {
-            PRAGMA_UNROLL for (int row = 0; row < ROWS; ++row) {
-                const int y = Down::tap(row % DOWN, slot);
-                PRAGMA_UNROLL for (int x = 0; x < WIDTH; ++x)
-                    if (y >= 0) visit(slot, row, (row / DOWN * HEIGHT + y) * WIDTH + x);
-            }
-        }
-    }
+// A warp's range of steps down the tall image.
+struct StepRange {
+    Index number, first;
+    Offset steps;
+    Index first_lane;  // the number, among the range's lanes, of the block's first thread
 };
 
 struct Strip {
-    Index range, first;  // the number of its range of steps, and the first of them
-    Offset steps;
-    Index channel, source_channel, column, source_column;
+    Index image, channel, source_channel, column, source_column;
     Index part;  // its number among the strips of its channels and range
     bool is_valid;
 };
 
-// A lane's number within its range has a digit for each axis, which moves its strip.
+// A lane's number has a digit for each axis, which moves its strip.
 struct alignas(8) Strips {
     struct alignas(8) {
         FastDivmod extent;
-        Index channel, source_channel, column, source_column, part;
+        Index image, channel, source_channel, column, source_column, part;
     } axes[6];
     FastDivmod warps;  // of a range
     Index channels, first_source_column, range_steps, steps;
 
-    DEVICE Strip of_thread() const {
-        // The shuffle tells the compiler that a warp's lanes agree, on this and on all the rows.
-        const u32 own_warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
-        const Index warp = Index(blockIdx.x) * (THREADS / WARP) + own_warp;
-        const Index range = warps.quotient(warp), first = range * range_steps;
-        const Offset count = smaller<Offset>(range_steps, steps - first);
-        Strip own = {range, first, count, 0, 0, 0, first_source_column, 0, false};
-        Index rest = warps.remainder(warp) * WARP + threadIdx.x % WARP;
+    DEVICE StepRange range() const {
+        // The shuffle tells the compiler that a warp's lanes agree.
+        const u32 own = __shfl_sync(~0u, threadIdx.x / WARP, 0);
+        Index number = Index(blockIdx.x) * (THREADS / WARP) + own;
+        const Index first_lane = (next_digit(number, warps) - own) * WARP;
+        const Index first = number * range_steps;
+        return {number, first, smaller<Offset>(range_steps, steps - first), first_lane};
+    }
+
+    DEVICE Strip of(const StepRange& range, u32 thread) const {
+        Strip own = {0, 0, 0, 0, first_source_column, 0, false};
+        Index rest = range.first_lane + thread;
         PRAGMA_UNROLL for (const auto& axis : axes) {
             const Index digit = next_digit(rest, axis.extent);
+            own.image += digit * axis.image;
             own.channel += digit * axis.channel;
             own.source_channel += digit * axis.source_channel;
             own.column += digit * axis.column;
@@ -87,66 +54,99 @@ struct alignas(8) Strips {
     }
 };
 
+// A step's rows in a tensor.
+struct StepRows {
+    Index offset;  // of the first
+    u32 inside;  // a bit for each that the tensor has
+};
+
 // Where a tensor's rows lie in the tall image. Each image takes `period` steps, and `lead` empty
-// ones come first, so that no step has a negative number.
+// ones come first, so that no step has a negative number. Where strips lie in several images, the
+// tall image has the first of each so many.
 struct alignas(8) TallImage {
     struct alignas(8) Axis { Index extent, first, step, spacing, stride; };
-    FastDivmod period, residues, planes_per_image;
-    Axis planes, rows, columns;
-    Index start, lead, images, residue_rows, image_stride, channel_stride;
+    FastDivmod period, residues, result_planes;
+    Axis images, planes, rows, columns;
+    Index start, lead, residue_rows, channel_stride;
 
-    struct Cursor { Index image, steps_left, plane, row, offset; };
-
-    DEVICE Cursor at(Index step) const {
-        const Index within = period.remainder(start + step);
-        return advanced(top_of(period.quotient(start + step) - lead), within);
+    template <int PLANES, int HEIGHT> DEVICE StepRows at(Index step) const {
+        Index rest = start + step;
+        Index row = rows.first + next_digit(rest, period) * rows.step;
+        rest -= lead;
+        if (rest >= images.extent) return {0, 0};
+        row += next_digit(rest, residues) * residue_rows;
+        const Index plane = planes.first + next_digit(rest, result_planes) * planes.step;
+        u32 inside = 0;
+        PRAGMA_UNROLL for (int r = 0; r < PLANES * HEIGHT; ++r) {
+            const bool has_plane = plane + r / HEIGHT * planes.spacing < planes.extent;
+            inside |= u32(has_plane && row + r % HEIGHT * rows.spacing < rows.extent) << r;
+        }
+        const Index image = rest * images.step;
+        return {image * images.stride + plane * planes.stride + row * rows.stride, inside};
     }
 
-    DEVICE void advance(Cursor& cursor) const {
-        cursor = cursor.steps_left == 1 ? top_of(cursor.image + 1) : advanced(cursor, 1);
+    // From the first of a step's rows.
+    template <int HEIGHT> DEVICE Index row_offset(int r) const {
+        return r / HEIGHT * planes.spacing * planes.stride + r % HEIGHT * rows.spacing * rows.stride;
     }
 
-    DEVICE bool has(const Cursor& cursor, int plane, int row) const {
-        return cursor.plane + plane * planes.spacing < planes.extent &&
-               cursor.row + row * rows.spacing < rows.extent;
-    }
-
-    DEVICE Index offset(const Cursor& cursor, int plane, int row) const {
-        return cursor.offset + plane * (planes.spacing * planes.stride) +
-               row * (rows.spacing * rows.stride);
-    }
-
-    DEVICE Index offset(Index channel, Index column) const {
-        return channel * channel_stride + column * columns.stride;
+    DEVICE Index offset(Index image, Index channel, Index column) const {
+        return image * images.stride + channel * channel_stride + column * columns.stride;
     }
 
     DEVICE Index column_step() const { return columns.spacing * columns.stride; }
 
-    // Which of a strip's columns lie inside the image.
-    template <int COUNT> DEVICE u64 inside(Index column, bool is_valid) const {
+    DEVICE bool has_column(Index first, int number) const {
+        return first + number * columns.spacing < columns.extent;
+    }
+
+    template <int COUNT> DEVICE u64 columns_inside(Index first, bool is_valid) const {
         u64 mask = 0;
-        PRAGMA_UNROLL for (int j = 0; j < COUNT; ++j)
-            mask |= u64(column + j * columns.spacing < columns.extent) << j;
+        PRAGMA_UNROLL for (int j = 0; j < COUNT; ++j) mask |= u64(has_column(first, j)) << j;
         return is_valid ? mask : 0;
-    }
-
-    DEVICE Cursor top_of(Index image) const {
-        Index rest = image;
-        const Index row = rows.first + next_digit(rest, residues) * residue_rows;
-        const Index plane = planes.first + next_digit(rest, planes_per_image) * planes.step;
-        const Index offset = rest * image_stride + plane * planes.stride + row * rows.stride;
-        constexpr Index OUTSIDE = ~(~Index(0) >> 1);
-        return {image, period.value, image < images ? plane : OUTSIDE, row, offset};
-    }
-
-    DEVICE Cursor advanced(const Cursor& from, Index steps) const {
-        return {from.image, from.steps_left - steps, from.plane, from.row + steps * rows.step,
-                from.offset + steps * (rows.step * rows.stride)};
     }
 };
 
-template <class Stencil, class Weights> DEVICE Index tap_offset(const Weights& weights, int tap) {
-    const int row = tap / Stencil::WIDTH;
-    return row / Stencil::HEIGHT * weights.strides[0] + row % Stencil::HEIGHT * weights.strides[1] +
-           tap % Stencil::WIDTH * weights.strides[2];
-}
+// Finds the rows of a warp's steps, in turn. Each lane works out one of the next 32, so a step
+// costs two shuffles. Before `start` and from `stop` on, there are none.
+template <int PLANES, int HEIGHT> struct RowWalk {
+    Index first;
+    Offset start, stop;
+    StepRows ahead = {};
+
+    DEVICE StepRows at(const TallImage& image, Offset step) {
+        const u32 lane = u32(step) % WARP;
+        if (lane == 0) {
+            const Offset own = step + Offset(threadIdx.x % WARP);
+            ahead = image.at<PLANES, HEIGHT>(first + own);
+            if (own < start || own >= stop) ahead.inside = 0;
+        }
+        return {__shfl_sync(~0u, ahead.offset, lane), __shfl_sync(~0u, ahead.inside, lane)};
+    }
+};
+
+// A strip's row as it was loaded, in words of WIDTH channels, or else of WIDTH columns.
+template <class T, int CHANNELS, int COLUMNS, int WIDTH, bool CHANNELS_LAST> struct StripRow {
+    static constexpr int BYTES = WIDTH * sizeof(T), SPAN = COLUMNS;
+    Vec<u32, (BYTES + 3) / 4> words[CHANNELS * COLUMNS / WIDTH];
+
+    static constexpr DEVICE int number(int column, int channel) {
+        return CHANNELS_LAST ? column * CHANNELS + channel : channel * COLUMNS + column;
+    }
+
+    // The register that holds a 16-bit element.
+    DEVICE u32 pair(int column, int channel) const {
+        return words[number(column, channel) / WIDTH][number(column, channel) % WIDTH / 2];
+    }
+
+    template <class Acc> DEVICE Acc as(int column, int channel) const {
+        const int e = number(column, channel);
+        if constexpr (IS_SAME<T, bf16>) {  // the compiler would shift an upper half down and up
+            const u32 bits = pair(column, channel);
+            return bit_cast<f32>(e % WIDTH % 2 ? bits & 0xffff0000 : bits << 16);
+        } else {
+            using Elements = Vec<T, sizeof(words[0]) / sizeof(T)>;
+            return convert<Acc>(bit_cast<Elements>(words[e / WIDTH])[e % WIDTH]);
+        }
+    }
+};

@@ -10,6 +10,8 @@ from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.ir.windows import Window
 
+_MAX_ROWS = 16
+
 
 class StripWindow(NamedTuple):
     """A window as a dense one for each residue of its dilation."""
@@ -59,18 +61,24 @@ class StripWindow(NamedTuple):
 
 
 class TallImage:
-    """Strides are given for (N, C, D, H, W). With one spatial dim, each image is a row."""
+    """It has the first of each `abreast` images. With one spatial dim, each image is a row.
 
-    def __init__(self, conv: ConvFusion) -> None:
+    Strides are given for (N, C, D, H, W).
+    """
+
+    def __init__(self, conv: ConvFusion, abreast: int = 1) -> None:
         node, (planes, rows, columns) = conv.node, conv.windows
         require(0 not in node.data_dims + node.result_dims, "there is nothing to multiply")
-        self._is_flat, self._images = len(node.windows) == 1, node.images
+        self._is_flat, self._images = len(node.windows) == 1, node.images // abreast
+        self.abreast = abreast
         if self._is_flat:
-            rows, self._images = Window(0, node.images, node.images, 1), 1
+            rows, self._images = Window(0, self._images, self._images, 1), 1
         self.planes, self.rows, self.columns = map(
             StripWindow.of, (planes, rows, columns), conv.kernel
         )
         require(planes.up == 1, "it transposes no stride between planes")
+        most = max(self.step_rows, self.rows.up)
+        require(most <= _MAX_ROWS, f"a step would take more than {_MAX_ROWS} rows")
         self._place_steps()
         self.steps = self._count * self._period
 
@@ -118,17 +126,15 @@ class TallImage:
         return self._member(axes, strides, delay, 1)
 
     def _member(self, axes: Sequence[Dims], strides: Dims, delay: int, residue_rows: int) -> Member:
-        image, channel, *spatial = strides
-        if self._is_flat:
-            spatial[1] = image
-        lead = ceil_div(delay, self._period)
-        places = lead * self._period - delay, lead, self._count, residue_rows, image, channel
-        pairs = zip(axes, spatial, strict=True)
+        image, channel, plane, row, column = strides
+        row, lead = image * self.abreast if self._is_flat else row, ceil_div(delay, self._period)
+        images = self._count, 0, self.abreast, 0
+        pairs = zip((images, *axes), (image, plane, row, column), strict=True)
         members: list[Member] = [[*map(Index, (*axis, stride))] for axis, stride in pairs]
         return [
             *map(FastDivmod, (self._period, self.rows.residues, self.planes.result)),
             *members,
-            *map(Index, places),
+            *map(Index, (lead * self._period - delay, lead, residue_rows, channel)),
         ]
 
     def stencil(self, columns: int, width: int) -> Struct:
@@ -142,3 +148,13 @@ class TallImage:
     @property
     def taps(self) -> int:
         return self.planes.taps * self.rows.taps * self.columns.taps
+
+    @property
+    def step_rows(self) -> int:
+        """Of data."""
+        return self.planes.taps * self.rows.down
+
+    @property
+    def slots(self) -> int:
+        """The rows of results that are open at once."""
+        return (self.rows.lag + 1) * self.rows.up

@@ -2,6 +2,8 @@
 
 import attrs
 
+from dnnl.engines.cuda.schedules.integers import round_up
+
 
 @attrs.frozen
 class GenericConvTuning:
@@ -15,16 +17,22 @@ class GenericConvTuning:
 
 @attrs.frozen
 class SlidingTuning:
-    threads: int = 128
-    max_blocks_per_sm: int = 8
     waves: int = 1
     min_ranges: int = 4
     min_steps: int = 2
     min_gradient_steps: int = 8
-    prefetch_steps: int = 0
+    stages: int = 3
+    max_abreast: int = 8
     max_inputs: int = 8
     max_scattered_loads: int = 128
+    min_banded_taps: int = 5
+    min_gradient_group: int = 2
     spare_registers: int = 28
-    register_costs: tuple[tuple[int, float], ...] = ((96, 1.0), (128, 1.0), (168, 1.1), (255, 1.25))
+    costs_by_blocks: tuple[float, ...] = (0, 0, 1.25, 1.1, 1, 1)
     access_cost: int = 3
     step_cost: int = 30
+
+    def blocks_that_fit(self, registers: int) -> int:
+        """Of four warps, on a multiprocessor, if their data take so many registers a thread."""
+        blocks = 512 // round_up(registers + self.spare_registers, 8)
+        return min(blocks, 5) if blocks > 1 else 0
