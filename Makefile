@@ -50,7 +50,7 @@ packaging: setup ## install the project in clean environments and use it there
 	$(PYTEST) -m packaging tests/packaging
 
 pretrained: setup ## download pretrained models and run them on dnnl (needs transformers)
-	$(PYTEST) -m pretrained tests/docs
+	$(PYTEST) -m pretrained tests/docs tests/compile
 
 sweep: setup ## run the long sweeps
 	$(PYTEST) -n $(WORKERS) --dist worksteal -m sweep

@@ -1,15 +1,19 @@
-"""Runs each primitive on the GPU, or on the reference engine, and checks it against NumPy."""
+"""Runs primitives and then a network, on the GPU or the reference engine, and checks them."""
 
+import importlib
 import io
 import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import dnnl
+import dnnl.ops
 from dnnl import Arg, Memory, MemoryDesc
 
 ACTIVATION = (16, 64, 56, 56)  # ResNet-50's first stage, at batch 16
@@ -157,6 +161,44 @@ def layer_normalization() -> None:
     check("dst", dst.numpy(), normalized * gamma + beta)
 
 
+def network() -> None:
+    print("\nA whole network under ops.fuse: a small vision transformer, on 4 images of 3x32x32")
+    width, heads, depth = 64, 4, 2
+
+    def matrix(*dims: int) -> NDArray[np.float32]:
+        return rng.standard_normal(dims, np.float32) / np.float32(np.sqrt(dims[0]))
+
+    shapes = (width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)
+    images = rng.standard_normal((4, 3, 32, 32), np.float32)
+    weights = [matrix(3 * 8 * 8, width), matrix(width, 10)]
+    weights += [matrix(*shape) for _ in range(depth) for shape in shapes]
+
+    def classify(library: Any, images: Any, embedding: Any, head: Any, *layers: Any) -> Any:
+        x = images.reshape(4, 3, 4, 8, 4, 8).transpose(0, 2, 4, 1, 3, 5).reshape(4, 16, -1)
+        x = x @ embedding
+        for first in range(0, len(layers), 4):
+            project, mix, expand, contract = layers[first : first + 4]
+            qkv = (library.layer_norm(x) @ project).reshape(4, 16, 3, heads, -1)
+            q, k, v = qkv.transpose(2, 0, 3, 1, 4)
+            attended = library.softmax(q @ k.swapaxes(2, 3) * (width / heads) ** -0.5) @ v
+            x = x + attended.transpose(0, 2, 1, 3).reshape(x.shape) @ mix
+            x = x + library.silu(library.layer_norm(x) @ expand) @ contract
+        return library.layer_norm(x).mean(1) @ head
+
+    in_numpy = SimpleNamespace(
+        layer_norm=lambda x: (x - x.mean(-1)[..., None]) / np.sqrt(x.var(-1)[..., None] + 1e-5),
+        softmax=lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
+        silu=lambda x: x / (1 + np.exp(-x)),
+    )
+    expected = classify(in_numpy, *(each.astype(np.float64) for each in (images, *weights)))
+    xp = importlib.import_module("cupy") if engine.kind == "gpu" else np
+    fused, arrays = dnnl.ops.fuse(classify), [xp.asarray(each) for each in (images, *weights)]
+    for line in fused.explain(dnnl.ops, *arrays).splitlines():
+        if line.startswith("partition"):
+            show("runs", line)
+    check("the result", np.array(fused(dnnl.ops, *arrays).tolist()), expected, roundings=128)
+
+
 def random_tensor(dims: tuple[int, ...], tag: str) -> tuple[Memory, NDArray[np.float64]]:
     """Random f32 memory on the engine, and the same values in f64 for NumPy."""
     values = rng.standard_normal(dims, np.float32)
@@ -206,4 +248,5 @@ if __name__ == "__main__":
     concat()
     softmax()
     layer_normalization()
+    network()
     print("\nEvery result matches NumPy.")

@@ -56,7 +56,7 @@ def as_float(name: str, value: Any) -> float:
 
 
 def _is_real(value: object) -> bool:
-    is_scalar = isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0
+    is_scalar = isinstance(value, numbers.Real | SymInt) or getattr(value, "ndim", None) == 0
     return is_scalar and not isinstance(value, str | bytes | complex | np.complexfloating)
 
 

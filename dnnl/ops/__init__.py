@@ -35,6 +35,7 @@ from dnnl.ops.functions.sdpa import attention
 from dnnl.ops.functions.shuffle import shuffle
 from dnnl.ops.functions.softmax import log_softmax, softmax
 from dnnl.ops.functions.sum import add_n
+from dnnl.ops.fusing.decorator import fuse
 from dnnl.ops.quantized import Quantized
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "eltwise",
     "exp",
     "explain",
+    "fuse",
     "gelu",
     "group_norm",
     "layer_norm",

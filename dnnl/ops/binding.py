@@ -1,7 +1,7 @@
 """How a call on arrays becomes a primitive descriptor."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -95,6 +95,15 @@ class Binder:
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else f"arrays[{index}]"
+
+
+class Placeholder:
+    """An array that `ops.fuse` is tracing. A call on one is recorded, and not run."""
+
+    def record(
+        self, binder: Binder, options: Sequence[Any], dtype: Any, out: Any, arrays: Sequence[Any]
+    ) -> Any:
+        raise NotImplementedError
 
 
 def row_major(binder: Binder) -> Binder:

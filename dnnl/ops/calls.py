@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dnnl.core.errors import InvalidArgumentsError
-from dnnl.ops.binding import Binder
+from dnnl.ops.binding import Binder, Placeholder
 from dnnl.ops.inputs import examine, key_functions
 from dnnl.ops.post_ops import PostOps, fused
 from dnnl.ops.prepared_call import PreparedCall, RepeatedCall
@@ -40,6 +40,9 @@ def run(
     except (KeyError, TypeError, RuntimeError, InvalidArgumentsError):
         call = None  # new, or wrong: the slow way explains which
     if call is None or call.announced_to is not verbose_settings[-1]:
+        for each in (*arrays, out):
+            if isinstance(each, Placeholder):
+                return each.record(binder, options, dtype, out, arrays)
         call, arrays = _prepare(binder, options, dtype, out, arrays)
     if out is not None:
         results: tuple[Any, ...] = (out,)

@@ -5,7 +5,7 @@ Most methods return a callable, which is made once for a problem and then run at
 
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,7 +17,7 @@ from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.symbolic import deferred
 from dnnl.ops.binding import Shape
-from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key
+from dnnl.runtime.checked_call import KeyFunction, Reader, cupy_key, torch_reader
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
@@ -42,6 +42,28 @@ class Library(ABC):
     def new_address_reader(self) -> Reader | None:
         """Reads the address of what `allocator` made, which needs no check."""
         return None
+
+    def dtype_of(self, data_type: DataType, is_bool: bool) -> Any:
+        return np.dtype(bool) if is_bool else NUMPY_TYPES[data_type]
+
+    def strides_of(self, array: Any) -> Sequence[int]:
+        """In elements."""
+        size, strides = array.itemsize, array.strides
+        if any(step % size and n > 1 for n, step in zip(array.shape, strides, strict=True)):
+            raise mismatch("array strides", f"multiples of the {size}-byte element", strides)
+        return [step // size for step in strides]
+
+    def address_reader(self, array: Any) -> Reader:
+        """Reads the first element's address, for arrays with the dims and strides of this one."""
+        return self.new_address_reader() or self.address
+
+    def empty(
+        self, shape: Shape, strides: Shape, data_type: DataType, is_bool: bool, engine: Engine
+    ) -> Allocator:
+        """As `allocator`, given dense strides."""
+        desc = MemoryDesc(shape or (1,), data_type, strides=strides or (1,))
+        allocate, truths = self.allocator(shape, desc, engine), self.dtype_of(data_type, True)
+        return (lambda: allocate().view(truths)) if is_bool else allocate
 
     def temporary(self, array: Any) -> Any:
         """Returns an array that the caller will never see, which a graph may go on using."""
@@ -126,18 +148,7 @@ class _PyTorch(Library):
 
         device = torch.device("cpu") if engine.kind == "cpu" else torch.device("cuda", engine.index)
         dtype = getattr(torch, DTYPE_NAMES[desc.data_type])
-        strides = desc.strides if shape else ()
-        allocate = _partial(
-            partial(torch.empty_strided, dtype=dtype, device=device), shape, strides
-        )
-        # Inductor's way around the dispatcher takes half as long, and uses the current device.
-        direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
-        if direct is None:
-            return allocate
-        directly = _partial(direct, tuple(shape), tuple(strides or ()), dtype)
-        if engine.kind == "cpu" or Engine.count("gpu") == 1:
-            return directly
-        return _by_device(torch._C._cuda_getDevice, engine.index, directly, allocate)
+        return torch_allocator(shape, (desc.strides or ()) if shape else (), dtype, device)
 
     def new_address_reader(self) -> Reader | None:
         reader: Reader = class_of("torch", "Tensor").data_ptr
@@ -145,6 +156,19 @@ class _PyTorch(Library):
 
     def address(self, array: Any) -> int | None:
         return int(array.data_ptr())
+
+    def dtype_of(self, data_type: DataType, is_bool: bool) -> Any:
+        import torch
+
+        return getattr(torch, "bool" if is_bool else DTYPE_NAMES[data_type])
+
+    def strides_of(self, array: Any) -> Sequence[int]:
+        return tuple(array.stride())
+
+    def address_reader(self, array: Any) -> Reader:
+        moves = ((n - 1) * step for n, step in zip(array.shape, array.stride(), strict=True))
+        item_size = array.element_size()
+        return torch_reader(array.numel() and (sum(moves) + 1) * item_size, item_size)
 
 
 class _Jax(Library):
@@ -205,6 +229,24 @@ _BY_CLASS = {
     ("torch", "Tensor"): _PyTorch(),
     ("jax", "Array"): _Jax(),
 }
+
+
+def torch_allocator(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Allocator:
+    import torch
+
+    allocate = _partial(partial(torch.empty_strided, dtype=dtype, device=device), shape, strides)
+    # Inductor's way around the dispatcher takes half as long, and uses the current device.
+    direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+    if direct is None:
+        return allocate
+    directly = _partial(direct, tuple(shape), tuple(strides), dtype)
+    if device.type == "cpu" or Engine.count("gpu") == 1:
+        return directly
+    return _by_device(torch._C._cuda_getDevice, device.index, directly, allocate)
+
+
+def is_array(value: object) -> bool:
+    return any(isinstance(value, class_of(*name)) for name in _BY_CLASS)
 
 
 def library_of(array: Any) -> Library:

@@ -67,7 +67,7 @@ class PreparedCall(RepeatedCall):
             if arg in binding.buffers:
                 desc = MemoryDesc(shape, DataType.u8)
             else:
-                desc = _as_array(binding, arg).reshape(shape or (1,))
+                desc = as_array(binding, arg).reshape(shape or (1,))
             allocators.append(library.allocator(shape, desc, engine))
             readers.append(library.new_address_reader())
             if finish := library.finisher(shape, first.array):
@@ -96,7 +96,7 @@ class PreparedCall(RepeatedCall):
             rounded_to = binding.number_type if arg in self.pd._problem.own_tensors else None
             packer = number_packer(given.desc.name, desc.data_type, rounded_to or desc.data_type)
             return self._packers.setdefault(arg, packer)
-        expected, actual = _as_array(binding, arg), given.desc.md
+        expected, actual = as_array(binding, arg), given.desc.md
         if arg in binding.buffers:
             if actual.size < desc.size or actual != MemoryDesc(actual.dims, actual.data_type):
                 raise mismatch(given.desc.name, f"a row-major array of {desc.size} bytes", actual)
@@ -150,7 +150,7 @@ def _warned(data_type: DataType, result: Any) -> Any:
     return result
 
 
-def _as_array(binding: Binding, arg: int) -> MemoryDesc:
+def as_array(binding: Binding, arg: int) -> MemoryDesc:
     """An argument's descriptor, with its dims in the order of the caller's axes."""
     desc = binding.arrays.get(arg) or binding.pd._arguments[arg]
     return desc.permute_axes(binding.order) if len(desc.dims) == len(binding.order) else desc

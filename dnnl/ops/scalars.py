@@ -30,17 +30,24 @@ def describe_number(name: str, value: Any) -> ArrayDesc:
     return ArrayDesc(name, (), desc, is_bool, is_weak=weak_type is not None, is_number=True)
 
 
+def rounded(value: Any, data_type: DataType) -> float:
+    """What a float type holds for a number, unless that is NaN for want of an infinity."""
+    with np.errstate(all="ignore"):
+        number = float(np.array(float(value), NUMPY_TYPES[data_type]))
+    return number if number == number else float(value)
+
+
 @cache
 def number_packer(name: str, data_type: DataType, rounded_to: DataType) -> Callable[[Any], bytes]:
     """Turns a number into the bytes of a `data_type`, by way of the type `rounded_to`."""
-    stored, rounded = NUMPY_TYPES[data_type], NUMPY_TYPES[rounded_to]
-    is_integer = rounded.kind in "iu"
+    stored, held = NUMPY_TYPES[data_type], NUMPY_TYPES[rounded_to]
+    is_integer = held.kind in "iu"
 
     @lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
     def converted(value: Any, sign_of_zero: float) -> bytes:
         try:
             with np.errstate(all="ignore"):
-                number = np.array(value if is_integer else float(value), rounded)
+                number = np.array(value if is_integer else float(value), held)
         except OverflowError:
             raise mismatch(name, f"a number that {data_type} can hold", shown(value)) from None
         # f8_e4m3 has no infinity, so a large number would compare as NaN.

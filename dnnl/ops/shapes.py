@@ -1,6 +1,7 @@
 """NumPy's rules for axes and broadcasting."""
 
 from collections.abc import Sequence
+from math import prod
 
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import MemoryDesc
@@ -16,6 +17,16 @@ def position(axis: int, x: ArrayDesc) -> int:
 
 def with_rank(dims: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(dims)) + dims
+
+
+def filled_in(shape: Sequence[int], size: int) -> Shape:
+    """A shape for so many elements, where one extent may be -1."""
+    given = [each for each in shape if each != -1]
+    if len(given) == len(shape):
+        return tuple(shape)
+    if len(given) + 1 < len(shape) or not (known := prod(given)):
+        raise mismatch("shape", "one that leaves no doubt about -1", tuple(shape))
+    return tuple(size // known if each == -1 else each for each in shape)
 
 
 def common_shape(arrays: Sequence[ArrayDesc]) -> Shape:

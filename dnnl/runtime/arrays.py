@@ -78,7 +78,7 @@ def _of_torch(tensor: Any, as_bytes: bool, torch: Any) -> View:
     if device.type == "cpu":
         return _view(desc, engine_at("cpu"), tensor.data_ptr(), owner, True)
     engine = engine_at("gpu", device.index)
-    producer = _torch_stream(device_of(engine), engine.index, torch)
+    producer = torch_stream(device_of(engine), engine.index, torch)
     return _view(desc, engine, tensor.data_ptr(), owner, True, producer)
 
 
@@ -142,7 +142,7 @@ def _cupy_stream(device: Device) -> LibraryStream:
 
 
 @cache
-def _torch_stream(device: Device, index: int, torch: Any) -> LibraryStream:
+def torch_stream(device: Device, index: int, torch: Any) -> LibraryStream:
     def public(index: int) -> int:
         return int(torch.cuda.current_stream(index).cuda_stream)
 

@@ -68,7 +68,7 @@ def address_reader(arg: int, tensor: Any, desc: MemoryDesc) -> Reader | None:
         return number_reader(arg, desc.data_type)
     if isinstance(tensor, class_of("cupy", "ndarray")):
         return _cupy_reader(desc.offset * item_size)
-    return _torch_reader(desc.size, item_size) if is_tensor(tensor) else None
+    return torch_reader(desc.size, item_size) if is_tensor(tensor) else None
 
 
 @deferred
@@ -77,7 +77,7 @@ def _cupy_reader(offset: int) -> Reader:
 
 
 @deferred
-def _torch_reader(size: int, item_size: int) -> Reader:
+def torch_reader(size: int, item_size: int) -> Reader:
     def read(tensor: Any) -> Any:
         address = tensor.data_ptr()
         held = tensor.untyped_storage().nbytes() - tensor.storage_offset() * item_size

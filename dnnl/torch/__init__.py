@@ -8,6 +8,8 @@ except ModuleNotFoundError as error:
     message = "dnnl.torch needs PyTorch; install it, or dnnl's `torch` extra"
     raise ModuleNotFoundError(message, name="torch") from None
 
+from dnnl.torch.backend.registration import register as _register
+from dnnl.torch.backend.report import explain
 from dnnl.torch.functions.batch_normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -115,6 +117,7 @@ __all__ = [
     "conv_transpose3d",
     "conversion_report",
     "convert",
+    "explain",
     "gelu",
     "group_norm",
     "instance_norm",
@@ -133,6 +136,8 @@ __all__ = [
     "silu",
     "softmax",
 ]
+
+_register()
 
 # A saved model then names the public path.
 for _name in __all__:

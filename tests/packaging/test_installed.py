@@ -55,6 +55,21 @@ def test_the_script_works(plain):
     assert "tests:1 passed:1" in plain.run("dnnl", "benchdnn", "--reduction", "2x3:2x1")
 
 
+def test_torch_compile_finds_the_back_end_by_name(plain):
+    """PyTorch is too large to install again, so this interpreter's packages come last."""
+    folder = Path(pytest.importorskip("torch").__file__).parents[1]
+    script = f"""if True:
+        import sys
+        sys.path.append({str(folder)!r})
+        import torch
+        assert "dnnl" in torch.compiler.list_backends() and "dnnl" not in sys.modules
+        add = torch.compile(lambda x: x + 1, backend="dnnl", options={{"fallback": False}})
+        assert add(torch.ones(1)).item() == 2
+        print(sys.modules["dnnl"].__file__)
+    """
+    assert Path(plain.run("python", "-c", script).strip()).is_relative_to(plain.folder)
+
+
 def test_editors_see_a_descriptors_parameters(plain):
     script = "import dnnl; reveal_type(dnnl.Reduction.PrimitiveDesc)"
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", plain.python]

@@ -36,7 +36,7 @@ def _as_conv(window: tuple[int, ...], fpmath_mode: str) -> Conv:
     return Conv(stride, padding, dilation, window[0], tail if window[1] else None, fpmath_mode)
 
 
-def _conv(x: Tensor, window: Window) -> Conv:
+def conv_of(x: Tensor, window: Window) -> Conv:
     """With what `torch.backends.cudnn.allow_tf32` and its kin permit."""
     is_f32 = x.dtype is torch.float32 and x.is_cuda
     is_tf32 = is_f32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
@@ -47,14 +47,14 @@ def _conv(x: Tensor, window: Window) -> Conv:
 def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Sequence[int], last: bool
 ) -> Tensor:
-    return run(bind_convolution, (_conv(x, window), last), None, None, x, weight, bias)
+    return run(bind_convolution, (conv_of(x, window), last), None, None, x, weight, bias)
 
 
 @Operator
 def _convolution_backward_data(
     grad: Tensor, weight: Tensor, sizes: Sequence[int], window: Sequence[int], last: bool
 ) -> Tensor:
-    options = _conv(grad, window), last, Extents(sizes)
+    options = conv_of(grad, window), last, Extents(sizes)
     return run(bind_convolution_backward_data, options, None, None, weight, grad)
 
 
@@ -68,7 +68,7 @@ def _convolution_backward_weights(
     has_bias: bool,
 ) -> tuple[Tensor, Tensor]:
     """Without a bias, its gradient is empty."""
-    options = _conv(x, window), last, tuple(kernel), has_bias
+    options = conv_of(x, window), last, tuple(kernel), has_bias
     found = run(bind_convolution_backward_weights, options, None, None, x, grad)
     results: tuple[Tensor, Tensor] = found if has_bias else (found, x.new_empty(0))
     return results

@@ -51,7 +51,7 @@ def _check_shapes(input: Tensor, weight: Tensor | Quantized, bias: Tensor | None
             raise mismatch("bias", f"a shape that broadcasts to {result}", tuple(bias.shape))
 
 
-def _fpmath_mode(x: Tensor) -> str:
+def fpmath_mode_of(x: Tensor) -> str:
     """What `torch.set_float32_matmul_precision` and its kin permit."""
     is_f32 = x.dtype is torch.float32 and x.is_cuda
     return "tf32" if is_f32 and torch.backends.cuda.matmul.fp32_precision == "tf32" else "strict"
@@ -59,7 +59,7 @@ def _fpmath_mode(x: Tensor) -> str:
 
 @Operator
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    result: Tensor = run(bind_matmul, (_fpmath_mode(x),), x.dtype, None, x, weight.mT, bias)
+    result: Tensor = run(bind_matmul, (fpmath_mode_of(x),), x.dtype, None, x, weight.mT, bias)
     return result
 
 
@@ -135,7 +135,7 @@ class _QuantizedLinear(torch.autograd.Function):
 
 
 def _product(x: Tensor, weight: Quantized, bias: Tensor | None) -> Any:
-    return matmul(x, weight.mT, bias, fpmath_mode=_fpmath_mode(x), dtype=x.dtype)
+    return matmul(x, weight.mT, bias, fpmath_mode=fpmath_mode_of(x), dtype=x.dtype)
 
 
 def _quantized_linear(x: Tensor, weight: Quantized, bias: Tensor | None) -> Any:

@@ -25,7 +25,7 @@ def _parts(window: Window) -> tuple[tuple[int, ...], ...]:
     return whole[:rank], whole[rank : 2 * rank], whole[2 * rank : 3 * rank], whole[3 * rank :]
 
 
-def _as_pool(algorithm: str, window: Window, ceil_mode: bool) -> Pool:
+def as_pool(algorithm: str, window: Window, ceil_mode: bool) -> Pool:
     kernel, stride, padding, dilation = _parts(window)
     return Pool(algorithm, kernel, stride, padding, dilation, ceil_mode)
 
@@ -51,7 +51,7 @@ def pool(
     last: bool,
     dtype: torch.dtype,
 ) -> Tensor:
-    return run(bind_pooling, (_as_pool(algorithm, window, ceil_mode), last), dtype, None, x)
+    return run(bind_pooling, (as_pool(algorithm, window, ceil_mode), last), dtype, None, x)
 
 
 @Operator
@@ -59,7 +59,7 @@ def max_pool(
     x: Tensor, window: Sequence[int], ceil_mode: bool, last: bool, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     """Also gives the workspace."""
-    options = _as_pool("max", window, ceil_mode), last, "forward_training"
+    options = as_pool("max", window, ceil_mode), last, "forward_training"
     results: tuple[Tensor, Tensor] = run(bind_pooling, options, dtype, None, x)
     return results
 
@@ -75,7 +75,7 @@ def _pool_backward(
     last: bool,
     dtype: torch.dtype,
 ) -> Tensor:
-    options = _as_pool(algorithm, window, ceil_mode), last, Extents(sizes)
+    options = as_pool(algorithm, window, ceil_mode), last, Extents(sizes)
     return run(bind_pooling_backward, options, dtype, None, grad, winners)
 
 

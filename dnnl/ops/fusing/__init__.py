@@ -1,0 +1,1 @@
+"""`ops.fuse`: a function of arrays, traced into a graph."""

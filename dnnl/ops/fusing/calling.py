@@ -1,0 +1,160 @@
+"""A fused function for one kind of arguments: its graph, and the call at each of their shapes."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from dnnl.core.data_type import DataType
+from dnnl.core.errors import InvalidArgumentsError, mismatch
+from dnnl.graph.builder import GraphBuilder
+from dnnl.graph.executor import Executable, GraphFunction
+from dnnl.ops.fusing.structure import ARRAY, Structure, flatten, rebuild
+from dnnl.ops.fusing.traced import TracedArray, Tracer
+from dnnl.ops.inputs import Given, examined
+from dnnl.runtime.engine import device_of
+from dnnl.runtime.foreign import LibraryStream, TorchStream, mark_written
+
+Call = Callable[[Sequence[Any]], Any]
+
+
+class _Outcome(NamedTuple):
+    """Of a trace. The inputs are the arguments' arrays, and then the captured ones."""
+
+    captured: tuple[Given, ...]
+    written: tuple[int, ...]  # of the inputs
+    are_bools: tuple[bool, ...]  # of the outputs
+    structure: Structure
+    places: tuple[int, ...]  # of the arrays in the result, among the inputs and then the outputs
+    numbers: tuple[Any, ...]
+
+
+class FusedKind:
+    """The arrays have fixed libraries, types, ranks and devices. Their dims and strides vary."""
+
+    def __init__(
+        self, function: Callable[..., Any], structure: Structure, arrays: Sequence[Any]
+    ) -> None:
+        self._function, self._structure = function, structure
+        given = examined({f"array {place}": each for place, each in enumerate(arrays)})
+        for each in given:
+            _require_address(each)
+        self._types = [(each.desc.md.data_type, each.desc.is_bool) for each in given]
+        self._ranks = [len(each.desc.shape) for each in given]
+        self._libraries = [each.library for each in given]
+        self._engine, producer = given[0].view.engine, given[0].view.await_producer
+        is_library = isinstance(producer, LibraryStream)
+        self._stream = producer.current if is_library else device_of(self._engine).current_stream  # type: ignore[union-attr]
+        torch = producer if isinstance(producer, TorchStream) else None
+        self._graph = GraphFunction(self._build, self._engine, torch)
+
+    def executable(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> Executable:
+        sizes: list[Any] = []
+        for place, array in enumerate(arrays):
+            sizes += array.shape
+            sizes += self._libraries[place].strides_of(array)
+        return self._graph.executable((*sizes, *numbers))
+
+    def _build(self, g: GraphBuilder, sizes: Sequence[Any]) -> _Outcome:
+        given, library = iter(sizes), self._libraries[0]
+        inputs: list[TracedArray] = []
+        captured: dict[int, tuple[Given, TracedArray]] = {}
+
+        def add_input(dims: Any, strides: Any, data_type: DataType, is_bool: bool) -> TracedArray:
+            node = g.input(dims, data_type, strides)
+            inputs.append(TracedArray(tracer, node, is_bool, is_argument=True))
+            return inputs[-1]
+
+        def capture(array: Any) -> TracedArray:
+            if id(array) not in captured:
+                example = library.empty((), (), DataType.u8, False, self._engine)()
+                found = examined({"the first argument": example, "a captured array": array})[1]
+                _require_address(found)
+                desc, strides = found.desc, found.library.strides_of(found.array)
+                node = add_input(desc.shape, strides, desc.md.data_type, desc.is_bool)
+                captured[id(array)] = found, node
+                kept.append(array)
+            return captured[id(array)][1]
+
+        kept: list[Any] = []  # so that no id is used again
+        tracer = Tracer(g, capture, library.dtype_of, not library.counts_bytes)
+        for rank, (data_type, is_bool) in zip(self._ranks, self._types, strict=True):
+            dims, strides = ([next(given) for _ in range(rank)] for _ in range(2))
+            add_input(dims, strides, data_type, is_bool)
+        args, kwargs = rebuild(self._structure, iter(inputs[:]), given)
+        try:
+            result = self._function(*args, **kwargs)
+            arrays: list[Any] = []
+            numbers: list[Any] = []
+            structure = flatten(result, lambda it: hasattr(it, "ndim"), arrays, numbers)
+            results = [tracer.array(each) for each in arrays]
+        finally:
+            tracer.is_open = False
+        known = {id(each): place for place, each in enumerate(inputs)}
+        are_bools = []
+        for each in results:
+            if id(each) not in known:
+                known[id(each)] = len(known)
+                g.output(each.node, is_separate=True)
+                are_bools.append(each.is_bool)
+        written = tuple(place for place, node in enumerate(g.inputs) if node in tracer.written)
+        places = tuple(known[id(each)] for each in results)
+        found = tuple(each for each, _ in captured.values())
+        return _Outcome(found, written, tuple(are_bools), structure, places, tuple(numbers))
+
+    def call(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> Call:
+        """For all arrays with the dims and strides of these."""
+        executable = self.executable(arrays, numbers)
+        captured, written, are_bools, structure, places, constants = executable.result
+        library, launch, stream = self._libraries[0], executable.launch, self._stream
+        allocators = [
+            library.empty(desc.dims, desc.strides, desc.type, is_bool, self._engine)
+            for (_, desc), is_bool in zip(executable.outputs, are_bools, strict=True)
+        ]
+        others = [each.array for each in captured]
+        libraries = [*self._libraries, *(each.library for each in captured)]
+        inputs = list(zip(libraries, [*arrays, *others], strict=True))
+        readers = [own.address_reader(array) for own, array in inputs]
+        readers += [library.new_address_reader() or library.address] * len(allocators)
+        reaches = [_reach(own, array) for own, array in inputs] if written else []
+
+        def call(arrays: Sequence[Any]) -> Any:
+            held = [*arrays, *others, *map(operator.call, allocators)]
+            addresses = list(map(operator.call, readers, held))
+            for place in written:
+                _prepare_to_write(place, held[place], addresses, reaches)
+            launch(addresses, stream())
+            if structure == ARRAY:
+                return held[places[0]]
+            return rebuild(structure, map(held.__getitem__, places), iter(constants))
+
+        return call
+
+
+def _require_address(given: Given) -> None:
+    if given.library.traces:
+        raise mismatch(given.desc.name, "a NumPy, CuPy or PyTorch array", "one of JAX")
+
+
+def _reach(library: Any, array: Any) -> tuple[int, int]:
+    """The bytes that it spans, from its first element."""
+    size, strides = array.dtype.itemsize, library.strides_of(array)
+    moves = [(n - 1) * step * size for n, step in zip(array.shape, strides, strict=True)]
+    if 0 in array.shape:
+        return 0, 0
+    return sum(min(each, 0) for each in moves), sum(max(each, 0) for each in moves) + size
+
+
+def _prepare_to_write(
+    place: int, array: Any, addresses: Sequence[int], reaches: Sequence[tuple[int, int]]
+) -> None:
+    """The graph orders the reads and writes of each input, but knows of no two that overlap."""
+    if not getattr(getattr(array, "flags", None), "writeable", True):
+        raise mismatch(f"array {place}", "one that can be written", "a read-only one")
+    low, high = (addresses[place] + each for each in reaches[place])
+    for other, (address, (start, end)) in enumerate(zip(addresses, reaches, strict=False)):
+        if other != place and start < end and address + start < high and low < address + end:
+            raise InvalidArgumentsError(
+                f"array {place} is written, and may share memory with array {other};"
+                " pass one array, and slice it inside the function"
+            )
+    mark_written(array)

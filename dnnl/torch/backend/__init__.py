@@ -1,0 +1,1 @@
+"""`torch.compile(model, backend="dnnl")`. Importing this package does not import Dynamo."""

@@ -1,0 +1,44 @@
+"""The operators that PyTorch's own decompositions express in those that have rules."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+
+aten = torch.ops.aten
+
+_WITH_BACKWARD = """
+    elu glu hardshrink hardsigmoid hardswish leaky_relu softplus softshrink
+    binary_cross_entropy huber_loss mse_loss smooth_l1_loss
+"""
+_OTHERS = """
+    celu threshold hardtanh_backward log_sigmoid_forward log_sigmoid_backward _prelu_kernel_backward
+    binary_cross_entropy_with_logits nll_loss_forward nll_loss_backward nll_loss2d_forward
+    nll_loss2d_backward native_dropout_backward addcdiv addcmul lerp logsumexp linalg_vector_norm
+    nan_to_num xlogy frac eye roll repeat pixel_shuffle pixel_unshuffle channel_shuffle
+    reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
+"""
+
+
+def _transposed(x: Tensor, first: int, second: int) -> Tensor:
+    order = list(range(x.dim()))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return x.permute(order)
+
+
+@cache
+def decompositions() -> dict[Any, Any]:
+    names = [
+        *_OTHERS.split(),
+        *(it + end for it in _WITH_BACKWARD.split() for end in ("", "_backward")),
+    ]
+    return {
+        **get_decompositions([getattr(aten, name) for name in names]),
+        # The min-cut partitioner would save the results of these views beside their bases.
+        aten.detach.default: aten.alias.default,
+        aten.transpose.int: _transposed,
+        aten._unsafe_view.default: aten.view.default,
+    }
