@@ -114,7 +114,7 @@ def _values(port: LogicalTensor, op: Op, place: int, uniform: Array) -> Array:
     if place == 1 and op.kind.startswith(("MatMul", "Conv")) and dims:
         terms = dims[-1 if op.attrs.get("transpose_b") else max(-2, -len(dims))]
         return np.asarray(uniform * 2 / math.sqrt(max(terms, 1)))
-    return uniform * (8 if data_type in INTEGERS else 2)
+    return (uniform + 0.25) * (8 if data_type in INTEGERS else 2)  # so that a sum does not cancel
 
 
 def error_bound(graph: Graph) -> float:
