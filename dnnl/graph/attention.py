@@ -180,17 +180,6 @@ def _between(first: Node, last: Node, users: Users) -> list[Node]:
     return [*found, last]
 
 
-def _repeats(node: Node) -> int:
-    """How many neighbouring heads are the same."""
-    digits, head = (
-        [*zip(node.index.extents, node.index.strides, strict=True)],
-        math.prod(node.dims[2:]),
-    )
-    while digits and head > 1 and head % digits[-1][0] == 0:
-        head //= digits.pop()[0]
-    return digits[-1][0] if head == 1 and digits and not digits[-1][1] else 1
-
-
 def recognized_attention(g: GraphBuilder, node: Node, users: Users) -> Node | None:
     second = _product(node)
     if not second or (weights := _unchanged(second.args[0])) not in g.softmaxes:
@@ -211,10 +200,6 @@ def recognized_attention(g: GraphBuilder, node: Node, users: Users) -> Node | No
 
     query, key = (by_heads(each, first.results[Arg.DST].dims[:-2]) for each in first.args)
     key, value = g.permute(key, (0, 1, 3, 2)), by_heads(second.args[1], node.dims[:-2])
-    if (repeats := _repeats(value)) > 1 and heads[1] % repeats == 0:
-        grouped = heads[0], heads[1] // repeats, repeats, *key.dims[2:]
-        if not _varies(key, grouped)[2]:
-            key, value = (g.slice(each, 1, 0, heads[1], repeats) for each in (key, value))
     mask = scores.mask or scores.keep
     if scores.mask and scores.keep:
         mask = g.where(scores.keep, scores.mask, -math.inf)

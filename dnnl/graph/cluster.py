@@ -115,7 +115,7 @@ class Cluster:
             new.known[node] = ((index, value),)
         new.labels[tensor.label] = None
         new._store(tensor, _composed(index, region), value)
-        new._check_update(tensor, len(self.program))
+        new._check_update(tensor)
         new._check_reductions(is_alone=not self.program)
         if self.program:
             new._check_limits()
@@ -176,19 +176,28 @@ class Cluster:
         is_same = instruction.function == "copy" and node.type is node.args[0].type
         return args[0] if is_same else self._emit(instruction)
 
-    def _check_update(self, tensor: Node, first_own: int) -> None:
+    def _check_update(self, tensor: Node) -> None:
         """A thread may overwrite only the element that it alone reads."""
         if not isinstance(tensor, UpdateNode):
             return
         old, written = tensor.args[0], self.program[-1].parameter.element
         is_factor = self.primitive and any(each.base is old for each in self.primitive.args)
         require(not is_factor, "it overwrites an input of the primitive")
-        has_passes = any(each.is_reduction for each in self.program)
-        for number, (function, _, _, access) in enumerate(self.program):
-            if function in ("load", "gather") and access.tensor is old:
-                is_safe = function == "load" and access.element == written
-                is_safe &= number >= first_own or not has_passes
-                require(is_safe, "it overwrites what other threads read")
+        stale: set[int] = set()  # what is computed from the old contents
+        for number, (function, _, args, access) in enumerate(self.program):
+            is_old = function in ("load", "gather") and access.tensor is old
+            if is_old:
+                is_own = function == "load" and access.element == written
+                require(is_own, "it overwrites what other threads read")
+            stale.update([number] if is_old or not stale.isdisjoint(args) else ())
+        # Reductions may take several kernels, and a later one would read the new contents.
+        if any(each.is_reduction for each in self.program):
+            ends = (self.program[each] for each in stale)
+            others = (it for it in ends if it.function == "store" or it.is_reduction)
+            is_last = all(
+                it.function == "store" and it.args == self.program[-1].args for it in others
+            )
+            require(is_last, "it overwrites what a reduction's kernels read")
 
     def _streamed(self) -> list[Access]:
         """The stores and then the loads that have an element for each position."""

@@ -31,18 +31,33 @@ class _Cost(NamedTuple):
     reads: dict[Node, None]
 
 
+def _widens(node: Node) -> bool:
+    is_cast = isinstance(node, MapNode) and node.function == "cast"
+    return is_cast and ITEM_BITS[node.type] > ITEM_BITS[node.args[0].type]
+
+
 def inlined_nodes(nodes: Sequence[Node], layouts: Layouts) -> set[Node]:
     users = users_of(nodes)
     costs: dict[Node, _Cost] = {}
     totals: set[Node] = set()  # reductions, and what has a value for each of their results
     overwritten: set[Node] = set()
 
+    def demand(node: Node) -> int:
+        """How many of its elements its users compute. One that widens them only passes them on."""
+        return (
+            sum(
+                demand(user) if _widens(user) and arg.size == node.size else arg.index.footprint
+                for user, arg in users[node]
+            )
+            or node.size
+        )
+
     def deserves_memory(node: Node, cost: _Cost) -> bool:
         if cost.instructions > tuning.MAX_INLINED or len(cost.reads) > tuning.MAX_INLINED_READS:
             return True
         if node in layouts.constants and any(it not in layouts.constants for it, _ in users[node]):
             return not (cost.is_cheap and cost.instructions <= 2)
-        if sum(arg.index.footprint for _, arg in users[node]) > node.size:
+        if demand(node) > node.size and not _widens(node):
             read = sum(min(each.size, node.size) * ITEM_BITS[each.type] for each in cost.reads)
             reads_more = read > node.size * ITEM_BITS[node.type] * tuning.RECOMPUTED_READS
             if reads_more or not cost.is_cheap or cost.instructions > tuning.MAX_RECOMPUTED:

@@ -4,6 +4,8 @@ A primitive gives its results the layout that it prefers, and a map follows its 
 So what a convolution leaves channels-last stays so.
 """
 
+from math import prod
+
 from dnnl.core.errors import invalid
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc
@@ -19,7 +21,7 @@ from dnnl.graph.nodes import (
     UpdateNode,
 )
 from dnnl.graph.recipe import TensorDesc
-from dnnl.graph.strided import Strided, row_major
+from dnnl.graph.strided import Strided, refined, row_major
 from dnnl.primitives.convolving import ConvolutionOp
 
 
@@ -32,6 +34,7 @@ class Layouts:
         self.constants: set[Node] = set()  # what follows from constant inputs alone
         self._g, self._wanted = g, _wanted_layouts(g)
         self._weights: dict[Node, int] = {}  # the size of the tensor that a layout came from
+        self._copies: dict[Node, Node] = {}
         self._given_out: set[Node] = set()
         nodes, g.nodes = g.nodes, []
         for node in nodes:
@@ -54,21 +57,47 @@ class Layouts:
 
     def stored_copy(self, node: Node, layout: Strided | None = None) -> Node:
         copy = self._g.copy(node)
-        if layout is not None:
-            self._wanted[copy] = layout
-        elif not (place := self.place(node)) or place.densified().over(node.dims) is None:
-            self._wanted[copy] = Strided.identity(node.size)
+        self._wanted[copy] = layout or self._nearest(node)
         self._lay_out(copy)
         self.stored.add(copy)
         return copy
 
+    def _nearest(self, node: Node) -> Strided:
+        """The dense layout of its own dims in which they lie most as they do now."""
+        place, dims = self.place(node), tuple(extent for extent in node.dims if extent != 1)
+        if place is None or (digits := refined(place.extents, dims)) is None:
+            return Strided.identity(node.size)
+        pending, closest = list(zip(digits, place.over(digits) or (), strict=True)), list[int]()
+        for extent in reversed(dims):
+            own = [pending.pop()]
+            while prod(size for size, _ in own) != extent:
+                own.append(pending.pop())
+            closest.insert(0, min((abs(stride) for _, stride in own if stride), default=0))
+        return Strided.ordered(dims, Strided(dims, tuple(closest)).order())
+
     def _addressable(self, node: Node) -> Node:
-        """The node, or a copy if strides do not describe it."""
-        is_on_host = isinstance(node.base, InputNode) and node.base.is_on_host
-        if self.desc(node) is None or is_on_host:
+        """The node, or a view of a copy if strides do not describe it."""
+        base = node.base
+        if self.desc(node) is None and base in self.of and node.size == base.size:
+            node = self._relaid(node)
+        if self.desc(node) is None or (isinstance(base, InputNode) and base.is_on_host):
             return self.stored_copy(node)
         self.stored.update([node.base] if node.size else ())
         return node
+
+    def _relaid(self, node: Node) -> Node:
+        """The same view of its base in a layout that suits it, which its transpose can share."""
+        base, inverse = node.base, node.index.inverse()
+        layout = inverse and inverse.then(self._nearest(node))
+        if layout is None or layout.over(base.dims) is None:
+            return node
+        is_open = base not in self.stored and base not in self._wanted
+        if is_open and isinstance(base, MapNode | ReduceNode | ConcatNode):
+            self.of[base] = layout
+            return node
+        if base not in self._copies or self.of[self._copies[base]] != layout:
+            self._copies[base] = self.stored_copy(base, layout)
+        return self._g.view(self._copies[base], node.dims, node.index)
 
     def _lay_out(self, node: Node) -> None:
         self._weights[node] = node.size
@@ -150,7 +179,7 @@ class Layouts:
         is_whole = node.size == base.size and node.index.inverse() is not None
         if (is_separate and (is_shared or not is_whole)) or (wanted and wanted != place):
             node = self.stored_copy(node, wanted)
-        elif place and any(stride < 0 for stride in place.strides):
+        elif not (desc := self.desc(node)) or any(stride < 0 for stride in desc.strides):
             node = self.stored_copy(node)
         node = self._addressable(node)
         self._given_out.add(node.base)

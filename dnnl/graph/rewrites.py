@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 
+from dnnl.core.enums import Arg
 from dnnl.graph import tuning
 from dnnl.graph.attention import recognized_attention
 from dnnl.graph.builder import GraphBuilder
+from dnnl.graph.grouped_heads import GroupedHeads
 from dnnl.graph.nodes import (
     ConcatNode,
     ConstantNode,
     MapNode,
     Node,
+    PrimitiveNode,
+    ResultNode,
     UpdateNode,
     Users,
     ViewNode,
     users_of,
 )
+from dnnl.primitives.convolution import ConvolutionBackwardDataOp
+from dnnl.primitives.deconvolution import DeconvolutionForwardOp
 
 # Gives a node's replacement, which it has recorded, or None. It may look through the nodes in
 # `users`: the memory that those read has not been written since.
@@ -29,6 +35,11 @@ def rewrite(g: GraphBuilder) -> None:
         _apply(lambda g, node, _: node.args[0] if node in copies else None, g)
     if g.softmaxes:
         _apply(recognized_attention, g)
+    ops = {each.signature.op for each in g.nodes if isinstance(each, PrimitiveNode)}
+    if any(each.kind == "sdpa" for each in ops):
+        _apply(GroupedHeads(g), g)
+    if ConvolutionBackwardDataOp in ops:
+        _apply(_as_deconvolution, g)
     if any(isinstance(each, ConcatNode) for each in g.nodes):
         _apply(_split_along_pieces, g)
 
@@ -61,6 +72,21 @@ def _apply(rule: Rule, g: GraphBuilder) -> None:
     g.outputs = [each._replace(node=new.get(each.node, each.node)) for each in g.outputs]
     g.softmaxes = {y: new.get(x, x) for y, x in g.softmaxes.items()}
     g.prune()
+
+
+def _as_deconvolution(g: GraphBuilder, node: Node, users: Users) -> Node | None:
+    """A convolution's backward pass is the same sum as a deconvolution, which has an epilogue."""
+    call = node.args[0] if isinstance(node, ResultNode) else None
+    if not isinstance(call, PrimitiveNode) or call.signature.op is not ConvolutionBackwardDataOp:
+        return None
+    given = dict(zip(call.sources, call.args, strict=True))
+    weights, dy = given[Arg.WEIGHTS], given[Arg.DIFF_DST]
+    order, first = list(range(len(weights.dims))), len(weights.dims) - len(dy.dims)
+    order[first : first + 2] = first + 1, first
+    params = dict(call.signature.params) | {"algorithm": "direct", "prop_kind": "forward_inference"}
+    inputs = {Arg.SRC: dy, Arg.WEIGHTS: g.permute(weights, order)}
+    outputs = {Arg.DST: (node.dims, node.type)}
+    return g.call(DeconvolutionForwardOp, inputs, outputs, call.signature.attr, **params)[Arg.DST]
 
 
 def _split_along_pieces(g: GraphBuilder, node: Node, users: Users) -> Node | None:

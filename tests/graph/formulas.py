@@ -2,7 +2,7 @@
 
 from dnnl import Arg, DataType
 from dnnl.graph import layers
-from dnnl.primitives.convolution import ConvolutionForwardOp
+from dnnl.primitives.convolution import ConvolutionBackwardDataOp, ConvolutionForwardOp
 
 F32, NHWC = DataType.f32, (0, 2, 3, 1)
 
@@ -108,6 +108,21 @@ def convolution(g, x, weights):
         padding_l=pads,
         padding_r=pads,
     )[Arg.DST]
+
+
+def strided_convolution_backward(g, dy, weights, y, shortcut):
+    """In two groups, and on through the ReLU before it."""
+    dx = g.call(
+        ConvolutionBackwardDataOp,
+        {Arg.DIFF_DST: dy, Arg.WEIGHTS: weights},
+        {Arg.DIFF_SRC: (y.dims, y.type)},
+        algorithm="direct",
+        strides=(2, 2),
+        dilates=None,
+        padding_l=(1, 1),
+        padding_r=(1, 1),
+    )[Arg.DIFF_SRC]
+    return g.map("relu_from_dst", g.add(dx, shortcut), y, 0)
 
 
 def residual_block(g, x, weights, mean, variance, scale, shift):

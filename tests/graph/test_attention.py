@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from dnnl import DataType
+from dnnl import Arg, DataType
 from dnnl.graph import layers
 from dnnl.graph.executor import GraphFunction
 from dnnl.graph.rewrites import rewrite
+from dnnl.primitives.sdpa import SdpaBackwardOp
 
 from .running import implementations, launched, run
 
@@ -112,3 +113,25 @@ def test_scores_that_are_needed_elsewhere_are_computed_once():
         return result, kept[0]
 
     assert implementations(formula, *inputs()) == ["gemm_simt", "rows_on_chip", "gemm_simt"]
+
+
+def test_gradients_that_are_summed_over_repeated_heads_are_found_so(cpu):
+    def formula(g, q, k, v, *_):
+        grouped = B, 2, H // 2, SKV, D
+        k, v = (
+            g.reshape(g.copy(g.expand(g.reshape(it, (B, 2, 1, SKV, D)), grouped)), (B, H, SKV, D))
+            for it in (k, v)
+        )
+        y, log_sum = layers.attention(g, q, k, v, is_training=True)
+        given = {Arg.QUERIES: q, Arg.KEYS: k, Arg.VALUES: v, Arg.DST: y, Arg.WORKSPACE: log_sum}
+        wanted = {Arg.DIFF_QUERIES: q, Arg.DIFF_KEYS: k, Arg.DIFF_VALUES: v}
+        shapes = {arg: (each.dims, each.type) for arg, each in wanted.items()}
+        found = g.call(SdpaBackwardOp, given | {Arg.DIFF_DST: q}, shapes, scale=None, causal=None)
+        dk, dv = (g.reduce("sum", g.reshape(found[it], grouped), [2]) for it in [*wanted][1:])
+        return g.concat([g.reshape(it, [it.size]) for it in (found[Arg.DIFF_QUERIES], dk, dv)], 0)
+
+    arrays = inputs(2)
+    assert not any("reduce" in each for each in implementations(formula, *arrays))
+    np.testing.assert_allclose(
+        rewritten(cpu, formula, arrays), run(cpu, formula, *arrays)[0], atol=1e-5
+    )

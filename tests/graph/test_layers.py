@@ -31,6 +31,10 @@ LAYERS = {
         [IMAGES, (16, 16, 3, 3), C, C, C, C],
         ["map", "conv", "conv", "reduce"],
     ),
+    formulas.strided_convolution_backward: (
+        [(4, 8, 10, 10), (2, 4, 8, 3, 3), IMAGES, IMAGES],
+        ["conv"],
+    ),
     formulas.embedding_norm: ([(2, 12), (50, 64), (12, 64), (64,), (64,)], ["rows_on_chip"]),
 }
 QUICK = formulas.add_rms_norm, formulas.rotary, formulas.adam, formulas.mlp

@@ -11,6 +11,7 @@ from dnnl.engines.cuda.driver.properties import THREADS
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 STARTS_EARLY = "// Launch this with programmatic stream serialization."  # the driver looks for it
+_GRID_DEPENDENCY, _WAIT = "include/arch/grid_dependency.cuh", "wait_for_prior_grid()"
 _ARRAY_FUNCTIONS = "include/array_functions.cuh"  # which most kernels can do without
 
 
@@ -43,6 +44,9 @@ class KernelSpec(NamedTuple):
         threads, blocks, cluster, starts_early = self.bounds
         declarations, parameter = _declarations(self.parameter)
         more = [_ARRAY_FUNCTIONS] * any("op::array::" in each for each in declarations)
+        # A kernel that does not choose when to wait does so first.
+        waits_first = starts_early and _WAIT not in _with_includes(self.header)
+        more += [_GRID_DEPENDENCY] * waits_first
         return "\n".join(
             [
                 f"using Index = unsigned {integer};",
@@ -56,6 +60,7 @@ class KernelSpec(NamedTuple):
                 f'extern "C" __global__ void __launch_bounds__(THREADS, {blocks})',
                 *([f"__cluster_dims__({cluster})"] if cluster > 1 else []),
                 f"{self.entry_point}(const __grid_constant__ {parameter} kernel) {{",
+                *[f"    {_WAIT};"] * waits_first,
                 "    kernel.run();",
                 "}",
                 "",

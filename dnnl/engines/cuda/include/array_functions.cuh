@@ -1,6 +1,6 @@
 // The functions that only graphs call. A source includes this if it names one.
 #pragma once
-#include "include/functions.cuh"
+#include "include/eltwise.cuh"
 
 namespace op::array {
 
@@ -43,12 +43,21 @@ FUNCTION quick_div(T a, T b) {
     }
 }
 
+// For a result of 16 bits or fewer, in half the instructions.
+FUNCTION quick_logistic(T x) { return reciprocal(1 + quick_exp(x, -1)); }
+FUNCTION quick_swish(T x, T alpha) { return gated(x, quick_logistic(alpha * x)); }
+FUNCTION quick_swish_diff(T dy, T x, T alpha) {
+    const T gate = quick_logistic(alpha * x);
+    return dy * (gate + gated(alpha * x, gate * (1 - gate)));
+}
+
 using ::ceil;
 using ::cos;
 using ::erf;
 using ::expm1;
 using ::floor;
 using ::log1p;
+using ::nearest_bf16;
 using ::sin;
 using ::trunc;
 

@@ -12,7 +12,9 @@ from dnnl.ir.moments import Moments
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer, reduce, sum_of
 from dnnl.ir.values import (
+    Call,
     Convert,
+    ElementOffset,
     Value,
     address_of,
     call,
@@ -37,7 +39,10 @@ _INTEGER_NAMES = _NAMES | {
     it: f"array::{it}" for it in ("abs", "add", "div", "mul", "square", "sub")
 }
 # A narrow result cannot show the last bits of an f32, and leaves less time to find them.
-_NARROW_NAMES = _NAMES | {"div": "array::quick_div", "exp": "quick_exp"}
+_QUICK = "div", "logistic", "swish", "swish_diff"
+_NARROW_NAMES = _NAMES | {"exp": "quick_exp"} | {it: f"array::quick_{it}" for it in _QUICK}
+_SELECTING = "abs", "copy", "max", "min", "neg", "reduce_max", "reduce_min"  # these round nothing
+_NEAREST_BF16 = "array::nearest_bf16"
 _REDUCERS = {"max": MAXIMUM, "min": MINIMUM, "prod": PRODUCT, "sum": SUM, "mean": SUM}
 _WRAPPING_PRODUCT = Reducer(lambda a, b: [call("array::mul", a[0], b[0])], (1,))
 
@@ -52,6 +57,16 @@ def _wrapped(x: Value, data_type: DataType) -> Value:
     if x.type not in INTEGERS or x.type is data_type:
         return x.to(data_type)
     return typed_call(data_type, f"array::wrapped<{data_type}>", x)
+
+
+def _nearest(x: Value, data_type: DataType) -> Value:
+    """A value that the type can hold, though it may have a wider one."""
+    is_quick = (x.type, data_type) == (DataType.f32, DataType.bf16)
+    return call(_NEAREST_BF16, x) if is_quick else x.to(data_type)
+
+
+def _is_rounded_to_bf16(x: Value) -> bool:
+    return isinstance(x, Call) and x.function == _NEAREST_BF16
 
 
 class LoweredProgram:
@@ -71,11 +86,16 @@ class LoweredProgram:
         self.outputs: dict[int, Value] = {}
         self.indexed: list[Operand] = []  # of which only the offsets are used
         self._values: list[Value] = []
-        for each in program:
+        self._exact: set[int] = set()  # the instructions whose values their types can hold
+        for number, each in enumerate(program):
             self._values.append(self._lowered(each))
+            is_same = all(program[it].type is each.type and it in self._exact for it in each.args)
+            if each.function in ("load", "cast") or (each.function in _SELECTING and is_same):
+                self._exact.add(number)
 
     def _rounded(self, number: int) -> Value:
-        return self._values[number].to(self._program[number].type)
+        value = self._values[number]
+        return value if number in self._exact else _nearest(value, self._program[number].type)
 
     def _lowered(self, instruction: Instruction) -> Value:
         function, data_type, numbers, parameter = instruction
@@ -99,12 +119,13 @@ class LoweredProgram:
             case "store":
                 (x,) = values
                 is_rounded = isinstance(x, Convert) and x.type is data_type
+                is_rounded |= _is_rounded_to_bf16(x) and data_type is DataType.bf16
                 self.outputs[parameter] = x.args[0] if is_rounded else x  # as a store rounds too
                 return x
             case "cast" | "copy" if data_type in INTEGERS:
                 return self._rounded(numbers[0]).to(data_type)
             case "cast":
-                return values[0].to(data_type)
+                return _nearest(values[0], data_type)
             case "copy":
                 return _wrapped(values[0].to(arithmetic_of([values[0].type, data_type])), data_type)
             case "wrap":
@@ -167,9 +188,13 @@ class LoweredProgram:
 def _gathered(table: Operand, indices: Sequence[Value]) -> Value:
     desc, offset, inside = table.desc, scalar(table.desc.offset, _S64), scalar(1, _U8)
     for index, extent, stride in zip(indices, desc.dims, desc.strides or (), strict=True):
-        index = call("array::from_start", index.to(_S64), size := scalar(extent, _S64))
-        inside = call("array::bit_and", inside, typed_call(_U8, "array::is_inside", index, size))
-        offset = offset + call("array::mul", index, stride)
+        is_inside = isinstance(index, ElementOffset) and index.operands[0].desc.size <= extent
+        if not is_inside:
+            index = call("array::from_start", index.to(_S64), size := scalar(extent, _S64))
+            inside = call(
+                "array::bit_and", inside, typed_call(_U8, "array::is_inside", index, size)
+            )
+        offset = offset + (index if stride == 1 else call("array::mul", index, stride))
     data_type = desc.data_type
     missing = scalar(0 if data_type in INTEGERS else math.nan, data_type)
     return typed_call(data_type, "array::element", address_of(table), offset, inside, missing)

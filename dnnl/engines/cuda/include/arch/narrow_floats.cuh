@@ -70,7 +70,27 @@ DEVICE void round_into(bf16& result, f32 value) {
 #endif
 }
 DEVICE void round_into(f8_e5m2& result, f32 x) { result.bits = Format<5, 2, true>::encode(x); }
-DEVICE void round_into(f8_e4m3& result, f32 x) { result.bits = Format<4, 3, false>::encode(x); }
+DEVICE void round_into(f8_e4m3& result, f32 x) {
+#if __CUDA_ARCH__ >= 890
+    // The instruction saturates what should round past the largest value, to NaN.
+    u16 pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+    result.bits = fabs(x) <= 464 ? u8(pair) : u8(bit_cast<u32>(x) >> 24 | 0x7f);
+#else
+    result.bits = Format<4, 3, false>::encode(x);
+#endif
+}
+
+// The nearest bf16, as an f32. As the high half of a pair it takes one quick instruction.
+DEVICE f32 nearest_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(x), "f"(0.0f));
+    return bit_cast<f32>(pair);
+#else
+    return widen(bf16{u16(Format<8, 7, true>::encode(x))});
+#endif
+}
 
 // f4_e2m1 has neither inf nor NaN. Its top code is 6, which overflow gives, and NaN becomes 0.
 DEVICE f32 widen(f4_e2m1 value) {

@@ -49,7 +49,7 @@ def passes(stages: RowStages, gpu: DeviceProperties, misalignment: Misalignment)
                 own = attrs.evolve(own, dims=stages.row_dims)
             kernels.extend(pass_kernels(own, gpu, misalignment))
 
-    kept = [each for each in stages.carried if not _is_loaded(each)]
+    kept = [each for each in stages.carried if not (_is_loaded(each) or each in stages.numbers)]
     temporaries = {value: _temporary(stages, value) for value in kept}
     for stage in range(len(stages.accumulators) + 1):
         found = {it: value for value, it in temporaries.items() if stages.stage_of[value] == stage}

@@ -1,5 +1,6 @@
 """Sorts a fusion's values into stages, each of which starts with one reduction along the rows."""
 
+from collections import Counter
 from math import prod
 
 from dnnl.core.errors import require
@@ -62,7 +63,6 @@ class RowStages:
         for value in fusion.values:
             stage = -1 if value in elementwise else self.stage_of[value]
             needed.update(each for each in value.args if self.stage_of[each] != stage)
-        self.carried = [it for it in fusion.values if it in needed & varying - elementwise]
         self.uniform = [each for each in fusion.leaves if each not in elementwise]
 
         along = [each for each in fusion.reductions if each not in across]
@@ -70,6 +70,15 @@ class RowStages:
             Accumulator(each for each in along if self.stage_of[each] == stage)
             for stage in sorted({self.stage_of[each] for each in along})
         ]
+
+        # A functor has its own copy of each number, so the compiler would repeat in each whatever
+        # several compute from one. Such a number travels with the rows' values.
+        carried = needed & varying - elementwise
+        functors = [*(each.terms for each in self.accumulators), self.results.values()]
+        uses = Counter(it for each in functors for it in walk(each, carried) if it in elementwise)
+        shared = {arg for value, count in uses.items() if count > 1 for arg in value.args}
+        self.numbers = shared - varying - elementwise
+        self.carried = [it for it in fusion.values if it in carried or it in self.numbers]
 
     def _varies_along_row(self, value: Value) -> bool:
         if not isinstance(value, Leaf):
