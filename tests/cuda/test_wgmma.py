@@ -28,6 +28,8 @@ def small(shape, sharers=2, splits=1, multiprocessors=4):
     rows, columns = map(int, shape.split("x"))
     shapes = ((rows, columns, columns > 128),)
     tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,))
+    if splits > 1:
+        tuning = attrs.evolve(tuning, max_split_area=rows * columns, min_split_steps=2)
     return {"multiprocessors": multiprocessors, "tunings": (tuning,)}
 
 

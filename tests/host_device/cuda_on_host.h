@@ -28,6 +28,8 @@ inline unsigned __cvta_generic_to_shared(const void* pointer) {
     return (const unsigned char*)pointer - *host_shared_memory;
 }
 
+inline void* __cvta_shared_to_generic(unsigned address) { return *host_shared_memory + address; }
+
 template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
     unsigned long long bits = 0;
     memcpy(&bits, &value, sizeof value);

@@ -32,6 +32,10 @@ DEVICE void red_add(f32* global, const Vec<f32, 4>& vec) {
 // What PTX takes for a pointer into shared memory.
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+DEVICE u8* shared_pointer(u32 address) {
+    return static_cast<u8*>(__cvta_shared_to_generic(address));
+}
+
 // Asks for an address's sector to be in L2 by the time that some thread loads it.
 DEVICE void prefetch(const void* address) {
 #ifdef __CUDA_ARCH__

@@ -14,6 +14,16 @@ DEVICE u32 select_bits(u32 mask, u32 a, u32 b) {
 #endif
 }
 
+// In one instruction, where the compiler would take one for each constant.
+DEVICE u32 and_xor(u32 a, u32 mask, u32 flip) {
+#ifdef __CUDA_ARCH__
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(a) : "r"(mask), "r"(flip));
+    return a;
+#else
+    return (a & mask) ^ flip;
+#endif
+}
+
 // All ones in each half where `a` is the greater, or the only NaN.
 template <class T> DEVICE u32 pair_beats(u32 a, u32 b) {
 #ifdef __CUDA_ARCH__

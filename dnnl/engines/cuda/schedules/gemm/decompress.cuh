@@ -14,22 +14,20 @@ template <class T, class W, bool FOLDS> struct Decompress {
     static constexpr int PAIRS = IS_INT4 || IS_SAME<W, f4_e2m1> ? 4 : 2;
     // u4 counts up from below a negative power, which leaves bf16 room for a zero point of u8.
     static constexpr u32 POWER = (IS_SAME<T, f16> ? 0x6400 : 0x4300) | IS_SAME<W, u4> << 15;
-    static constexpr u32 FLIP = IS_SAME<W, u4> ? 15 : 8;
+    static constexpr u32 OFFSET = (POWER | (IS_SAME<W, u4> ? 15 : 8)) * 0x10001;
 
     // The form in which `pairs` takes a zero point.
     static DEVICE u32 shift_of(f32 zero_point) {
         if constexpr (!IS_INT4) return bit_cast<u32>(zero_point);
-        const f32 shift = FOLDS ? widen(T{u16(POWER | FLIP)}) + zero_point : zero_point;
+        const f32 shift = FOLDS ? widen(T{u16(OFFSET)}) + zero_point : zero_point;
         return rounded_pair<T>(shift, shift);
     }
 
     static DEVICE Vec<u32, PAIRS> pairs(u32 word, u32 shift) {
         return generated<PAIRS>([&](int i) {
             if constexpr (IS_INT4) {
-                const u32 flipped = word ^ FLIP * 0x11111111;
-                const u32 raised = select_bits(0x000f000f, flipped >> 4 * i, POWER * 0x10001);
-                const u32 offset = (POWER | FLIP) * 0x10001;
-                return pair_sub<T>(FOLDS ? raised : pair_sub<T>(raised, offset), shift);
+                const u32 raised = and_xor(word >> 4 * i, 0x000f000f, OFFSET);
+                return pair_sub<T>(FOLDS ? raised : pair_sub<T>(raised, OFFSET), shift);
             } else {
                 const f32 zero_point = bit_cast<f32>(shift);
                 const int low = PAIRS == 4 ? i : 2 * i, high = PAIRS == 4 ? i + 4 : low + 1;

@@ -3,7 +3,7 @@
 #include "include/tensors.cuh"
 
 // Results are numbered (batch * rows + row) * columns + column. VEC divides `columns`.
-template <class Sum, int VECTOR, int UNROLL, class Inputs, class Functor, class Outputs>
+template <class Sum, int VECTOR, int MAX_UNROLL, class Inputs, class Functor, class Outputs>
 struct alignas(8) GemmEpilogue {
     using Acc = Sum;
     static constexpr int VEC = VECTOR;
@@ -39,6 +39,8 @@ struct alignas(8) GemmEpilogue {
     template <int ROWS, int COLUMNS, int TEAM, class Place>
     DEVICE void store_from(Place place, u32 rank, Index batch, Index row, Index column) const {
         constexpr u32 PER_ROW = COLUMNS / VEC;
+        constexpr int EACH = (ROWS * PER_ROW + TEAM - 1) / TEAM;
+        constexpr int UNROLL = EACH < MAX_UNROLL ? EACH : MAX_UNROLL;
         constexpr int WIDTH = VEC * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : VEC;
         const u32 vecs = smaller<Offset>(rows - row, ROWS) * PER_ROW;
         PRAGMA_NO_UNROLL for (s32 first = rank; first < s32(vecs); first += UNROLL * TEAM) {

@@ -8,7 +8,7 @@
 #include "schedules/gemm/decompress.cuh"
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/groups.cuh"
-#include "schedules/gemm/matrix.cuh"
+#include "schedules/gemm/line_copier.cuh"
 #include "schedules/gemm/tiles.cuh"
 
 // `coefficients` are the weights' scale and zero point. Scales multiply a group's f32 sums, so no
@@ -21,14 +21,15 @@ struct alignas(8) GemmWeightOnly {
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
     static constexpr int WARPS = THREADS / WARP, ACROSS = COLUMNS / WARP, ALONG = WARPS / ACROSS;
     static constexpr int GROUP = Coefficients::GROUP, GROUPS = Coefficients::GROUPS;
-    static constexpr int PAIRS = Weights::PAIRS, OCTETS = ROWS / 8;
+    static constexpr int PAIRS = Weights::PAIRS, OCTETS = ROWS / 8, OCTET_BYTES = 16 * DEPTH;
+    static constexpr int TOGETHER = OCTETS > 1 ? 2 : 1;  // octets, whose products interleave
     using StagedA = typename A::template Staged<ROWS, DEPTH>;
     using StagedB = typename B::template Staged<COLUMNS, DEPTH>;
     using Sums = Vec<f32, 4>[OCTETS][2];
 
     // Coefficients come from DRAM too, so a warp loads those of several steps at once, as many
     // steps ahead. They wait in a table of its own, where a lane's four columns lie together.
-    static constexpr int TABLE_STEPS = 4 / GROUPS + (GROUPS == 4);
+    static constexpr int TABLE_STEPS = GROUPS > 1 ? 2 : 4;
     struct alignas(16) Entry { f32 scales[WARP]; u32 shifts[WARP]; };
     using Table = Entry[TABLE_STEPS][GROUPS];
 
@@ -42,52 +43,53 @@ struct alignas(8) GemmWeightOnly {
     // The row of an octet that is mma's column `n`. Neighbours then read different banks.
     static DEVICE u32 row_of(u32 n) { return n % 2 * 4 + (n & 2) + n / 4; }
 
-    DEVICE StagedB staged_b(u32 stage) const {
-        return {shared_at<u8>(WARPS * sizeof(Table) + stage * stage_bytes)};
-    }
-    DEVICE StagedA staged_a(u32 stage) const { return {staged_b(stage).first + StagedB::BYTES}; }
+    // Where a lane reads in shared memory: its first chunks in the first stage, and its columns in
+    // the table.
+    struct Reader { u32 weights, values, entry; };
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
         const u32 warp = threadIdx.x / WARP, column = warp % ACROSS * WARP, slice = warp / ACROSS;
-        const u32 rows = smaller<Index>(a.extent - tile.row, ROWS), own_k = slice * DEPTH / ALONG;
-        const auto load = [&](Index k) {
-            return generated<TABLE_STEPS>([&](int step) {
-                return coefficients.load(tile.batch, tile.column + column, k + step * DEPTH + own_k);
-            });
-        };
-        if (blockIdx.x < prefetched)
-            b.template prefetch<COLUMNS, (STAGES - 1) * DEPTH>(tile.batch, tile.column, tile.k,
-                                                               tile.k_stop);
-        wait_for_prior_grid();
+        const u32 lane = threadIdx.x % WARP, rows = smaller<Index>(a.extent - tile.row, ROWS);
         Table& table = shared_at<Table>(0)[warp];
-        auto next = load(tile.k);
-        Sums sums = {};
+        const StagedB staged_b{shared_at<u8>(WARPS * sizeof(Table))};
+        const StagedA staged_a{staged_b.first + StagedB::BYTES};
+        LineCopier<B, StagedB> weights(b, staged_b, tile.batch, tile.column, tile.k, tile.k_stop);
+        LineCopier<A, StagedA> values(a, staged_a, tile.batch, tile.row, tile.k, tile.k_stop);
+        if (blockIdx.x < prefetched) weights.prefetch(STAGES - 1);
+        const u32 byte = (16 * slice + lane % 4) * 4 * PAIRS;
+        const u8* const own = staged_a.chunk(0, smaller(row_of(lane / 4), rows - 1), byte / 16);
+        const Reader reader{kept(shared_address(staged_b.chunk(column, lane, 4 * slice))),
+                            kept(shared_address(own + byte % 16)),
+                            kept(shared_address(table[0][0].scales + lane / 4 * 4))};
+        wait_for_prior_grid();
 
-        // The first turns only copy. Each turn's copies replace what the last one multiplied.
-        constexpr Index AHEAD = (STAGES - 1) * DEPTH;
-        u32 filled = 0, step = 0;
-        PRAGMA_NO_UNROLL for (Index k = tile.k; k < tile.k_stop + AHEAD; k += DEPTH) {
-            const bool multiplies = k >= tile.k + AHEAD;
-            if (multiplies) {
-                if ((SCALED || SHIFTED) && step == 0) {
-                    fill(table, next, k - AHEAD + own_k);
-                    if (k + TABLE_STEPS * DEPTH < tile.k_stop + AHEAD)
-                        next = load(k - AHEAD + TABLE_STEPS * DEPTH);
+        // The first turns only copy, and load coefficients. Each turn's copies replace what the
+        // last one multiplied.
+        const s32 steps = (tile.k_stop - tile.k + DEPTH - 1) / DEPTH;
+        Vec<typename Coefficients::Loaded, TABLE_STEPS> next;
+        Sums sums = {};
+        u32 stage = 0;
+        PRAGMA_NO_UNROLL for (s32 step = -larger(+TABLE_STEPS, STAGES - 1); step < steps; ++step) {
+            if ((SCALED || SHIFTED) && step % TABLE_STEPS == 0) {
+                const Index k = tile.k + step * DEPTH + slice * (DEPTH / ALONG);
+                if (step >= 0) fill(table, next, k);
+                if (u32(step + TABLE_STEPS) < steps) {
+                    next = generated<TABLE_STEPS>([&](int i) {
+                        const Index own_k = k + (TABLE_STEPS + i) * DEPTH;
+                        return coefficients.load(tile.batch, tile.column + column, own_k);
+                    });
                 }
+            }
+            if (step < 1 - STAGES) continue;
+            if (step >= 0) {
                 cp_async_wait_group<STAGES - 2>();
                 __syncthreads();
             }
-            if (k < tile.k_stop) {
-                b.copy(staged_b(filled), tile.batch, tile.column, k, tile.k_stop);
-                a.copy(staged_a(filled), tile.batch, tile.row, k, tile.k_stop);
-            }
+            if (step + STAGES - 1 < steps) weights.copy(stage), values.copy(stage);
             cp_async_commit();
-            filled = filled == STAGES - 1 ? 0 : filled + 1;
-            if (multiplies) {
-                multiply(sums, table[step], filled, column, slice, rows);
-                step = (step + 1) % TABLE_STEPS;
-            }
+            stage = stage == (STAGES - 1) * stage_bytes ? 0 : stage + stage_bytes;
+            if (step >= 0) multiply(sums, reader, stage, u32(step) % TABLE_STEPS, rows);
         }
         finish(sums, tile, column, slice);
     }
@@ -105,45 +107,58 @@ struct alignas(8) GemmWeightOnly {
         }
     }
 
-    DEVICE void multiply(Sums& sums, const Entry (&entries)[GROUPS], u32 stage, u32 column,
-                         u32 slice, u32 rows) const {
-        constexpr int CHUNKS = 4 / GROUPS, TOGETHER = OCTETS > 1 ? 2 : 1;
-        const u32 lane = threadIdx.x % WARP, row = smaller(row_of(lane / 4), rows - 1);
-        PRAGMA_UNROLL for (int group = 0; group < GROUPS; ++group) {
-            const u32 first = 4 * slice + group * CHUNKS;
+    // Within 128 bytes, the swizzle makes an XOR of the step from one chunk to the next.
+    static DEVICE u8* advanced(u32 address, u32 bytes) {
+        return shared_pointer((address ^ bytes % 128) + bytes / 128 * 128);
+    }
+
+    // A span is a group, or the chunk of two groups, which lie in the halves of a quad.
+    DEVICE void multiply(Sums& sums, Reader reader, u32 stage, u32 step, u32 rows) const {
+        constexpr int PARTS = GROUPS > 4 ? 2 : 1, CHUNKS = 4 * PARTS / GROUPS;
+        const u32 own_part = threadIdx.x % 4 / 2 % PARTS;
+        PRAGMA_UNROLL for (int span = 0; span < GROUPS / PARTS; ++span) {
+            const auto entry = [&](u32 part, u32 byte) {
+                const u32 group = step * GROUPS + span * PARTS + part;
+                return load_word<16>(shared_pointer(reader.entry + group * sizeof(Entry) + byte));
+            };
             auto shifts = splat<4>(Weights::shift_of(0));
-            if constexpr (SHIFTED)
-                shifts = bit_cast<Vec<u32, 4>>(load_word<4>(entries[group].shifts + lane / 4 * 4));
+            if constexpr (SHIFTED) shifts = bit_cast<Vec<u32, 4>>(entry(own_part, 4 * WARP));
             Vec<u32, PAIRS> w[CHUNKS][4];
             PRAGMA_UNROLL for (int c = 0; c < CHUNKS; ++c) {
                 u32 words[4];
-                ldmatrix<4, false>(words, staged_b(stage).chunk(column, lane, first + c));
+                ldmatrix<4, false>(words, advanced(reader.weights + stage, (span * CHUNKS + c) * 16));
                 PRAGMA_UNROLL for (int j = 0; j < 4; ++j)
                     w[c][j] = Weights::pairs(words[j], shifts[j]);
             }
             PRAGMA_UNROLL for (int top = 0; top < OCTETS; top += TOGETHER) {
                 if (top && 8 * top >= rows) break;
-                Vec<f32, 4> unscaled[TOGETHER][2] = {};
-                const auto totals = SCALED ? unscaled : sums + top;
-                PRAGMA_UNROLL for (int i = 0; i < CHUNKS * TOGETHER; ++i) {
-                    const int c = i / TOGETHER, octet = i % TOGETHER;
-                    const u32 byte = ((first + c) * 4 + lane % 4) * 4 * PAIRS;
-                    const u8* const chunk = staged_a(stage).chunk(8 * (top + octet), row, byte / 16);
-                    const auto x = Weights::paired(chunk + byte % 16);
-                    PRAGMA_UNROLL for (int p = 0; p < PAIRS; p += 2) {
-                        PRAGMA_UNROLL for (int half = 0; half < 2; ++half) {
-                            const auto &low = w[c][2 * half], &high = w[c][2 * half + 1];
-                            mma<T, T>(totals[octet][half].data,
-                                      {low[p], high[p], low[p + 1], high[p + 1]}, {x[p], x[p + 1]});
-                        }
-                    }
-                }
-                if constexpr (SCALED) {
-                    const auto scales =
-                        bit_cast<Vec<f32, 4>>(load_word<4>(entries[group].scales + lane / 4 * 4));
+                const u32 values = reader.values + stage + top * OCTET_BYTES;
+                if constexpr (!SCALED) add_products(sums + top, w, values, span * CHUNKS, true);
+                PRAGMA_UNROLL for (int part = 0; part < SCALED * PARTS; ++part) {
+                    Vec<f32, 4> unscaled[TOGETHER][2] = {};
+                    add_products(unscaled, w, values, span * CHUNKS, part == own_part);
+                    const auto scales = bit_cast<Vec<f32, 4>>(entry(part, 0));
                     PRAGMA_UNROLL for (int i = 0; i < TOGETHER * 8; ++i)
                         sums[top + i / 8][i / 4 % 2][i % 4] +=
                             unscaled[i / 8][i / 4 % 2][i % 4] * scales[i / 2 % 4];
+                }
+            }
+        }
+    }
+
+    // Of some chunks of weights from the `first` on, and of the lanes where it `counts`.
+    template <int CHUNKS>
+    static DEVICE void add_products(Vec<f32, 4> (*sums)[2], const Vec<u32, PAIRS> (&w)[CHUNKS][4],
+                                    u32 values, int first, bool counts) {
+        PRAGMA_UNROLL for (int i = 0; i < CHUNKS * TOGETHER; ++i) {
+            const int c = i / TOGETHER, octet = i % TOGETHER;
+            const u8* const own = advanced(values, (first + c) * 16 * PAIRS + octet * OCTET_BYTES);
+            const auto x = or_else(Weights::paired(own), counts ? ALL<PAIRS> : 0);
+            PRAGMA_UNROLL for (int p = 0; p < PAIRS; p += 2) {
+                PRAGMA_UNROLL for (int half = 0; half < 2; ++half) {
+                    const auto &low = w[c][2 * half], &high = w[c][2 * half + 1];
+                    mma<T, T>(sums[octet][half].data, {low[p], high[p], low[p + 1], high[p + 1]},
+                              {x[p], x[p + 1]});
                 }
             }
         }

@@ -10,8 +10,8 @@
 // the other, and each loads some of b for all, PIECE lines at a time.
 // If COOPERATIVE, a block's two consumers have half of its rows each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-template <int CLUSTER, bool COOPERATIVE, int STAGES, int PIECE, class A, class B, class Tiles,
-          class Epilogue>
+template <int CLUSTER, bool COOPERATIVE, int STAGES, int PIECE, bool MAY_SPLIT, class A, class B,
+          class Tiles, class Epilogue>
 struct GemmWgmma {
     using Acc = typename Epilogue::Acc;
     using Ring = Pipeline<STAGES, CLUSTER>;
@@ -122,9 +122,11 @@ struct GemmWgmma {
             Vec<Acc, 4> fragments[DOWN * COLUMNS / 8];
             PRAGMA_UNROLL for (int i = 0; i < DOWN * COLUMNS / 2; ++i)
                 fragments[i / 4][i % 4] = sums[i / (WIDTH / 2)][i % (WIDTH / 2)];
-            const u32 team = rank() * TEAM * WARPS + warp % (TEAM * WARPS);
-            if (tiles.template join<WARP>(tile, fragments, team, sharers * TEAM * WARPS))
-                epilogue.store(fragments, loaded, buffer, at);
+            [[maybe_unused]] const u32 team = rank() * TEAM * WARPS + warp % (TEAM * WARPS);
+            if constexpr (MAY_SPLIT)
+                if (!tiles.template join<WARP>(tile, fragments, team, sharers * TEAM * WARPS))
+                    continue;
+            epilogue.store(fragments, loaded, buffer, at);
         }
         epilogue.drain();
     }

@@ -7,6 +7,7 @@
 // 16 bytes and lie `pitch` bytes apart. `batch_offset` is in bytes too.
 template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) Matrix {
     using Type = T;
+    static constexpr int ITEM_BITS = BITS;
     const u8* data;
     Index extent, pitch;
     BatchOffset batch_offset;
@@ -38,46 +39,32 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         }
     };
 
-    // Starts the copies, which give zeros from `k_stop` on. Lines outside the matrix may hold
-    // anything, as their sums are never stored.
+    // The 16 bytes of a run that hold an element.
+    DEVICE const u8* chunk_at(Index batch, Index run, Index element) const {
+        return data + Offset(batch_offset(batch) + run * pitch + element / (128 / BITS) * 16);
+    }
+
+    // Starts the copies, which give zeros outside the matrix and from `k_stop` on.
     template <class Tile>
     DEVICE void copy(Tile staged, Index batch, Index line, Index k, Index k_stop) const {
         constexpr u32 APART = THREADS / Tile::CHUNKS;
-        static_assert(K_MAJOR || Tile::RUNS % APART == 0);
+        static_assert(Tile::RUNS % APART == 0);
         const u32 run = threadIdx.x / Tile::CHUNKS, number = threadIdx.x % Tile::CHUNKS;
-        const Index first_run = (K_MAJOR ? line : k) + run;
-        const Index runs = K_MAJOR ? smaller(extent, line + Tile::LINES) : k_stop;
+        const Index first_run = (K_MAJOR ? line : k) + run, runs = K_MAJOR ? extent : k_stop;
         const Index element = (K_MAJOR ? k : line) + number * (128 / BITS);
         const u8* source = chunk_at(batch, first_run, element);
         const s64 apart = s64(Offset(pitch)) * APART;
-        if ((K_MAJOR || line + Tile::LINES <= extent) && k + Tile::DEPTH <= k_stop) {
+        if (line + Tile::LINES <= extent && k + Tile::DEPTH <= k_stop) {
             PRAGMA_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart)
-                if (!K_MAJOR || first_run + i < runs)
-                    cp_async<16>(staged.chunk(i / 8 * 8, run + i % 8, number), source);
+                cp_async<16>(staged.chunk(i / 8 * 8, run + i % 8, number), source);
             return;
         }
         // A copy whose size varies takes several times the instructions.
         const Offset left = Offset((K_MAJOR ? k_stop : extent) - element);
         const u32 inside = smaller<Offset>(larger<Offset>(left, 0), 128 / BITS);
         PRAGMA_NO_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart) {
-            if (K_MAJOR && first_run + i >= runs) break;
             const u32 bytes = first_run + i < runs ? (inside * BITS + 7) / 8 : 0;
             cp_async_zfill(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes);
         }
-    }
-
-    // Asks L2 for LINES x DEPTH elements, as far as the matrix has them.
-    template <int LINES, int DEPTH>
-    DEVICE void prefetch(Index batch, Index line, Index k, Index k_stop) const {
-        static_assert(K_MAJOR);
-        constexpr u32 SECTOR = 256 / BITS, SECTORS = DEPTH / SECTOR;
-        PRAGMA_NO_UNROLL for (u32 i = threadIdx.x; i < LINES * SECTORS; i += THREADS) {
-            const Index own_line = line + i / SECTORS, own_k = k + i % SECTORS * SECTOR;
-            if (own_line < extent && own_k < k_stop) ::prefetch(chunk_at(batch, own_line, own_k));
-        }
-    }
-
-    DEVICE const u8* chunk_at(Index batch, Index run, Index element) const {
-        return data + Offset(batch_offset(batch) + run * pitch + element / (128 / BITS) * 16);
     }
 };

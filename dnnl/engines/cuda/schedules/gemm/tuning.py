@@ -34,6 +34,9 @@ class WgmmaTuning:
     cluster: int = 2
     sharers: tuple[int, ...] = (1, 2)  # how many of a cluster's blocks may share b by multicast
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
+    # Joining splits is a third of the time to compile, and did not pay in larger tiles or less K.
+    max_split_area: int = 128 * 128
+    min_split_steps: int = 24
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers

@@ -2,7 +2,7 @@
 
 import attrs
 
-from dnnl.core.data_type import INTEGERS, ITEM_BITS, DataType
+from dnnl.core.data_type import ITEM_BITS, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
@@ -19,7 +19,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.values import Convert, Value
 
 _SLICE_BITS = 512  # of each column, that a warp takes in a step
-_MIN_GROUP_BITS = 128  # what a quad of lanes takes at once
+_MIN_GROUP_BITS = 64  # what two lanes take at once
 _ENTRY_BYTES = 2 * WARP * 4  # a warp's scales and zero points of one group
 _OCTET = 8
 
@@ -31,7 +31,6 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     values, zero_point = split_off("sub", shifted)
     bits = ITEM_BITS[values.type]
     require(bits <= 8, f"the weights are {values.type}")
-    require(gemm.a.operands[0].desc.data_type not in INTEGERS, "both factors are integers")
     require_mma(gemm)
     is_narrow = ITEM_BITS[gemm.a.value.type] <= 8  # which other kernels multiply as they are
     most = FEW_ROWS if is_narrow else tuning.max_rows

@@ -13,7 +13,7 @@ from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
-from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, quickest
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, may_split, quickest
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
@@ -65,7 +65,7 @@ def wgmma_kernels(
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
-        (cluster, is_cooperative, stages, piece),
+        (cluster, is_cooperative, stages, piece, may_split(shapes[number], work, tuning)),
         a.for_tma(gemm.depth, lines),
         b.for_tma(gemm.depth, piece),
         tiles.to_struct(),

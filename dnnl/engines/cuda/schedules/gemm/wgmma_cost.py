@@ -25,6 +25,12 @@ class Work(NamedTuple):
     is_light: bool
 
 
+def may_split(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> bool:
+    """Whatever the rows, so that they need few kernels."""
+    is_small = shape.rows * shape.columns <= tuning.max_split_area
+    return is_small and work.steps >= tuning.min_split_steps
+
+
 @search
 def quickest(
     shapes: tuple[WgmmaShape, ...], work: Work, multiprocessors: int, tuning: WgmmaTuning
@@ -37,6 +43,7 @@ def quickest(
             down = ceil_div(work.rows, shape.rows * sharers)
             tiles = work.batches * down * ceil_div(work.columns, shape.columns)
             most = min(wave // (tiles % wave or wave), work.steps)
+            most = most if may_split(shape, work, tuning) else 1
             for splits in {min(most, each) for each in tuning.splits}:
                 time = _cycles(shape, work, sharers, wave, tiles, splits, tuning)
                 options.append((time, number, sharers, splits))

@@ -1,0 +1,52 @@
+// Copies step after step of a Matrix along K, with the addresses worked out once.
+#pragma once
+#include "schedules/gemm/matrix.cuh"
+
+// The value, in a register that the compiler keeps: it would rather work it out again in each turn
+// of a loop. Every lane must call this.
+DEVICE u32 kept(u32 value) { return __shfl_sync(~0u, value, threadIdx.x % WARP); }
+
+// A thread's share of a `Staged` tile. Lines outside the matrix are not copied, as their sums are
+// never stored, and K is zero from `k_stop` on.
+template <class Matrix, class Staged> struct LineCopier {
+    static constexpr int BITS = Matrix::ITEM_BITS, STEP_BYTES = 16 * Staged::CHUNKS;
+    static constexpr int APART = THREADS / Staged::CHUNKS;
+    const u8* source;
+    s64 apart;
+    Offset left;  // bytes, from `source` to the end of its line
+    u32 target;
+    s32 lines;  // from the thread's first to the last
+
+    // `staged` is the first stage's tile.
+    DEVICE LineCopier(const Matrix& matrix, Staged staged, Index batch, Index line, Index k,
+                      Index k_stop) {
+        const u32 run = threadIdx.x / Staged::CHUNKS, number = threadIdx.x % Staged::CHUNKS;
+        source = matrix.chunk_at(batch, line + run, k) + 16 * number;
+        apart = s64(Offset(matrix.pitch)) * APART;
+        left = Offset((u64(k_stop - k) * BITS + 7) / 8) - 16 * s32(number);
+        target = kept(shared_address(staged.chunk(0, run, number)));
+        lines = kept(smaller<Index>(matrix.extent - line, Staged::LINES) - run);
+    }
+
+    // Into the stage that lies so many bytes after the first.
+    DEVICE void copy(u32 stage) {
+        const auto place = [&](int i) {
+            return shared_pointer(((target + stage) ^ i % 8 * 16) + i * STEP_BYTES);
+        };
+        if (left >= 16) {
+            PRAGMA_UNROLL for (int i = 0; i < Staged::LINES; i += APART)
+                if (i < lines) cp_async<16>(place(i), source + i / APART * apart);
+        } else {  // a copy whose size varies takes several times the instructions
+            PRAGMA_NO_UNROLL for (int i = 0; i < lines; i += APART)
+                cp_async_zfill(place(i), source + i / APART * apart, larger<Offset>(left, 0));
+        }
+        source += STEP_BYTES, left -= STEP_BYTES;
+    }
+
+    // Asks L2 for what the next so many steps will copy.
+    DEVICE void prefetch(int steps) const {
+        PRAGMA_NO_UNROLL for (int i = 0; i < lines; i += APART)
+            PRAGMA_NO_UNROLL for (int b = 0; b < steps * STEP_BYTES && b < left; b += STEP_BYTES)
+                ::prefetch(source + i / APART * apart + b);
+    }
+};
