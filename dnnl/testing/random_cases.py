@@ -23,6 +23,10 @@ from dnnl.testing.logged import LoggedTensor
 _EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 32, 49, 64, 67, 128, 200, 257, 1000, 1024, 4099]
 _TYPES = ["f32", "f32", "bf16", "bf16", "f16", "u8", "s8"]
 _TYPES += [str(it) for it in DataType if it not in SMALL_TYPES]
+_NARROW_TYPES = ["s4", "u4", "f4_e2m1", "s8", "u8", "f8_e4m3"]
+_SCALE_TYPES = ["f32", "bf16", "f16", "e8m0", "f8_e4m3"]
+_ZERO_POINT_TYPES = ["s32", "s8", "u8", "s4", "u4"]
+_GROUPS = [2, 3, 16, 32, 64, 128]
 _ATTEMPTS = 1000
 _SETTINGS = {
     "attr-scratchpad": "user",
@@ -82,6 +86,8 @@ class _CaseDraw(random.Random):
     def tensor(self, field: TensorField, dims: Dims, like: LoggedTensor) -> LoggedTensor:
         tag = like.tag if self.random() < 0.6 else str(self.tag(len(dims)))
         tensor = like._replace(data_type=self.choice(_TYPES), tag=tag)
+        if field.small_types and self.random() < 0.4:
+            tensor = tensor._replace(data_type=self.choice(_NARROW_TYPES))
         if field.any_like and self.random() < 0.25:
             return tensor._replace(tag="any")
         if not tag.islower() or self.random() < 0.75:
@@ -96,6 +102,12 @@ class _CaseDraw(random.Random):
         def mask(rule: str = "any") -> int:
             return self.randrange(1 << rank) if rule != "common" else 0
 
+        def quantization(rule: str, types: Sequence[str]) -> str:
+            if rule != "grouped" or rank < 2 or self.random() < 0.4:
+                return str(mask(rule))
+            groups = dims_text(tuple(self.sample([1, self.choice(_GROUPS)], 2)))
+            return f"{mask() | 3 << rank - 2}:{self.choice(types)}:{groups}"
+
         layout, data_type = self.choice(["any", self.tag(rank)]), self.choice(_TYPES)
         select = f"select:{data_type}.{mask()}.{layout}:{mask()}.{self.tag(rank)}"
         steps = {
@@ -109,9 +121,9 @@ class _CaseDraw(random.Random):
         for index, (field, tensor) in enumerate(tensors):
             name = f"msrc{index}" if field.is_variadic else ARG_NAMES.get(field.arg or 0)
             if field.scales != "none" and self.random() < 0.6:
-                scales.append(f"{name}:{mask(field.scales)}")
+                scales.append(f"{name}:{quantization(field.scales, _SCALE_TYPES)}")
             if field.zero_points != "none" and tensor.data_type in INTEGERS and self.random() < 0.6:
-                zero_points.append(f"{name}:{mask(field.zero_points)}")
+                zero_points.append(f"{name}:{quantization(field.zero_points, _ZERO_POINT_TYPES)}")
         return {name: text for name, text in _SETTINGS.items() if self.random() < 0.2} | {
             "attr-post-ops": "+".join(self.sample(chain, min(len(chain), self.randrange(3)))),
             "attr-scales": "+".join(scales),

@@ -273,7 +273,7 @@ few rows, with K split and merged twice
     cuda:gemm_mma: chosen | 16x128x64, 5 splits
 a batch of transposed rows, by packed weights
     --matmul --impl=gemm_mma --dt=f16 --stag=acb 3x40x70:3x70x35
-    cuda:gemm_mma: | vector_map on | 64x64x64
+    cuda:gemm_mma: | realign_lines on | 64x64x64
 bytes with zero points
     --matmul --impl=gemm_mma --dt=u8:s8:s32 --attr-zero-points=src:common:3+wei:per_oc \
 2x20x144:1x144x40
@@ -289,6 +289,10 @@ signed 4-bit weights in small groups, the last of them short
     --matmul --impl=weight_only --dt=f16:s4:f32 --strides=:1x192: --stag=ba \
 --attr-scales=wei:per_ocic:f32:32x1 --attr-fpmath=f16:true 70x171:171x40
     cuda:gemm_weight_only: chosen | tiled_map on | 64x128x128
+bytes by 4-bit weights in groups of 16
+    --matmul --impl=weight_only --dt=s8:u4:f32 --attr-scales=wei:per_ocic:f8_e4m3:16x1 \
+--attr-zero-points=wei:per_ocic:u4:16x1 11x288:288x40
+    cuda:gemm_weight_only: chosen | f16 by u4
 8-bit weights with a zero point
     --matmul --impl=weight_only --dt=f16:s8:f16 --attr-scales=wei:per_oc \
 --attr-zero-points=wei:common:3 --attr-fpmath=f16:true 2x3x144:2x144x40

@@ -1,5 +1,7 @@
 """What is particular to the matrix kernels. Their paths are in paths.py."""
 
+import random
+
 import pytest
 
 from dnnl.engines.cuda.diagnostics import offline_gpu
@@ -46,12 +48,30 @@ def test_thousands_of_row_counts_need_few_kernels(line):
         ("--dt=f16 4x64:64x999", 90, "gemm_mma", "needs packing, which its 4 uses would not repay"),
         ("--dt=f16 8x1x64:1x64x64", 90, "gemv", "several vectors share one matrix"),
         ("--dt=f16:s8:f16 --wtag=ab 4x64:64x64", 90, "gemm_weight_only", "do not lie along K"),
-        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 256 rows"),
+        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 512 rows"),
     ],
 )
 def test_an_implementation_says_why_it_declines(line, architecture, name, reason):
     lines = planned(line, architecture).explain().splitlines()
     assert any(f"cuda:{name}: declines" in each and reason in each for each in lines), lines
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(150))
+def test_random_quantized_weights_match_the_reference(request, seed):
+    rng = random.Random(seed)
+    src, weights = rng.choice(["f16", "bf16"]), rng.choice(["u4", "s4", "s8", "u8", "f4_e2m1"])
+    m, n = rng.choice([1, 3, 8, 9, 16, 30, 64, 70]), rng.choice([20, 33, 136, 300])
+    k, group = rng.choice([32 * rng.randint(1, 150), rng.randint(1, 999)]), 16 << rng.randrange(5)
+    along_k = [f"wei:per_ocic:{{}}:{group}x1"] * 3
+    scales = rng.choice(["wei:per_oc:{}", *along_k]).format(rng.choice(["f32", src]))
+    zero_points = rng.choice(["", "wei:per_oc:{}", *along_k] if weights != "f4_e2m1" else [""])
+    line = (
+        f"--matmul --impl=weight_only --dt={src}:{weights}:f32 --attr-fpmath={src}:true"
+        f" --attr-zero-points={zero_points.format(rng.choice(['u4', 'u8', 's8', 's32']))}"
+        f" --attr-scales={scales} --strides=:1x{k + -k % 32}: {m}x{k}:{k}x{n}"
+    )
+    check(request.getfixturevalue("small_gpu" if seed % 2 else "gpu"), line)
 
 
 def test_batches_that_share_weights_are_rows_of_one_product():

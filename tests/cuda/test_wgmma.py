@@ -52,7 +52,11 @@ PATHS = [
     *(
         pytest.param(*each, marks=GPU_OR_SWEEP)
         for each in [
-            ("128x192", "--dt=f16 --attr-post-ops=mul:f16:1+add:f16:2 200x72:72x397", "fragments"),
+            (
+                "128x192",
+                "--dt=f16 --attr-post-ops=mul:f16:1+add:f16:2 300x199:199x397",
+                "fragments",
+            ),
             ("128x128", "--dt=f16 --strides=::401x1 --attr-post-ops=add:f16:3 300x8:8x200", "frag"),
             ("64x64", "--dt=f16 --dtag=bac --attr-post-ops=add:f32:1 3x70x8:1x8x72", "fragments"),
             ("64x128", "--dt=f16 --wtag=ba 70x8:8x136", "32-bit"),

@@ -4,9 +4,6 @@
 #include "include/arch/pairs.cuh"
 #include "include/convert.cuh"
 
-// A sum does not care for the order of K. So of eight nibbles, pair i is i and i + 4, which one
-// mask takes out. Bytes pair with their neighbours.
-//
 // Setting the low bits of a power of two whose last bit is worth 1 adds their number to it, which
 // is quicker than converting an integer. With FOLDS, T holds that offset plus any zero point.
 template <class T, class W, bool FOLDS> struct Decompress {
@@ -23,17 +20,34 @@ template <class T, class W, bool FOLDS> struct Decompress {
         return rounded_pair<T>(shift, shift);
     }
 
+    // Of eight nibbles, pair i is i and i + 4, which one mask takes out. Bytes pair in order.
     static DEVICE Vec<u32, PAIRS> pairs(u32 word, u32 shift) {
         return generated<PAIRS>([&](int i) {
-            if constexpr (IS_INT4) {
-                const u32 raised = and_xor(word >> 4 * i, 0x000f000f, OFFSET);
-                return pair_sub<T>(FOLDS ? raised : pair_sub<T>(raised, OFFSET), shift);
-            } else {
-                const f32 zero_point = bit_cast<f32>(shift);
-                const int low = PAIRS == 4 ? i : 2 * i, high = PAIRS == 4 ? i + 4 : low + 1;
-                return rounded_pair<T>(one(word, low) - zero_point, one(word, high) - zero_point);
-            }
+            if constexpr (IS_INT4) return of_nibbles(word >> 4 * i, shift);
+            else return PAIRS == 4 ? of(word, i, i + 4, shift) : of(word, 2 * i, 2 * i + 1, shift);
         });
+    }
+
+    // Weights 8i + 2 rank and the next, of a chunk.
+    static DEVICE u32 neighbours(const Vec<u32, 4>& chunk, int i, u32 rank, u32 shift) {
+        if constexpr (PAIRS == 2) {
+            return of(__byte_perm(chunk[2 * i], chunk[2 * i + 1], 0x10 + 0x22 * rank), 0, 1, shift);
+        } else {
+            const u32 byte = __byte_perm(chunk[i], 0, 0x4440 + rank);
+            if constexpr (IS_INT4) return of_nibbles(byte * 0x1001, shift);
+            else return of(byte, 0, 1, shift);
+        }
+    }
+
+    // The lowest nibble of each half.
+    static DEVICE u32 of_nibbles(u32 word, u32 shift) {
+        const u32 raised = and_xor(word, 0x000f000f, OFFSET);
+        return pair_sub<T>(FOLDS ? raised : pair_sub<T>(raised, OFFSET), shift);
+    }
+
+    static DEVICE u32 of(u32 word, int low, int high, u32 shift) {
+        const f32 zero_point = bit_cast<f32>(shift);
+        return rounded_pair<T>(one(word, low) - zero_point, one(word, high) - zero_point);
     }
 
     static DEVICE f32 one(u32 word, int e) {
@@ -48,7 +62,7 @@ template <class T, class W, bool FOLDS> struct Decompress {
         }
     }
 
-    // The values of a row that go with one word of weights, paired as those are.
+    // The values of a row that go with one word of weights, as `pairs` pairs those.
     static DEVICE Vec<u32, PAIRS> paired(const u8* values) {
         const auto words = bit_cast<Vec<u32, PAIRS>>(load_word<4 * PAIRS>(values));
         if constexpr (PAIRS == 2) return words;

@@ -130,8 +130,9 @@ struct FragmentEpilogue {
             if (elect_one()) bulk_wait_read();
     }
 
+    template <bool DEFERS = false>
     DEVICE void store(const Vec<Acc, 4> (&sums)[PATCHES * PATCH_FRAGMENTS], const Loaded& loaded,
-                      EpilogueBuffer buffer, Corner at) const {
+                      EpilogueBuffer& buffer, Corner at) const {
         _Pragma("unroll UNROLL") for (u32 p = 0; p < PATCHES; ++p) {
             u8* const slot = buffer.bytes + p % SLOTS * SLOT_BYTES;
             const auto own = picked<PATCHES>(p, [&](int i) {
@@ -156,7 +157,11 @@ struct FragmentEpilogue {
                 if (elect_one()) out.map.store(slot, corner), bulk_commit();
             }
         }
-        if constexpr (!IS_BY_TMA<Out>) store_rows(buffer.bytes, at);
+        if constexpr (!IS_BY_TMA<Out>) {
+            buffer.held = DOWN * PATCH_ROWS / 2, buffer.corner = at;
+            __syncwarp();
+            if constexpr (!DEFERS || HAS_WHOLE) store_rows(buffer, 0);
+        }
     }
 
     // Where this lane points ldmatrix and stmatrix, for the i-th 16 columns of a slot.
@@ -199,15 +204,21 @@ struct FragmentEpilogue {
         return held;
     }
 
-    DEVICE void store_rows(u8* slots, Corner at) const {
+    DEVICE void catch_up(EpilogueBuffer& buffer, u32 calls) const {
+        if constexpr (!IS_BY_TMA<Out> && !HAS_WHOLE)
+            if (buffer.held) store_rows(buffer, smaller(buffer.held, calls) - 1);
+    }
+
+    // Until only so many pairs are `left`.
+    DEVICE void store_rows(EpilogueBuffer& buffer, u32 left) const {
+        const Corner at = buffer.corner;
         const u32 length = smaller<Index>(columns - at.column, COLUMNS);
-        __syncwarp();
-        _Pragma("unroll 2") for (u32 i = 0; i < DOWN * PATCH_ROWS; i += 2) {
-            const u32 strip = i / PATCH_ROWS, r = i % PATCH_ROWS + threadIdx.x % WARP / 16;
-            const Index row = at.row + strip * STRIP_PITCH + r;
-            out.template store<COLUMNS>(slots + strip * ACROSS * SLOT_BYTES, r,
+        PRAGMA_NO_UNROLL do {
+            const u32 i = 2 * --buffer.held + threadIdx.x % WARP / 16, strip = i / PATCH_ROWS;
+            const Index row = at.row + strip * STRIP_PITCH + i % PATCH_ROWS;
+            out.template store<COLUMNS>(buffer.bytes + strip * ACROSS * SLOT_BYTES, i % PATCH_ROWS,
                                         position(at.batch, row, at.column), row < rows ? length : 0);
-        }
+        } while (buffer.held > left);
         __syncwarp();
     }
 };

@@ -84,8 +84,10 @@ template <class Tiles, class A, class B, class Epilogue> struct alignas(8) GemmS
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
-        const Rows rows{threadIdx.x / Columns::SIDE};
-        const Columns columns{threadIdx.x % Columns::SIDE};
+        // A warp is 4 by 8. Where lanes 1 or 2 apart read the same 16 bytes, they share a cycle.
+        const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+        const Rows rows{warp / 2 * 4 + lane / 16 * 2 + lane % 2};
+        const Columns columns{warp % 2 * 8 + lane / 2 % 8};
         Acc* const shared = shared_at<Acc>(0);
         constexpr int B_START = DEPTH * Rows::PITCH, BUFFER = B_START + DEPTH * Columns::PITCH;
         constexpr int RUN = Columns::RUN, RUNS = Columns::COUNT / RUN;

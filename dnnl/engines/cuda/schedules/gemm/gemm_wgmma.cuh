@@ -116,7 +116,12 @@ struct GemmWgmma {
             Sums sums = {};
             // Turns also keep a consumer from looking at a stage a lap early, which parity hides.
             if constexpr (!COOPERATIVE) turns()[consumer].wait_or_trap(turn / 2 + 1 - consumer);
-            multiply(sums, ring, steps_of(tile), top, [&] { epilogue.start_copy(buffer, at); });
+            const u32 steps = steps_of(tile);
+            multiply(sums, ring, steps, top, [&](u32 step) {
+                // By then, the last tile's stores have had time to leave.
+                if (step == smaller(steps / 2, 4u)) epilogue.start_copy(buffer, at);
+                if constexpr (COOPERATIVE) epilogue.catch_up(buffer, steps - step);
+            });
             epilogue.finish_copy(buffer);
             if (at.row >= epilogue.rows) continue;
             Vec<Acc, 4> fragments[DOWN * COLUMNS / 8];
@@ -126,8 +131,9 @@ struct GemmWgmma {
             if constexpr (MAY_SPLIT)
                 if (!tiles.template join<WARP>(tile, fragments, team, sharers * TEAM * WARPS))
                     continue;
-            epilogue.store(fragments, loaded, buffer, at);
+            epilogue.template store<COOPERATIVE>(fragments, loaded, buffer, at);
         }
+        if constexpr (COOPERATIVE) epilogue.catch_up(buffer, 1);
         epilogue.drain();
     }
 
@@ -144,15 +150,14 @@ struct GemmWgmma {
         if (!COOPERATIVE && threadIdx.x % WARP == 0) turns()[threadIdx.x / WARPGROUP % 2].arrive();
     }
 
-    // `meanwhile` is called once, when the last tile's stores have had time to leave.
+    // `meanwhile` is called in each step.
     template <class Meanwhile>
     DEVICE void multiply(Sums& sums, Ring& ring, u32 steps, u32 top, Meanwhile meanwhile) const {
-        const u32 moment = smaller(steps / 2, 4u);
         u32 step = 0;
         if constexpr (PROMOTES) {
             // Tensor cores keep too few bits of a sum of fp8, so ordinary cores add up the steps'.
             PRAGMA_NO_UNROLL for (; step < steps; ++step, ring.advance()) {
-                if (step == moment) meanwhile();
+                meanwhile(step);
                 ring.wait_until_full();
                 PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {
                     Acc part[WIDTH / 2];
@@ -178,7 +183,7 @@ struct GemmWgmma {
                 wgmma_commit();
                 wgmma_wait<1>();
                 if (step) last.release();
-                if (step == moment) meanwhile();
+                meanwhile(step);
                 last = ring;
                 ring.advance();
             } while (++step < steps);

@@ -8,8 +8,8 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
-from dnnl.engines.cuda.schedules.space import SCALAR
-from dnnl.ir.values import Call, Convert, Value, leaves, operands_of, scalar
+from dnnl.engines.cuda.schedules.space import SCALAR, Space
+from dnnl.ir.values import Call, Convert, Leaf, Value, leaves, operands_of, scalar
 
 
 class Split(NamedTuple):
@@ -31,13 +31,21 @@ def group_of(factor: Factor, coefficients: Sequence[Value | None], most: int) ->
     return gcd(most, *(it.groups[dim] if it.groups else 1 for it in operands if it.dims[dim] > 1))
 
 
-def coefficients_struct(
-    gemm: Gemm, factor: Factor, coefficients: Sequence[Value | None], depth: int, group: int
-) -> tuple[Struct, int]:
-    """And a bound on its positions. One that is absent is 1. A step takes `depth` of K."""
+def coefficient_space(
+    gemm: Gemm, factor: Factor, coefficients: Sequence[Value | None]
+) -> tuple[Space, list[Leaf], list[Value]]:
+    """Its positions count across the lines. Then come their leaves, and they, with 1 for None."""
     results = [each or scalar(1, DataType.f32) for each in coefficients]
     inputs = leaves(results)
     space = ordered_space(operands_of(inputs), factor.dims, factor.order(False), gemm.misalignment)
+    return space, inputs, results
+
+
+def coefficients_struct(
+    gemm: Gemm, factor: Factor, coefficients: Sequence[Value | None], depth: int, group: int
+) -> tuple[Struct, int]:
+    """And a bound on its positions. A step takes `depth` of K."""
+    space, inputs, results = coefficient_space(gemm, factor, coefficients)
     parameter = Struct(
         "GroupCoefficients",
         (group, depth // group),

@@ -31,7 +31,7 @@ template <class Matrix, class Staged> struct LineCopier {
     // Into the stage that lies so many bytes after the first.
     DEVICE void copy(u32 stage) {
         const auto place = [&](int i) {
-            return shared_pointer(((target + stage) ^ i % 8 * 16) + i * STEP_BYTES);
+            return shared_pointer(((target + stage) ^ i % 8 * 16) + i * Staged::RUN_BYTES);
         };
         if (left >= 16) {
             PRAGMA_UNROLL for (int i = 0; i < Staged::LINES; i += APART)

@@ -17,6 +17,7 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         static constexpr u32 LINES = TILE_LINES, DEPTH = TILE_DEPTH;
         static constexpr u32 BYTES = LINES * DEPTH * BITS / 8;
         static constexpr u32 RUNS = K_MAJOR ? LINES : DEPTH, CHUNKS = BYTES / RUNS / 16;
+        static constexpr u32 RUN_BYTES = 16 * CHUNKS;
         u8* first;
 
         // Of run `base + run`. Swizzled, so that the same chunk of eight neighbouring runs covers

@@ -1,6 +1,7 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple, Protocol
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
@@ -9,12 +10,20 @@ from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe, layout_of
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import Index, Pointer, Struct, TensorLayout, TensorMap
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.codegen.params import (
+    FastDivmod,
+    Index,
+    Pointer,
+    Struct,
+    TensorLayout,
+    TensorMap,
+)
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, THREADS
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
-from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
@@ -105,21 +114,36 @@ class Matrix(NamedTuple):
             name, uses = factor.operands[0].name, other.extent
             raise Declined(f"{name} needs packing, which its {uses} uses would not repay")
         packed = _packed(factor, data_type, is_k_major)
+        matrix = cls._over(packed, factor, is_k_major)
+        if factor.value.type is data_type and (lines := cls._lines(gemm, factor, is_k_major)):
+            length = gemm.depth if is_k_major else factor.extent
+            others = factor.extent if is_k_major else gemm.depth
+            return matrix._replace(packing=[_realigning(lines, matrix, length, others, gemm)])
         kernels = storing(packed, factor.value, packed.dims, gemm.gpu, gemm.misalignment)
-        return cls._over(packed, factor, is_k_major)._replace(packing=kernels)
+        return matrix._replace(packing=kernels)
 
     @classmethod
     def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+        if (matrix := cls._lines(gemm, factor, is_k_major)) is None:
+            return None
+        first = matrix.start + gemm.misalignment.get(matrix.operand.view_of or matrix.operand, 0)
+        places = first, matrix.pitch, *(stride for _, stride in matrix.batch_axes)
+        return None if any(each % ACCESS_BYTES for each in places) else matrix
+
+    @classmethod
+    def _lines(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+        """The factor as it is stored, if its lines are contiguous and start on bytes."""
         if not (isinstance(factor.value, Load) and is_strided(operand := factor.value.operand)):
             return None
         inner, length = (
             (factor.k_dim, gemm.depth) if is_k_major else (factor.line_dim, factor.extent)
         )
-        layout, bits = layout_of(operand.desc), ITEM_BITS[operand.desc.data_type]
-        start = layout.offset * bits + 8 * gemm.misalignment.get(operand.view_of or operand, 0)
         outer = factor.line_dim if is_k_major else factor.k_dim
-        steps = (stride_of(operand, dim) * bits for dim in (outer, *factor.batch_dims))
-        if any(each % (8 * ACCESS_BYTES) for each in (start, *steps)):
+        places = (
+            operand.desc.offset,
+            *(stride_of(operand, it) for it in (outer, *factor.batch_dims)),
+        )
+        if any(each * ITEM_BITS[operand.desc.data_type] % 8 for each in places):
             return None
         is_contiguous = stride_of(operand, inner) == 1 or length == 1
         return cls._over(operand, factor, is_k_major) if is_contiguous else None
@@ -170,6 +194,36 @@ class Matrix(NamedTuple):
             TensorMap(self.pointer, TensorLayout(size, dims, (self.pitch, unit), box)),
             Indexer.over(axes).to_general_struct(),
         )
+
+
+def _realigning(source: Matrix, target: Matrix, length: int, lines: int, gemm: Gemm) -> Kernel:
+    """Copies each matrix's `lines` of `length` elements."""
+    size, span = ITEM_SIZES[source.data_type], layout_of(source.operand.desc).span
+    batches = zip(source.batch_axes, target.batch_axes, strict=True)
+    axes = [(lines, source.pitch, target.pitch), *((n, a, b) for (n, a), (_, b) in batches if b)]
+    per_line, unroll = ceil_div(length * size, ACCESS_BYTES), gemm.gpu.tuning(GemmTuning).pack_loads
+    chunks = per_line * prod(extent for extent, _, _ in axes)
+    parameter = Struct(
+        "RealignLines",
+        [unroll],
+        source._replace(start=span.start * size).pointer,
+        target.pointer,
+        FastDivmod(per_line),
+        *map(Index, (chunks, length * size, span.length * size)),
+        Indexer.over(
+            [(n, a) for n, a, _ in axes], source.start - span.start * size
+        ).to_general_struct(),
+        Indexer.over([(n, b) for n, _, b in axes]).to_general_struct(),
+    )
+    return Kernel(
+        "schedules/gemm/realign_lines.cuh",
+        parameter,
+        ceil_div(chunks, unroll * THREADS),
+        max(span.length * size, target.operand.desc.size),
+        f"{unroll} vectors a thread",
+        bounds=LaunchBounds(starts_early=True),
+        temporaries=[target.operand],
+    )
 
 
 def _packed(factor: Factor, data_type: DataType, is_k_major: bool) -> Operand:

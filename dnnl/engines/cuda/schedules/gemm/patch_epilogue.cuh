@@ -2,6 +2,8 @@
 //
 // The warp has DOWN strips of 16 rows, 64 apart, by some COLUMNS. A patch is 64 columns of a strip.
 // For each tile it calls `load`, `start_copy`, `finish_copy` and perhaps `store`; at last, `drain`.
+// A store that DEFERS may leave work for `catch_up`, which must then be called in each step of the
+// next mainloop, and at the end, with the number of such calls that are left before the next store.
 // Any one thread of the block may first call `prefetch`.
 #pragma once
 #include "include/arch/tma.cuh"
@@ -18,6 +20,8 @@ struct EpilogueBuffer {
     u8* bytes;
     Mbarrier* full;
     u32 phase = 0;
+    u32 held = 0;  // pairs of rows that have yet to leave it
+    Corner corner = {};  // theirs
 };
 
 // Passes the sums through shared memory a patch at a time, which makes whole vectors of them and
@@ -31,6 +35,7 @@ template <int DOWN, int COLUMNS, class Epilogue> struct alignas(8) PatchEpilogue
     DEVICE Nothing load(Corner) const { return {}; }
     DEVICE void start_copy(EpilogueBuffer, Corner) const {}
     DEVICE void finish_copy(EpilogueBuffer&) const {}
+    DEVICE void catch_up(EpilogueBuffer&, u32) const {}
     DEVICE void drain() const {}
 
     // Swizzled, so that neither four rows of pairs nor one row of vectors share a bank.
@@ -38,6 +43,7 @@ template <int DOWN, int COLUMNS, class Epilogue> struct alignas(8) PatchEpilogue
         return (row * PATCH_COLUMNS + (column ^ column / 32 * 4 ^ row % 4 * 8)) * sizeof(Acc);
     }
 
+    template <bool DEFERS = false>
     DEVICE void store(const Vec<Acc, 4> (&sums)[PATCHES * PATCH_FRAGMENTS], Nothing,
                       EpilogueBuffer buffer, Corner at) const {
         const u32 lane = threadIdx.x % WARP, first = opaque(byte_of(lane / 4, lane % 4 * 2));

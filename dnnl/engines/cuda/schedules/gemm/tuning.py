@@ -14,14 +14,15 @@ class GemmTuning:
     fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     min_packed_reuse: int = 17
+    pack_loads: int = 4  # vectors that a thread realigns at once
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 
 @attrs.frozen
 class WeightOnlyTuning:
     # With more rows, weights are better decompressed once than by every row of tiles.
-    max_rows: int = 256
-    shapes: tuple[tuple[int, ...], ...] = ((8, 32, 8, 4, 2), (16, 128, 8, 4, 2), (64, 128, 4, 3, 2))
+    max_rows: tuple[int, int] = (192, 512)  # by mma.sync, and by wgmma
+    shapes: tuple[tuple[int, ...], ...] = ((8, 32, 8, 4, 2), (16, 128, 8, 4, 2), (64, 128, 4, 4, 2))
     min_wave: float = 0.7
     min_split_depth: int = 1024
     max_splits: int = 16

@@ -2,14 +2,15 @@
 
 import attrs
 
-from dnnl.core.data_type import ITEM_BITS, DataType
+from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES, DataType
 from dnnl.core.errors import Declined, require
-from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.codegen.functor import functor
+from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import RESERVED_SHARED_BYTES, WARP
-from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.groups import coefficients_struct, group_of, split_off
+from dnnl.engines.cuda.schedules.gemm.groups import coefficient_space, group_of, split_off
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, float_format
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, require_mma
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
@@ -22,6 +23,8 @@ _SLICE_BITS = 512  # of each column, that a warp takes in a step
 _MIN_GROUP_BITS = 64  # what two lanes take at once
 _ENTRY_BYTES = 2 * WARP * 4  # a warp's scales and zero points of one group
 _OCTET = 8
+_COEFFICIENTS_VEC = 4
+_WGMMA_DEPTH, _TILE_ALIGNMENT = 16, 1024
 
 
 @gemm_schedule
@@ -33,7 +36,7 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     require(bits <= 8, f"the weights are {values.type}")
     require_mma(gemm)
     is_narrow = ITEM_BITS[gemm.a.value.type] <= 8  # which other kernels multiply as they are
-    most = FEW_ROWS if is_narrow else tuning.max_rows
+    most = FEW_ROWS if is_narrow else tuning.max_rows[gpu.architecture == 90]
     require(gemm.rows <= most, f"it takes up to {most} rows")
     data_type = float_format(gemm.dot, gemm.a.value, shifted)
     require(data_type is not DataType.f32, "the factors must keep more than 16 bits")
@@ -46,26 +49,30 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     a = Matrix.of(gemm, gemm.a, data_type, needs_k_major=True)
 
     rows, columns, warps, stages, blocks_per_sm = _shape(gemm, tuning)
-    along = warps * WARP // columns
-    depth = along * length
-    stage = (columns * bits // 8 + (min(gemm.rows, rows) if rows == _OCTET else rows) * 2) * depth
-    tables = warps * max(4, 2 * length // group) * _ENTRY_BYTES
-    fullest = (columns * bits // 8 + rows * 2) * depth
-    stages = min(stages, (gpu.max_shared_bytes - tables) // fullest)
-    shared = max(tables + stages * stage, staged_bytes(gemm, along * rows, columns))
+    by_wgmma = gpu.architecture == 90 and rows > FEW_ROWS and group >= _WGMMA_DEPTH
+    depth, groups = warps * WARP // columns * length, length // group
+    # A table's steps are as in the kernel, and wgmma needs room to align its tiles.
+    other = warps * max(4, 2 * groups) * _ENTRY_BYTES + _TILE_ALIGNMENT * by_wgmma
+    weights_bytes, row_bytes = columns * depth * bits // 8, depth * ITEM_SIZES[data_type]
+    stages = min(stages, (gpu.max_shared_bytes - other) // (weights_bytes + rows * row_bytes))
+    require(stages >= 2, "two of its stages would not fit shared memory")
+    stage = weights_bytes + (min(gemm.rows, rows) if rows == _OCTET else rows) * row_bytes
+    staged = ACCESS_BYTES + staged_bytes(gemm, depth // length * rows, columns)
+    shared = max(other + stages * stage, staged)
+
     resident = min(blocks_per_sm, gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES))
     tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, resident)), Epilogue(gemm)
     wave = gpu.multiprocessors * resident
     if tiles.count < tuning.min_wave * gpu.multiprocessors:
         splits = min(wave // tiles.count, gemm.depth // tuning.min_split_depth, tuning.max_splits)
         tiles.split_last_wave(wave, max(splits, 1))
-    coefficients, count = coefficients_struct(gemm, gemm.b, [scale, zero_point], length, group)
-    folds = _can_fold(data_type, values.type, zero_point)
+    coefficients, count = _coefficients(gemm, scale, zero_point, groups)
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), coefficients, epilogue.to_struct()
-    constants = stages, bool(scale), bool(zero_point), folds
+    product = "WarpgroupProduct" if by_wgmma else "WarpProduct"
+    constants = product, stages, _can_fold(data_type, values.type, zero_point)
     kernel = Kernel(
-        "schedules/gemm/gemm_weight_only.cuh",
-        Struct("GemmWeightOnly", constants, *parts, stage, wave * tuning.prefetches),
+        f"schedules/gemm/gemm_weight_only{'_wgmma' * by_wgmma}.cuh",
+        Struct("WeightOnlyMainloop", constants, *parts, stage, wave * tuning.prefetches),
         tiles.blocks,
         max(count, epilogue.space.max_offset, gemm.depth, a.operand.desc.size, b.operand.desc.size),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",
@@ -79,6 +86,23 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
 
 def _shape(gemm: Gemm, tuning: WeightOnlyTuning) -> tuple[int, ...]:
     return next((each for each in tuning.shapes if gemm.rows <= each[0]), tuning.shapes[-1])
+
+
+def _coefficients(
+    gemm: Gemm, scale: Value | None, zero_point: Value | None, groups: int
+) -> tuple[Struct, int]:
+    """And a bound on its positions."""
+    space, inputs, results = coefficient_space(gemm, gemm.b, [scale, zero_point])
+    vec = row_vectors(space, gemm.columns, _COEFFICIENTS_VEC)
+    parameter = Struct(
+        "WeightCoefficients",
+        (vec.size, groups, bool(scale), bool(zero_point)),
+        Index(gemm.columns),
+        Index(gemm.depth),
+        space.inputs(inputs, vec),
+        functor(inputs, results),
+    )
+    return parameter, space.count
 
 
 def _can_fold(data_type: DataType, weights: DataType, zero_point: Value | None) -> bool:

@@ -101,6 +101,8 @@ def _shapes(gemm: Gemm, a: Loader, b: Loader) -> list[WgmmaShape]:
         return usual
     if gemm.columns <= 64:
         return [WgmmaShape(64, 64, False), WgmmaShape(128, 64, False)]
-    if b.packing:
-        return usual
+    if b.packing and gemm.b.value.type is not b.data_type:  # fewer rows have kernels of their own
+        return usual[1:]
+    if a.packing or b.packing:
+        return [usual[0], WgmmaShape(128, 192, True), usual[2]]
     return [WgmmaShape(64, 64, False), WgmmaShape(128, 192, True), *usual]

@@ -1,0 +1,189 @@
+// A few rows of 16-bit floats, by narrower weights that a Product decompresses in registers.
+//
+// The weights are the tensor cores' A, so that few rows fill their B. In each step a warp takes 32
+// columns, and 64 bytes of their K. With few columns in a tile, the warps lie along K.
+#pragma once
+#define FEW_WARPS  // for special.cuh
+#include "include/arch/grid_dependency.cuh"
+#include "schedules/gemm/decompress.cuh"
+#include "schedules/gemm/epilogue.cuh"
+#include "schedules/gemm/line_copier.cuh"
+#include "schedules/gemm/tiles.cuh"
+
+// A warp's coefficients of one group. Those of a lane's four columns, 8 apart, lie together.
+struct alignas(16) GroupEntry {
+    f32 scales[WARP];
+    u32 shifts[WARP];
+};
+
+// The weights' scale and zero point, for VEC columns at a time. Scales multiply a group's f32 sums,
+// so no weight is rounded by them. A warp has GROUPS in each step.
+template <int VECTOR, int COUNT, bool HAS_SCALE, bool HAS_SHIFT, class Inputs, class Functor>
+struct alignas(8) WeightCoefficients {
+    static constexpr int VEC = VECTOR, GROUPS = COUNT;
+    static constexpr bool SCALED = HAS_SCALE, SHIFTED = HAS_SHIFT;
+    using Loaded = decltype(load_all(Inputs{}, Coord<VEC, false>{}));
+    Index extent, depth;
+    Inputs inputs;
+    Functor functor;
+
+    // Past the factor's ends, its last are loaded again.
+    DEVICE Loaded load(Index batch, Index column, Index k) const {
+        const Index line = (batch * depth + smaller(k, depth - 1)) * extent;
+        return load_all(inputs, Coord<VEC, false>{line + smaller(column, extent - VEC)});
+    }
+
+    // `column` is among the warp's. A scale past the end must not be used, as it may be infinite.
+    template <class Weights>
+    DEVICE void write(GroupEntry& entry, const Loaded& loaded, u32 column, Index k) const {
+        const auto own = evaluate<VEC>(functor, loaded);
+        PRAGMA_UNROLL for (int e = 0; e < VEC; ++e) {
+            const u32 place = column % 8 * 4 + column / 8 + 4 * e;
+            if (SCALED) entry.scales[place] = k < depth ? get<0>(own[e]) : 0;
+            if (SHIFTED) entry.shifts[place] = Weights::shift_of(get<1>(own[e]));
+        }
+    }
+};
+
+// Shared memory holds a table of coefficients for each warp, and then the stages.
+template <template <class> class Product, int STAGES, bool FOLDS, class Tiles, class A, class B,
+          class Coefficients, class Epilogue>
+struct alignas(8) WeightOnlyMainloop {
+    static constexpr int WARPS = THREADS / WARP, ALONG = WARPS * WARP / Tiles::COLUMNS;
+    struct Shape {
+        using Values = A;
+        using Weights = Decompress<typename A::Type, typename B::Type, FOLDS>;
+        static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
+        static constexpr int GROUPS = Coefficients::GROUPS;
+        static constexpr bool SCALED = Coefficients::SCALED, SHIFTED = Coefficients::SHIFTED;
+        using StagedWeights = typename B::template Staged<COLUMNS, DEPTH>;
+        // For each eight rows and 16 columns, as mma() lays them out.
+        using Sums = Vec<f32, 4>[ROWS / 8][2];
+    };
+    using Own = Product<Shape>;
+    static constexpr int ROWS = Shape::ROWS, COLUMNS = Shape::COLUMNS, DEPTH = Shape::DEPTH;
+    static constexpr int GROUPS = Shape::GROUPS, SLICE = DEPTH / ALONG;
+
+    // Coefficients come from DRAM too, so a warp loads a table's worth a table's steps ahead.
+    static constexpr int TABLE_STEPS = GROUPS > 1 ? 2 : 4, ENTRIES = TABLE_STEPS * GROUPS;
+    static constexpr int PER_ENTRY = WARP / Coefficients::VEC, LOADS = ENTRIES * PER_ENTRY / WARP;
+
+    Tiles tiles;
+    A a;
+    B b;
+    Coefficients coefficients;
+    Epilogue epilogue;
+    u32 stage_bytes, prefetched;  // a stage may have room for only the rows that there are
+
+    DEVICE void run() const {
+        const Tile tile = tiles.of_block(blockIdx.x);
+        const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+        const u32 column = warp * WARP % COLUMNS, slice = warp * WARP / COLUMNS;
+        GroupEntry* const tables = reinterpret_cast<GroupEntry*>(Own::first_byte());
+        GroupEntry* const table = tables + warp * ENTRIES;
+        const typename Shape::StagedWeights staged_b{reinterpret_cast<u8*>(tables + WARPS * ENTRIES)};
+        const typename Own::StagedValues staged_a{staged_b.first + staged_b.BYTES};
+        LineCopier weights(b, staged_b, tile.batch, tile.column, tile.k, tile.k_stop);
+        LineCopier values(a, staged_a, tile.batch, tile.row, tile.k, tile.k_stop);
+        if (blockIdx.x < prefetched) weights.prefetch(STAGES - 1);
+        const Own product(staged_a, staged_b, table, column, slice,
+                          smaller<Index>(a.extent - tile.row, ROWS));
+        wait_for_prior_grid();
+
+        // The first turns only load. Each turn's copies replace what the last one multiplied.
+        const s32 steps = (tile.k_stop - tile.k + DEPTH - 1) / DEPTH;
+        typename Coefficients::Loaded next[LOADS];
+        typename Shape::Sums sums = {};
+        u32 stage = 0;
+        PRAGMA_NO_UNROLL for (s32 step = -larger(+TABLE_STEPS, STAGES - 1); step < steps; ++step) {
+            if ((Shape::SCALED || Shape::SHIFTED) && step % TABLE_STEPS == 0) {
+                __syncwarp();
+                PRAGMA_UNROLL for (int i = 0; i < LOADS; ++i) {
+                    const u32 entry = (i * WARP + lane) / PER_ENTRY;
+                    const u32 own = lane % PER_ENTRY * Coefficients::VEC;
+                    const Index k = tile.k + Index(step + s32(entry / GROUPS)) * DEPTH +
+                                    slice * SLICE + entry % GROUPS * (SLICE / GROUPS);
+                    if (step >= 0)
+                        coefficients.template write<typename Shape::Weights>(table[entry], next[i],
+                                                                             own, k);
+                    next[i] = coefficients.load(tile.batch, tile.column + column + own,
+                                                k + TABLE_STEPS * DEPTH);
+                }
+            }
+            if (step < 1 - STAGES) continue;
+            if (step >= 0) {
+                cp_async_wait_group<STAGES - 2>();
+                Own::publish();
+                __syncthreads();
+            }
+            if (step + STAGES - 1 < steps) weights.copy(stage), values.copy(stage);
+            cp_async_commit();
+            stage = stage == (STAGES - 1) * stage_bytes ? 0 : stage + stage_bytes;
+            if (step >= 0) product.multiply(sums, stage, u32(step) % TABLE_STEPS * GROUPS);
+        }
+        finish(sums, tile, column, slice);
+    }
+
+    // Adds up the slices of K in shared memory, where the epilogue then finds the tile.
+    DEVICE void finish(const typename Shape::Sums& sums, const Tile& tile, u32 column,
+                       u32 slice) const {
+        constexpr int PITCH = Epilogue::template PITCH<COLUMNS>, AREA = ROWS * COLUMNS;
+        constexpr int EACH = (AREA + THREADS - 1) / THREADS, WIDTH = EACH < 4 ? EACH : 4;
+        f32* const staged = shared_at<f32>(16);  // after the word that a ticket overwrites
+        const u32 lane = threadIdx.x % WARP;
+        __syncthreads();
+        PRAGMA_UNROLL for (int i = 0; i < ROWS; ++i) {
+            const u32 row = slice * ROWS + i / 8 * 8 + Own::row_of(lane % 4 * 2 + i % 2);
+            staged[row * PITCH + column + i / 2 % 4 * 8 + lane / 4] = sums[i / 8][i / 4 % 2][i % 4];
+        }
+        __syncthreads();
+        if (ALONG > 1 || tiles.splits > 1) {
+            const auto place = [&](int i) {
+                const u32 element = (i * THREADS + threadIdx.x) * WIDTH % AREA;
+                return staged + element / COLUMNS * PITCH + element % COLUMNS;
+            };
+            Vec<f32, WIDTH> totals[EACH / WIDTH];
+            PRAGMA_UNROLL for (int i = 0; i < EACH / WIDTH; ++i) {
+                totals[i] = bit_cast<Vec<f32, WIDTH>>(load_word<WIDTH>(place(i)));
+                PRAGMA_UNROLL for (int s = 1; s < ALONG; ++s) {
+                    const auto part = load_word<WIDTH>(place(i) + s * ROWS * PITCH);
+                    PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e)
+                        totals[i][e] += bit_cast<Vec<f32, WIDTH>>(part)[e];
+                }
+            }
+            if (!tiles.join(tile, totals)) return;
+            if (threadIdx.x < AREA)
+                PRAGMA_UNROLL for (int i = 0; i < EACH / WIDTH; ++i) store_vec(place(i), totals[i]);
+            __syncthreads();
+        }
+        epilogue.template store_tile<ROWS, COLUMNS, THREADS>(staged, threadIdx.x, tile.batch,
+                                                             tile.row, tile.column);
+    }
+};
+
+// Within 128 bytes, a swizzle makes an XOR of the step from one chunk to the next.
+DEVICE u8* swizzled_sum(u32 address, u32 bytes) {
+    return shared_pointer((address ^ bytes % 128) + bytes / 128 * 128);
+}
+
+// Reads the coefficients of a lane's four columns in a warp's table.
+template <class Shape> struct TableReader {
+    u32 address;
+
+    DEVICE TableReader(const GroupEntry* table)
+        : address(kept(shared_address(table->scales + threadIdx.x % WARP / 4 * 4))) {}
+
+    DEVICE Vec<f32, 4> scales(u32 entry) const {
+        if constexpr (!Shape::SCALED) return splat<4>(1.f);
+        else return bit_cast<Vec<f32, 4>>(read(entry, 0));
+    }
+
+    DEVICE Vec<u32, 4> shifts(u32 entry) const {
+        if constexpr (!Shape::SHIFTED) return splat<4>(Shape::Weights::shift_of(0));
+        else return bit_cast<Vec<u32, 4>>(read(entry, sizeof(GroupEntry) / 2));
+    }
+
+    DEVICE uint4 read(u32 entry, u32 byte) const {
+        return load_word<16>(shared_pointer(address + entry * sizeof(GroupEntry) + byte));
+    }
+};
