@@ -238,6 +238,7 @@ def test_its_place_in_the_list(line, architecture, name):
     ("line", "reason"),
     [
         ("64x64:64x64", "unless pinned, it takes only larger products"),
+        ("256x32768:32768x256", "whose K would have to be split"),
         ("--attr-post-ops=relu 8192x64:64x8192", "so long in extra passes"),
         ("--dt=s8 64x64:64x64", "no product of integers"),
         ("64x0:0x64", "nothing to multiply"),
