@@ -203,6 +203,14 @@ def test_the_depthwise_post_op_in_benchdnn(gpu):
     check(gpu, f"--conv --dt=bf16 --attr-post-ops={chain} mb2_ic8oc16_ih7kh1")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["s4", "f4_e2m1"])
+def test_4_bit_weights_that_are_copied_with_padding(gpu, weights):
+    check(
+        gpu, f"--conv --dt=bf16:{weights}:bf16 --attr-scales=wei:per_oc mb1_ic3oc16_iw20kw7sw3pw3"
+    )
+
+
 STEP = Depthwise("s8", None, "f32", 3, 1, 1)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType
+from dnnl.core.data_type import INTEGERS, ITEM_SIZES, NUMPY_TYPES, DataType, integer_range
 from dnnl.core.symbolic import deferred
 
 _ALIGNMENT = 8  # bytes, of every struct that has no tensor map in it
@@ -215,8 +215,8 @@ def number_bytes(data_type: DataType, value: float) -> bytes:
     """An integer saturates."""
     dtype = NUMPY_TYPES[data_type]
     if data_type in INTEGERS:
-        limits = np.iinfo(dtype)
-        return np.array(int(min(max(value, limits.min), limits.max)), dtype).tobytes()
+        low, high = integer_range(data_type)
+        return np.array(int(min(max(value, low), high)), dtype).tobytes()
     if data_type is DataType.f32 and abs(value) < _F32_LIMIT:  # NumPy takes ten times as long
         return struct.pack("=f", value)
     with np.errstate(over="ignore"):
