@@ -26,9 +26,9 @@ def line_of(options, sizes):
     return f"--sdpa --impl=wgmma --dt=bf16 --ktag=abdc {options} {dims(*sizes)}"
 
 
-def small(multiprocessors=2, **tuning):
+def small(multiprocessors=2, owns=False, **tuning):
     """Few multiprocessors, so that each takes several tiles of a small problem."""
-    tunings = (WgmmaAttentionTuning(min_split_steps=1, **tuning),)
+    tunings = (WgmmaAttentionTuning(min_split_steps=1, owned_l2_share=9 * owns, **tuning),)
     return {"multiprocessors": multiprocessors, "l2_bytes": 1 << 19, "tunings": tunings}
 
 
@@ -66,6 +66,9 @@ PATHS = [
         (TWO, f"{BACKWARD} --dt=f16 --mask=buffer_1d --mdt=u8", (1, 1, 1, 70, 150, 128, 72)),
         (TWO, f"{BACKWARD} --mask=buffer {END}", (1, 1, 1, 70, 90, 136, 64), "64 keys"),
         (small(8), f"{BACKWARD} {ORDERED} {TOP}", (1, 2, 1, 300, 260, 16), "splits"),
+        (small(owns=True), f"{BACKWARD} {END}", (2, 4, 2, 400, 300, 72), "a block for each head"),
+        (small(owns=True), f"{BACKWARD} {TOP}", (1, 2, 2, 150, 400, 72), "a block for each head"),
+        (small(8), BACKWARD, (1, 2, 2, 300, 77, 72), "a block for each head, 4 splits"),
     ),
 ]
 
@@ -112,7 +115,8 @@ def random_problem(seed):
         kind = pick.choice(["u8", "bf16", "f32"])
         options.append(f"--mask=buffer --mdt={kind} --mmask={8 + pick.randrange(8)}")
     heads = kv_heads * pick.choice([1, 1, 2, 3, 4])
-    device = small(pick.choice([1, 3, 16]), rows=(64, pick.choice([128, 192, 256])))
+    rows = 64, pick.choice([128, 192, 256])
+    device = small(pick.choice([1, 3, 16]), pick.random() < 0.5, rows=rows)
     sizes = pick.randint(1, 2), heads, kv_heads, queries, keys, size, value_size
     return device, " ".join(options), sizes
 
@@ -128,8 +132,8 @@ def test_a_random_problem_matches_the_reference(seed):
     ("path", "line", "fault"),
     [
         (FORWARD_PATH, "wgmma_wait<1>();\n            const bool rescales", "const bool rescales"),
-        (BACKWARD_PATH, "rings.score.wait_until_full();", ""),
-        (BACKWARD_PATH, "if constexpr (ADDING == Adding::bulk) wait_for_warps_stores();", ""),
+        (BACKWARD_PATH, "if (p == 0) rings.score.wait_until_full();", ""),
+        (BACKWARD_PATH, "64);\n        wait_for_warps_stores();", "64);"),
     ],
 )
 def test_a_missing_step_fails_on_the_host_device(path, line, fault):

@@ -1,9 +1,10 @@
-// Starts a tile of GradientTiles: finds its queries' terms, and clears its sums.
+// Starts a tile of GradientTiles: finds its queries' terms, and may clear its sums.
 #pragma once
 #include "include/convert.cuh"
 #include "schedules/attention/gradient_tiles.cuh"
 
-template <class Tiles, class Rows, class DiffRows> struct alignas(8) AttentionBackwardPrepare {
+template <bool CLEARS, class Tiles, class Rows, class DiffRows>
+struct alignas(8) AttentionBackwardPrepare {
     using T = typename Rows::Type;
     static constexpr int LANES = 8, ROWS = THREADS / LANES, EACH = Tiles::HEIGHT / ROWS;
     static constexpr u32 TURNS = Tiles::HEIGHT / 16;
@@ -32,9 +33,11 @@ template <class Tiles, class Rows, class DiffRows> struct alignas(8) AttentionBa
                 PRAGMA_UNROLL for (int e = 0; e < 8; ++e) dots[r] += widen(y[e]) * widen(dy[e]);
             }
         }
-        PRAGMA_UNROLL for (u32 i = 0; i < Tiles::HEIGHT * Tiles::WIDTH; i += 4 * THREADS)
-            store_vec(tiles.sums_of(tile, 0) + i + 4 * threadIdx.x, Vec<f32, 4>{});
-        if (threadIdx.x < TURNS) tiles.turns[tile * TURNS + threadIdx.x] = 0;
+        if constexpr (CLEARS) {
+            PRAGMA_UNROLL for (u32 i = 0; i < Tiles::HEIGHT * Tiles::WIDTH; i += 4 * THREADS)
+                store_vec(tiles.sums_of(tile, 0) + i + 4 * threadIdx.x, Vec<f32, 4>{});
+            if (threadIdx.x < TURNS) tiles.turns[tile * TURNS + threadIdx.x] = 0;
+        }
         PRAGMA_UNROLL for (int r = 0; r < EACH; ++r) {
             PRAGMA_UNROLL for (int lanes = 1; lanes < LANES; lanes *= 2)
                 dots[r] += __shfl_xor_sync(~0u, dots[r], lanes);

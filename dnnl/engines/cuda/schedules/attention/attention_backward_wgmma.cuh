@@ -2,23 +2,17 @@
 // queries of every head that sees them. Its four warpgroups are:
 //
 //   - The producer, in which one thread loads by TMA.
-//   - The adder. It multiplies the scores' gradients by the keys, and adds that to GradientTiles.
+//   - The adder. It multiplies the scores' gradients by the keys, for the queries' gradient.
 //   - Two consumers. Each works out transposed scores and their gradients for 64 keys, and keeps
 //     the keys' and the values' gradients in registers. Neither waits for the other.
 #pragma once
-#include "include/arch/flag.cuh"
+#include "schedules/attention/gradient_adders.cuh"
 #include "schedules/attention/gradient_tiles.cuh"
-#include "schedules/attention/tma_tiles.cuh"
 #include "schedules/attention/work_queue.cuh"
 
-// How a step's share of the queries' gradient is added: from shared memory, from registers, or from
-// registers and in the order of the keys. A tile then waits only for tiles that were dealt out
-// before it, and so whose blocks are running.
-enum class Adding { bulk, direct, ordered };
-
 // Large heads have tiles of only 64 keys, and the consumers then take half of the columns each.
-template <int KEY_STAGES, int QUERY_STAGES, Adding ADDING, class Query, class Key, class Value,
-          class DiffDst, class Mask, class DiffKey, class DiffValue, class Tiles>
+template <int KEY_STAGES, int QUERY_STAGES, class Query, class Key, class Value, class DiffDst,
+          class Mask, class DiffKey, class DiffValue, class Adder, class Tiles>
 struct AttentionBackwardWgmma {
     using T = typename Query::Type;
     using Terms = typename Tiles::Terms;
@@ -29,20 +23,19 @@ struct AttentionBackwardWgmma {
     static constexpr bool IS_SMALL = Key::WIDTH + Value::WIDTH <= 128;
 
     // A tile of keys, which arrives with them. It meets every splits-th tile of queries, from
-    // `last` back to `first`. A negative `last` says that there is no more work.
-    struct alignas(16) Work { Place at; s32 first, last, result_batch; };
+    // `last` back to `first`. Later keys meet none before `next`. A negative `last` ends the work.
+    struct alignas(16) Work { Place at; s32 first, last, next, result_batch; };
 
     // Shared memory. A stage of keys has their values, and one of queries their diff_dst and mask.
     static constexpr u32 KEY_BYTES = Key::BYTES + Value::BYTES;
     static constexpr u32 MASK_START = Query::BYTES + DiffDst::BYTES;
     static constexpr u32 QUERY_BYTES = MASK_START + Mask::BYTES;
-    static constexpr u32 SHARE = ADDING == Adding::bulk ? 16 * 64 : 0;
     static DEVICE u8* key_tile(u32 s) { return first_tile() + s * KEY_BYTES; }
     static DEVICE u8* query_tile(u32 s) { return key_tile(KEY_STAGES) + s * QUERY_BYTES; }
     static DEVICE u8* score_tile(u32 s) { return query_tile(QUERY_STAGES) + s * DiffScores::BYTES; }
     static DEVICE u8* patch(u32 warp) { return score_tile(SCORE_STAGES) + warp * PATCH_BYTES; }
-    static DEVICE f32* share(u32 warp) { return reinterpret_cast<f32*>(patch(WARPS)) + warp * SHARE; }
-    static DEVICE Terms* terms() { return reinterpret_cast<Terms*>(share(4)); }
+    static DEVICE u8* staging(u32 warp) { return patch(WARPS) + warp * Adder::STAGING_BYTES; }
+    static DEVICE Terms* terms() { return reinterpret_cast<Terms*>(staging(4)); }
     static DEVICE Work* works() { return reinterpret_cast<Work*>(terms() + QUERY_STAGES); }
 
     struct Rings {
@@ -58,8 +51,9 @@ struct AttentionBackwardWgmma {
     Mask mask;
     DiffKey diff_key;
     DiffValue diff_value;
+    Adder adder;
     Tiles tiles;
-    WorkQueue queue;
+    WorkQueue queue;  // of tiles of keys, or if the adder OWNS_HEADS of heads
     FastDivmod splits;  // of the queries. The queue and the results have a batch for each.
     f32 scale;
     s32 group, keys, diagonal;  // query q sees the keys up to q + diagonal
@@ -97,33 +91,42 @@ struct AttentionBackwardWgmma {
     }
 
     DEVICE void produce(Rings& rings) const {
+        const auto first_to_see = [&](s32 key) { return larger(key - diagonal, 0) / QUERIES; };
         PRAGMA_NO_UNROLL for (u32 n = queue.first(); n < queue.count; n = queue.next()) {
             const auto item = queue[n];
-            const Place at{s32(item.tile * KEYS), s32(item.head), s32(splits.quotient(item.batch))};
+            Place at{s32(item.tile * KEYS), s32(item.head), s32(splits.quotient(item.batch))};
             const s32 last = tiles.per_head.value - 1 - splits.remainder(item.batch);
-            // Keys that no query sees take one step all the same, which gives them zeros.
-            const s32 first = smaller(larger(at.row - diagonal, 0) / QUERIES, last);
-            const Work work{at, first, last, s32(item.batch)};
-            // The keys' stage is the last to come free, so the first queries go before it.
-            if constexpr (KEY_STAGES == 1) key.prefetch(at), value.prefetch(at);
-            bool has_keys = false;
-            for_each_step(work, [&](Place from, u32 tile) {
-                u8* const stage = query_tile(rings.query.stage);
-                Mbarrier& full = rings.query.fill(MASK_START + Mask::LOADED_BYTES + sizeof(Terms));
-                query.load(stage, from, full);
-                diff_dst.load(stage + Query::BYTES, from, full);
-                mask.load(stage + MASK_START, from, at.row, full);
-                bulk_load(terms() + rings.query.stage, tiles.terms + tile, sizeof(Terms), full);
-                rings.query.advance();
-                if (has_keys) return;
-                Mbarrier& keys_full = announce(rings.key, works(), work, KEY_BYTES);
-                key.load(key_tile(rings.key.stage), at, keys_full);
-                value.load(key_tile(rings.key.stage) + Key::BYTES, at, keys_full);
-                rings.key.advance();
-                has_keys = true;
-            });
+            PRAGMA_NO_UNROLL do {
+                // Keys that no query sees take a step all the same, which gives them zeros. So do
+                // queries that see no key.
+                const s32 first = at.row ? smaller(first_to_see(at.row), last) : 0;
+                const s32 end = at.row + KEYS;
+                const s32 next = end < keys ? smaller(first_to_see(end), last) : last + 1;
+                load(rings, {at, first, last, next, s32(item.batch)});
+            } while (Adder::OWNS_HEADS && (at.row += KEYS) < keys);
         }
         announce(rings.key, works(), Work{{}, 0, -1}, 0);
+    }
+
+    // The keys' stage is the last to come free, so the first queries go before it.
+    DEVICE void load(Rings& rings, const Work& work) const {
+        if constexpr (KEY_STAGES == 1) key.prefetch(work.at), value.prefetch(work.at);
+        bool has_keys = false;
+        for_each_step(work, [&](Place at, u32 tile) {
+            u8* const stage = query_tile(rings.query.stage);
+            Mbarrier& full = rings.query.fill(MASK_START + Mask::LOADED_BYTES + sizeof(Terms));
+            query.load(stage, at, full);
+            diff_dst.load(stage + Query::BYTES, at, full);
+            mask.load(stage + MASK_START, at, work.at.row, full);
+            bulk_load(terms() + rings.query.stage, tiles.terms + tile, sizeof(Terms), full);
+            rings.query.advance();
+            if (has_keys) return;
+            Mbarrier& keys_full = announce(rings.key, works(), work, KEY_BYTES);
+            key.load(key_tile(rings.key.stage), work.at, keys_full);
+            value.load(key_tile(rings.key.stage) + Key::BYTES, work.at, keys_full);
+            rings.key.advance();
+            has_keys = true;
+        });
     }
 
     static DEVICE bool take(Work& work, Rings& rings) {
@@ -135,47 +138,32 @@ struct AttentionBackwardWgmma {
     DEVICE void add(Rings& rings, u32 warp) const {
         PRAGMA_NO_UNROLL for (Work work; take(work, rings); rings.key.release_and_advance()) {
             const auto b = Key::Down::at(key_tile(0)) + rings.key.stage * KEY_BYTES;
-            for_each_step(work, [&](Place, u32 tile) {
+            for_each_step(work, [&](Place at, u32 tile) {
                 const auto a = DiffScores::Down::at(score_tile(0))
                              + rings.score.stage * DiffScores::BYTES;
-                u32* const turn = tiles.turns + tile * (QUERIES / 16) + warp;
-                if constexpr (ADDING == Adding::ordered) wait_for_count(turn, work.at.row / KEYS);
-                rings.score.wait_until_full();
+                // A block that owns its heads has the same sums for one after another.
+                const u32 head = (blockIdx.x - work.at.head) * group + at.head;
+                if (Adder::OWNS_HEADS) tile = head * tiles.per_head.value + at.row / QUERIES;
+                const Share share{{at.row + s32(16 * warp), at.head, at.batch},
+                                  tiles.sums_of(tile, 16 * warp),
+                                  tiles.turns + tile * (QUERIES / 16) + warp,
+                                  u32(work.at.row / KEYS),
+                                  at.row < work.next * QUERIES,
+                                  staging(warp)};
                 PRAGMA_UNROLL for (int p = 0; p < Key::PANELS; ++p) {
                     f32 sums[32];
+                    const bool adds = adder.load(sums, share, p);
+                    if (p == 0) rings.score.wait_until_full();
                     wgmma_fence();
-                    start_product<KEYS / 16>(sums, a, b + p * Key::PANEL_BYTES, false);
+                    start_product<KEYS / 16>(sums, a, b + p * Key::PANEL_BYTES, adds);
                     wgmma_wait<0>();
                     wgmma_pin(sums);
                     if (p == Key::PANELS - 1) rings.score.release_and_advance();
-                    add_panel(tiles.sums_of(tile, 16 * warp) + 16 * 64 * p, sums,
-                              smaller(Key::WIDTH - 64 * p, 64), share(warp));
-                }
-                if constexpr (ADDING == Adding::ordered) {
-                    __syncwarp();
-                    if (threadIdx.x % WARP == 0) count_up(turn);
-                    __syncwarp();
+                    adder.store(sums, share, p);
                 }
             });
         }
         wait_for_warps_stores();
-    }
-
-    static DEVICE void add_panel(f32* target, const f32 (&sums)[32], int columns, f32* staged) {
-        if constexpr (ADDING == Adding::bulk) wait_for_warps_stores();
-        f32* const own = (ADDING == Adding::bulk ? staged : target) + threadIdx.x % WARP * 4;
-        PRAGMA_UNROLL for (int i = 0; i < 32; i += 4) {
-            if (2 * i >= columns) continue;
-            const Vec<f32, 4> four{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
-            if constexpr (ADDING == Adding::bulk) store_vec(own + WARP * i, four);
-            else red_add(own + WARP * i, four);
-        }
-        if constexpr (ADDING == Adding::bulk) {
-            fence_proxy_async();
-            __syncwarp();
-            if (elect_one()) bulk_add(target, staged, 16 * columns * sizeof(f32)), bulk_commit();
-            __syncwarp();
-        }
     }
 
     DEVICE void consume(Rings& rings, u32 warp) const {

@@ -44,7 +44,15 @@ class _Backward:
         self.keys = 64 if is_large else 128
         self.per_head = ceil_div(problem.queries, _QUERIES)
         self.count = problem.batch * problem.heads * self.per_head
-        terms = self.count * _QUERIES * self.size * 4
+        self.key_tiles = ceil_div(problem.keys, self.keys)
+        # What the tiles of a head's keys all read or add to.
+        self.head_bytes = problem.rows * (6 * self.size + 2 * self.value_size)
+        self.owns_heads = self._owns_heads()
+        summed = self.count
+        if self.owns_heads:
+            heads = problem.gpu.multiprocessors if self.key_tiles > 1 else 0
+            summed = heads * problem.group * self.per_head
+        terms = summed * _QUERIES * self.size * 4
         turns = terms + self.count * _TERMS_BYTES
         self.scratch_bytes = turns + self.count * _TURNS_BYTES
         starts = (Pointer(SCRATCH, each) for each in (0, terms, turns))
@@ -56,24 +64,33 @@ class _Backward:
         is_scaled = problem.mask and problem.mask.desc.data_type is not DataType.u8
         prepare = self._for_each_tile(
             "prepare",
+            [not self.owns_heads],
             (_rows(problem.dst), _rows(problem.diff_dst), pointer_to(problem.lse)),
             1 if is_scaled else math.log2(math.e),
             problem.value_size,
         )
-        results = [_rows(problem.diff_query)]
-        finish = self._for_each_tile("finish", results, problem.scale, problem.head_size)
+        results = (), [_rows(problem.diff_query)], problem.scale, problem.head_size
+        finish = [] if self.owns_heads else [self._for_each_tile("finish", *results)]
         if splits == 1:
-            return [prepare, self._main(problem.diff_key, problem.diff_value, 1), finish]
+            return [prepare, self._main(problem.diff_key, problem.diff_value, 1), *finish]
         (keys, sum_keys), (values, sum_values) = (
             _partials(problem, each, splits) for each in (problem.diff_key, problem.diff_value)
         )
-        kernels = prepare, self._main(keys, values, splits), finish, *sum_keys, *sum_values
+        kernels = prepare, self._main(keys, values, splits), *finish, *sum_keys, *sum_values
         return with_temporaries(kernels, keys, values)
+
+    def _owns_heads(self) -> bool:
+        """Whether a block takes all of a head's keys, which suits many short heads."""
+        gpu, heads = self.problem.gpu, self.problem.batch * self.problem.kv_heads
+        tuning = gpu.tuning(WgmmaAttentionTuning)
+        fills = 100 * heads >= tuning.min_wave_percent * round_up(heads, gpu.multiprocessors)
+        fits = gpu.multiprocessors * self.head_bytes <= int(tuning.owned_l2_share * gpu.l2_bytes)
+        return self.key_tiles == 1 or (fills and fits)
 
     def _splits(self) -> int:
         """Of the queries, where the longest tile of keys would outlast all the others' work."""
         problem, gpu = self.problem, self.problem.gpu
-        count = problem.batch * problem.kv_heads * ceil_div(problem.keys, self.keys)
+        count = problem.batch * problem.kv_heads * self.key_tiles
         if problem.diagonal is not None:  # tiles from the diagonal on are half as long, or empty
             stop = min(problem.queries + problem.diagonal, problem.keys)
             lengths = max(stop, 1) + max(min(problem.diagonal, stop), 0)
@@ -91,26 +108,37 @@ class _Backward:
         }
         scores = 2 * tma.tile_bytes(self.keys, _QUERIES)
         others = scores + _CONSUMER_WARPS * tma.PATCH_BYTES + tma.OTHER_BYTES
-        wanted = ["query", "query", *["share"] * (not problem.deterministic), "key", "query"]
+        others += 4 * tma.PATCH_BYTES * self.owns_heads
+        may_stage = not (self.owns_heads or problem.deterministic)
+        wanted = ["query", "query", *["share"] * may_stage, "key", "query"]
         room = problem.gpu.max_shared_bytes - others
         stages, used = tma.with_more_stages({"key": 1, "query": 1, "share": 0}, wanted, sizes, room)
         return stages, used + others
 
+    def _adder(self, has_staging: bool) -> tuple[Struct, str]:
+        problem = self.problem
+        if self.owns_heads:
+            members = tma.tma_output(problem.diff_query), Number(DataType.f32, problem.scale)
+            return Struct("OwningAdder", [self.size], *members), "a block for each head"
+        if has_staging:
+            return Struct("BulkAdder", [self.size]), "bulk atomics"
+        note = "ordered atomics" if problem.deterministic else "direct atomics"
+        return Struct("DirectAdder", (self.size, problem.deterministic)), note
+
     def _main(self, diff_key: Operand, diff_value: Operand, splits: int) -> Kernel:
         problem, keys, (stages, shared_bytes) = self.problem, self.keys, self._stages()
-        adding = "ordered" if problem.deterministic else "bulk" if stages["share"] else "direct"
-        head_bytes = problem.rows * (6 * self.size + 2 * self.value_size) // splits
+        adder, adding = self._adder(bool(stages["share"]))
         queue = tma.WorkQueue(
             problem.batch * splits,
             problem.kv_heads,
-            ceil_div(problem.keys, keys),
-            tma.heads_in_l2(problem, head_bytes),
+            1 if self.owns_heads else self.key_tiles,
+            tma.heads_in_l2(problem, self.head_bytes // splits),
             problem.gpu.multiprocessors,
             problem.deterministic,
         )
         parameter = Struct(
             "AttentionBackwardWgmma",
-            (stages["key"], stages["query"], f"Adding::{adding}"),
+            (stages["key"], stages["query"]),
             tma.tma_input(problem.query, _QUERIES, self.size),
             tma.tma_input(problem.key, keys, self.size),
             tma.tma_input(problem.value, keys, self.value_size),
@@ -118,6 +146,7 @@ class _Backward:
             tma.tma_mask(problem, _QUERIES, keys),
             tma.tma_output(diff_key),
             tma.tma_output(diff_value),
+            adder,
             self.tiles,
             queue.members(),
             FastDivmod(splits),
@@ -130,7 +159,7 @@ class _Backward:
             parameter,
             queue.blocks,
             self.scratch_bytes // 4,
-            f"{problem.query.desc.data_type}, tiles of {keys} keys, {adding} adding{split}",
+            f"{problem.query.desc.data_type}, tiles of {keys} keys, {adding}{split}",
             shared_bytes,
             self.scratch_bytes,
             TICKET_BYTES,
@@ -138,13 +167,18 @@ class _Backward:
         )
 
     def _for_each_tile(
-        self, name: str, tensors: Sequence[Member], scale: float, size: int
+        self,
+        name: str,
+        constants: Sequence[object],
+        tensors: Sequence[Member],
+        scale: float,
+        size: int,
     ) -> Kernel:
         problem = self.problem
         others = FastDivmod(problem.heads), Number(DataType.f32, scale), problem.queries, size
         return Kernel(
             f"schedules/attention/attention_backward_{name}.cuh",
-            Struct(f"AttentionBackward{name.title()}", (), self.tiles, *tensors, *others),
+            Struct(f"AttentionBackward{name.title()}", constants, self.tiles, *tensors, *others),
             self.count,
             max(problem.max_offset, self.scratch_bytes // 4),
             f"tiles of {_QUERIES} queries",

@@ -15,3 +15,7 @@ class WgmmaAttentionTuning:
     # Of L2, for what the tiles of a section of heads share. Each half of the GPU keeps a copy.
     l2_share: float = 0.3
     min_split_steps: int = 8  # of the backward pass, to repay a split's partial gradients
+    # In that pass a block takes whole heads if they fill so much of their waves, and if what all
+    # the blocks keep coming back to is at most so many times L2.
+    min_wave_percent: int = 75
+    owned_l2_share: float = 1.0
