@@ -19,7 +19,7 @@ struct AttentionBackwardWgmma {
     static constexpr int QUERIES = Query::HEIGHT, KEYS = Key::HEIGHT, HALVES = 128 / KEYS;
     static constexpr int WARPS = 8, SCORE_STAGES = 2;
     using DiffScores = TmaInput<T, KEYS, QUERIES>;
-    // Small heads leave registers for a consumer's keys and values, and for unrounded weights.
+    // Small heads leave registers for a consumer's keys and values, and for two products at once.
     static constexpr bool IS_SMALL = Key::WIDTH + Value::WIDTH <= 128;
 
     // A tile of keys, which arrives with them. It meets every splits-th tile of queries, from
@@ -182,29 +182,40 @@ struct AttentionBackwardWgmma {
                 const Terms& own = terms()[rings.query.stage];
                 f32 scores[QUERIES / 2], products[QUERIES / 2];
                 u32 weights[QUERIES / 16][4], diffs[QUERIES / 16][4];
+                const auto start_products = [&] {
+                    own_values.start_times(products, DiffDst::Along::at(query_tile(0)) + dy);
+                };
+                const auto start_value_sums = [&] {
+                    const auto b = DiffDst::Down::at(query_tile(0)) + half * DiffDst::BYTES / 2;
+                    start_product(value_sums, weights, b + dy, true);
+                };
                 rings.query.wait_until_full();
                 wgmma_fence();
                 own_keys.start_times(scores, Query::Along::at(query_tile(0)) + stage);
-                wgmma_wait<0>();
+                if constexpr (IS_SMALL) start_products();
+                wgmma_wait<IS_SMALL>();
                 wgmma_pin(scores);
                 Mask::apply_transposed(scores, scale, query_tile(0) + stage + MASK_START, row);
                 hide_keys(scores, first_key, at.row, keys, diagonal);
                 weigh<Mask::SCALES>(scores, own.lse, scale);
                 to_operand<T>(weights, scores);
                 wgmma_pin(weights);
-
-                wgmma_fence();
-                own_values.start_times(products, DiffDst::Along::at(query_tile(0)) + dy);
-                const auto own_dy = DiffDst::Down::at(query_tile(0)) + half * DiffDst::BYTES / 2;
-                start_product(value_sums, weights, own_dy + dy, true);
-                wgmma_wait<1>();
+                if constexpr (IS_SMALL) {
+                    keep_ahead_of_wait(rings.query);
+                    wgmma_wait<0>();
+                } else {  // the products take the scores' registers
+                    wgmma_fence();
+                    start_products(), start_value_sums();
+                    wgmma_wait<1>();
+                    from_operand<T>(scores, weights);
+                }
                 wgmma_pin(products);
-                if constexpr (!IS_SMALL) from_operand<T>(scores, weights);
                 differentiate(products, scores, own.dots);
                 to_operand<T>(diffs, products);
                 wgmma_pin(diffs);
 
                 wgmma_fence();
+                if constexpr (IS_SMALL) start_value_sums();
                 const auto own_query = Query::Down::at(query_tile(0)) + half * Query::BYTES / 2;
                 start_product(key_sums, diffs, own_query + stage, true);
                 if (half == 0) {

@@ -184,8 +184,7 @@ struct AttentionWgmma {
             pass_turn(consumer);
             wgmma_wait<1>();
             const bool rescales = weigh();
-            // This never waits. Without its branch, ptxas lifts the next wait above the powers.
-            rings.value.wait_until_full();
+            keep_ahead_of_wait(rings.value);
             finish_sums();
             if (step == 0) store(finished, reciprocals);
             else if (rescales) scale_rows(sums, factors);

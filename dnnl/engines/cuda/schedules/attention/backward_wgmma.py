@@ -129,12 +129,13 @@ class _Backward:
         problem, keys, (stages, shared_bytes) = self.problem, self.keys, self._stages()
         adder, adding = self._adder(bool(stages["share"]))
         queue = tma.WorkQueue(
+            problem.gpu,
             problem.batch * splits,
             problem.kv_heads,
             1 if self.owns_heads else self.key_tiles,
-            tma.heads_in_l2(problem, self.head_bytes // splits),
-            problem.gpu.multiprocessors,
-            problem.deterministic,
+            self.head_bytes // splits,
+            is_even=problem.diagonal is None,
+            is_ordered=problem.deterministic and not self.owns_heads,
         )
         parameter = Struct(
             "AttentionBackwardWgmma",

@@ -16,9 +16,10 @@ from dnnl.engines.cuda.codegen.params import (
     TensorLayout,
     TensorMap,
 )
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.attention.problem import Attention, pointer_to, strides_of
 from dnnl.engines.cuda.schedules.attention.tma_tuning import WgmmaAttentionTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import COUNTERS
 from dnnl.ir.operands import Operand
 
@@ -117,18 +118,15 @@ def tma_mask(problem: Attention, queries: int, keys: int, heads: int = 1) -> Str
     return Struct("TmaMask", (mask.desc.data_type, queries, keys, is_per_query), tensor_map)
 
 
-def heads_in_l2(problem: Attention, head_bytes: int) -> int:
-    gpu = problem.gpu
-    return max(int(gpu.l2_bytes * gpu.tuning(WgmmaAttentionTuning).l2_share) // head_bytes, 1)
-
-
 @attrs.frozen
 class WorkQueue:
+    gpu: DeviceProperties
     batch: int
     heads: int
     tiles: int  # of a head
-    section: int  # heads, at most
-    multiprocessors: int
+    reused_bytes: int  # what the tiles of a group of heads all come back to
+    group: int = 1
+    is_even: bool = False  # whether all tiles take as long
     is_ordered: bool = False  # whether a tile may wait for those before it
 
     @property
@@ -137,11 +135,17 @@ class WorkQueue:
 
     @property
     def blocks(self) -> int:
-        return min(self.count, self.multiprocessors)
+        return min(self.count, self.gpu.multiprocessors)
 
     def members(self) -> list[Member]:
-        all_heads, dealt = self.batch * self.heads, 0 if self.is_ordered else self.blocks
-        section = ceil_div(all_heads, ceil_div(all_heads, self.section))
-        divisors = FastDivmod(self.heads), FastDivmod(section * self.tiles)
-        requests = self.count + self.blocks - dealt
-        return [Pointer(COUNTERS), *divisors, section, all_heads, self.count, dealt, requests]
+        gpu, tuning = self.gpu, self.gpu.tuning(WgmmaAttentionTuning)
+        all_heads, section, last = self.batch * self.heads, self.group, 0
+        # Tiles that wait for each other had better start some way apart.
+        if self.is_ordered or not self.is_even:
+            section *= max(int(tuning.l2_share * gpu.l2_bytes) // self.reused_bytes, 1)
+            last = ceil_div(tuning.last_waves * gpu.multiprocessors, self.tiles)
+            last = min(round_up(max(last, section), self.group), all_heads)
+        dealt = 0 if self.is_ordered else self.blocks
+        divisors = map(FastDivmod, (self.heads, self.tiles, section))
+        counts = all_heads - last, all_heads, self.count, dealt, self.count + self.blocks - dealt
+        return [Pointer(COUNTERS), *divisors, *counts]

@@ -112,14 +112,13 @@ def _kernels(problem: Attention) -> list[Kernel]:
     rows, keys, pack = shape.rows, shape.keys, shape.pack(group)
     height = rows // pack
     tiles = ceil_div(queries, height)
-    if problem.diagonal is None:
-        last_row, section = (tiles - 1) * height, 1
-    else:  # the tile that is not full is then the first, which has the fewest steps
-        last_row = round_up(queries, tma.WARP_ROWS) - height
-        section = tma.heads_in_l2(problem, 2 * problem.keys * (size + value_size))
-    packs = problem.heads // pack
-    section *= problem.group // pack
-    queue = tma.WorkQueue(problem.batch, packs, tiles, section, gpu.multiprocessors)
+    is_even = problem.diagonal is None
+    # If it is causal, the tile that is not full is the first, which has the fewest steps.
+    last_row = round_up(queries, height if is_even else tma.WARP_ROWS) - height
+    reused = 2 * problem.keys * (size + value_size)
+    queue = tma.WorkQueue(
+        gpu, problem.batch, problem.heads // pack, tiles, reused, problem.group // pack, is_even
+    )
     parameter = Struct(
         "AttentionWgmma",
         (*shape.stages, shape.holds_queries),

@@ -3,12 +3,13 @@
 #include "include/indexing.cuh"
 
 // Heads come in sections, whose shared operands fit in L2. Within a section, every head's tile 0
-// comes first, and so on. If tile 0 is the longest, the last blocks then finish together.
+// comes first, and so on. The last section has enough tiles for all blocks, so if tile 0 is the
+// longest, they finish together.
 struct alignas(8) WorkQueue {
     struct Item { u32 tile, head, batch; };
     u32* counter;
-    FastDivmod heads, section_items;
-    u32 section_heads, all_heads, count;
+    FastDivmod heads, tiles, section_heads;
+    u32 last_section, all_heads, count;
     u32 dealt;  // items that blocks take by their own number: none, or one each
     u32 requests;  // that all blocks make together. The last leaves the counter at zero.
 
@@ -17,9 +18,13 @@ struct alignas(8) WorkQueue {
     DEVICE u32 first() const { return dealt ? blockIdx.x : next(); }
 
     DEVICE Item operator[](u32 number) const {
-        const u32 start = section_items.quotient(number) * section_heads;
-        const u32 rest = section_items.remainder(number);
-        const u32 width = smaller(section_heads, all_heads - start), head = start + rest % width;
+        const u32 place = tiles.quotient(number);
+        u32 start = last_section, width = all_heads - last_section;
+        if (place < last_section) {
+            start = place - section_heads.remainder(place);
+            width = smaller<u32>(section_heads.value, last_section - start);
+        }
+        const u32 rest = number - start * tiles.value, head = start + rest % width;
         return {rest / width, u32(heads.remainder(head)), u32(heads.quotient(head))};
     }
 };
