@@ -50,6 +50,7 @@ wgmma --conv --dir=BWD_WB --dt=bf16 g2mb9_ic80oc80_ih24kh1ph1 | then reduce_colu
 wgmma --conv --dir=BWD_W --dt=bf16 mb2_ic128oc136_ih7kh3sh2ph1 | conv_wgmma
 wgmma --conv --dt=u8:s8:s8 --attr-zero-points=src:per_dim_1 mb2_ic96oc40_ih7kh3ph1 | u8 by s8
 wgmma --conv --dt=f8_e4m3:f8_e5m2:f16 mb2_ic80oc40_ih7kh2ph1 | f8_e4m3 by f8_e5m2
+wgmma --conv --dir=BWD_D --attr-fpmath=tf32 mb2_ic24oc42_ih9kh3sh2ph1 | f32 by f32
 mma --conv --dir=BWD_D --attr-fpmath=tf32 mb2_ic24oc42_ih9kh3sh3dh1ph1 | f32 by f32
 mma --conv --dir=BWD_W --attr-fpmath=tf32 mb9_ic22oc40_ih15kh3ph1 | splits of K
 mma --conv --dir=BWD_W --dt=bf16 g2mb2_ic36oc44_ih9kh3ph1 | then conv_mma

@@ -164,7 +164,6 @@ def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
         ("--dt=f16 2048x64:64x2048", 100, "it needs wgmma of sm_90a"),
         ("--dt=f16 --impl=wgmma,mma 8x1x64:8x64x4096", 90, "at least 2 rows and columns"),
         ("--dt=f16 2048x0:0x2048", 90, "nothing to multiply"),
-        ("--attr-fpmath=tf32 2048x64:64x2048", 90, "no TF32"),
         ("--dt=f16 32x2147483648:2147483648x8192", 90, "too large for TMA"),
     ],
 )

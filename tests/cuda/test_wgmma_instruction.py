@@ -16,7 +16,7 @@ from .test_mma import PAIRS
 # The types, the columns, and whether each operand is K-major, or with 2 in registers.
 VARIANTS = [
     (*pair, columns, *majors)
-    for pair in PAIRS[1:]
+    for pair in PAIRS
     for columns in ([128] if pair[0].startswith("f8") else [128, 256])
     for majors in (itertools.product([1, 0], repeat=2) if "16" in pair[0] else [(1, 1)])
 ] + [

@@ -136,6 +136,16 @@ def test_im2col_walks_the_bounding_box_from_image_to_image(device, row):
     np.testing.assert_equal(got, pixels[byte ^ byte >> 3 & row - 16])
 
 
+def test_a_load_rounds_to_tf32_when_asked(device):
+    values = np.float32([1 + 3 * 2**-12, -1 - 2**-12, 1 + 2**-11, np.inf, np.nan, 2**-130, 0, 3])
+    layout = TensorLayout(4, (8, 1, 1, 1), (32,) * 3, (8, 1), Im2col((0, 0), (0, 0), (1, 1)), True)
+    members = Pointer(0), TensorMap(Pointer(1), layout), *[0] * 6, 32
+    pack = ParamBuffer(Struct("", (), *members), 32).packer([(0, 0), (1, 0)], device.tensor_map)
+    code = source_of("include/arch/tma.cuh", PIXELS)
+    got, _ = launch(device, code, [np.zeros(8, "f4"), values], 1, 32, 8192, pack)
+    np.testing.assert_equal(got, [1 + 2**-10, -1, 1, *values[3:]])
+
+
 @pytest.mark.parametrize("change", [{"pitch": 168}, {"start": 8}], ids=str)
 def test_a_misaligned_tensor_is_an_error(device, change):
     with pytest.raises(dnnl.DeviceError, match="TMA cannot take"):

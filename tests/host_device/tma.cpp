@@ -6,7 +6,7 @@ struct TensorMap {
     uint32_t dims[5];
     uint16_t box[5];
     int16_t lower[5], upper[5];
-    uint8_t steps[5], item_size, rank, is_im2col;
+    uint8_t steps[5], item_size, rank, is_im2col, is_tf32;
 
     size_t row_bytes() const { return item_size * box[0]; }
     size_t box_bytes() const { return row_bytes() * box[1] * box[2] * box[3] * box[4]; }
@@ -58,13 +58,15 @@ extern "C" int cuTensorMapEncodeTiled(TensorMap* map, int type, unsigned rank, c
                                       const uint64_t* dims, const uint64_t* strides,
                                       const uint32_t* box, const uint32_t* steps, int interleave,
                                       int swizzle, int l2_promotion, int fill) {
-    constexpr unsigned UINT32 = 2, SWIZZLE_128B = 3, L2_256B = 3;
+    constexpr unsigned UINT32 = 2, TFLOAT32 = 11, SWIZZLE_128B = 3, L2_256B = 3;
+    const bool is_tf32 = type == TFLOAT32;
+    if (is_tf32) type = UINT32;
     if (size_t(map) % 64 || size_t(address) % 16 || unsigned(type) > UINT32 || rank - 1 >= 5 ||
         interleave || swizzle - 1u >= SWIZZLE_128B || unsigned(l2_promotion) > L2_256B || fill ||
         box[0] << type != 16u << swizzle)
         return INVALID_VALUE;
     memset(map, 0, 128);
-    map->address = address, map->item_size = 1 << type, map->rank = rank;
+    map->address = address, map->item_size = 1 << type, map->rank = rank, map->is_tf32 = is_tf32;
     for (uint16_t& side : map->box) side = 1;
     for (unsigned d = 0; d < rank; ++d) {
         if (dims[d] - 1 >= 1u << 31 || box[d] - 1 >= 256 || steps[d] != 1) return INVALID_VALUE;
@@ -110,6 +112,10 @@ extern "C" void host_tma_load(void* tile, const void* tensor_map, unsigned rank,
     std::vector<char> bytes(map.box_bytes());
     map.for_each(corner, offsets,
                  [&](char* from, size_t to) { memcpy(&bytes[to], from, map.item_size); });
+    for (size_t b = 0; map.is_tf32 && b < bytes.size(); b += 4) {
+        uint32_t& bits = (uint32_t&)bytes[b];
+        bits = bits << 1 > 0xff000000 ? 0x7fffe000 : (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu;
+    }
     if (!ranks) ranks = 1 << own_rank();
     for (unsigned block = 0; ranks >> block; ++block)
         if (ranks >> block & 1) deliver(block, mbarrier, tile, bytes, 8 * map.row_bytes());

@@ -73,6 +73,7 @@ class TensorLayout(NamedTuple):
     strides: tuple[int, ...]  # bytes; the innermost dim is dense
     box: tuple[int, ...]  # or with `im2col`, its channels and its pixels
     im2col: Im2col | None = None
+    is_tf32: bool = False  # loads round f32, where tensor cores would cut its last bits off
 
 
 class TensorMap(NamedTuple):

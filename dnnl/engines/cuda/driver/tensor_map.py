@@ -6,6 +6,7 @@ from dnnl.core.errors import DeviceError
 from dnnl.engines.cuda.codegen.params import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, TensorLayout
 
 _UNSIGNED = {1: 0, 2: 1, 4: 2}  # CU_TENSOR_MAP_DATA_TYPE_UINT8, 16 and 32, by their bytes
+_TFLOAT32 = 11
 _SWIZZLES = {32: 1, 64: 2, 128: 3}  # CU_TENSOR_MAP_SWIZZLE_32B, 64B and 128B
 _NO_INTERLEAVE, _PROMOTE_256B, _FILL_ZEROS = 0, 3, 0
 _Sizes, _Counts = ctypes.c_uint64 * 5, ctypes.c_int32 * 5
@@ -17,8 +18,9 @@ def tensor_map_bytes(driver: ctypes.CDLL, layout: TensorLayout, address: int) ->
     """The driver needs a current context."""
     room = _Room()
     start = -ctypes.addressof(room) % (2 * TENSOR_MAP_ALIGNMENT)  # as CUDA 13 declares the type
-    size, dims, strides, box, im2col = layout
-    tensor = _UNSIGNED[size], len(dims), ctypes.c_void_p(address), _Sizes(*dims), _Sizes(*strides)
+    size, dims, strides, box, im2col, is_tf32 = layout
+    kind = _TFLOAT32 if is_tf32 else _UNSIGNED[size]
+    tensor = kind, len(dims), ctypes.c_void_p(address), _Sizes(*dims), _Sizes(*strides)
     options = _NO_INTERLEAVE, _SWIZZLES[box[0] * size], _PROMOTE_256B, _FILL_ZEROS
     target = ctypes.byref(room, start)
     if im2col:

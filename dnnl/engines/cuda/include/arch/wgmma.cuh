@@ -16,7 +16,7 @@ constexpr int WARPGROUP = 4 * WARP;
 // K_MAJOR a row is 128 bytes of a line, and the next tile has more of K. Else a row is one K of 64
 // lines, and the next tile has more lines.
 template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
-    static_assert(sizeof(T) == 2 || (sizeof(T) == 1 && K_MAJOR));
+    static_assert(sizeof(T) == 2 || K_MAJOR);
     static constexpr u32 TILE_BYTES = ROWS * SWIZZLE_ROW;
     u32 start;  // in units of 16 bytes, and without the block's rank in its cluster
     // The stride offset leads from eight rows to the next. The leading offset leads from a row's
@@ -69,6 +69,7 @@ template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
 #define WGMMA_OF_FP8(TypeA, TypeB)                                                         \
     if constexpr (IS_SAME<A, f8_##TypeA> && IS_SAME<B, f8_##TypeB>)                        \
         WGMMA(64, "+f", WGMMA_FP8, "k32.f32." #TypeA "." #TypeB, WGMMA_SHARED)
+#define WGMMA_OF_TF32(count) WGMMA(count, "+f", WGMMA_FP8, "k8.f32.tf32.tf32", WGMMA_SHARED)
 #define WGMMA_OF_HALVES(Type, text, ...)                                                   \
     if constexpr (IS_SAME<B, Type>) {                                                      \
         WGMMA_ANY_COUNT("+f", text, "k16.f32." #Type "." #Type, __VA_ARGS__);              \
@@ -77,19 +78,24 @@ template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
 template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_e5m2>;
 
 // Starts d = a b, or with `adds` d += a b, for 64 rows, 2 COUNT columns and 32 bytes of K. The
-// types are those of mma(), without tf32. Sums of fp8 keep only about 14 bits.
+// types are those of mma(). Sums of fp8 keep only about 14 bits.
 //
 // In lane 4g + t of warp w, d[i] is row 16w + g + 8 (i / 2 % 2), column 8 (i / 4) + 2t + i % 2.
 template <class Acc, int COUNT, class A, bool K_A, int ROWS_A, class B, bool K_B, int ROWS_B>
 DEVICE void wgmma(Acc (&d)[COUNT], SharedMatrix<A, K_A, ROWS_A> a, SharedMatrix<B, K_B, ROWS_B> b,
                   bool adds) {
-    static_assert(sizeof(A) == 2 ? COUNT % 8 == 0 && COUNT <= 128
-                                 : COUNT == 64 || (COUNT == 128 && !IS_FP8<A>));
+    static_assert(sizeof(A) == 2   ? COUNT % 8 == 0 && COUNT <= 128
+                  : sizeof(A) == 4 ? (COUNT % 32 == 0 && COUNT <= 128) || COUNT == 80
+                                   : COUNT == 64 || (COUNT == 128 && !IS_FP8<A>));
     static_assert(IS_SAME<A, B> || (IS_INTEGER<A> && IS_INTEGER<B>) || (IS_FP8<A> && IS_FP8<B>));
     static_assert(IS_SAME<Acc, decltype(widen(A{}))>);
 #ifdef __CUDA_ARCH__
     WGMMA_OF_HALVES(f16, WGMMA_HALVES, WGMMA_SHARED)
     WGMMA_OF_HALVES(bf16, WGMMA_HALVES, WGMMA_SHARED)
+    if constexpr (IS_SAME<A, f32>) {
+        WGMMA_OF_TF32(32); WGMMA_OF_TF32(64); WGMMA_OF_TF32(80); WGMMA_OF_TF32(96);
+        WGMMA_OF_TF32(128);
+    }
     WGMMA_OF_INTEGERS(s8, s8)
     WGMMA_OF_INTEGERS(s8, u8)
     WGMMA_OF_INTEGERS(u8, s8)

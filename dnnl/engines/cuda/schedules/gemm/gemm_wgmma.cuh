@@ -1,5 +1,5 @@
-// A matrix product on Hopper. A block takes tile after tile: one thread of its first warpgroup
-// loads their factors by TMA, and the other two warpgroups multiply and store.
+// A matrix product on Hopper. A block takes tile after tile: threads of its first warpgroup
+// load their factors by TMA, and the other two warpgroups multiply and store.
 #pragma once
 #define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
@@ -61,7 +61,7 @@ struct GemmWgmma {
         if (warp < WARPS) {
             setmaxnreg_dec<40>();
             wait_for_prior_grid();
-            if (warp == 0 && elect_one()) produce(ring);
+            if (warp < PRODUCERS && elect_one()) produce(ring, warp);
         } else {
             setmaxnreg_inc<232>();
             wait_for_prior_grid();
@@ -76,7 +76,10 @@ struct GemmWgmma {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
     }
 
-    DEVICE void produce(Ring ring) const {
+    // One thread takes hundreds of cycles to work out a step's copies, so several take turns. With
+    // as many as there are stages, one could look at a stage a lap early.
+    static constexpr u32 PRODUCERS = STAGES > WARPS ? WARPS : STAGES - 1;
+    DEVICE void produce(Ring ring, u32 steps_to_skip) const {
         PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride) {
             const Tile tile = tiles.of_block(n);
             const auto a_place = a.batch_place(tile.batch);
@@ -84,6 +87,8 @@ struct GemmWgmma {
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
             const u32 own_bytes = row < epilogue.rows ? a_bytes : 0;
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
+                if (steps_to_skip--) continue;
+                steps_to_skip = PRODUCERS - 1;
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
                 Mbarrier& full = ring.full();
                 ring.wait_until_empty();

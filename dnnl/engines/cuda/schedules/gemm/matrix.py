@@ -191,7 +191,9 @@ class Matrix(NamedTuple):
         return Struct(
             "TmaMatrix",
             (self.data_type, self.is_k_major),
-            TensorMap(self.pointer, TensorLayout(size, dims, (self.pitch, unit), box)),
+            TensorMap(
+                self.pointer, TensorLayout(size, dims, (self.pitch, unit), box, None, size == 4)
+            ),
             Indexer.over(axes).to_general_struct(),
         )
 

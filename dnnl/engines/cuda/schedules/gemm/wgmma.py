@@ -29,7 +29,6 @@ def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
     types = own if set(own) <= _FP8 else tensor_core_types(gemm)
-    require(ITEM_SIZES[types[0]] <= 2, "it takes no TF32")
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
     return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b)
 

@@ -79,7 +79,8 @@ class Patches:
         steps = *strides, *[ACCESS_BYTES] * more, image_stride
         fits = max(dims) <= _MAX_DIM and max(steps) < _MAX_STRIDE
         require(fits, f"{self.operand.name} is too large for TMA")
-        layout = TensorLayout(ITEM_SIZES[self.data_type], dims, steps, box, im2col)
+        size = ITEM_SIZES[self.data_type]
+        layout = TensorLayout(size, dims, steps, box, im2col, is_tf32=size == 4)
         return TensorMap(self._pointer(), layout)
 
     def for_tma(self, depth: int, lines: int) -> Struct:

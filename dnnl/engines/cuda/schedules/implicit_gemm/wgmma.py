@@ -33,7 +33,6 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     data, other = (each.type for each in conv.node.args)
     is_fp8 = {data, other} <= {DataType.f8_e4m3, DataType.f8_e5m2}
     types = (data, other) if is_fp8 else tensor_core_types(conv)
-    require(ITEM_SIZES[types[0]] <= 2, "it takes no TF32")
     is_widest = isinstance(conv.node, Convolved) and _wants_widest(conv.node.out_channels)
     transposable, splits = [] if is_widest else [2], partial(_splits, conv.gpu)
     mainloop = Mainloop(types, lambda _: LINE_BYTES, transposable, _kernels, 0, splits)
