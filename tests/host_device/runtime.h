@@ -37,7 +37,8 @@ void host_cp_async_wait_group(unsigned pending);
 // `ranks` is a mask of the blocks of a multicast, or 0. Only im2col has `offsets`.
 void host_tma_load(void* tile, const void* tensor_map, unsigned rank, const int* corner,
                    const unsigned short* offsets, const void* mbarrier, unsigned ranks);
-void host_tma_store(const void* tile, const void* tensor_map, unsigned rank, const int* corner);
+void host_tma_store(const void* tile, const void* tensor_map, unsigned rank, const int* corner,
+                    bool is_im2col);
 void host_bulk_commit();
 void host_bulk_wait(unsigned pending);
 void host_bulk_load(void* shared, const void* global, unsigned size, const void* mbarrier);

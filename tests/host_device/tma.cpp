@@ -123,11 +123,12 @@ extern "C" void host_tma_load(void* tile, const void* tensor_map, unsigned rank,
 
 // The tile is read only at the wait, so that reusing it too early shows.
 extern "C" void host_tma_store(const void* tile, const void* tensor_map, unsigned rank,
-                               const int* corner) {
+                               const int* corner, bool is_im2col) {
     const TensorMap map = tensor_map_at(tensor_map, rank);
     check_shared(tile, map.box_bytes(), 8 * map.row_bytes());
     self().stores.start([=, at = std::vector<int>(corner, corner + rank)] {
-        map.for_each(at.data(), nullptr, [&](char* to, size_t from) {
+        const uint16_t no_offsets[3] = {};
+        map.for_each(at.data(), is_im2col ? no_offsets : nullptr, [&](char* to, size_t from) {
             memcpy(to, (const char*)tile + from, map.item_size);
         });
     });

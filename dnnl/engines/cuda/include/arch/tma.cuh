@@ -57,8 +57,8 @@ template <int PENDING = 0> DEVICE void bulk_wait_read() { host_bulk_wait(PENDING
                     ".multicast::cluster [%0], [%1, {" at "}], [%2]" offsets ", %3",             \
                     "r"(full.address()), "h"(u16(ALL<CLUSTER>)));                                \
     }
-#define TMA_STORE(rank, at) \
-    TMA_OF_RANK(rank, ".global.shared::cta.bulk_group [%1, {" at "}], [%0]", "n"(0), "n"(0))
+#define TMA_STORE(rank, mode, at) \
+    TMA_OF_RANK(rank, ".global.shared::cta" mode ".bulk_group [%1, {" at "}], [%0]", "n"(0), "n"(0))
 
 // The driver's description of a tensor of rank 2 to 5. It must stay in the kernel's parameter, and
 // never be copied. A corner counts elements, innermost first. Outside the tensor, a load gives
@@ -99,10 +99,18 @@ struct alignas(64) TensorMap {
 
     template <int RANK> DEVICE void store(const void* tile, const s32 (&corner)[RANK]) const {
         const u16 tap[3] = {};
-        TMA_STORE(2, "%4, %5");
-        TMA_STORE(3, "%4, %5, %6");
-        TMA_STORE(4, "%4, %5, %6, %7");
-        TMA_STORE(5, "%4, %5, %6, %7, %8");
+        TMA_STORE(2, "", "%4, %5");
+        TMA_STORE(3, "", "%4, %5, %6");
+        TMA_STORE(4, "", "%4, %5, %6, %7");
+        TMA_STORE(5, "", "%4, %5, %6, %7, %8");
+    }
+
+    template <int RANK>
+    DEVICE void store_im2col(const void* tile, const s32 (&corner)[RANK]) const {
+        const u16 tap[3] = {};
+        TMA_STORE(3, ".im2col_no_offs", "%4, %5, %6");
+        TMA_STORE(4, ".im2col_no_offs", "%4, %5, %6, %7");
+        TMA_STORE(5, ".im2col_no_offs", "%4, %5, %6, %7, %8");
     }
 #else
     void prefetch() const {}
@@ -116,7 +124,10 @@ struct alignas(64) TensorMap {
         host_tma_load(tile, this, RANK, corner, tap, &full, CLUSTER > 1 ? ALL<CLUSTER> : 0);
     }
     template <int RANK> void store(const void* tile, const s32 (&corner)[RANK]) const {
-        host_tma_store(tile, this, RANK, corner);
+        host_tma_store(tile, this, RANK, corner, false);
+    }
+    template <int RANK> void store_im2col(const void* tile, const s32 (&corner)[RANK]) const {
+        host_tma_store(tile, this, RANK, corner, true);
     }
 #endif
 

@@ -110,7 +110,7 @@ struct FragmentEpilogue {
             if (elect_one()) {
                 bulk_wait_read();
                 buffer.full->arrive_and_expect_tx(BYTES);
-                const s32 place = whole.batch_place(at.batch);
+                const auto place = whole.batch_place(at.batch);
                 PRAGMA_UNROLL for (int p = 0; p < PATCHES; ++p) {
                     whole.template load<PATCH_ROWS, 1>(
                         buffer.bytes + p * SLOT_BYTES, place, at.row + p / ACROSS * STRIP_PITCH,
@@ -151,10 +151,10 @@ struct FragmentEpilogue {
             if constexpr (IS_BY_TMA<Out>) {
                 fence_proxy_async();
                 __syncwarp();
-                const s32 corner[3] = {s32(at.column + p % ACROSS * PATCH_COLUMNS),
-                                       s32(at.row + p / ACROSS * STRIP_PITCH),
-                                       s32(out.batch_place(at.batch))};
-                if (elect_one()) out.map.store(slot, corner), bulk_commit();
+                const s32 row = at.row + p / ACROSS * STRIP_PITCH;
+                const s32 column = at.column + p % ACROSS * PATCH_COLUMNS;
+                const auto place = out.batch_place(at.batch);
+                if (elect_one()) out.store(slot, place, row, column), bulk_commit();
             }
         }
         if constexpr (!IS_BY_TMA<Out>) {

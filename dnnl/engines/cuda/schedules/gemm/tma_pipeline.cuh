@@ -19,6 +19,11 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
                 map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, {line + i, k, place}, full);
         }
     }
+
+    DEVICE void store(const u8* tile, s32 place, s32 line, s32 k) const {
+        static_assert(K_MAJOR);
+        map.store(tile, {k, line, place});
+    }
 };
 
 // Each thread walks the ring with its own copy of this. If a cluster's blocks are `sharers`, each

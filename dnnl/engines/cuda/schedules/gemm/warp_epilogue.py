@@ -1,6 +1,6 @@
 """Plans the epilogue of a warp with wgmma's sums: fragment_epilogue.cuh, or patch_epilogue.cuh."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from dnnl.core.data_type import DataType
@@ -21,12 +21,16 @@ _PATCH_ROWS, _PATCH_COLUMNS = 16, 64
 _HALVES, _HALF_BYTES = (DataType.f16, DataType.bf16), 2
 _SUM_BYTES = 4
 
+# Makes what stands for the TmaMatrix of an operand whose rows have several strides, for copies of
+# so many rows. It may decline.
+RowsForTma = Callable[[Operand, int], Struct]
+
 
 class WarpEpilogue:
     """A warp has `down` strips of 16 rows, by some `columns`."""
 
-    def __init__(self, gemm: Gemm) -> None:
-        self._gemm, self._general = gemm, Epilogue(gemm)
+    def __init__(self, gemm: Gemm, rows_for_tma: RowsForTma | None = None) -> None:
+        self._gemm, self._general, self._rows_for_tma = gemm, Epilogue(gemm), rows_for_tma
         self.space, self.is_light = self._general.space, self._general.is_light
         self.is_in_fragments = False
         with suppress(Declined):
@@ -65,7 +69,10 @@ class WarpEpilogue:
         gemm, dims = self._gemm, self._gemm.fusion.dims
         is_half = operand.desc.data_type in _HALVES
         require(is_half and self._has_contiguous_rows(operand), "it has no rows of halves")
-        pitch = (stride_along(operand, dims, gemm.a.line_dims) or 0) * _HALF_BYTES
+        stride = stride_along(operand, dims, gemm.a.line_dims)
+        if stride is None and self._rows_for_tma:
+            return self._rows_for_tma(operand, _PATCH_ROWS)
+        pitch = (stride or 0) * _HALF_BYTES
         batch_dims = gemm.order[len(gemm.a.line_dims) + len(gemm.b.line_dims) :]
         axes = [(dims[dim], stride_of(operand, dim) * _HALF_BYTES) for dim in batch_dims]
         start = operand.desc.offset * _HALF_BYTES

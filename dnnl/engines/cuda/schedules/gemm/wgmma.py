@@ -12,7 +12,7 @@ from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
-from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
+from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, may_split, quickest
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -41,11 +41,16 @@ def require_wgmma(gemm: Gemm) -> None:
 
 
 def wgmma_kernels(
-    header: str, gemm: Gemm, a: Loader, b: Loader, shapes: Sequence[WgmmaShape] = ()
+    header: str,
+    gemm: Gemm,
+    a: Loader,
+    b: Loader,
+    shapes: Sequence[WgmmaShape] = (),
+    rows_for_tma: RowsForTma | None = None,
 ) -> list[Kernel]:
     """It takes the quickest of `shapes`, or else of those that suit a matmul."""
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
-    depth, epilogue = LINE_BYTES // ITEM_SIZES[a.data_type], WarpEpilogue(gemm)
+    depth, epilogue = LINE_BYTES // ITEM_SIZES[a.data_type], WarpEpilogue(gemm, rows_for_tma)
     shapes = tuple([WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b))
     sizes = gemm.batches, gemm.rows, gemm.columns, ceil_div(gemm.depth, depth)
     work = Work(*sizes, epilogue.is_in_fragments, epilogue.is_light)

@@ -34,6 +34,13 @@ template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
             map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, corner, offsets, full);
         }
     }
+
+    // With one tap, it is also how the epilogue reaches the results of a phase.
+    DEVICE void store(const u8* tile, Place, s32 line, s32 channel) const {
+        s32 corner[Taps::RANK + 2] = {channel};
+        corner[Taps::RANK + 1] = taps.window_of(line, corner + 1);
+        map.store_im2col(tile, corner);
+    }
 };
 
 // A Matrix for each group and tap, which takes `tap_pitch` of K.

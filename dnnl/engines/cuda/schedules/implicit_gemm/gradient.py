@@ -39,7 +39,7 @@ def weights_gradient(
     node, size = conv.node, ITEM_SIZES[mainloop.types[1]]
     require(size in mainloop.transposable, f"it cannot sum {mainloop.types[1]} over pixels")
     patches = patches_of(mainloop, images, phases, is_k_major=False)
-    splits = mainloop.splits(node.groups, node.out_channels, patches.columns, patches.rows)
+    splits = mainloop.splits(patches)
     depth = round_up(ceil_div(patches.rows, splits), LINE_BYTES // size)
     splits, dot = ceil_div(patches.rows, depth), dot_of(conv, depth)
 

@@ -31,6 +31,8 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     require(node.groups == 1, "it takes one group")
     require(node.out_channels <= most, f"it takes up to {most} output channels")
+    has_halo = max(node.kernel) > 1 or node.in_channels < 64
+    require(has_halo, "with one tap, there is no halo to share")
     types = tensor_core_types(conv)
     require(ITEM_SIZES[types[0]] == 2, "it takes factors of 16 bits")
     if not isinstance(node, Convolved):
@@ -50,9 +52,10 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(HaloTuning)
     require(gemm.columns <= tuning.max_columns, "its phases make too many columns")
     row_bytes, columns = _row_bytes(2 * patches.channels), round_up(gemm.columns, 32)
+    is_wide = columns > 64 and row_bytes == LINE_BYTES
     for width in (SQUARE, PIXELS):  # a square has the least halo
         tiles = PixelTiles(patches, width, row_bytes)
-        if gemm.rows >= tuning.min_tile_share * PIXELS * tiles.count:
+        if gemm.rows >= tuning.min_tile_share[is_wide] * PIXELS * tiles.count:
             break
     else:
         raise Declined("its tiles would be too empty")

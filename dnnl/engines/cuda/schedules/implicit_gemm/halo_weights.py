@@ -33,8 +33,8 @@ def halo_weights(conv: ConvFusion, types: tuple[DataType, DataType]) -> list[Ker
     is_narrow = max(node.in_channels, node.out_channels) <= _MAX_CHANNELS
     require(is_narrow, f"it finds the gradient for up to {_MAX_CHANNELS} channels")
 
-    def splits(batches: int, rows: int, columns: int, pixels: int) -> int:
-        blocks = min(pixels // PIXELS // least, conv.gpu.multiprocessors)
+    def splits(patches: Patches) -> int:
+        blocks = min(patches.rows // PIXELS // least, conv.gpu.multiprocessors)
         require(blocks > 1, "it has too few pixels to share out")
         return blocks
 

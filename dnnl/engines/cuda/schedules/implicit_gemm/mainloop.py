@@ -27,9 +27,8 @@ class Mainloop(NamedTuple):
     transposable: Container[int]  # the sizes of elements that need not lie along K
     kernels: Callable[[Gemm, Gathered, Gathered], list[Kernel]]
     few_rows: int = 0  # up to so many output channels are better rows than columns
-    # From a weights' gradient's batches, rows, columns and K: how many parts of K to make batches
-    # of. A reduction then adds them up.
-    splits: Callable[[int, int, int, int], int] = lambda *_: 1
+    # For the weights' gradient: how many parts of K to make batches of, for a reduction to add up.
+    splits: Callable[[Patches], int] = lambda _: 1
 
     def tap_pitch(self, channels: int) -> int:
         size = ITEM_SIZES[self.types[0]]

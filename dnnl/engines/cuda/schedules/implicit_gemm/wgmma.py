@@ -6,20 +6,29 @@ import attrs
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import require
+from dnnl.core.layout import Layout
+from dnnl.core.memory_desc import describe
 from dnnl.core.symbolic import search
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, DeviceProperties
+from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
-from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, stride_of
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.wgmma import wgmma_kernels
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
+from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
+from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
+from dnnl.engines.cuda.schedules.implicit_gemm.views import in_place
 from dnnl.engines.cuda.schedules.implicit_gemm.zero_points import without_zero_points
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolved
+from dnnl.ir.operands import Operand
+from dnnl.ir.values import load
 
 _HEADER = "schedules/implicit_gemm/conv_wgmma.cuh"
 _WIDEST = 320  # columns of a tile, whose weights must lie along K
@@ -34,7 +43,7 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     is_fp8 = {data, other} <= {DataType.f8_e4m3, DataType.f8_e5m2}
     types = (data, other) if is_fp8 else tensor_core_types(conv)
     is_widest = isinstance(conv.node, Convolved) and _wants_widest(conv.node.out_channels)
-    transposable, splits = [] if is_widest else [2], partial(_splits, conv.gpu)
+    transposable, splits = [] if is_widest else [2], partial(_splits, conv)
     mainloop = Mainloop(types, lambda _: LINE_BYTES, transposable, _kernels, 0, splits)
     return [*before, *implicit_gemm(conv, mainloop)]
 
@@ -48,10 +57,38 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     # The weights are 0 there, but the next group's data may be infinite.
     is_apart = patches.groups == 1 or channels == pitch or not patches.is_k_major
     require(is_apart, f"its steps of {pitch} channels would reach into the next group")
-    shapes = _shapes(gemm, b) if patches.is_k_major else _gradient_shapes(gemm.rows)
-    *packing, kernel = wgmma_kernels(_HEADER, gemm, a, b, shapes)
+    if patches.is_k_major:
+        rows = partial(_rows_for_tma, gemm) if a is patches else None
+        *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, _shapes(gemm, b), rows)
+    else:
+        shapes = _gradient_shapes(gemm.rows, gemm.columns)
+        *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, shapes)
     sizes = kernel.max_offset, patches.rows, patches.columns
     return [*packing, attrs.evolve(kernel, max_offset=max(sizes))]
+
+
+def _tuned(gemm: Gemm) -> Gemm:
+    gpu = gemm.gpu
+    tma_bytes = gpu.tuning(ImplicitGemmTuning).tma_bytes
+    own = attrs.evolve(gpu.tuning(WgmmaTuning), tma_bytes=tma_bytes)
+    return attrs.evolve(gemm, gpu=attrs.evolve(gpu, tunings=(own, *gpu.tunings)))
+
+
+def _rows_for_tma(gemm: Gemm, operand: Operand, lines: int) -> Struct:
+    """A phase's results, or an input of the epilogue, are an im2col matrix with one tap."""
+    require(gemm.batches == 1, "a box would reach into the next group")
+    *spatial, image = gemm.a.line_dims
+    order = image, gemm.b.line_dims[0], *reversed(spatial)
+    dims = tuple(gemm.columns if dim == order[1] else gemm.fusion.dims[dim] for dim in order)
+    strides = tuple(1 if dim == order[1] else stride_of(operand, dim) for dim in order)
+    desc = describe(Layout(dims, strides, (), operand.desc.offset), operand.desc.data_type)
+    images, axes = attrs.evolve(operand, desc=desc), [[1], *([dim] for dim in pixel_dims(dims))]
+    is_aligned = in_place(load(images), dims, desc.data_type, axes, gemm.misalignment)
+    has_whole_accesses = gemm.columns * ITEM_SIZES[desc.data_type] % ACCESS_BYTES == 0
+    require(bool(is_aligned) and has_whole_accesses, "its rows are misaligned")
+    taps = [DimTaps(extent, extent) for extent in reversed(dims[2:])]
+    patches = Patches(images, 1, gemm.columns, 0, taps, gemm.columns + _WIDEST)
+    return patches.for_tma(0, lines)
 
 
 def _shapes(gemm: Gemm, b: Gathered) -> list[WgmmaShape]:
@@ -70,29 +107,32 @@ def _wants_widest(columns: int) -> bool:
     return columns <= 2 * _WIDEST and columns % _WIDEST == 0
 
 
-def _gradient_shapes(rows: int) -> tuple[WgmmaShape, ...]:
-    own = 64 if rows <= 64 else 128
-    return tuple(WgmmaShape(own, columns, own > 64) for columns in (128, 192, 256))
+def _gradient_shapes(rows: int, columns: int) -> list[WgmmaShape]:
+    sizes = [(64, 128), (64, 192), (64, 256), (128, 128), (128, 192), (128, 256)]
+    sizes = [(64, 64), (128, 64)] if columns <= 64 else sizes
+    return [WgmmaShape(*it, it[0] > 64) for it in sizes if it[0] == 64 or rows > 64]
 
 
-def _splits(gpu: DeviceProperties, batches: int, rows: int, columns: int, depth: int) -> int:
-    sizes, tuning = (batches, rows, columns, ceil_div(depth, 64)), gpu.tuning(ImplicitGemmTuning)
+def _splits(conv: ConvFusion, patches: Patches) -> int:
+    node, gpu, tuning = conv.node, conv.gpu, conv.gpu.tuning(ImplicitGemmTuning)
+    steps = ceil_div(patches.rows, 64)
+    sizes = node.groups, node.out_channels, patches.columns, node.in_channels, steps
     return tuning.splits or _best_splits(sizes, gpu.multiprocessors, tuning)[0]
 
 
 @search
 def _best_splits(
-    sizes: tuple[int, int, int, int], multiprocessors: int, tuning: ImplicitGemmTuning
+    sizes: tuple[int, ...], multiprocessors: int, tuning: ImplicitGemmTuning
 ) -> tuple[int]:
     """The mainloop can split K by itself, but one block then adds up a whole tile."""
-    batches, rows, columns, steps = sizes
-    options = []
-    for height, width, _ in _gradient_shapes(rows):
+    batches, rows, columns, channels, steps = sizes
+    memory, options = batches * steps * (rows + channels) * LINE_BYTES / tuning.dram_bytes, []
+    for height, width, _ in _gradient_shapes(rows, columns):
         tiles = batches * ceil_div(rows, height) * ceil_div(columns, width)
-        step = max(height * width / 32, (height + width) * LINE_BYTES / 55)
+        step = max(height * width / 28, (height + width) * LINE_BYTES / tuning.tma_bytes)
         for splits in {1, max(min(multiprocessors // tiles, steps), 1)}:
             cycles = ceil_div(tiles * splits, multiprocessors) * ceil_div(steps, splits) * step
-            if splits > 1:
-                cycles += 4000 + splits * batches * rows * columns * 4 / 900
-            options.append((cycles, splits))
+            partial_bytes = 4 * splits * batches * rows * columns
+            adding = tuning.reduction_cycles + partial_bytes / tuning.partial_bytes
+            options.append((max(cycles, memory) + adding * (splits > 1), splits))
     return (min(options)[1],)
