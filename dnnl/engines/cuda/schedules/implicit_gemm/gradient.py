@@ -24,12 +24,12 @@ from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     Reindexing,
     buffer_of,
     packed,
+    replaced,
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.weights import matrix_of
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.values import substituted
 
 
 def weights_gradient(
@@ -51,8 +51,7 @@ def weights_gradient(
     rank, has_padding = len(node.weights_dims), patches.tap_pitch != node.in_channels
     columns = [2, *reversed(range(3, rank))]
     if splits == 1 and not has_padding and not images.folded_pitch and has_plain_epilogue(conv):
-        outputs = {it: substituted(value, {node: dot}) for it, value in conv.fusion.outputs.items()}
-        gemm = gemm_of(conv, conv.fusion.storing(outputs), dot, [1], columns, [0])
+        gemm = gemm_of(conv, replaced(conv.fusion, node, dot), dot, [1], columns, [0])
         return mainloop.kernels(gemm, gradient, patches)
 
     lengths = (each.length for each in reversed(patches.taps))

@@ -28,14 +28,14 @@ from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     Reindexing,
     buffer_of,
     packed,
+    replaced,
 )
-from dnnl.engines.cuda.schedules.implicit_gemm.weights import weights_of
+from dnnl.engines.cuda.schedules.implicit_gemm.weights import packed_once, weights_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
-from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.ir.convolution import WeightsGradient
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Value, load, scalar, substituted
+from dnnl.ir.values import load, scalar
 
 _MAX_LAUNCHES = 64
 
@@ -56,18 +56,17 @@ def implicit_gemm(conv: ConvFusion, mainloop: Mainloop) -> list[Kernel]:
             *images.packing,
             *weights_gradient(conv, mainloop, images, [it for (it,) in phases]),
         ]
-    fusion, last = conv.fusion, []
+    first, conv = packed_once(conv, mainloop) if max(map(len, phases)) > 1 else ([], conv)
+    node, fusion, last = conv.node, conv.fusion, []
     if not has_plain_epilogue(conv):
         sums = packed("sums", fusion.dims, node.type, [[1], pixel_dims(fusion.dims)])
         fusion, last = fusion.storing({sums: node}), _finishing(conv, sums)
     products = (_product(conv, fusion, mainloop, images, it) for it in itertools.product(*phases))
-    return [*images.packing, *itertools.chain(*products), *last]
+    return [*images.packing, *first, *itertools.chain(*products), *last]
 
 
 def _finishing(conv: ConvFusion, sums: Operand) -> list[Kernel]:
-    stored: dict[Value, Value] = {conv.node: load(sums)}
-    outputs = {each: substituted(value, stored) for each, value in conv.fusion.outputs.items()}
-    kernels = pass_kernels(conv.fusion.storing(outputs), conv.gpu, conv.misalignment)
+    kernels = conv.kernels(replaced(conv.fusion, conv.node, load(sums)))
     return with_temporaries(kernels, buffer_of(sums))
 
 
@@ -87,7 +86,7 @@ def _product(
     )
     if not all(each.taps.length for each in phases):
         untouched = view.of_fusion(fusion, {node: scalar(0, node.type)})
-        return pass_kernels(untouched, conv.gpu, conv.misalignment)
+        return conv.kernels(untouched)
     patches = patches_of(mainloop, images, phases, is_k_major=True)
     weights, dot = weights_of(conv, mainloop, images, phases), dot_of(conv, patches.columns)
     fusion = view.of_fusion(fusion, {node: dot})

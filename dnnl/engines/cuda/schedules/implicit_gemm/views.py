@@ -18,6 +18,12 @@ from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import AffineIndex, IndexMap, Operand
 from dnnl.ir.values import Load, Value, interned, leaves, substituted
 
+Axes = Sequence[Sequence[int]]  # each is some dims, from the innermost
+
+
+def replaced(fusion: Fusion, old: Value, new: Value) -> Fusion:
+    return fusion.storing({it: substituted(x, {old: new}) for it, x in fusion.outputs.items()})
+
 
 def buffer_of(operand: Operand) -> Operand:
     return operand.view_of or operand
@@ -82,13 +88,10 @@ def in_place(
     value: Value,
     dims: Dims,
     data_type: DataType,
-    axes: Sequence[Sequence[int]],
+    axes: Axes,
     misalignment: Misalignment,
 ) -> Operand | None:
-    """The operand, if it has aligned runs along the first axis, and one stride for each other.
-
-    An axis is some dims, from the innermost.
-    """
+    """The operand, if it has aligned runs along the first axis, and a stride for each other."""
     if not (isinstance(value, Load) and value.type is data_type and is_strided(value.operand)):
         return None
     operand = value.operand
@@ -102,7 +105,7 @@ def in_place(
     return operand if is_aligned and inner in (0, ITEM_SIZES[data_type]) else None
 
 
-def packed(name: str, dims: Dims, data_type: DataType, axes: Sequence[Sequence[int]]) -> Operand:
+def packed(name: str, dims: Dims, data_type: DataType, axes: Axes) -> Operand:
     """A temporary that `in_place` would take. Its size includes the last run's padding."""
     strides, stride = [0] * len(dims), 1
     for number, axis in enumerate(axes):

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
+import attrs
+
 from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.layout import Dims
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
@@ -14,6 +17,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.images import (
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
+    Axes,
     Reindexing,
     buffer_of,
     byte_stride,
@@ -21,16 +25,18 @@ from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     in_place,
     packed,
     packing,
+    replaced,
 )
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.operands import Operand
+from dnnl.ir.values import Value, load
 
 
 def weights_of(
     conv: ConvFusion, mainloop: Mainloop, images: Images, phases: Sequence[Phases]
 ) -> TapMatrices:
-    node, rank, data_type = conv.node, len(phases), mainloop.types[1]
+    node, rank = conv.node, len(phases)
     widths, lengths = (it.width for it in phases), (it.taps.length for it in phases)
     channels = node.out_channels, images.folded_pitch or node.in_channels
     view = Reindexing(
@@ -45,26 +51,37 @@ def weights_of(
     batches = [[dim] for dim in reversed(range(3 + rank, 3 + 2 * rank))] + [[0]]
     if images.folded_pitch:
         depth += batches.pop(0)
-    layouts = [[depth, lines, *batches]]
-    if ITEM_SIZES[data_type] in mainloop.transposable:
-        layouts.append([lines, depth, *batches])
-    kernels: list[Kernel] = []
-    for axes in layouts:
-        if operand := in_place(value, dims, data_type, axes, conv.misalignment):
-            break
-    else:
-        axes = layouts[0]
-        operand = packed("packed weights", dims, data_type, axes)
-        kernels = packing(operand, value, conv.gpu, conv.misalignment)
+    operand, axes, kernels = _found(conv, mainloop, value, dims, [depth, lines, *batches])
     batch_axes = [(dims[dim], byte_stride(operand, [dim]) or 0) for (dim,) in batches]
     matrix = matrix_of(operand, axes, axes[0] is depth, batch_axes, kernels)
     taps = prod(extent for extent, _ in batch_axes[:-1])
     return TapMatrices(matrix, taps, images.channels, mainloop.tap_pitch(images.channels))
 
 
+def packed_once(conv: ConvFusion, mainloop: Mainloop) -> tuple[list[Kernel], ConvFusion]:
+    """With weights in which each phase will find its own."""
+    node, dims = conv.node, conv.node.weights_dims
+    axes = [[2], [1], *([dim] for dim in reversed(range(3, len(dims)))), [0]]
+    operand, _, kernels = _found(conv, mainloop, node.args[1], dims, axes)
+    changed = attrs.evolve(node, args=(node.args[0], load(operand)))
+    return kernels, attrs.evolve(conv, fusion=replaced(conv.fusion, node, changed), node=changed)
+
+
+def _found(
+    conv: ConvFusion, mainloop: Mainloop, value: Value, dims: Dims, axes: Axes
+) -> tuple[Operand, Axes, list[Kernel]]:
+    """The first axis is K. It changes places with the second if that saves packing."""
+    data_type, swapped = mainloop.types[1], [axes[1], axes[0], *axes[2:]]
+    for each in (axes, swapped) if ITEM_SIZES[data_type] in mainloop.transposable else (axes,):
+        if operand := in_place(value, dims, data_type, each, conv.misalignment):
+            return operand, each, []
+    operand = packed("packed weights", dims, data_type, axes)
+    return operand, axes, packing(operand, value, conv.gpu, conv.misalignment)
+
+
 def matrix_of(
     operand: Operand,
-    axes: Sequence[Sequence[int]],
+    axes: Axes,
     is_k_major: bool,
     batch_axes: Sequence[tuple[int, int]],
     kernels: Sequence[Kernel],

@@ -9,12 +9,12 @@ from dnnl.engines.cuda.schedules.conv.generic import conv_generic
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.passes import storing
 from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
-from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import sum_of
-from dnnl.ir.values import Call, Convert, Value, leaves, load, operands_of, scalar, substituted
+from dnnl.ir.values import Call, Convert, leaves, load, operands_of, scalar
 
 
 def without_zero_points(conv: ConvFusion) -> tuple[list[Kernel], ConvFusion]:
@@ -41,7 +41,7 @@ def without_zero_points(conv: ConvFusion) -> tuple[list[Kernel], ConvFusion]:
     summing = conv_generic(Fusion(image, {offsets: ones}), conv.gpu, conv.misalignment)
 
     plain = attrs.evolve(node, args=(x, weights))
-    shifted: dict[Value, Value] = {node: plain - load(offsets)}
-    results = {each: substituted(value, shifted) for each, value in conv.fusion.outputs.items()}
-    changed = attrs.evolve(conv, fusion=conv.fusion.storing(results), node=plain)
+    changed = attrs.evolve(
+        conv, fusion=replaced(conv.fusion, node, plain - load(offsets)), node=plain
+    )
     return [*kernels, *with_temporaries(summing, buffer_of(offsets))], changed
