@@ -308,6 +308,12 @@ bytes with scales in groups
     --matmul --impl=block_scaled --dt=f4_e2m1:f4_e2m1:f32 \
 --attr-scales=src:per_tensor:e8m0:1x32+wei:per_ocic:f8_e4m3:16x1 20x96:96x36
     cuda:gemm_block_scaled: chosen | bf16 by bf16
+a convolution of groups, gathered by cp.async
+    --conv --impl=conv_mma --dt=f16 g2mb2_ic48oc80_ih9kh3sh2ph1_iw7kw2dw1pw0
+    cuda:conv_mma: chosen | f16 by f16
+a deconvolution's phases on ordinary cores
+    --deconv --impl=conv_simt --dt=f32 mb2_ic7oc50_ih5kh3sh2ph1
+    cuda:conv_simt: chosen | then conv_simt
 """
 # These need thread block clusters.
 _CLUSTER_PATHS = """
@@ -326,6 +332,15 @@ a norm's gradients, summed in a cluster
 a norm's gradients in a cluster
     --lnorm --dir=BWD_DW --flags=CH 3x40000
     cuda:rows_on_chip: chosen | in a cluster
+a first layer's halos
+    --conv --impl=conv_halo --dt=bf16 mb2_ic3oc32_ih31kh7sh2ph3
+    cuda:conv_halo: chosen | padded_rows
+a narrow gradient's halos
+    --conv --impl=conv_halo --dir=BWD_W --dt=f16 mb4_ic32oc24_ih16kh3ph1
+    cuda:conv_halo: chosen | conv_halo_weights
+a deconvolution's phases, gathered by TMA
+    --deconv --impl=conv_wgmma --dt=bf16 --attr-post-ops=sum mb2_ic72oc40_ih5oh10kh3sh2ph1
+    cuda:conv_wgmma: chosen | then conv_wgmma
 """
 
 
