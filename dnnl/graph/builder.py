@@ -23,6 +23,7 @@ from dnnl.graph.nodes import (
     PrimitiveNode,
     ReduceNode,
     ResultNode,
+    ScalarNode,
     UpdateNode,
 )
 from dnnl.graph.recipe import Signature
@@ -56,14 +57,12 @@ class GraphBuilder(ViewBuilder):
         is_constant: bool = False,
     ) -> Node:
         steps = row_major(dims) if strides is None else tuple(strides)
-        self.inputs.append(
-            self.record(InputNode((*dims,), data_type, (), steps, False, is_constant))
-        )
+        self.inputs.append(self.record(InputNode((*dims,), data_type, (), steps, is_constant)))
         return self.inputs[-1] if self.inputs[-1].size else self.full(dims, 0, data_type)
 
     def scalar(self, data_type: DataType) -> Node:
         """An input that each call gives as bytes on the host."""
-        self.inputs.append(self.record(InputNode((), data_type, (), (), is_on_host=True)))
+        self.inputs.append(self.record(ScalarNode((), data_type, (), ())))
         return self.inputs[-1]
 
     def output(

@@ -34,7 +34,7 @@ class Layouts:
         self.constants: set[Node] = set()  # what follows from constant inputs alone
         self._g, self._wanted = g, _wanted_layouts(g)
         self._weights: dict[Node, int] = {}  # the size of the tensor that a layout came from
-        self._copies: dict[Node, Node] = {}
+        self._copies: dict[Node, list[tuple[Strided, Node]]] = {}  # of views, by their base
         self._given_out: set[Node] = set()
         nodes, g.nodes = g.nodes, []
         for node in nodes:
@@ -77,27 +77,31 @@ class Layouts:
 
     def _addressable(self, node: Node) -> Node:
         """The node, or a view of a copy if strides do not describe it."""
-        base = node.base
-        if self.desc(node) is None and base in self.of and node.size == base.size:
-            node = self._relaid(node)
-        if self.desc(node) is None or (isinstance(base, InputNode) and base.is_on_host):
-            return self.stored_copy(node)
+        if node.base.is_on_host or not (self.desc(node) or self._rearranged(node)):
+            return self._copied(node)
         self.stored.update([node.base] if node.size else ())
         return node
 
-    def _relaid(self, node: Node) -> Node:
-        """The same view of its base in a layout that suits it, which its transpose can share."""
-        base, inverse = node.base, node.index.inverse()
-        layout = inverse and inverse.then(self._nearest(node))
-        if layout is None or layout.over(base.dims) is None:
-            return node
+    def _rearranged(self, node: Node) -> bool:
+        """Gives its base a layout that suits this view, if nothing depends on the present one."""
+        base, inverse = node.base, node.size == node.base.size and node.index.inverse()
         is_open = base not in self.stored and base not in self._wanted
-        if is_open and isinstance(base, MapNode | ReduceNode | ConcatNode):
+        if not (is_open and inverse and isinstance(base, MapNode | ReduceNode | ConcatNode)):
+            return False
+        if (layout := inverse.then(self._nearest(node))) and layout.over(base.dims) is not None:
             self.of[base] = layout
-            return node
-        if base not in self._copies or self.of[self._copies[base]] != layout:
-            self._copies[base] = self.stored_copy(base, layout)
-        return self._g.view(self._copies[base], node.dims, node.index)
+        return self.desc(node) is not None
+
+    def _copied(self, node: Node) -> Node:
+        """An earlier copy serves, if it has the same elements in a way that strides can follow."""
+        for index, copy in (copies := self._copies.setdefault(node.base, [])):
+            way = copy.index if index == node.index and copy.size == node.size else None
+            if not way and copy.size == node.base.size and (inverse := index.inverse()):
+                way = node.index.then(inverse)
+            if way and (place := way.then(self.of[copy])) and place.over(node.dims) is not None:
+                return self._g.view(copy, node.dims, way)
+        copies.append((node.index, self.stored_copy(node)))
+        return copies[-1][1]
 
     def _lay_out(self, node: Node) -> None:
         self._weights[node] = node.size
@@ -179,9 +183,9 @@ class Layouts:
         is_whole = node.size == base.size and node.index.inverse() is not None
         if (is_separate and (is_shared or not is_whole)) or (wanted and wanted != place):
             node = self.stored_copy(node, wanted)
-        elif not (desc := self.desc(node)) or any(stride < 0 for stride in desc.strides):
+        elif not (desc := self.desc(node)) or min(desc.strides, default=0) < 0 or base.is_on_host:
             node = self.stored_copy(node)
-        node = self._addressable(node)
+        self.stored.add(node.base)
         self._given_out.add(node.base)
         return node
 

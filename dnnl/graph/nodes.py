@@ -26,6 +26,10 @@ class Node:
         return prod(self.dims)
 
     @property
+    def is_on_host(self) -> bool:
+        return isinstance(self, ScalarNode)
+
+    @property
     def base(self) -> "Node":
         """The node whose elements it has."""
         return self
@@ -39,8 +43,11 @@ class Node:
 @attrs.define(eq=False, repr=False, slots=False)
 class InputNode(Node):
     strides: Dims
-    is_on_host: bool = False  # a scalar that kernels take by value
     is_constant: bool = False  # what follows from it alone may be kept from call to call
+
+
+class ScalarNode(InputNode):
+    """An input of one element that lies on the host, and that kernels take by value."""
 
 
 @attrs.define(eq=False, repr=False, slots=False)

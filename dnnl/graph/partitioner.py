@@ -13,6 +13,7 @@ from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.cluster import Cluster, Member
 from dnnl.graph.inlining import inlined_nodes
 from dnnl.graph.layouts import Layouts
+from dnnl.graph.legality import check_joined, check_update
 from dnnl.graph.nodes import (
     ConcatNode,
     ConstantNode,
@@ -106,7 +107,7 @@ class Partitioner:
             try:
                 is_constant = tensor in self._layouts.constants
                 require(vertex.is_constant == is_constant, "what is constant is computed once")
-                cluster = vertex.cluster.joined(member, index)
+                check_joined(cluster := vertex.cluster.joined(member, index))
                 needed = self._needed_by(cluster.sources())
                 require(vertex not in needed, "it reads the results in another order")
                 require(vertex not in self._needed_by(old), "it overwrites the results")
@@ -127,7 +128,8 @@ class Partitioner:
 
     def _alone(self, member: Member) -> Cluster:
         empty = Cluster(self._layouts, self._inlined, member.size)
-        return empty.joined(member, Strided.identity(member.size))
+        check_update(cluster := empty.joined(member, Strided.identity(member.size)))
+        return cluster
 
     def _in_row_major(self, node: Node) -> Node:
         """A stored copy, which any kernel can read, of what strides could not describe."""
@@ -169,12 +171,21 @@ class Partitioner:
                         inverse and index.footprint == member.size and (way := index.then(inverse))
                     ):
                         yield vertex, way
-        is_small = not alone.rows and member.size <= tuning.MAX_SMALL_SIZE
-        others = self._writers.get(member.tensor, [])  # the other pieces of a concatenation
-        if is_small and not self._needed_by(alone.sources()):
-            others = [*others, *self._small]
-        alike = [it for it in others if it.cluster.size == member.size and not it.cluster.primitive]
-        yield from ((each, Strided.identity(member.size)) for each in alike[-1:])
+        for vertex in self._siblings(member, alone)[-1:]:
+            yield vertex, Strided.identity(member.size)
+
+    def _siblings(self, member: Member, alone: Cluster) -> list[Vertex]:
+        """Maps that share no tensor with it, but may share its launch."""
+        if alone.rows:
+            return []
+        needed = set(self._needed_by(alone.sources()))
+        found = self._small[:] if not needed and member.size <= tuning.MAX_SMALL_SIZE else []
+        if member.size <= tuning.MAX_SIBLING_SIZE:
+            recent = self._vertices[-tuning.SIBLING_DISTANCE :]
+            found += (each for each in recent if each.before.keys() == needed)
+        found += self._writers.get(member.tensor, [])  # the other pieces of a concatenation
+        clusters = ((each, each.cluster) for each in found if each.cluster.size == member.size)
+        return [each for each, cluster in clusters if not (cluster.primitive or cluster.rows)]
 
     def _needed_by(self, tensors: list[Node] | tuple[Node, ...]) -> list[Vertex]:
         return [vertex for each in tensors for vertex in self._writers.get(each, ())]

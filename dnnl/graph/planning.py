@@ -82,7 +82,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
         slots[node] = len(slots)
         buffers.append(_buffer(node, layouts))
     lifetimes = tuple((uses[it][0], uses[it][-1]) if it in uses else (0, 0) for it in slots)
-    pointers = tuple(slot for it, slot in slots.items() if it in uses and not _is_on_host(it))
+    pointers = tuple(slot for it, slot in slots.items() if it in uses and not it.is_on_host)
     parts, offsets, arena_bytes = _arena({it: at for it, at in uses.items() if it not in slots})
     slots |= {node: len(slots) + part for node, part in parts.items()}
 
@@ -95,7 +95,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
             problems[key] = len(distinct)
             distinct.append((family, numbers))
         places = tuple(
-            (slots[_owner(it.tensor)], b"" if _is_on_host(it.tensor) else it.displacement)
+            (slots[_owner(it.tensor)], b"" if it.tensor.is_on_host else it.displacement)
             for it in arguments
         )
         written = tuple(number for number, each in enumerate(arguments) if each.is_written)
@@ -112,10 +112,6 @@ def _owner(tensor: Node) -> Node:
     while isinstance(tensor, UpdateNode):
         tensor = tensor.args[0]
     return tensor
-
-
-def _is_on_host(tensor: Node) -> bool:
-    return isinstance(tensor, InputNode) and tensor.is_on_host
 
 
 def _buffer(tensor: Node, layouts: Layouts) -> TensorDesc:

@@ -22,6 +22,7 @@ class ShapeClasses(Generic[T]):
         self._classes: tuple[Callable[[Sizes], T | None], ...] = ()
         self._fixed: Sizes | None = None  # with None for each that has changed
         self._credit: float = _FREE_TRACES
+        self._has_missed = False
         self.is_traceable = True
 
     def known(self, sizes: Sizes) -> T | None:
@@ -38,6 +39,10 @@ class ShapeClasses(Generic[T]):
         pairs = zip(self._fixed or sizes, sizes, strict=True)
         self._fixed = fixed = tuple(old if old == new else None for old, new in pairs)
         if None not in fixed or not self.is_traceable or len(self._classes) >= _MAX_CLASSES:
+            return None
+        # The first miss is often a coincidence of sizes, whose class would serve no others.
+        self._has_missed = bool(self._classes) and not self._has_missed
+        if self._has_missed:
             return None
         if self._credit < 1:
             self._credit += 1 / _MISSES_PER_TRACE

@@ -18,7 +18,9 @@ MAX_ROW = 1 << 18
 # Partitions that merely share an input join only if they are this close, or tensors would live
 # much longer.
 SIBLING_DISTANCE = 16
-# Maps this small cost only their launch, so those of one size join even if they share nothing.
+# Maps this small cost little but their launch, so those of one size join even if they share
+# nothing: the larger ones if they are that close, and the smallest, of inputs alone, from anywhere.
+MAX_SIBLING_SIZE = 1 << 20
 MAX_SMALL_SIZE, MAX_SMALL_OPERANDS = 1 << 13, 48
 MAX_SPLIT_PIECES = 4  # of a concatenation that the map after it is split along
 MAX_HEAD_SIZE = 256  # of recognized attention; past it, the products are faster by themselves

@@ -36,6 +36,7 @@ def rows_on_chip(
     if not stages.columns:
         kernels = [_kernel(space, gpu)]
     elif not (kernels := summing_kernels(space, gpu)):
+        require(bool(along), "it stores only sums down the columns")
         # The columns come first, as the other outputs may overwrite inputs.
         columns, rest = (
             RowStages(fusion.storing(it), stages.axes) for it in (stages.columns, along)
