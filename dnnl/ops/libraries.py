@@ -5,7 +5,7 @@ Most methods return a callable, which is made once for a problem and then run at
 
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -46,24 +46,9 @@ class Library(ABC):
     def dtype_of(self, data_type: DataType, is_bool: bool) -> Any:
         return np.dtype(bool) if is_bool else NUMPY_TYPES[data_type]
 
-    def strides_of(self, array: Any) -> Sequence[int]:
-        """In elements."""
-        size, strides = array.itemsize, array.strides
-        if any(step % size and n > 1 for n, step in zip(array.shape, strides, strict=True)):
-            raise mismatch("array strides", f"multiples of the {size}-byte element", strides)
-        return [step // size for step in strides]
-
     def address_reader(self, array: Any) -> Reader:
         """Reads the first element's address, for arrays with the dims and strides of this one."""
         return self.new_address_reader() or self.address
-
-    def empty(
-        self, shape: Shape, strides: Shape, data_type: DataType, is_bool: bool, engine: Engine
-    ) -> Allocator:
-        """As `allocator`, given dense strides."""
-        desc = MemoryDesc(shape or (1,), data_type, strides=strides or (1,))
-        allocate, truths = self.allocator(shape, desc, engine), self.dtype_of(data_type, True)
-        return (lambda: allocate().view(truths)) if is_bool else allocate
 
     def temporary(self, array: Any) -> Any:
         """Returns an array that the caller will never see, which a graph may go on using."""
@@ -161,9 +146,6 @@ class _PyTorch(Library):
         import torch
 
         return getattr(torch, "bool" if is_bool else DTYPE_NAMES[data_type])
-
-    def strides_of(self, array: Any) -> Sequence[int]:
-        return tuple(array.stride())
 
     def address_reader(self, array: Any) -> Reader:
         moves = ((n - 1) * step for n, step in zip(array.shape, array.stride(), strict=True))

@@ -125,12 +125,19 @@ def read_then_write(x, y):
     return before, x, x + 1
 
 
+def read_through_a_view_of_pytorchs(x, y):
+    x.copy_(y + x.diagonal())
+
+
 def transpose_in_place(x, y):
     x.copy_(x.T + y)
 
 
 @slow
-@pytest.mark.parametrize("function", [swap, write_a_slice, read_then_write, transpose_in_place])
+@pytest.mark.parametrize(
+    "function",
+    [swap, write_a_slice, read_then_write, read_through_a_view_of_pytorchs, transpose_in_place],
+)
 def test_in_place_updates(function, device):
     assert_same_as_eager(function, *(torch.randn(4, 4, device=device) for _ in range(2)))
 

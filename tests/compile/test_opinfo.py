@@ -40,7 +40,7 @@ FUNCTIONAL = """
 # Dynamo's graph has these whole, and `twins` replaces them.
 TWINS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d
-    interpolate max_pool1d max_pool2d max_pool3d scaled_dot_product_attention
+    interpolate local_response_norm max_pool1d max_pool2d max_pool3d scaled_dot_product_attention
 """
 DTYPES = "float32", "bfloat16", "int64", "uint8", "bool"
 
@@ -209,9 +209,12 @@ def test_each_operator_agrees_with_eager(name, dtype, device):
 def test_each_twin_agrees_with_eager(name, device):
     import dnnl.torch  # noqa: F401
 
+    is_whole = []
     for function, tensors in samples_of(name, device, torch.float32, min(SAMPLES, 12)):
         torch.compiler.reset()
         compiled = torch.compile(function, backend="dnnl", dynamic=False)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True, action="always") as caught:
             got, expected = (with_gradients(each, tensors) for each in (compiled, function))
         assert_agree(got, expected, torch.float32, name)
+        is_whole.append(not any("leaves to PyTorch" in str(each.message) for each in caught))
+    assert any(is_whole)  # the others have options that are not offered

@@ -2,16 +2,19 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dnnl.core.data_type import DataType
+from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.executor import Executable, GraphFunction
+from dnnl.graph.recipe import TensorDesc
 from dnnl.ops.fusing.structure import ARRAY, Structure, flatten, rebuild
 from dnnl.ops.fusing.traced import TracedArray, Tracer
 from dnnl.ops.inputs import Given, examined
-from dnnl.runtime.engine import device_of
+from dnnl.ops.libraries import Allocator, Library
+from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import LibraryStream, TorchStream, mark_written
 
 Call = Callable[[Sequence[Any]], Any]
@@ -38,8 +41,9 @@ class FusedKind:
         given = examined({f"array {place}": each for place, each in enumerate(arrays)})
         for each in given:
             _require_address(each)
-        self._types = [(each.desc.md.data_type, each.desc.is_bool) for each in given]
-        self._ranks = [len(each.desc.shape) for each in given]
+        self._arrays = [
+            (it.library, len(it.desc.shape), it.desc.md.data_type, it.desc.is_bool) for it in given
+        ]
         self._libraries = [each.library for each in given]
         self._engine, producer = given[0].view.engine, given[0].view.await_producer
         is_library = isinstance(producer, LibraryStream)
@@ -47,11 +51,12 @@ class FusedKind:
         torch = producer if isinstance(producer, TorchStream) else None
         self._graph = GraphFunction(self._build, self._engine, torch)
 
-    def executable(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> Executable:
+    def executable(self, keys: Sequence[Any], numbers: Sequence[Any]) -> Executable:
+        """`keys` are the arrays', from their libraries' key functions."""
         sizes: list[Any] = []
-        for place, array in enumerate(arrays):
-            sizes += array.shape
-            sizes += self._libraries[place].strides_of(array)
+        for key in keys:
+            sizes += key[1]
+            sizes += key[2]
         return self._graph.executable((*sizes, *numbers))
 
     def _build(self, g: GraphBuilder, sizes: Sequence[Any]) -> _Outcome:
@@ -66,10 +71,12 @@ class FusedKind:
 
         def capture(array: Any) -> TracedArray:
             if id(array) not in captured:
-                example = library.empty((), (), DataType.u8, False, self._engine)()
+                example = _allocator(
+                    library, TensorDesc((), (), 0, DataType.u8), False, self._engine
+                )()
                 found = examined({"the first argument": example, "a captured array": array})[1]
                 _require_address(found)
-                desc, strides = found.desc, found.library.strides_of(found.array)
+                desc, strides = found.desc, _strides_of(found.library, found.array)
                 node = add_input(desc.shape, strides, desc.md.data_type, desc.is_bool)
                 captured[id(array)] = found, node
                 kept.append(array)
@@ -77,9 +84,9 @@ class FusedKind:
 
         kept: list[Any] = []  # so that no id is used again
         tracer = Tracer(g, capture, library.dtype_of, not library.counts_bytes)
-        for rank, (data_type, is_bool) in zip(self._ranks, self._types, strict=True):
+        for own, rank, data_type, is_bool in self._arrays:
             dims, strides = ([next(given) for _ in range(rank)] for _ in range(2))
-            add_input(dims, strides, data_type, is_bool)
+            add_input(dims, _in_elements(own, dims, strides, data_type), data_type, is_bool)
         args, kwargs = rebuild(self._structure, iter(inputs[:]), given)
         try:
             result = self._function(*args, **kwargs)
@@ -101,13 +108,13 @@ class FusedKind:
         found = tuple(each for each, _ in captured.values())
         return _Outcome(found, written, tuple(are_bools), structure, places, tuple(numbers))
 
-    def call(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> Call:
+    def call(self, arrays: Sequence[Any], keys: Sequence[Any], numbers: Sequence[Any]) -> Call:
         """For all arrays with the dims and strides of these."""
-        executable = self.executable(arrays, numbers)
+        executable = self.executable(keys, numbers)
         captured, written, are_bools, structure, places, constants = executable.result
         library, launch, stream = self._libraries[0], executable.launch, self._stream
         allocators = [
-            library.empty(desc.dims, desc.strides, desc.type, is_bool, self._engine)
+            _allocator(library, desc, is_bool, self._engine)
             for (_, desc), is_bool in zip(executable.outputs, are_bools, strict=True)
         ]
         others = [each.array for each in captured]
@@ -135,9 +142,30 @@ def _require_address(given: Given) -> None:
         raise mismatch(given.desc.name, "a NumPy, CuPy or PyTorch array", "one of JAX")
 
 
-def _reach(library: Any, array: Any) -> tuple[int, int]:
+@lru_cache(maxsize=1024)
+def _allocator(library: Library, desc: TensorDesc, is_bool: bool, engine: Engine) -> Allocator:
+    allocate = library.allocator(desc.dims, desc.memory_desc(), engine)
+    truths = library.dtype_of(desc.type, True)
+    return (lambda: allocate().view(truths)) if is_bool else allocate
+
+
+def _in_elements(library: Library, dims: Any, strides: Any, data_type: DataType) -> list[int]:
+    size = ITEM_SIZES[data_type] if library.counts_bytes else 1
+    if any(step % size and n > 1 for n, step in zip(dims, strides, strict=True)):
+        raise mismatch("array strides", f"multiples of the {size}-byte element", tuple(strides))
+    return [step // size for step in strides]
+
+
+def _strides_of(library: Library, array: Any) -> Sequence[int]:
+    """In elements."""
+    return (
+        [it // array.itemsize for it in array.strides] if library.counts_bytes else array.stride()
+    )
+
+
+def _reach(library: Library, array: Any) -> tuple[int, int]:
     """The bytes that it spans, from its first element."""
-    size, strides = array.dtype.itemsize, library.strides_of(array)
+    size, strides = array.dtype.itemsize, _strides_of(library, array)
     moves = [(n - 1) * step * size for n, step in zip(array.shape, strides, strict=True)]
     if 0 in array.shape:
         return 0, 0

@@ -1,7 +1,7 @@
 """The decorator, and its lookup of a call. The graph's modules are imported at the first one."""
 
-from collections.abc import Callable, Hashable
-from functools import update_wrapper
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, update_wrapper
 from sys import modules
 from types import MethodType
 from typing import Any
@@ -12,7 +12,7 @@ from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.forking import import_lazily
 from dnnl.core.values import shown
 from dnnl.ops.binding import Placeholder
-from dnnl.ops.fusing.structure import flatten
+from dnnl.ops.fusing.structure import Structure, flatten
 from dnnl.ops.libraries import is_array, library_of
 from dnnl.runtime.checked_call import KeyFunction
 from dnnl.runtime.untraced import untraced
@@ -54,21 +54,21 @@ class FusedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             return untraced(self.__call__, np)(*args, **kwargs)
-        key: Hashable = None
-        if not kwargs:
-            try:
-                key = tuple([_key_functions[type(each)](each) for each in args])
-            except KeyError:  # not arrays alone
-                pass
-            else:
-                if call := self._calls.get(key):
-                    return call(args)
-        structure, arrays, numbers, keys = _examined(args, kwargs)
-        if not arrays or any(isinstance(each, Placeholder) for each in arrays):
-            return self._function(*args, **kwargs)  # within another fused function, it is inlined
-        key = key or (structure, keys, tuple(numbers))
+        try:
+            keys = () if kwargs else tuple([_key_functions[type(each)](each) for each in args])
+        except KeyError:  # not arrays alone
+            keys = ()
+        if keys:
+            if call := self._calls.get(keys):
+                return call(args)
+            structure, arrays, numbers, key = _in_order(len(args)), args, (), keys
+        else:
+            structure, arrays, numbers, keys = _examined(args, kwargs)
+            if len(keys) < len(arrays) or not keys:  # within another fused function, it is inlined
+                return self._function(*args, **kwargs)
+            key = structure, keys, *numbers
         if (call := _look_up(self._calls, key)) is None:
-            call = self._kind(structure, arrays, keys).call(arrays, numbers)
+            call = self._kind(structure, arrays, keys).call(arrays, keys, numbers)
             _keep(self._calls, key, call)
         return call(arrays)
 
@@ -77,9 +77,9 @@ class FusedFunction:
         structure, arrays, numbers, keys = _examined(args, kwargs)
         if not arrays:
             raise mismatch("arguments", "at least one array", "none")
-        return str(self._kind(structure, arrays, keys).executable(arrays, numbers).explain())
+        return str(self._kind(structure, arrays, keys).executable(keys, numbers).explain())
 
-    def _kind(self, structure: Any, arrays: list[Any], keys: tuple[Any, ...]) -> Any:
+    def _kind(self, structure: Any, arrays: Sequence[Any], keys: tuple[Any, ...]) -> Any:
         key = structure, *[(each[0], len(each[1]), each[3:]) for each in keys]
         if (kind := _look_up(self._kinds, key)) is None:
             calling = import_lazily("dnnl.ops.fusing.calling")
@@ -95,12 +95,18 @@ def _is_leaf(value: Any) -> bool:
     return found
 
 
-def _examined(args: Any, kwargs: Any) -> tuple[Any, list[Any], list[Any], tuple[Any, ...]]:
+def _examined(args: Any, kwargs: Any) -> tuple[Any, Any, Any, tuple[Any, ...]]:
     arrays: list[Any] = []
     numbers: list[Any] = []
     structure = flatten((args, kwargs), _is_leaf, arrays, numbers)
     real = (each for each in arrays if not isinstance(each, Placeholder))
     return structure, arrays, numbers, tuple([_key_functions[type(each)](each) for each in real])
+
+
+@cache
+def _in_order(count: int) -> Structure:
+    """Of a call with so many arrays and nothing else."""
+    return flatten(((...,) * count, {}), lambda each: each is ..., [], [])
 
 
 def _look_up(table: dict[Hashable, Any], key: Hashable) -> Any:

@@ -93,16 +93,20 @@ class AtenProgram:
         """What needs nothing of the open segment goes before it, and so does not cut it."""
         members: list[fx.Node] = []
         inside: set[fx.Node] = set()
+        # A segment takes such a view for a tensor of its own, and so may write before it reads.
+        aliased = {nodes.base_of(each) for each in self._foreign if nodes.is_view(each)}
         for node in (each for each in self._nodes if each.op == "call_function"):
             depends = not inside.isdisjoint(node.all_input_nodes)
             if self._is_repeated(node):
                 inside.update([node] * depends)
                 continue
             if node in self._foreign:
-                cuts = depends or nodes.writes(node) or any(map(nodes.writes, members[-1:]))
+                cuts = depends or nodes.writes(node)
+            elif not members or nodes.is_item(node):
+                cuts = False
             else:
-                is_apart = members and not nodes.is_item(node)
-                cuts = bool(is_apart) and nodes.device_of(node) != nodes.device_of(members[0])
+                cuts = nodes.device_of(node) != nodes.device_of(members[0])
+                cuts |= nodes.writes(node) and nodes.base_of(node) in aliased
             if cuts and members:
                 yield members
                 members, inside = [], set()

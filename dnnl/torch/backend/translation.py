@@ -96,6 +96,8 @@ def reason_against(node: fx.Node, has_fallback: bool) -> str | None:
         _try(node)
     except (Declined, Error) as error:
         return str(error)
+    except Exception as error:  # such as an overload with other parameters
+        return f"its rule cannot take these arguments ({error!r})"
     return None
 
 

@@ -25,6 +25,7 @@ Function = Callable[..., Any]
 _NAMES = (
     "scaled_dot_product_attention",
     "interpolate",
+    "local_response_norm",
     *(f"{kind}_pool{rank}d" for kind in ("max", "avg") for rank in (1, 2, 3)),
 )
 
@@ -68,6 +69,7 @@ _TWINS = {getattr(functional, name): getattr(dnnl.torch, name) for name in _NAME
     getattr(functional, f"adaptive_avg_pool{rank}d"): partial(_adaptive_pool, rank)
     for rank in (1, 2, 3)
 }
+_TWINS |= {getattr(torch, name): getattr(dnnl.torch, name) for name in _NAMES if "max_" in name}
 _TWINS[torch._transformer_encoder_layer_fwd] = _encoder_layer
 
 
