@@ -143,6 +143,48 @@ def test_in_place_updates(function, device):
 
 
 @slow
+@pytest.mark.parametrize("by_index", [False, True])
+def test_a_cache_is_written_only_where_it_changes(by_index, fused_device, monkeypatch):
+    def append(cache, at, keys):
+        cache[:, at if by_index else slice(3, 4)] = keys
+        return cache.sum(1)
+
+    monkeypatch.setattr("dnnl.torch.backend.in_place._MAX_REWRITTEN_ELEMENTS", 0)
+    given = [
+        each.to(fused_device)
+        for each in (torch.randn(2, 9, 4), torch.tensor([3]), torch.randn(2, 1, 4))
+    ]
+    assert_same_as_eager(append, *given)
+    report = dnnl.torch.explain(append, *given)
+    assert [each.operator for each in report.fallbacks] == ["aten.index_put_"] * by_index
+    assert len(report.partitions) == 2 - by_index
+
+
+@slow
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimizers_step(foreach):
+    import dnnl.torch  # noqa: F401
+
+    ours, theirs = (nn.Parameter(torch.arange(6.0)) for _ in range(2))
+    first, second = (torch.optim.AdamW([it], 0.1, foreach=foreach) for it in (ours, theirs))
+    step = torch.compile(lambda: first.step(), backend="dnnl", options={"fallback": False})
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(6)
+        step()
+        second.step()
+    assert_close(ours, theirs)
+
+
+@slow
+def test_a_cast_to_8_bits_overflows_as_pytorchs_does(device):
+    def function(x):
+        return [x.to(each).float() for each in (torch.float8_e4m3fn, torch.float8_e5m2)]
+
+    x = torch.tensor([0.1, 449, -480, 1e6, torch.inf, torch.nan], device=device)
+    torch.testing.assert_close(compiled(function)(x), function(x), rtol=0, atol=0, equal_nan=True)
+
+
+@slow
 def test_inputs_that_share_memory():
     def function(a, b):
         a.add_(1)

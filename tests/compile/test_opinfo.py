@@ -28,6 +28,7 @@ NAMES = """
     scatter select select_scatter sgn sigmoid sign sin slice slice_scatter softmax split
     split_with_sizes sqrt squeeze stack std sub sum t tanh transpose tril triu trunc unbind
     unsqueeze var var_mean view where xlogy zeros zeros_like __getitem__ isneginf isposinf
+    index_add index_copy index_put scatter_add
     torch.ops.aten._safe_softmax.default
 """
 FUNCTIONAL = """
@@ -42,6 +43,7 @@ TWINS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d
     interpolate local_response_norm max_pool1d max_pool2d max_pool3d scaled_dot_product_attention
 """
+MASKS = {torch.bool, torch.uint8}
 DTYPES = "float32", "bfloat16", "int64", "uint8", "bool"
 
 
@@ -174,6 +176,7 @@ DECLINED = (
     "a convolution of integers",
     "a power of integers past the third",
     "a mask as an index",
+    "indices that",
     "several indices to a row",
     "scale_grad_by_freq",
     "fractions in a range of integers",
@@ -192,6 +195,8 @@ def test_each_operator_agrees_with_eager(name, dtype, device):
         for operator, text, call, tensors in calls:
             if not is_taken(operator) or (text, device) in _compared:
                 continue
+            if operator is torch.ops.aten.index.Tensor and MASKS & {it.dtype for it in tensors[1:]}:
+                continue  # its shape depends on data, and only Dynamo can trace that
             _compared.add((text, device))
             mine, theirs, reasons = *([it.detach().clone() for it in tensors] for _ in range(2)), []
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):

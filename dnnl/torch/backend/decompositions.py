@@ -1,6 +1,6 @@
 """The operators that PyTorch's own decompositions express in those that have rules."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -20,6 +20,17 @@ _OTHERS = """
     nan_to_num xlogy frac eye roll repeat pixel_shuffle pixel_unshuffle channel_shuffle
     reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
 """
+_FOREACH = "abs add addcdiv addcmul clamp_max clamp_min div lerp mul neg pow reciprocal sqrt sub"
+
+
+def _for_each(name: str, *args: Any, **kwargs: Any) -> Any:
+    """An optimizer's operator on lists, whose steps then fuse for each tensor."""
+    if name.startswith("addc") and len(args) > 3 and isinstance(args[3], Tensor):
+        return NotImplemented
+    count = next(len(each) for each in args if isinstance(each, list | tuple))
+    rows = zip(*(it if isinstance(it, list | tuple) else [it] * count for it in args), strict=True)
+    function = getattr(torch, name)
+    return [function(*row[:3], **kwargs, **({"value": row[3]} if row[3:] else {})) for row in rows]
 
 
 def _transposed(x: Tensor, first: int, second: int) -> Tensor:
@@ -37,6 +48,13 @@ def decompositions() -> dict[Any, Any]:
     ]
     return {
         **get_decompositions([getattr(aten, name) for name in names]),
+        **{
+            getattr(packet, overload): partial(_for_each, name)
+            for name in _FOREACH.split()
+            for packet in [getattr(aten, f"_foreach_{name}")]
+            for overload in packet.overloads()
+            if not overload.endswith("out")
+        },
         # The min-cut partitioner would save the results of these views beside their bases.
         aten.detach.default: aten.alias.default,
         aten.transpose.int: _transposed,

@@ -5,8 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
-from dnnl.core.data_type import DTYPE_NAMES, INTEGERS, SMALL_TYPES, DataType
+from dnnl.core.data_type import DTYPE_NAMES, INTEGERS, SMALL_TYPES, DataType, largest
+from dnnl.graph import layers
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.nodes import Node
 
@@ -14,6 +16,9 @@ Rule = Callable[..., Any]
 Rules = dict[object, Rule]
 DATA_TYPES = {getattr(torch, DTYPE_NAMES[it]): it for it in DataType if it not in SMALL_TYPES}
 DATA_TYPES[torch.bool] = DataType.u8
+# Past the range of float8_e4m3fn, some releases of PyTorch give its largest value, and others NaN.
+with unset_fake_temporarily():
+    _SATURATES = torch.tensor(1e4, device="cpu").to(torch.float8_e4m3fn).item() == 448
 
 
 class Lowering:
@@ -53,6 +58,10 @@ class Lowering:
         """A tensor or a number, converted to the result's type as PyTorch would."""
         if not isinstance(x, Node):
             return self.full((), x)
+        if self.type is DataType.f8_e4m3 and _SATURATES and x.type is not self.type:
+            x = self.g.map(
+                "clip", layers.widened(self.g, x), -largest(self.type), largest(self.type)
+            )
         return self.g.map("ne", x, 0) if self.is_bool else self.g.cast(x, self.type, wrap=True)
 
     def full(self, dims: Sequence[int], value: Any) -> Node:

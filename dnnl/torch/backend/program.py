@@ -8,6 +8,7 @@ from torch import Tensor, fx
 
 from dnnl.graph.explaining import PartitionInfo
 from dnnl.torch.backend import nodes
+from dnnl.torch.backend.in_place import write_in_place
 from dnnl.torch.backend.nodes import aten, fake, tensors_of
 from dnnl.torch.backend.options import CompileOptions
 from dnnl.torch.backend.rules.pointwise import CONSTANT_RULES
@@ -46,6 +47,7 @@ class AtenProgram:
         self.segments: list[Segment] = []
         self.fallbacks: list[Fallback] = []
         self._module, self._options, self._free = module, options, free
+        write_in_place(module.graph, options.fallback)
         self._nodes = [it for it in module.graph.nodes if it.target not in nodes.CHECKED_ALREADY]
         self._foreign = self._foreign_nodes()
         self._given = [each for each in self._nodes if each.op in ("placeholder", "get_attr")]
@@ -101,7 +103,7 @@ class AtenProgram:
                 inside.update([node] * depends)
                 continue
             if node in self._foreign:
-                cuts = depends or nodes.writes(node)
+                cuts = depends or nodes.writes(node) or any(map(nodes.writes, members))
             elif not members or nodes.is_item(node):
                 cuts = False
             else:
@@ -160,7 +162,7 @@ class AtenProgram:
         results = graph.call_function(_named(segment), (tensors, *numbers))
         for place, node in enumerate(outputs):
             self._copies[node] = graph.call_function(operator.getitem, (results, place))
-        for node in updates:
+        for node in (each for each in updates if each.users):
             self._copies[node] = self._outside(node.args[0])
 
     def _sources(

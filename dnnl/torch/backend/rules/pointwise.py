@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.errors import require
@@ -71,8 +72,8 @@ def _scaled(c: Lowering, x: Any, alpha: Any) -> Any:
     if isinstance(alpha, int | float) and alpha == 1:
         return x
     if not isinstance(x, Node):
-        return x * alpha
-    return c.g.mul(c.term(x) if c.is_integer else layers.widened(c.g, c.term(x)), alpha * 1)
+        return _scaled(c, alpha, x) if isinstance(alpha, Node) else x * alpha
+    return c.g.mul(c.term(x) if c.is_integer else layers.widened(c.g, c.term(x)), c.term(alpha))
 
 
 def _add(c: Lowering, a: Any, b: Any, alpha: Any = 1) -> Node:
@@ -175,6 +176,7 @@ RULES: Rules = {
     aten.add: _add,
     aten.sub: lambda c, a, b, alpha=1: c.map("sub", a, _scaled(c, b, alpha)),
     aten.rsub: lambda c, a, b, alpha=1: c.map("sub", b, _scaled(c, a, alpha)),
+    inductor_prims.fma: lambda c, a, b, addend: _add(c, addend, a, b),
     aten.div: _divide,
     aten.floor_divide: lambda c, a, b: c.map("floor_div", a, b),
     aten.remainder: _remainder,
