@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
-from dnnl.core.data_type import DTYPE_NAMES, INTEGERS, SMALL_TYPES, DataType, largest
+from dnnl.core.data_type import DTYPE_NAMES, INTEGERS, SMALL_TYPES, DataType, integer_range, largest
 from dnnl.graph import layers
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.nodes import Node
@@ -67,4 +67,7 @@ class Lowering:
     def full(self, dims: Sequence[int], value: Any) -> Node:
         if self.is_bool or (self.is_integer and isinstance(value, float)):
             value = int(bool(value) if self.is_bool else value)
+        if self.is_integer and isinstance(value, int):
+            low, high = integer_range(self.type)
+            value = (value - low) % (high - low + 1) + low
         return self.g.full(dims, value * 1, self.type)

@@ -16,6 +16,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_map
 
 import dnnl.torch
 from dnnl.core.errors import Error
@@ -79,11 +80,12 @@ def use_twins(graph: GraphModule, has_fallback: bool) -> None:
         before = [node.target for node in module.graph.nodes]
         for node in module.graph.nodes:
             result = node.meta.get("example_value")
-            if node.op != "call_function":
+            result = result[0] if isinstance(result, tuple) and result else result
+            if node.op != "call_function" or not _is_plain(result):
                 continue
-            if node.target in _TWINS and _is_plain(result):
+            if node.target in _TWINS:
                 node.target = _in_order(_twin(node.target, has_fallback), order_of(result))
-            elif node.target is functional.multi_head_attention_forward and _is_plain(result[0]):
+            elif node.target is functional.multi_head_attention_forward:
                 node.target = _with_twin_attention(node.target, has_fallback)
         if before != [node.target for node in module.graph.nodes]:
             module.recompile()
@@ -113,11 +115,13 @@ def _twin(original: Function, has_fallback: bool) -> Function:
 def _in_order(function: Function, order: list[int]) -> Function:
     """The views that follow were traced for the original's strides."""
 
-    def twin(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
+    def reordered(result: Tensor) -> Tensor:
         if (stored := result.permute(order)).is_contiguous():
             return result
         return stored.contiguous().permute([*map(order.index, range(len(order)))])
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        return tree_map(reordered, function(*args, **kwargs))
 
     return twin
 
