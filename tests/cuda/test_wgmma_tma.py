@@ -123,8 +123,8 @@ extern "C" __global__ void kernel(const __grid_constant__ Parameters p) {
 @pytest.mark.parametrize("row", [32, 64, 128])
 def test_im2col_walks_the_bounding_box_from_image_to_image(device, row):
     images = np.random.default_rng(0).integers(1, 255, (3, 5, 6, 112), "u1")
-    walk = Im2col(lower=(-1, -2), upper=(0, -1), steps=(2, 3))
-    layout = TensorLayout(1, images.shape[::-1], images.strides[-2::-1], (row, 24), walk)
+    walk = Im2col(lower=(-1, -2), upper=(0, -1))
+    layout = TensorLayout(1, images.shape[::-1], images.strides[-2::-1], (row, 24), walk, (2, 3))
     corner, tap = (16, 1, -2 % 2**32, 1), (2, 1)
     members = Pointer(0), TensorMap(Pointer(1), layout), *corner, *tap, 24 * row
     pack = ParamBuffer(Struct("", (), *members), 32).packer([(0, 0), (1, 0)], device.tensor_map)
@@ -138,7 +138,7 @@ def test_im2col_walks_the_bounding_box_from_image_to_image(device, row):
 
 def test_a_load_rounds_to_tf32_when_asked(device):
     values = np.float32([1 + 3 * 2**-12, -1 - 2**-12, 1 + 2**-11, np.inf, np.nan, 2**-130, 0, 3])
-    layout = TensorLayout(4, (8, 1, 1, 1), (32,) * 3, (8, 1), Im2col((0, 0), (0, 0), (1, 1)), True)
+    layout = TensorLayout(4, (8, 1, 1, 1), (32,) * 3, (8, 1), Im2col((0, 0), (0, 0)), is_tf32=True)
     members = Pointer(0), TensorMap(Pointer(1), layout), *[0] * 6, 32
     pack = ParamBuffer(Struct("", (), *members), 32).packer([(0, 0), (1, 0)], device.tensor_map)
     code = source_of("include/arch/tma.cuh", PIXELS)

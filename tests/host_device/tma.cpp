@@ -28,7 +28,7 @@ void TensorMap::for_each(const int* corner, const uint16_t* offsets, Visit visit
     int64_t at[5], first[5], stop[5], offset[5] = {};
     for (unsigned d = 1; d < rank; ++d) {
         at[d] = first[d] = corner[d];
-        stop[d] = is_im2col ? INT64_MAX : at[d] + box[d];
+        stop[d] = is_im2col ? INT64_MAX : at[d] + box[d] * steps[d];
         if (!is_im2col || d == rank - 1u) continue;
         first[d] = lower[d], stop[d] = int64_t(dims[d]) + upper[d], offset[d] = offsets[d - 1];
         if (at[d] < first[d] || at[d] >= stop[d]) fail("a pixel outside the bounding box");
@@ -69,9 +69,10 @@ extern "C" int cuTensorMapEncodeTiled(TensorMap* map, int type, unsigned rank, c
     map->address = address, map->item_size = 1 << type, map->rank = rank, map->is_tf32 = is_tf32;
     for (uint16_t& side : map->box) side = 1;
     for (unsigned d = 0; d < rank; ++d) {
-        if (dims[d] - 1 >= 1u << 31 || box[d] - 1 >= 256 || steps[d] != 1) return INVALID_VALUE;
+        if (dims[d] - 1 >= 1u << 31 || box[d] - 1 >= 256 || steps[d] - 1 >= 8) return INVALID_VALUE;
         if (d && (strides[d - 1] % 16 || strides[d - 1] >> 40)) return INVALID_VALUE;
-        map->dims[d] = dims[d], map->box[d] = box[d], map->steps[d] = 1;
+        map->dims[d] = dims[d], map->steps[d] = steps[d];
+        map->box[d] = (box[d] + steps[d] - 1) / steps[d];
         map->strides[d] = d ? strides[d - 1] : map->item_size;
     }
     return 0;

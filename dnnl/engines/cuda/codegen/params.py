@@ -59,7 +59,6 @@ class Im2col(NamedTuple):
 
     lower: tuple[int, ...]  # the box's first pixel
     upper: tuple[int, ...]  # how far its last lies past the tensor's last
-    steps: tuple[int, ...]
 
 
 class TensorLayout(NamedTuple):
@@ -73,6 +72,7 @@ class TensorLayout(NamedTuple):
     strides: tuple[int, ...]  # bytes; the innermost dim is dense
     box: tuple[int, ...]  # or with `im2col`, its channels and its pixels
     im2col: Im2col | None = None
+    steps: tuple[int, ...] = ()  # a copy takes every so many, from the second dim on
     is_tf32: bool = False  # loads round f32, where tensor cores would cut its last bits off
 
 

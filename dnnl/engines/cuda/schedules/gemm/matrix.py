@@ -192,7 +192,7 @@ class Matrix(NamedTuple):
             "TmaMatrix",
             (self.data_type, self.is_k_major),
             TensorMap(
-                self.pointer, TensorLayout(size, dims, (self.pitch, unit), box, None, size == 4)
+                self.pointer, TensorLayout(size, dims, (self.pitch, unit), box, is_tf32=size == 4)
             ),
             Indexer.over(axes).to_general_struct(),
         )

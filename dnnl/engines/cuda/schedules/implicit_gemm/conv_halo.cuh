@@ -1,134 +1,154 @@
-// A convolution of few channels on Hopper. A block keeps all the weights in shared memory. A tile's
-// pixels are loaded once, with their halo, and each tap multiplies them from an address of its own.
+// A convolution with few output channels on Hopper. A tile's pixels are loaded once, with their
+// halo, and each tap multiplies them from an address of its own.
 #pragma once
 #define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
 #include "schedules/gemm/epilogue.cuh"
-#include "schedules/gemm/tma_pipeline.cuh"
-#include "schedules/implicit_gemm/gather.cuh"
+#include "schedules/implicit_gemm/staged_weights.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
 
 // A tile is 64 results of a plane, 8 or 64 wide, by all COLUMNS. A step takes ROW_BYTES of the
-// channels of one plane. Each of some CONSUMERS warpgroups has its own tiles, ring and producer.
-template <class T, int ROW_BYTES, int COLUMNS, int CONSUMERS, int STAGES, class Tiles,
+// channels of one plane, in a box for each phase of the STRIDE along a row. Each of some CONSUMERS
+// warpgroups has its own tiles, ring and producer.
+template <class T, int ROW_BYTES, int COLUMNS, int STRIDE, int CONSUMERS, int STAGES, class Tiles,
           class Weights, class Epilogue>
 struct ConvHalo {
     using Ring = Pipeline<STAGES, 1>;
+    using WeightsRing = Pipeline<Weights::STAGES, 1>;
     using Shared = SharedMatrix<T, true>;
     using Sums = f32[COLUMNS / 2];
+    static constexpr bool STREAMS = Weights::STAGES > 0;
     static constexpr u32 WARPS = WARPGROUP / WARP, CHANNELS = ROW_BYTES / sizeof(T);
-    static constexpr u32 WEIGHTS_BYTES = COLUMNS * ROW_BYTES;  // for a tap of a step
+    static constexpr u32 PART_BYTES = COLUMNS * ROW_BYTES;  // the weights for a tap of a step
     TensorMap map;
     Tiles tiles;
     Weights weights;
     Epilogue epilogue;
     u32 blocks, slices;  // of a pixel's channels
     // Shared memory holds the weights, the stages, and the mbarriers. All these count bytes.
-    u32 stages_start, stage_pitch, box_bytes, box_pitch, eight_rows_pitch;
+    u32 stages_start, box_pitch, box_bytes, line_bytes, eight_rows_pitch, stagger;
 
     DEVICE u8* stage_of(u32 consumer, u32 stage) const {
-        return first_tile() + stages_start + (consumer * STAGES + stage) * stage_pitch;
+        return first_tile() + stages_start + (consumer * STAGES + stage) * STRIDE * box_pitch;
     }
 
-    DEVICE Ring ring_of(u32 consumer) const {
-        return {reinterpret_cast<Mbarrier*>(stage_of(CONSUMERS, 0)) + consumer * 2 * STAGES};
+    // The weights' ring has those after the last consumer's.
+    DEVICE Mbarrier* barriers_of(u32 consumer) const {
+        return reinterpret_cast<Mbarrier*>(stage_of(CONSUMERS, 0)) + consumer * 2 * STAGES;
     }
 
     DEVICE void run() const {
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
-        if (threadIdx.x < CONSUMERS) {
-            map.prefetch();
-            ring_of(threadIdx.x).init(WARPS);
+        if (threadIdx.x % WARP == 0) {
+            if (warp < CONSUMERS) Ring{barriers_of(warp)}.init(WARPS);
+            else if (warp == CONSUMERS) map.prefetch();
+            if constexpr (STREAMS) {
+                if (warp == CONSUMERS) weights.map.prefetch();
+                if (warp == CONSUMERS + 1) WeightsRing{barriers_of(CONSUMERS)}.init(CONSUMERS * WARPS);
+            }
             fence_proxy_async();
         }
         __syncthreads();
         wait_for_prior_grid();
         if (warp < CONSUMERS * WARPS) {
-            stage_weights();
+            if constexpr (!STREAMS) weights.template stage<COLUMNS, ROW_BYTES, CONSUMERS>(slices);
+#ifdef __CUDA_ARCH__
+            if (stagger) for (const u32 t = clock(); u32(clock()) - t < stagger * (warp / WARPS);) {}
+#endif
             consume(warp / WARPS);
         } else if (elect_one()) {
             produce(warp - CONSUMERS * WARPS);
         }
     }
 
-    // A lane's sums are every fourth pair of columns. So the weights are dealt out in such a way
-    // that these are eight neighbours in the results, and can be stored from where they are.
-    DEVICE void stage_weights() const {
-        constexpr u32 CHUNKS = ROW_BYTES / 16, TEAM = CONSUMERS * WARPGROUP;
-        const u32 count = weights.taps * slices * WEIGHTS_BYTES / 16;
-        _Pragma("unroll 2") for (u32 i = threadIdx.x; i < count; i += TEAM) {
-            const u32 row = i / CHUNKS % COLUMNS, k = i / CHUNKS / COLUMNS * CHUNKS + i % CHUNKS;
-            const u32 column = row / 32 * 32 + row / 2 % 4 * 8 + row / 8 % 4 * 2 + row % 2;
-            const SourceChunk chunk = weights.chunk(0, column, k * (16 / sizeof(T)));
-            cp_async_zfill(first_tile() + (i ^ i / 8 % CHUNKS) * 16, chunk.address, chunk.bytes);
-        }
-        cp_async_wait();
-        fence_proxy_async();
-        named_barrier(1, TEAM);
+    // Consumers that share a stream of weights take as many tiles each, even past the last image.
+    template <class Visit> DEVICE void for_each_tile(u32 consumer, Visit visit) const {
+        const Index own = consumer * blocks, stop = tiles.count + (STREAMS ? own : 0);
+        PRAGMA_NO_UNROLL for (Index n = blockIdx.x + own; n < stop; n += blocks * CONSUMERS)
+            visit(tiles.of(n));
     }
 
     DEVICE void produce(u32 consumer) const {
-        const auto& d = tiles.taps.dims[2];
-        Ring ring = ring_of(consumer);
-        const Index first = blockIdx.x + consumer * blocks;
-        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
-            const PixelTile halo = tiles.halo_of(tiles.of(n));
-            s32 z = halo.z + d.first;
-            PRAGMA_NO_UNROLL for (u32 k = 0; k < d.length.value; ++k, z += d.step) {
-                PRAGMA_NO_UNROLL for (u32 slice = 0; slice < slices; ++slice, ring.advance()) {
+        const auto &[w, h, d] = tiles.taps.dims;
+        const u32 plane_taps = w.length.value * h.length.value;
+        Ring ring{barriers_of(consumer)};
+        WeightsRing weights_ring{barriers_of(CONSUMERS)};
+        for_each_tile(consumer, [&](PixelTile tile) {
+            const PixelTile halo = tiles.halo_of(tile);
+            PRAGMA_NO_UNROLL for (s32 plane = 0; plane < d.length.value; ++plane) {
+                const s32 z = halo.z + d.first + plane * d.step;
+                PRAGMA_NO_UNROLL for (s32 c = 0; c < slices * CHANNELS; c += CHANNELS) {
                     ring.wait_until_empty();
-                    ring.full().arrive_and_expect_tx(box_bytes);
-                    map.load(stage_of(consumer, ring.stage),
-                             {s32(slice * CHANNELS), halo.x, halo.y, z, halo.image}, ring.full());
+                    ring.full().arrive_and_expect_tx(STRIDE * box_bytes);
+                    PRAGMA_UNROLL for (int i = 0; i < STRIDE; ++i)
+                        map.load(stage_of(consumer, ring.stage) + i * box_pitch,
+                                 {c, halo.x + i, halo.y, z, halo.image}, ring.full());
+                    ring.advance();
+                    if constexpr (STREAMS) {
+                        if (consumer == 0)
+                            weights.load(weights_ring, PART_BYTES, plane * plane_taps, plane_taps, c);
+                    }
                 }
             }
-        }
+        });
     }
 
     DEVICE void consume(u32 consumer) const {
-        Ring ring = ring_of(consumer);
         const auto &[w, h, d] = tiles.taps.dims;
-        const u32 planes = d.length.value, plane_taps = w.length.value * h.length.value;
-        const Index first = blockIdx.x + consumer * blocks;
-        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
+        const u32 planes = d.length.value, plane_parts = w.length.value * h.length.value * slices;
+        Ring ring{barriers_of(consumer)};
+        WeightsRing weights_ring{barriers_of(CONSUMERS)};
+        for_each_tile(consumer, [&](PixelTile tile) {
             Sums sums;
             u32 plane = 0, slice = 0;
             PRAGMA_NO_UNROLL do {
                 ring.wait_until_full();
-                multiply(sums, stage_of(consumer, ring.stage), plane * plane_taps * slices + slice);
+                multiply(sums, stage_of(consumer, ring.stage), plane * plane_parts + slice,
+                         weights_ring);
                 ring.release();
                 ring.advance();
                 if (++slice == slices) slice = 0, ++plane;
             } while (plane < planes);
-            store(sums, tiles.of(n));
-        }
+            store(sums, tile);
+        });
     }
 
-    // `part` is the number of the step's first tile of weights.
-    DEVICE void multiply(Sums& sums, const u8* box, u32 part) const {
+    // `part` is the number of the step's first weights, among all of them.
+    DEVICE void multiply(Sums& sums, const u8* boxes, u32 part, WeightsRing& ring) const {
         const auto &[w, h, d] = tiles.taps.dims;
-        const Shared pixels = Shared::template at<ROW_BYTES>(box, eight_rows_pitch);
-        const Shared all_weights = Shared::template at<ROW_BYTES>(first_tile(), 8 * ROW_BYTES);
-        u32 row = h.first * box_pitch + w.first * ROW_BYTES, y = 0;
+        const Shared pixels = Shared::template at<ROW_BYTES>(boxes, eight_rows_pitch);
+        const Shared parts = Shared::template at<ROW_BYTES>(first_tile(), 8 * ROW_BYTES);
+        [[maybe_unused]] WeightsRing last = ring;
+        u32 line = h.first * line_bytes, y = 0;
         PRAGMA_NO_UNROLL do {
-            u32 tap = row, x = 0;
+            u32 tap = w.first, x = 0;
             PRAGMA_NO_UNROLL do {
-                const Shared a = pixels + tap, b = all_weights + part * WEIGHTS_BYTES;
+                const Shared a = pixels + (line + tap % STRIDE * box_pitch + tap / STRIDE * ROW_BYTES);
+                const Shared b = parts + (STREAMS ? ring.stage : part) * PART_BYTES;
+                if constexpr (STREAMS) ring.wait_until_full();
                 wgmma_fence();
                 PRAGMA_UNROLL for (int k = 0; k < ROW_BYTES / 32; ++k)
                     wgmma(sums, a.part(k), b.part(k), k > 0 || part > 0);
                 wgmma_commit();
-                tap += w.step * ROW_BYTES, part += slices;
+                if constexpr (STREAMS) {
+                    wgmma_wait<1>();
+                    if (x || y) last.release();
+                    last = ring;
+                    ring.advance();
+                }
+                tap += w.step, part += slices;
             } while (++x < w.length.value);
-            row += h.step * box_pitch;
+            line += h.step * line_bytes;
         } while (++y < h.length.value);
         wgmma_wait<0>();
         wgmma_pin(sums);
+        if constexpr (STREAMS) last.release();
     }
 
     DEVICE void store(const Sums& sums, PixelTile tile) const {
         constexpr int VEC = Epilogue::VEC, VECS = COLUMNS / 4 / VEC;
+        constexpr int AT_ONCE = COLUMNS > 96 ? VECS / 2 : VECS;  // as registers allow
         const auto &[w, h, d] = tiles.taps.dims;
         const u32 lane = threadIdx.x % WARP, top = threadIdx.x / WARP % WARPS * 16 + lane / 4;
         const Index plane = Index(tile.image) * d.results.value + tile.z;
@@ -138,17 +158,20 @@ struct ConvHalo {
             const u32 y = tile.y + (own >> tiles.log_width);
             const bool is_inside = x < w.results.value && y < h.results.value;
             const Index row = (plane * h.results.value + y) * w.results.value + x;
-            Coord<VEC, false> coords[VECS];
-            decltype(load_all(epilogue.inputs, coords[0])) loaded[VECS];
-            PRAGMA_UNROLL for (int v = 0; v < VECS; ++v) {
-                const u32 column = v * VEC / 8 * 32 + lane % 4 * 8 + v * VEC % 8;
-                coords[v] = epilogue.coord(0, is_inside ? row : epilogue.rows, column);
-                loaded[v] = load_all(epilogue.inputs, coords[v]);
-            }
-            PRAGMA_UNROLL for (int v = 0; v < VECS; ++v) {
-                epilogue.store(coords[v], loaded[v], generated<VEC>([&](int e) {
-                    return sums[(v * VEC + e) / 2 * 4 + half * 2 + (v * VEC + e) % 2];
-                }));
+            PRAGMA_UNROLL for (int first = 0; first < VECS; first += AT_ONCE) {
+                Coord<VEC, false> coords[AT_ONCE];
+                decltype(load_all(epilogue.inputs, coords[0])) loaded[AT_ONCE];
+                PRAGMA_UNROLL for (int v = 0; v < AT_ONCE; ++v) {
+                    const u32 i = (first + v) * VEC, column = i / 8 * 32 + lane % 4 * 8 + i % 8;
+                    coords[v] = epilogue.coord(0, is_inside ? row : epilogue.rows, column);
+                    loaded[v] = load_all(epilogue.inputs, coords[v]);
+                }
+                PRAGMA_UNROLL for (int v = 0; v < AT_ONCE; ++v) {
+                    epilogue.store(coords[v], loaded[v], generated<VEC>([&](int e) {
+                        const u32 i = (first + v) * VEC + e;
+                        return sums[i / 2 * 4 + half * 2 + i % 2];
+                    }));
+                }
             }
         }
     }

@@ -70,17 +70,19 @@ class Patches:
     def _pointer(self) -> Pointer:
         return Pointer(buffer_of(self.operand), first_byte(self.operand))
 
-    def tensor_map(self, box: tuple[int, ...], im2col: Im2col | None = None) -> TensorMap:
+    def tensor_map(
+        self, box: tuple[int, ...], steps: tuple[int, ...], im2col: Im2col | None = None
+    ) -> TensorMap:
         """With a longer box, it gains spatial dims of 1."""
         images, channels, *spatial = self.operand.dims
         *strides, image_stride = (each or ACCESS_BYTES for each in self._strides())
         more = max(len(box) - len(self.operand.dims), 0)
         dims = channels, *reversed(spatial), *[1] * more, images
-        steps = *strides, *[ACCESS_BYTES] * more, image_stride
-        fits = max(dims) <= _MAX_DIM and max(steps) < _MAX_STRIDE
+        pitches = *strides, *[ACCESS_BYTES] * more, image_stride
+        fits = max(dims) <= _MAX_DIM and max(pitches) < _MAX_STRIDE
         require(fits, f"{self.operand.name} is too large for TMA")
         size = ITEM_SIZES[self.data_type]
-        layout = TensorLayout(size, dims, steps, box, im2col, is_tf32=size == 4)
+        layout = TensorLayout(size, dims, pitches, box, im2col, steps, is_tf32=size == 4)
         return TensorMap(self._pointer(), layout)
 
     def for_tma(self, depth: int, lines: int) -> Struct:
@@ -97,7 +99,7 @@ class Patches:
         return Struct(
             "TmaPatches",
             (self.data_type, self.is_k_major),
-            self.tensor_map(box, Im2col(lower, upper, steps)),
+            self.tensor_map(box, steps, Im2col(lower, upper)),
             [FastDivmod(self.groups), depth],
             taps_struct(self.taps, self.tap_pitch),
             self.group_pitch,

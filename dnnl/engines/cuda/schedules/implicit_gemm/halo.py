@@ -2,7 +2,8 @@
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
-from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.codegen.params import Struct, TensorLayout, TensorMap
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
@@ -24,6 +25,8 @@ from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolved
 
+_MIN_PARTS, _MAX_PARTS = 4, 8  # of the weights, in their ring
+
 
 @conv_schedule
 def conv_halo(conv: ConvFusion) -> list[Kernel]:
@@ -37,7 +40,10 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     require(ITEM_SIZES[types[0]] == 2, "it takes factors of 16 bits")
     if not isinstance(node, Convolved):
         return halo_weights(conv, types)
-    return implicit_gemm(conv, Mainloop(types, _row_bytes, (), _kernels))
+    # A wider convolution would gain less than it costs to transpose its results.
+    is_narrow = node.out_channels <= 64 or node.in_channels < 64
+    mainloop = Mainloop(types, _row_bytes, (), _kernels, needs_channels_last=is_narrow)
+    return implicit_gemm(conv, mainloop)
 
 
 def _row_bytes(channel_bytes: int) -> int:
@@ -51,31 +57,41 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         raise Declined("its results' channels must lie together")
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(HaloTuning)
     require(gemm.columns <= tuning.max_columns, "its phases make too many columns")
-    row_bytes, columns = _row_bytes(2 * patches.channels), round_up(gemm.columns, 32)
-    is_wide = columns > 64 and row_bytes == LINE_BYTES
+    row_bytes, columns = _row_bytes(2 * patches.channels), int(round_up(gemm.columns, 32))
+    least = tuning.min_tile_share[columns > 64 and row_bytes == LINE_BYTES] * PIXELS
     for width in (SQUARE, PIXELS):  # a square has the least halo
         tiles = PixelTiles(patches, width, row_bytes)
-        if gemm.rows >= tuning.min_tile_share[is_wide] * PIXELS * tiles.count:
+        if gemm.rows >= least * tiles.count:
             break
     else:
         raise Declined("its tiles would be too empty")
 
-    stage = round_up(tiles.plane_bytes, SWIZZLE_PERIOD)
-    resident = round_up(2 * patches.columns * columns, SWIZZLE_PERIOD)
-    room = (gpu.max_shared_bytes - OTHER_BYTES - resident) // stage
-    require(room >= 4, "its weights and halos do not fit in shared memory")
-    consumers = int(min(tuning.consumers[columns > 64], room // 2))
-    stages = int(min(tuning.max_stages, room // consumers))
-    blocks, epilogue = min(tiles.count, gpu.multiprocessors), Epilogue(gemm)
+    box_pitch = round_up(tiles.plane_bytes, SWIZZLE_PERIOD)
+    stage, room = tiles.stride * box_pitch, gpu.max_shared_bytes - OTHER_BYTES
+    blocks, consumers = min(tiles.count, gpu.multiprocessors), tuning.consumers[columns > 64]
+    start = round_up(2 * patches.columns * columns, SWIZZLE_PERIOD)
+    if is_resident := start + 4 * stage <= room:
+        consumers = int(min(consumers, (room - start) // stage // 2))
+        stages = int(min(tuning.max_stages, (room - start) // stage // consumers))
+        staged = Struct("ResidentWeights", [weights.data_type], weights.chunks())
+    else:
+        consumers, stages = tuning.streaming_consumers, 2
+        is_busy = gemm.rows >= least * round_up(tiles.count, consumers * gpu.multiprocessors)
+        require(is_busy, "its weights do not fit in shared memory, and its tiles are too few")
+        parts = int(min((room - consumers * stages * stage) // (columns * row_bytes), _MAX_PARTS))
+        require(parts >= _MIN_PARTS, "its halos do not fit in shared memory")
+        start, staged = parts * columns * row_bytes, _streamed(weights, row_bytes, parts)
+    epilogue = Epilogue(gemm)
     parameter = Struct(
         "ConvHalo",
-        (patches.data_type, row_bytes, int(columns), consumers, stages),
+        (patches.data_type, row_bytes, columns, tiles.stride, consumers, stages),
         tiles.halos(1),
         tiles.to_struct(),
-        weights.chunks(),
+        staged,
         epilogue.to_struct(),
-        *(blocks, 2 * patches.tap_pitch // row_bytes, resident, stage),
+        *(blocks, 2 * patches.tap_pitch // row_bytes, start, box_pitch),
         *(tiles.plane_bytes, tiles.line_bytes, tiles.eight_rows_pitch),
+        tuning.stagger,
     )
     kernel = Kernel(
         "schedules/implicit_gemm/conv_halo.cuh",
@@ -83,8 +99,23 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         blocks,
         max(epilogue.space.max_offset, weights.operand.desc.size),
         f"{patches.data_type}, {consumers} tiles of {tiles.height}x{width} pixels by {columns},"
-        f" {stages} stages of {row_bytes // 2} channels",
-        resident + consumers * stages * stage + OTHER_BYTES,
+        f" {stages} stages of {row_bytes // 2} channels,"
+        f" {'resident' if is_resident else 'streamed'} weights",
+        start + consumers * stages * stage + OTHER_BYTES,
         bounds=LaunchBounds(consumers * 5 * WARP, starts_early=True),
     )
     return [*weights.packing, kernel]
+
+
+def _streamed(weights: TapMatrices, row_bytes: int, parts: int) -> Struct:
+    matrix = weights.matrix
+    is_whole = matrix.extent % 32 == 0 and weights.depth == weights.tap_pitch
+    require(is_whole and row_bytes > 32, "it streams weights only by 32 inputs and outputs")
+    taps = [(extent, stride // 2) for extent, stride in matrix.batch_axes]
+    length = weights.depth + sum((extent - 1) * stride for extent, stride in taps)
+    require(length < 2**31 and matrix.pitch < 2**35, "its weights are too large for TMA")
+    outputs = 2, 4, 4, matrix.extent // 32
+    strides = tuple(apart * matrix.pitch for apart in (1, 8, 2, 32))
+    layout = TensorLayout(2, (length, *outputs), strides, (row_bytes // 2, *outputs))
+    offset = Indexer.over(taps).to_general_struct()
+    return Struct("StreamedWeights", [parts], TensorMap(matrix.pointer, layout), offset)

@@ -51,6 +51,7 @@ def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
     require(patches.channels <= _MAX_CHANNELS, "a row of its taps is too long")
     row_bytes, columns = 2 * patches.tap_pitch, 32 if gemm.rows <= 32 else 64
     tiles = PixelTiles(patches, SQUARE, row_bytes)
+    require(tiles.stride == 1, "the pixels of a row must be neighbours")
     # Beyond the results the gradient would be 0, but the data may be infinite.
     require(tiles.count * PIXELS == patches.rows, "its tiles do not divide the results")
     products, tap_pitch = _products(tiles, row_bytes, _MAX_CONSUMERS * _MAX_SUMS * 2 // columns)

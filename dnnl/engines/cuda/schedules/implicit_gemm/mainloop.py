@@ -29,6 +29,7 @@ class Mainloop(NamedTuple):
     few_rows: int = 0  # up to so many output channels are better rows than columns
     # For the weights' gradient: how many parts of K to make batches of, for a reduction to add up.
     splits: Callable[[Patches], int] = lambda _: 1
+    needs_channels_last: bool = False  # for its results
 
     def tap_pitch(self, channels: int) -> int:
         size = ITEM_SIZES[self.types[0]]

@@ -21,7 +21,7 @@ template <class Taps> struct alignas(8) PixelTiles {
     // The lowest pixel of the source that it reads.
     DEVICE PixelTile halo_of(PixelTile tile) const {
         const auto &[x, y, z] = taps.dims;
-        return {x.lowest + tile.x, y.lowest + tile.y * y.stride, z.lowest + tile.z * z.stride,
-                tile.image};
+        return {x.lowest + tile.x * x.stride, y.lowest + tile.y * y.stride,
+                z.lowest + tile.z * z.stride, tile.image};
     }
 };

@@ -19,18 +19,26 @@ class PixelTiles:
     def __init__(self, patches: Patches, width: int, row_bytes: int) -> None:
         self._patches, self.width, self.height = patches, width, PIXELS // width
         self.taps = x, y, z = [*patches.taps, DimTaps(1, 1), DimTaps(1, 1)][:3]
-        require(x.stride == 1, "the pixels of a row must be neighbours")
+        require(x.stride <= 2, "it takes strides up to 2 along a row")
+        self.stride = 2 if x.stride > 1 else 1
         self._across, self._down = ceil_div(x.results, width), ceil_div(y.results, self.height)
         self.count = patches.operand.dims[0] * z.results * self._down * self._across
-        self._box = row_bytes // 2, width + x.reach, y._replace(results=self.height).span
+        self._box = (
+            row_bytes // 2,
+            width + x.reach // self.stride,
+            y._replace(results=self.height).span,
+        )
         self.line_bytes = self._box[1] * row_bytes
         self.plane_bytes = self._box[2] * self.line_bytes
         # From the first tap of eight results to that of the next eight.
         self.eight_rows_pitch = y.stride * self.line_bytes if self.height > 1 else 8 * row_bytes
 
     def halos(self, planes: int) -> TensorMap:
-        require(max(*self._box, planes) <= _MAX_BOX, "its halo is too wide for TMA")
-        return self._patches.tensor_map((*self._box, planes, 1))
+        """A box has one phase of the stride along a row."""
+        channels, pixels, lines = self._box
+        box = channels, pixels * self.stride, lines, planes, 1
+        require(max(box) <= _MAX_BOX, "its halo is too wide for TMA")
+        return self._patches.tensor_map(box, (self.stride,))
 
     def to_struct(self) -> Struct:
         taps = taps_struct(self.taps, self._patches.tap_pitch)

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Sequence
 from math import prod
 
+from dnnl.core.data_type import ITEM_BITS
 from dnnl.core.errors import require
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
-from dnnl.engines.cuda.schedules.gemm.gemm import stride_of
+from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_of
 from dnnl.engines.cuda.schedules.implicit_gemm.gradient import weights_gradient
 from dnnl.engines.cuda.schedules.implicit_gemm.images import (
     Images,
@@ -35,7 +36,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.convolution import WeightsGradient
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import load, scalar
+from dnnl.ir.values import leaves, load, operands_of, scalar
 
 _MAX_LAUNCHES = 64
 
@@ -52,22 +53,40 @@ def implicit_gemm(conv: ConvFusion, mainloop: Mainloop) -> list[Kernel]:
     else:
         images = channels_last(conv, node.args[0], node.data_dims, data_type)
     if isinstance(node, WeightsGradient):
-        return [
-            *images.packing,
-            *weights_gradient(conv, mainloop, images, [it for (it,) in phases]),
-        ]
+        kernels = weights_gradient(conv, mainloop, images, [it for (it,) in phases])
+        return [*images.packing, *kernels]
     first, conv = packed_once(conv, mainloop) if max(map(len, phases)) > 1 else ([], conv)
-    node, fusion, last = conv.node, conv.fusion, []
-    if not has_plain_epilogue(conv):
-        sums = packed("sums", fusion.dims, node.type, [[1], pixel_dims(fusion.dims)])
-        fusion, last = fusion.storing({sums: node}), _finishing(conv, sums)
+    fusion, last = _by_way_of_a_temporary(conv) if _scatters(conv, mainloop) else (conv.fusion, [])
     products = (_product(conv, fusion, mainloop, images, it) for it in itertools.product(*phases))
     return [*images.packing, *first, *itertools.chain(*products), *last]
 
 
-def _finishing(conv: ConvFusion, sums: Operand) -> list[Kernel]:
-    kernels = conv.kernels(replaced(conv.fusion, conv.node, load(sums)))
-    return with_temporaries(kernels, buffer_of(sums))
+def _scatters(conv: ConvFusion, mainloop: Mainloop) -> bool:
+    """Whether the epilogue would store an element at a time, which a transposing map beats."""
+    if not has_plain_epilogue(conv):
+        return True
+    node, dims = conv.node, conv.fusion.dims
+    has_phases = node.is_transposed and max(node.strides) > 1
+    is_awkward = mainloop.needs_channels_last or has_phases or prod(dims[2:]) % 2 == 1
+    return is_awkward and _are_pixels_closer(conv.fusion.lead, pixel_dims(dims), 1)
+
+
+def _are_pixels_closer(output: Operand, pixels: Sequence[int], channel: int) -> bool:
+    along = next((dim for dim in pixels if output.dims[dim] > 1), 0)
+    return 0 < abs(stride_of(output, along)) < abs(stride_of(output, channel))
+
+
+def _by_way_of_a_temporary(conv: ConvFusion) -> tuple[Fusion, list[Kernel]]:
+    """A fusion with channels-last results, and the map that follows it."""
+    fusion, ((output, result), *others) = conv.fusion, conv.fusion.outputs.items()
+    inputs = operands_of(leaves([result], [conv.node]))
+    # With no more than a bias to read, the epilogue stays, and the temporary is narrower.
+    stays = not others and all(is_strided(it) and prod(it.dims[2:]) == 1 for it in inputs)
+    stays = stays and ITEM_BITS[output.desc.data_type] >= 8
+    stored, data_type = (result, output.desc.data_type) if stays else (conv.node, conv.node.type)
+    temporary = packed("results", fusion.dims, data_type, [[1], pixel_dims(fusion.dims)])
+    kernels = conv.kernels(replaced(fusion, stored, load(temporary)))
+    return fusion.storing({temporary: stored}), with_temporaries(kernels, buffer_of(temporary))
 
 
 def _product(
@@ -92,8 +111,6 @@ def _product(
     fusion = view.of_fusion(fusion, {node: dot})
     rows = [*reversed(range(3 + rank, 3 + 2 * rank)), 0]
     columns = [2, *reversed(range(3, 3 + rank))]
-    along = next((dim for dim in rows if view.dims[dim] > 1), 0)
-    are_pixels_closer = 0 < abs(stride_of(fusion.lead, along)) < abs(stride_of(fusion.lead, 2))
-    if are_pixels_closer or weights.matrix.extent <= mainloop.few_rows:
+    if _are_pixels_closer(fusion.lead, rows, 2) or weights.matrix.extent <= mainloop.few_rows:
         return mainloop.kernels(gemm_of(conv, fusion, dot, columns, rows, [1]), weights, patches)
     return mainloop.kernels(gemm_of(conv, fusion, dot, rows, columns, [1]), patches, weights)

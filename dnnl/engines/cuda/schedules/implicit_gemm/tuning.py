@@ -25,5 +25,7 @@ class HaloTuning:
     min_tile_share: tuple[float, float] = (0.7, 0.9)
     # Warpgroups that take turns at the tensor cores, for up to 64 columns and for more.
     consumers: tuple[int, int] = (4, 3)
+    streaming_consumers: int = 4
+    stagger: int = 0
     max_stages: int = 4
     min_gradient_tiles: int = 4  # for a block, to repay writing out its sums

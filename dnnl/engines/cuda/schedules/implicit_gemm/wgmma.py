@@ -52,6 +52,7 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     (patches,) = (each for each in (a, b) if isinstance(each, Patches))
     channels, pitch = patches.channels, patches.tap_pitch
     is_full = channels >= gemm.gpu.tuning(ImplicitGemmTuning).min_step_share * pitch
+    is_full = is_full or patches.tap_count == 1
     require(is_full, f"{channels} channels would leave its steps of {pitch} empty")
     require(max(patches.rows, patches.columns) < _MAX_COORDINATE, "it is too large for TMA")
     # The weights are 0 there, but the next group's data may be infinite.
