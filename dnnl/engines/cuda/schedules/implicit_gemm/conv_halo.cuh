@@ -70,7 +70,7 @@ struct ConvHalo {
     }
 
     DEVICE void produce(u32 consumer) const {
-        const auto &[w, h, d] = tiles.taps.dims;
+        const auto &w = tiles.taps.dims[0], &h = tiles.taps.dims[1], &d = tiles.taps.dims[2];
         const u32 plane_taps = w.length.value * h.length.value;
         Ring ring{barriers_of(consumer)};
         WeightsRing weights_ring{barriers_of(CONSUMERS)};
