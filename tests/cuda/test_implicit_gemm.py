@@ -38,6 +38,9 @@ SLOW = """
 halo --conv --dt=bf16 mb2_ic3oc32_ih31kh7sh2ph3 | 3 channels as 4 | of 32 channels
 halo --conv --dir=BWD_D --dt=f16 mb2_ic32oc128_id3kd2_ih8kh3ph1_iw15kw3pw1 | of 64 channels
 halo --conv --dt=f16:f16:f32 mb3_ic48oc99_iw120kw5dw2pw3 | 1x64 pixels by 128 | of 16 channels
+halo --deconv --dt=bf16 mb4_ic256oc128_ih16kh4sh2ph1 | streamed
+halo --conv --dt=f16 mb5_ic160oc96_id3kd2_ih8kh3ph1_iw15kw3pw1 | 32 channels, streamed
+halo --conv --dt=bf16 --stag=abx --dtag=abx mb2_ic32oc64_ih31kh3sh2ph1 | resident.*tiled_map
 halo --deconv --dt=bf16 mb2_ic16oc24_ih8kh2sh2ph0 | by 96
 halo --conv --dir=BWD_WB --dt=bf16 mb2_ic32oc24_id4kd3pd1_ih8kh3ph1_iw16kw3pw1 | 3 x 6 products
 halo --conv --dir=BWD_W --dt=bf16 mb8_ic56oc64_ih16kh3dh1ph2 | 3 x 3 products
@@ -59,6 +62,7 @@ mma --conv --dt=s8:s8:f32 --stag=aBx16b --dtag=aBx16b mb2_ic40oc9_ih9kh3ph1 | 16
 simt --conv --dir=BWD_W mb2_ic3oc50_ih21kh7sh2ph3 | padded_rows
 simt --deconv --dt=f64 mb2_ic7oc50_ih5kh3sh2ph1 | then conv_simt
 as_gemm --conv --dt=bf16 --stag=abx --dtag=abx --attr-post-ops=sum mb3_ic72oc40_ih8kh1 | gemm_wgmma
+as_gemm --conv --dir=BWD_W --dt=bf16 --stag=abx --dtag=abx mb3_ic32oc64_ih16kh1 | reduce
 """
 
 
@@ -93,6 +97,7 @@ def test_an_infinity_reaches_only_the_results_that_read_it(sizes):
         ("--dir=BWD_W mb256_ic64oc64_ih56kh3ph1", "halo", "^conv_halo_weights"),
         ("mb256_ic256oc256_ih14kh3ph1", "wgmma", "^conv_wgmma.*128x256"),
         ("--dir=BWD_D mb256_ic256oc256_ih14kh3ph1", "wgmma", "^conv_wgmma.*128x256"),
+        ("--dir=BWD_D mb32_ic128oc256_ih128kh4sh2ph1", "halo", "streamed"),
         ("mb16_ic320oc320_ih64kh3ph1", "wgmma", "128x320"),
         ("--dir=BWD_D mb128_ic96oc192_ih56kh2sh2ph0", "wgmma", "^conv_wgmma[^(]*.[^(]*$"),
     ],
@@ -107,7 +112,7 @@ def test_an_h100_takes_common_layers_so(line, name, words):
     ("line", "architecture", "name", "reason"),
     [
         ("--dt=f16 ic64oc64_ih56kh3ph1", 80, "halo", "sm_90a"),
-        ("--dt=f16 ic128oc128_ih56kh3ph1", 90, "halo", "do not fit in shared memory"),
+        ("--dt=f16 ic128oc128_ih56kh3ph1", 90, "halo", "its tiles are too few"),
         ("--dt=f16 ic64oc64_ih9kh3ph1", 90, "halo", "too empty"),
         ("--dt=f16 ic64oc64_ih99kh3sh9ph1", 90, "wgmma", "strides up to 8"),
         ("--dt=f16 ic64oc64_ih400kh3dh150ph1", 90, "wgmma", "windows up to 256"),
@@ -132,7 +137,7 @@ def test_dozens_of_image_sizes_need_few_kernels():
     ("line", "architecture"),
     [
         ("--dt=bf16 mb64_ic3oc64_ih224kh7sh2ph3", 90),
-        ("--dt=bf16 mb64_ic32oc128_ih56kh3ph1", 90),
+        ("--dt=bf16 mb64_ic128oc128_ih56kh3ph1", 90),
         ("--dt=bf16 --dir=BWD_W mb64_ic64oc64_ih56kh3ph1", 90),
         ("--dt=bf16 --dir=BWD_W mb64_ic128oc128_ih28kh3ph1", 90),
         ("--dt=f16 mb16_ic320oc320_ih64kh3ph1", 90),

@@ -26,7 +26,7 @@ struct ConvHalo {
     Epilogue epilogue;
     u32 blocks, slices;  // of a pixel's channels
     // Shared memory holds the weights, the stages, and the mbarriers. All these count bytes.
-    u32 stages_start, box_pitch, box_bytes, line_bytes, eight_rows_pitch, stagger;
+    u32 stages_start, box_pitch, box_bytes, line_bytes, eight_rows_pitch;
 
     DEVICE u8* stage_of(u32 consumer, u32 stage) const {
         return first_tile() + stages_start + (consumer * STAGES + stage) * STRIDE * box_pitch;
@@ -53,9 +53,6 @@ struct ConvHalo {
         wait_for_prior_grid();
         if (warp < CONSUMERS * WARPS) {
             if constexpr (!STREAMS) weights.template stage<COLUMNS, ROW_BYTES, CONSUMERS>(slices);
-#ifdef __CUDA_ARCH__
-            if (stagger) for (const u32 t = clock(); u32(clock()) - t < stagger * (warp / WARPS);) {}
-#endif
             consume(warp / WARPS);
         } else if (elect_one()) {
             produce(warp - CONSUMERS * WARPS);

@@ -91,7 +91,6 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         epilogue.to_struct(),
         *(blocks, 2 * patches.tap_pitch // row_bytes, start, box_pitch),
         *(tiles.plane_bytes, tiles.line_bytes, tiles.eight_rows_pitch),
-        tuning.stagger,
     )
     kernel = Kernel(
         "schedules/implicit_gemm/conv_halo.cuh",

@@ -9,7 +9,6 @@ class ImplicitGemmTuning:
     min_step_share: float = 0.4
     min_group_channels: int = 8
     min_simt_outputs: int = 48  # with fewer, the generic kernel is faster
-    splits: int = 0
     # Bytes in a cycle. TMA writes the shared memory that wgmma reads, which holds small tiles back.
     tma_bytes: float = 46  # into one multiprocessor
     dram_bytes: float = 1500
@@ -26,6 +25,5 @@ class HaloTuning:
     # Warpgroups that take turns at the tensor cores, for up to 64 columns and for more.
     consumers: tuple[int, int] = (4, 3)
     streaming_consumers: int = 4
-    stagger: int = 0
     max_stages: int = 4
     min_gradient_tiles: int = 4  # for a block, to repay writing out its sums

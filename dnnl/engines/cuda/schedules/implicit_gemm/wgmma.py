@@ -118,7 +118,7 @@ def _splits(conv: ConvFusion, patches: Patches) -> int:
     node, gpu, tuning = conv.node, conv.gpu, conv.gpu.tuning(ImplicitGemmTuning)
     steps = ceil_div(patches.rows, 64)
     sizes = node.groups, node.out_channels, patches.columns, node.in_channels, steps
-    return tuning.splits or _best_splits(sizes, gpu.multiprocessors, tuning)[0]
+    return _best_splits(sizes, gpu.multiprocessors, tuning)[0]
 
 
 @search
