@@ -59,6 +59,7 @@ FUNCTION logistic_diff(T dy, T x) { return dy * Sigmoid<T>(x).slope(); }
 FUNCTION logistic_from_dst(T dy, T y) { return dy * (y * (1 - y)); }
 
 FUNCTION swish(T x, T alpha) { return gated(x, Sigmoid<T>(alpha * x).value()); }
+FUNCTION quick_swish(T x, T alpha) { return gated(x, Sigmoid<T, true>(alpha * x).value()); }
 FUNCTION swish_diff(T dy, T x, T alpha) {
     const Sigmoid<T> gate(alpha * x);
     return dy * (gate.value() + gated(alpha * x, gate.slope()));

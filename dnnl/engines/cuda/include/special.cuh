@@ -4,9 +4,10 @@
 #include "include/arch/math.cuh"
 
 // 1 / (1 + exp(-x)), without overflow.
-template <class T> struct Sigmoid {
+template <class T, bool QUICK = false> struct Sigmoid {
     T x, small, share;
-    DEVICE Sigmoid(T x) : x(x), small(exp(-fabs(x))), share(reciprocal(1 + small)) {}
+    DEVICE Sigmoid(T x)
+        : x(x), small(QUICK ? quick_exp(-fabs(x)) : exp(-fabs(x))), share(reciprocal(1 + small)) {}
     DEVICE T value() const { return x >= 0 ? share : small * share; }
     DEVICE T slope() const { return small * share * share; }
 };

@@ -45,6 +45,11 @@ def scaled(x: Value, args: Arguments, arg: int) -> Value:
     return x * args[Arg.ATTR_SCALES | arg] if Arg.ATTR_SCALES | arg in args else x
 
 
+def _has_narrow_floats(args: Arguments) -> bool:
+    """Whether dst cannot show the last bits of an f32."""
+    return args.problem.tensors[Arg.DST].data_type in (DataType.f16, DataType.bf16)
+
+
 def with_post_ops(x: Value, args: Arguments) -> Value:
     chain = args.problem.attr.post_ops
     if chain and isinstance(chain[-1], post_ops.FusedEpilogue):
@@ -55,6 +60,8 @@ def with_post_ops(x: Value, args: Arguments) -> Value:
             case post_ops.Sum(scale, zero_point, data_type):
                 old = args.load(Arg.DST)
                 x = x + (old.bits_as(data_type or old.type).to(x.type) - zero_point) * scale
+            case post_ops.Eltwise(Algorithm.eltwise_swish) if _has_narrow_floats(args):
+                x = call("quick_swish", x, *post_ops.parameters_of(post_op))
             case post_ops.Eltwise():
                 x = activated(x, post_op)
             case post_ops.Binary(Algorithm.binary_select):

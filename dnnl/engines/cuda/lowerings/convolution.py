@@ -25,6 +25,7 @@ from dnnl.primitives.convolving import ConvolutionOp
 CONV = lazy_schedules(
     conv_grouped="conv.tensor_cores",
     conv_banded="conv.tensor_cores",
+    conv_sliding="conv.thread_strips",
     conv_depthwise="conv.depthwise",
     conv_as_gemm="implicit_gemm.pointwise",
     conv_halo="implicit_gemm.halo",

@@ -1,97 +1,146 @@
 // Depthwise convolutions, and others with few inputs to a result, on ordinary cores.
+//
+// A thread takes a patch of a few rows, columns and channels, and its neighbours take the next. So
+// the GPU moves through memory as a copy would, and finds the halos in its caches.
 #pragma once
-#include "schedules/conv/register_rows.cuh"
-#include "schedules/conv/sliding.cuh"
-#include "schedules/conv/sliding_weights.cuh"
+#include "schedules/conv/direct_sums.cuh"
+#include "schedules/conv/epilogue.cuh"
+#include "schedules/conv/rows.cuh"
+#include "schedules/conv/stencil.cuh"
 
-// A thread has all the inputs of its results' groups.
-template <class Sum, class Tile> struct ThreadProduct {
-    using Acc = Sum;
-    static constexpr int VEC = Tile::RESULTS, INPUTS = Tile::INPUTS, SOURCES = Tile::SOURCES;
+// A patch's first indices along one dim.
+struct Corner { Index result, source; };
 
-    static DEVICE u32 thread() { return threadIdx.x; }
+// Along one dim, a patch has COUNT results of one residue of the dilation, and SPAN sources.
+template <int RESULTS, int SOURCES, class Taps> struct alignas(8) PatchAxis {
+    using Filter = Taps;
+    static constexpr int COUNT = RESULTS, SPAN = SOURCES, TAPS = Taps::TAPS;
+    Taps taps;
+    FastDivmod residues, patches;
+    Index spacing, first_source, source_extent, result_extent;
 
-    // This frees the row's registers for the next.
-    template <int CHANNELS, class Row> static DEVICE auto widened(const Row& row) {
-        return generated<Row::SPAN * CHANNELS>(
-            [&](int e) { return row.template as<Acc>(e / CHANNELS, e % CHANNELS); });
+    // Takes this dim's digits off a patch's number.
+    DEVICE Corner next(Index& number) const {
+        const Index residue = next_digit(number, residues);
+        const Index steps = next_digit(number, patches) * spacing;
+        return {steps * COUNT + residue,
+                steps * (COUNT * Taps::DOWN / Taps::UP) + residue * Taps::DOWN + first_source};
     }
-
-    template <class Row, int ROWS> static DEVICE auto prepared(const Vec<Row, ROWS>& rows) {
-        return generated<ROWS>([&](int r) { return widened<SOURCES>(rows[r]); });
-    }
-
-    // Calls visit(slot, element of the slot, element of the data, place among the weights).
-    template <class Stencil, class Rows, class Visit>
-    static DEVICE void for_each(const Rows& rows, Visit visit) {
-        Stencil::for_each_tap([&](int slot, int row, int tap) {
-            PRAGMA_UNROLL for (int i = 0; i < INPUTS * VEC; ++i) {
-                PRAGMA_UNROLL for (int column = 0; column < Stencil::COLUMNS; ++column) {
-                    const int source = Stencil::source(tap, column), e = i % VEC;
-                    if (source < 0) continue;
-                    const Acc x = rows[row][source * SOURCES + Tile::source(e, i / VEC)];
-                    visit(slot, column * VEC + e, x, tap * INPUTS * VEC + i);
-                }
-            }
-        });
-    }
+    DEVICE u64 sources(Index first) const { return inside<SPAN>(first, spacing, source_extent); }
+    DEVICE u32 results(Index first) const { return inside<COUNT>(first, spacing, result_extent); }
 };
 
-template <class Acc, class Tile, class Weights>
-struct alignas(8) ThreadResults : ThreadProduct<Acc, Tile> {
-    using Base = ThreadProduct<Acc, Tile>;
-    using Base::INPUTS, Base::VEC;
-    static constexpr bool MAY_LEAK = false;
+// With LOOPS, a patch's sums take a turn for each plane, each of `lines` of taps, and each tile of
+// inputs. With WHOLE_PLANES, a block has so many `block_patches` that its results lie together, and
+// it stores them from shared memory.
+template <class Acc, bool LOOPS, bool WHOLE_PLANES, class Tile, class Down, class Across,
+          class Loader, class Data, class Weights, class Epilogue>
+struct alignas(8) ConvDepthwise {
+    static constexpr int VEC = Tile::RESULTS, ROWS = Down::COUNT, COLUMNS = Across::COUNT;
+    using Sums = Vec<Vec<Acc, COLUMNS * VEC>, ROWS>;
     Tile tile;
+    Down down;
+    Across across;
+    Loader loader;
+    Data data;
     Weights weights;
-    FastDivmod out_channels;
+    Epilogue epilogue;
+    WindowAxis planes;
+    FastDivmod vectors, depth, out_channels;
+    Index in_channels, lines, line_spacing, patches, block_patches, positions, block_positions;
+    struct alignas(8) { Index image, channel, plane, row, column; } steps;  // of positions
 
-    template <class Stencil> DEVICE auto load(const Strip& own) const {
-        const Index first = weights.offset_of(own.is_valid ? own.channel : 0, out_channels);
-        const auto loaded = generated<Stencil::TAPS * INPUTS>([&](int i) {
-            const Index input = i % INPUTS * weights.minor_stride;
-            const Index tap = Stencil::offset(weights, i / INPUTS);
-            return converted<Acc>(weights.template load<VEC>(first + input + tap));
+    DEVICE void run() const {
+        const Index taken = WHOLE_PLANES ? block_patches : THREADS;
+        const Index patch = blockIdx.x * taken + threadIdx.x;
+        if (threadIdx.x < taken && patch < patches) run(patch);
+        if constexpr (WHOLE_PLANES) {
+            constexpr int RUN = Epilogue::RUN, WIDTH = RUN * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : RUN;
+            __syncthreads();
+            const Index first = blockIdx.x * block_positions;
+            const u32 count = smaller(block_positions, positions - first);
+            PRAGMA_NO_UNROLL for (u32 i = threadIdx.x * RUN; i < count; i += THREADS * RUN) {
+                const auto address_of = [&](int e) { return shared_at<Acc>(0) + i + e; };
+                const auto sums = load_fragment<Acc, WIDTH>(Coord<RUN, false>{}, address_of);
+                epilogue.finish(first + i, sums.unpack());
+            }
+        }
+    }
+
+    DEVICE void run(Index image) const {
+        Index channel = Loader::CHANNELS_LAST ? next_digit(image, vectors) * VEC : 0;
+        const Corner column = across.next(image), row = down.next(image);
+        const Index plane = LOOPS ? next_digit(image, depth) : 0;
+        if (!Loader::CHANNELS_LAST) channel = next_digit(image, vectors) * VEC;
+        const Index first = image * steps.image + channel * steps.channel + plane * steps.plane +
+                            row.result * steps.row + column.result * steps.column;
+        const u32 rows = down.results(row.result), columns = across.results(column.result);
+        const auto place = [&](int r) {
+            return ResultRow{first + r * down.spacing * steps.row, across.spacing * steps.column,
+                             rows >> r & 1 ? columns : 0};
+        };
+        if constexpr (WHOLE_PLANES) {
+            const Sums sums = sums_at(image, channel, plane, row.source, column.source);
+            PRAGMA_UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) {
+                const ResultRow own = place(i / COLUMNS);
+                const u32 slot = own.first + i % COLUMNS * own.column_step - blockIdx.x * block_positions;
+                if (own.columns >> i % COLUMNS & 1) shared_at<Acc>(0)[slot] = sums[i / COLUMNS][i % COLUMNS];
+            }
+        } else {
+            const auto fixed = epilogue.template load_fixed<VEC>(channel * steps.channel, true);
+            const Sums sums = sums_at(image, channel, plane, row.source, column.source);
+            const auto loaded = generated<ROWS>(
+                [&](int r) { return epilogue.template load_row<COLUMNS, VEC>(place(r)); });
+            PRAGMA_UNROLL for (int r = 0; r < ROWS; ++r)
+                epilogue.template store_row<COLUMNS, VEC>(place(r), fixed, loaded[r], sums[r]);
+        }
+    }
+
+    // From the results' channel and plane, and the data's row and column.
+    DEVICE Sums sums_at(Index image, Index channel, Index plane, Index row, Index column) const {
+        const Index source = out_channels.quotient(channel) * in_channels;
+        const Index x = image * data.major_stride + source * data.minor_stride +
+                        column * data.strides[2];
+        const Index w = weights.offset_of(channel, out_channels);
+        const u64 columns = across.sources(column);
+        Sums sums = {};
+        if constexpr (LOOPS) {
+            planes.for_each(planes.first(plane), [&](Index tap, Index own) {
+                const Index x_plane = x + own * data.strides[0], w_plane = w + tap * weights.strides[0];
+                PRAGMA_NO_UNROLL for (Index line = 0; line < lines; ++line) {
+                    PRAGMA_NO_UNROLL for (Index i = 0; i < in_channels; i += Tile::INPUTS)
+                        add(sums, x_plane + i * data.minor_stride, row + line * line_spacing, columns,
+                            w_plane + line * weights.strides[1] + i * weights.minor_stride);
+                }
+            });
+        } else {
+            add(sums, x, row, columns, w);
+        }
+        return sums;
+    }
+
+    DEVICE void add(Sums& sums, Index x, Index top, u64 columns, Index w) const {
+        constexpr int INPUTS = Tile::INPUTS, LINE = Across::TAPS * INPUTS;
+        const u64 rows = down.sources(top);
+        const auto loaded = generated<Down::SPAN>([&](int r) {
+            const Index first = x + (top + r * down.spacing) * data.strides[1];
+            return Loader::load(data.data, first, data.minor_stride, across.spacing * data.strides[2],
+                                rows >> r & 1 ? columns : 0);
         });
-        return bit_cast<Vec<Acc, Stencil::TAPS * INPUTS * VEC>>(loaded);
-    }
-
-    template <class Stencil, class Sums, class Rows, class Loaded>
-    static DEVICE void add(Sums& sums, const Rows& rows, const Loaded& weights) {
-        Base::template for_each<Stencil>(rows, [&](int slot, int e, Acc x, int place) {
-            multiply_add(sums[slot][e], x, weights[place]);
+        const auto taps = generated<Down::TAPS * LINE>([&](int i) {
+            const Index tap = i / LINE * weights.strides[1] + i % LINE / INPUTS * weights.strides[2];
+            return converted<Acc>(weights.template load<VEC>(w + tap + i % INPUTS * weights.minor_stride));
         });
-    }
-
-    template <class Stencil, class Sums> static DEVICE auto finished(const Sums& sums) {
-        return generated<Stencil::UP>([&](int row) { return sums[row]; });
-    }
-};
-
-template <class Acc, class Tile, class Partials>
-struct alignas(8) ThreadWeights : ThreadProduct<Acc, Tile> {
-    using Base = ThreadProduct<Acc, Tile>;
-    using Base::INPUTS, Base::VEC;
-    template <class Stencil> using Sums = Vec<Acc, Stencil::TAPS * INPUTS * VEC>;
-    Tile tile;
-    Partials partials;
-
-    template <class Row> static DEVICE auto slot(const Row& row) {
-        return Base::template widened<VEC>(row);
-    }
-
-    template <class Stencil, class Rows, class Slots>
-    static DEVICE void add(Sums<Stencil>& sums, const Rows& rows, const Slots& slots) {
-        Base::template for_each<Stencil>(rows, [&](int slot, int e, Acc x, int place) {
-            multiply_add(sums[place], x, slots[slot][e]);
-        });
-    }
-
-    template <class Stencil>
-    DEVICE void store(Index range, const Strip& own, const Sums<Stencil>& sums) const {
-        constexpr int WIDTH = VEC * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : VEC;
-        PRAGMA_UNROLL for (int i = 0; i < Stencil::TAPS * INPUTS * VEC; i += WIDTH)
-            store_vec(partials.at(range, own.part, own.channel + i % VEC, i / VEC),
-                      generated<WIDTH>([&](int e) { return sums[i + e]; }));
+        PRAGMA_UNROLL for (int r = 0; r < Down::SPAN; ++r) {
+            const auto row = loaded[r].template widened<Acc>();
+            PRAGMA_UNROLL for (int y = 0; y < ROWS; ++y) {
+                const int line = Down::Filter::tap(r, y);
+                if (line < 0) continue;
+                Tile::template for_each_product<typename Across::Filter, COLUMNS>(
+                    [&](int result, int source, int weight) {
+                        multiply_add(sums[y][result], row[source], taps[line * LINE + weight / VEC][weight % VEC]);
+                    });
+            }
+        }
     }
 };

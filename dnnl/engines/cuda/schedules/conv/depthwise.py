@@ -1,141 +1,188 @@
-"""Plans conv_depthwise.cuh, for which a thread must hold all the weights of its results."""
+"""Plans conv_depthwise.cuh."""
 
 from collections.abc import Iterator
-from functools import partial
+from itertools import product
+from math import prod
+from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.params import FastDivmod, Member, Struct
-from dnnl.engines.cuda.driver.properties import REGISTER_BYTES
-from dnnl.engines.cuda.schedules.conv.factors import (
-    GROUP,
-    OUTPUT,
-    ConvFactor,
-    images_along,
-    packed_weights,
-    weights_in_place,
-)
-from dnnl.engines.cuda.schedules.conv.generic import ChannelTile
+from dnnl.core.symbolic import gcd
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, REGISTER_BYTES, WARP
+from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
+from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue, positions_of
+from dnnl.engines.cuda.schedules.conv.factors import images_along
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, COLUMN, ConvFusion, conv_schedule
-from dnnl.engines.cuda.schedules.conv.sliding import (
-    MAX_COLUMNS,
-    MAX_SPAN,
-    LaneAxis,
-    Sliding,
-    StripShape,
-    strip_axes,
-)
-from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
-from dnnl.engines.cuda.schedules.conv.tuning import SlidingTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.conv.tuning import THREADS, DepthwiseTuning, blocks_that_fit
+from dnnl.engines.cuda.schedules.conv.windows import MAX_SPAN, DenseWindow, each_image, window_axis
+from dnnl.engines.cuda.schedules.integers import ceil_div, floor_power_of_two
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import WeightsGradient
 
-_HEADER = "schedules/conv/conv_depthwise.cuh"
+_MAX_RESULTS = 64  # of a patch, as the functor is compiled for each
+_MAX_COLUMNS = 16
 
 
-class _InRegisters(Sliding):
-    """Plans register_rows.cuh."""
-
-    def column_width(self, factor: ConvFactor, columns: int) -> int:
-        return int(factor.width(COLUMN, columns)) if self._is_dense else 1
-
-    def data_rows(self, data: ConvFactor, tall: Member) -> Struct:
-        return self._rows(data, self.shape.sources, self.span, self.width, tall)
-
-    def gradient_rows(self, gradient: ConvFactor, tall: Member) -> Struct:
-        width = self.column_width(gradient, self.shape.columns)
-        return self._rows(gradient, self.shape.results, self.shape.columns, width, tall)
+class _Patch(NamedTuple):
+    tile: ChannelTile
+    down: DenseWindow  # with one tap, if the lines of taps are a loop
+    across: DenseWindow
+    rows: int
+    columns: int
 
     @property
-    def _is_dense(self) -> bool:
-        return self.shape.along == COLUMN and self.image.columns.spacing == 1
+    def results(self) -> int:
+        return self.tile.results * self.rows * self.columns
 
-    def _rows(
-        self, factor: ConvFactor, channels: int, columns: int, width: int, tall: Member
-    ) -> Struct:
-        is_last = self.shape.along == CHANNEL
-        width = factor.width(CHANNEL, channels) if is_last else width
-        constants = factor.tensor.data_type, channels, columns, width, is_last, self._is_dense
-        return Struct("RegisterRows", constants, factor.pointer(), tall)
+    @property
+    def per_plane(self) -> int:
+        return self.down.pieces(self.rows) * self.across.pieces(self.columns)
 
 
-@partial(conv_schedule, sums_bias=True)
-def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
-    node, most = conv.node, conv.gpu.tuning(SlidingTuning).max_inputs
+def require_few_inputs(conv: ConvFusion) -> None:
+    node, most = conv.node, conv.gpu.tuning(DepthwiseTuning).max_inputs
     require(node.groups > 1, "it takes several groups")
     require(node.in_channels <= most, f"a group has more than {most} input channels")
-    image, along = TallImage(conv), conv.innermost
-    tile, shape = _best(conv, image, along)
-    inputs, outputs = node.in_channels, node.out_channels
-    channels = [
-        LaneAxis(outputs // tile.outputs, 0, tile.outputs),
-        LaneAxis(node.groups // tile.groups, 0, tile.groups * outputs, tile.groups * inputs),
-    ]
-    strips = strip_axes(image, shape.columns)
-    axes = channels + strips if along == CHANNEL else strips + channels
-    sliding = _InRegisters(conv, image, shape, axes)
-    data, across = images_along(conv, node.args[0], node.data_dims, along), image.columns
-    sliding.width = sliding.column_width(data, shape.columns * across.down // across.up)
-    if isinstance(node, WeightsGradient):
-        gradient = images_along(conv, node.args[1], node.result_dims, along)
-        product = partial(Struct, "ThreadWeights", (node.type,), tile.to_struct())
-        return sliding.weights(_HEADER, product, data, gradient)
-    weights, vector = _weights(conv, tile, along, sliding.warps * image.taps)
-    members = tile.to_struct(), vector, FastDivmod(outputs)
-    return sliding.results(_HEADER, Struct("ThreadResults", (node.type,), *members), data, weights)
+    require(0 not in node.data_dims + node.result_dims, "there is nothing to multiply")
 
 
-def _weights(
-    conv: ConvFusion, tile: ChannelTile, along: int, loads: int
-) -> tuple[ConvFactor, Struct]:
-    """With channels last, each lane has other weights. Scattered ones may repay being packed."""
-    weights, node = weights_in_place(conv), conv.node
-    dim = GROUP if node.out_channels == 1 else OUTPUT
-    if weights:
-        is_one_run = weights.strides[GROUP] == weights.strides[OUTPUT] * node.out_channels
-        limit = conv.gpu.multiprocessors * conv.gpu.tuning(SlidingTuning).max_scattered_loads
-        is_cheap = along == COLUMN or loads * tile.results * tile.inputs <= limit
-        is_vector = 1 in (tile.groups, tile.outputs) or is_one_run
-        if is_vector and (is_cheap or weights.is_contiguous(dim)):
-            return weights, weights.to_struct(dim, weights.width(dim, tile.results))
-    weights = packed_weights(conv, node.type)
-    return weights, weights.to_struct(dim, weights.width(dim, tile.results))
+@conv_schedule
+def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
+    require_few_inputs(conv)
+    require(not isinstance(conv.node, WeightsGradient), "it finds no weights' gradient")
+    node, along, (planes, rows, columns) = conv.node, conv.innermost, conv.windows
+    across, is_last = DenseWindow.of(columns, conv.kernel[2]), along == CHANNEL
+    is_dense = not is_last and across.spacing == 1
+    stored = ITEM_SIZES[conv.fusion.lead.desc.data_type]
+    run = gcd(across.result, ACCESS_BYTES // stored) if is_dense else 1
+    is_ragged = not is_last and run * stored < conv.gpu.tuning(DepthwiseTuning).min_run_bytes
+    is_flat = len(node.windows) == 1 and not (is_ragged and across.result <= 4 * THREADS)
+    down = DenseWindow.of(each_image(node.images) if is_flat else rows, conv.kernel[1])
+    patch, blocks_per_sm = _best(conv, down, across, 8 if is_last else max(run, 4))
+    tile, lines = patch.tile, down.taps // patch.down.taps
+    vectors = node.result_dims[1] // tile.results
+    patches = (1 if is_flat else node.images) * planes.result * vectors * patch.per_plane
+
+    data, steps = images_along(conv, node.args[0], node.data_dims, along), positions_of(conv, along)
+    if is_flat:
+        data = data._replace(strides=(*data.strides[:3], data.strides[0], data.strides[4]))
+        steps = *steps[:3], steps[0], steps[4]
+    width = int(data.width(COLUMN, patch.columns * across.down // across.up)) if is_dense else 1
+    loader = data.row_loader(
+        along, tile.sources, across.span(patch.columns, width), width, is_dense
+    )
+    scattered = patches // WARP * prod(conv.kernel) * node.in_channels * tile.results
+    weights = tile.weights(conv, scattered * is_last)
+
+    # Short rows of narrow stores would each write a part of many sectors.
+    has_whole_planes = is_ragged and not is_flat and patch.per_plane <= THREADS
+    block_planes = floor_power_of_two(THREADS // patch.per_plane) if has_whole_planes else 0
+    block_patches = block_planes * patch.per_plane or THREADS
+    positions, block_positions = prod(node.result_dims), block_planes * down.result * across.result
+    widest = tile.results if is_last else gcd(run, patch.columns)
+    if has_whole_planes:
+        widest = gcd(positions, block_positions, ACCESS_BYTES // stored, 8)
+    epilogue = ConvEpilogue(conv, along, widest)
+
+    loops = len(node.windows) == 3 or lines > 1 or tile.inputs < node.in_channels
+    sizes = (
+        node.in_channels,
+        lines,
+        down.spacing,
+        patches,
+        block_patches,
+        positions,
+        block_positions,
+    )
+    parameter = Struct(
+        "ConvDepthwise",
+        (node.type, loops, has_whole_planes),
+        tile.to_struct(),
+        _axis(patch.down, patch.rows, 1),
+        _axis(across, patch.columns, width),
+        loader,
+        data.to_struct(CHANNEL, 1),
+        tile.vectors(conv, weights),
+        epilogue.to_struct(),
+        window_axis(planes, conv.kernel[0]),
+        *map(FastDivmod, (vectors, planes.result, node.out_channels)),
+        *map(Index, sizes),
+        [*map(Index, steps)],
+    )
+    spans = (each.tensor.span.length for each in (data, weights))
+    note = f"patches of {patch.rows}x{patch.columns} and {tile.results} channels"
+    note += f" {'last' if is_last else 'first'}" + f", in {lines} lines" * (lines > 1)
+    kernel = Kernel(
+        "schedules/conv/conv_depthwise.cuh",
+        parameter,
+        ceil_div(patches, block_patches),
+        max(patches, conv.max_index(_MAX_COLUMNS), epilogue.space.max_offset, *spans),
+        note + f", {block_planes} planes a block" * has_whole_planes,
+        block_positions * ITEM_SIZES[node.type],
+        bounds=LaunchBounds(THREADS, blocks_per_sm),
+    )
+    return [*data.packing, *weights.packing, kernel]
 
 
-def _tiles(conv: ConvFusion, along: int) -> Iterator[ChannelTile]:
-    node = conv.node
-    inputs, outputs = int(node.in_channels), node.out_channels
-    for results in (4, 2, 1) if along == CHANNEL else (1,):
-        if outputs % results == 0:
-            yield ChannelTile(1, results, inputs)
-        elif results % outputs == 0 and node.groups % (results // outputs) == 0:
-            yield ChannelTile(results // int(outputs), int(outputs), inputs)
+def _axis(window: DenseWindow, count: int, width: int) -> Struct:
+    sizes = window.spacing, window.first_source(width), window.source, window.result
+    return Struct(
+        "PatchAxis",
+        (count, window.span(count, width)),
+        window.to_struct(window.phase(width)),
+        *map(FastDivmod, (window.residues, window.pieces(count) // window.residues)),
+        *map(Index, sizes),
+    )
 
 
-def _best(conv: ConvFusion, image: TallImage, along: int) -> tuple[ChannelTile, StripShape]:
+def _patches(
+    conv: ConvFusion, down: DenseWindow, across: DenseWindow, widest: int
+) -> Iterator[_Patch]:
+    node, tuning = conv.node, conv.gpu.tuning(DepthwiseTuning)
+    inputs = {1, int(gcd(node.in_channels, 4))} if conv.innermost == CHANNEL else {1}
+    tiles = (
+        it
+        for n in inputs
+        for it in ChannelTile.each(node, 4 if conv.innermost == CHANNEL else 1, n)
+    )
+    looped = [down._replace(taps=1, spacing=1, residues=1)] * (down.up == 1 < down.taps)
+    # Larger patches would leave multiprocessors idle.
+    most = prod(node.result_dims) // (conv.gpu.multiprocessors * tuning.min_threads_per_sm)
+    most = max(min(most, _MAX_RESULTS), 4 * down.up * across.up)
+    for tile, window in product(tiles, [down, *looped]):
+        for rows, columns in product(window.counts(4), across.counts(widest)):
+            patch = _Patch(tile, window, across, rows, columns)
+            span = max(window.span(rows, 1), across.span(columns, 1) + _MAX_COLUMNS)
+            if patch.results <= most and max(rows, columns) <= _MAX_COLUMNS and span <= MAX_SPAN:
+                yield patch
+
+
+def _best(
+    conv: ConvFusion, down: DenseWindow, across: DenseWindow, widest: int
+) -> tuple[_Patch, int]:
     """The fewest instructions for a result, where more registers cost a share of the warps."""
-    node, tuning, across = conv.node, conv.gpu.tuning(SlidingTuning), image.columns
+    node, tuning, is_last = conv.node, conv.gpu.tuning(DepthwiseTuning), conv.innermost == CHANNEL
     words, size = ITEM_SIZES[node.type] // REGISTER_BYTES, ITEM_SIZES[node.args[0].type]
-    rows, up = image.planes.taps * image.rows.down, image.rows.up
     found = []
-    for tile in _tiles(conv, along):
-        for columns in (across.up * each for each in (1, 2, 4, 8)):
-            span = across.span(columns, 1)
-            weights, results = image.taps * tile.inputs * tile.results, columns * tile.results * up
-            loaded = rows * span * ceil_div(tile.sources * size, REGISTER_BYTES)
-            held = weights + (image.rows.lag + 1) * results + rows * span * tile.sources
-            needed = words * held + loaded
-            blocks = tuning.blocks_that_fit(needed)
-            if not blocks or span + 8 > MAX_SPAN or columns > MAX_COLUMNS:
-                break
-            cost = tuning.costs_by_blocks[blocks]
-            accesses = rows * span + columns * up
-            work = weights * columns // across.up + rows * span * tile.sources
-            cost *= (work + tuning.access_cost * accesses + tuning.step_cost) / results
-            shape = StripShape(along, columns, tile.results, tile.sources, blocks)
-            found.append((cost, tile, shape))
-            if columns * across.spacing >= across.result:
-                break
-    require(bool(found), "a thread's registers do not hold its weights and its open rows")
-    return min(found)[1:]
+    for patch in _patches(conv, down, across, widest):
+        tile, rows, span = patch.tile, patch.down.span(patch.rows, 1), across.span(patch.columns, 1)
+        turns = conv.kernel[0] * down.taps // patch.down.taps * int(node.in_channels) // tile.inputs
+        taps = patch.down.taps * across.taps * tile.inputs
+        runs, length = (span, tile.sources) if is_last else (1, span)
+        loaded = rows * runs * ceil_div(length * size, REGISTER_BYTES)
+        # Without a loop, the sums take the registers of the rows that are done with.
+        sums = patch.results if turns > 1 else patch.results // 2
+        if blocks := blocks_that_fit(
+            loaded + words * (taps * tile.results + sums) + tuning.spare_registers
+        ):
+            accesses = rows * runs * ceil_div(length * size, ACCESS_BYTES) + taps
+            products = patch.results * taps / (down.up * across.up)
+            turn = products + rows * span * tile.sources + tuning.access_cost * accesses
+            stores = patch.rows * (patch.columns if is_last else 1)
+            cost = (turns * turn + tuning.access_cost * stores + tuning.patch_cost) / patch.results
+            cost *= tuning.loop_slowdown if turns > 1 else 1
+            found.append((cost * tuning.slowdowns.get(blocks, 1), patch, blocks))
+    require(bool(found), "a thread's registers do not hold a line of its taps")
+    return min(found, key=lambda each: each[0])[1:]

@@ -16,7 +16,14 @@ struct alignas(8) WindowAxis {
             if (scaled % Offset(up) == 0) return {t, Index(scaled / Offset(up))};
         return {taps, 0};
     }
+
     DEVICE Tap next(Tap tap) const { return {tap.number + tap_step, tap.source + source_step}; }
+
+    // Calls visit(tap, source) for those from `tap` on that lie inside the data.
+    template <class Visit> DEVICE void for_each(Tap tap, Visit visit) const {
+        PRAGMA_NO_UNROLL for (; tap.number < taps; tap = next(tap))
+            if (tap.source < source) visit(tap.number, tap.source);
+    }
 };
 
 // A thread's COLUMNS results lie `up` apart, so that they have the same taps.
@@ -38,16 +45,14 @@ struct alignas(8) DirectSums {
         const Index w = weights.offset_of(channel, out_channels);
         const auto top = rows.first(row), left = columns.first(column);
         Sums sums = {};
-        PRAGMA_NO_UNROLL for (auto d = planes.first(plane); d.number < planes.taps; d = planes.next(d)) {
-            if (d.source >= planes.source) continue;
-            PRAGMA_NO_UNROLL for (auto h = top; h.number < rows.taps; h = rows.next(h)) {
-                if (h.source >= rows.source) continue;
-                const Index x_row = x + d.source * data.strides[0] + h.source * data.strides[1];
-                const Index w_row = w + d.number * weights.strides[0] + h.number * weights.strides[1];
+        planes.for_each(planes.first(plane), [&](Index z, Index d) {
+            rows.for_each(top, [&](Index y, Index h) {
+                const Index x_row = x + d * data.strides[0] + h * data.strides[1];
+                const Index w_row = w + z * weights.strides[0] + y * weights.strides[1];
                 PRAGMA_NO_UNROLL for (auto t = left; t.number < columns.taps; t = columns.next(t))
                     add_tap(sums, x_row, t.source, w_row + t.number * weights.strides[2]);
-            }
-        }
+            });
+        });
         return sums;
     }
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from dnnl.core.symbolic import gcd
+from dnnl.core.layout import Dims, Layout
+from dnnl.core.tags import Tag
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion
@@ -12,18 +13,18 @@ from dnnl.ir.values import Leaf, leaves, operands_of
 
 
 class ConvEpilogue:
-    """Its positions count along CHANNEL or COLUMN first, in vectors of up to `widest`."""
+    """Its positions count along CHANNEL or COLUMN first, in aligned runs of `length`."""
 
-    def __init__(self, conv: ConvFusion, dim: int, widest: int) -> None:
+    def __init__(self, conv: ConvFusion, dim: int, length: int) -> None:
         self._conv, fusion = conv, conv.fusion
         found = leaves(fusion.outputs.values(), [conv.node])
         self._fixed = [each for each in found if _depends_on_channel_alone(each)]
-        self.varying = [each for each in found if each not in self._fixed]
+        self._varying = [each for each in found if each not in self._fixed]
         spatial = range(len(fusion.dims) - 1, 1, -1)
         order = [1, *spatial, 0] if dim == CHANNEL else [*spatial, 1, 0]
         operands = [*fusion.outputs, *operands_of(found)]
         self.space = ordered_space(operands, fusion.dims, order, conv.misalignment)
-        self.vec = row_vectors(self.space, gcd(fusion.dims[dim], widest), widest)
+        self.vec = row_vectors(self.space, length, length)
 
     def to_struct(self) -> Struct:
         space, vec, outputs = self.space, self.vec, self._conv.fusion.outputs
@@ -31,10 +32,16 @@ class ConvEpilogue:
             "ConvEpilogue",
             (vec.size,),
             space.inputs(self._fixed, vec),
-            space.inputs(self.varying, vec),
-            functor([*self._fixed, *self.varying, self._conv.node], [*outputs.values()]),
+            space.inputs(self._varying, vec),
+            functor([*self._fixed, *self._varying, self._conv.node], [*outputs.values()]),
             space.outputs(outputs, vec),
         )
+
+
+def positions_of(conv: ConvFusion, dim: int) -> Dims:
+    """The strides of those positions, for (N, C, D, H, W)."""
+    dims = *conv.node.result_dims[:2], *(each.result for each in conv.windows)
+    return Layout.dense(dims, Tag((0, 2, 3, 4, 1) if dim == CHANNEL else tuple(range(5)))).strides
 
 
 def _depends_on_channel_alone(leaf: Leaf) -> bool:

@@ -45,6 +45,19 @@ template <int GROUP_COUNT, int GROUP_OUTPUTS, int GROUP_INPUTS> struct alignas(8
     static constexpr DEVICE int source(int result, int input) {
         return result / OUTPUTS * INPUTS + input;
     }
+
+    // Calls visit(result, source, weight) for the products of one line of taps. These are places in
+    // [column][channel] of the results and of the data, and in [tap][input][channel] of the line.
+    template <class Filter, int COLUMNS, class Visit>
+    static DEVICE void for_each_product(Visit visit) {
+        PRAGMA_UNROLL for (int weight = 0; weight < Filter::TAPS * INPUTS * RESULTS; ++weight) {
+            const int channel = weight % RESULTS, own = source(channel, weight / RESULTS % INPUTS);
+            PRAGMA_UNROLL for (int column = 0; column < COLUMNS; ++column) {
+                const int other = Filter::source(weight / RESULTS / INPUTS, column);
+                if (other >= 0) visit(column * RESULTS + channel, other * SOURCES + own, weight);
+            }
+        }
+    }
 };
 
 // Takes the lowest digit off a number in a mixed radix.

@@ -70,6 +70,14 @@ class ConvFactor(NamedTuple):
         start = tensor.alignment_offset + tensor.origin + self.origin
         return gcd(most, tensor.max_width, start, self.dims[dim], *others)
 
+    def row_loader(
+        self, along: int, channels: int, columns: int, width: int, is_dense: bool
+    ) -> Struct:
+        """For rows.cuh. `width` is that of an access, if they lie along COLUMN."""
+        width = self.width(CHANNEL, channels) if along == CHANNEL else width
+        shape = channels, columns, width, along == CHANNEL, is_dense
+        return Struct("RowLoader", (self.tensor.data_type, *shape))
+
     def pointer(self) -> Pointer:
         return self.tensor.pointer(-self.tensor.origin - self.origin)
 

@@ -1,7 +1,6 @@
 """Plans conv_generic.cuh and conv_generic_weights.cuh, which take every convolution."""
 
 from math import prod
-from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.layout import Layout
@@ -10,6 +9,8 @@ from dnnl.core.symbolic import gcd
 from dnnl.core.tags import Tag
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import WARP
+from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
 from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue
 from dnnl.engines.cuda.schedules.conv.factors import (
     GROUP,
@@ -17,46 +18,25 @@ from dnnl.engines.cuda.schedules.conv.factors import (
     OUTPUT,
     ConvFactor,
     images_along,
-    packed_weights,
-    weights_in_place,
 )
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion, conv_schedule
-from dnnl.engines.cuda.schedules.conv.tuning import GenericConvTuning
+from dnnl.engines.cuda.schedules.conv.tuning import THREADS, GenericConvTuning
+from dnnl.engines.cuda.schedules.conv.windows import window_axis
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolution, WeightsGradient
 from dnnl.ir.operands import Operand
-from dnnl.ir.windows import Window
 
-_BOUNDS = LaunchBounds(128, 3)
+_BOUNDS = LaunchBounds(THREADS, 3)
 _VECTOR_BYTES = 32  # of sums
 _COLUMNS = 8
 
 
-class ChannelTile(NamedTuple):
-    """As in factors.cuh."""
-
-    groups: int
-    outputs: int
-    inputs: int
-
-    @classmethod
-    def of(cls, node: Convolution, outputs: int, inputs: int) -> "ChannelTile":
-        """With at most so many channels of the results, and of a group of the data."""
-        if node.in_channels == node.out_channels == 1:
-            return cls(gcd(node.groups, outputs, 4), 1, 1)
-        return cls(1, gcd(node.out_channels, outputs), gcd(node.in_channels, inputs))
-
-    @property
-    def results(self) -> int:
-        return self.groups * self.outputs
-
-    @property
-    def sources(self) -> int:
-        return self.groups * self.inputs
-
-    def to_struct(self) -> Struct:
-        return Struct("ChannelTile", self)
+def _tile(node: Convolution, outputs: int, inputs: int) -> ChannelTile:
+    """With at most so many channels of the results, and of a group of the data."""
+    if node.in_channels == node.out_channels == 1:
+        return ChannelTile(gcd(node.groups, outputs, 4), 1, 1)
+    return ChannelTile(1, gcd(node.out_channels, outputs), gcd(node.in_channels, inputs))
 
 
 @conv_schedule
@@ -67,23 +47,17 @@ def conv_generic(conv: ConvFusion) -> list[Kernel]:
 def direct_sums(
     conv: ConvFusion, tile: ChannelTile, columns: int, data: ConvFactor, weights: ConvFactor
 ) -> Struct:
-    node, along = conv.node, GROUP if tile.groups > 1 else OUTPUT
+    node = conv.node
     return Struct(
         "DirectSums",
         (node.type, columns),
         tile.to_struct(),
         data.to_struct(CHANNEL, data.width(CHANNEL, tile.sources)),
-        weights.to_struct(along, weights.width(along, tile.results)),
-        *map(_window_axis, conv.windows, conv.kernel),
+        tile.vectors(conv, weights),
+        *map(window_axis, conv.windows, conv.kernel),
         FastDivmod(node.out_channels),
         Index(node.in_channels),
     )
-
-
-def _window_axis(window: Window, taps: int) -> Member:
-    shared = gcd(window.up, window.dilation)
-    sizes = window.source, taps, window.padding, window.dilation, window.down, window.up
-    return [*map(Index, (*sizes, window.up // shared, window.dilation // shared))]
 
 
 def _lanes(conv: ConvFusion, tile: ChannelTile) -> int:
@@ -98,19 +72,17 @@ def _results(conv: ConvFusion) -> list[Kernel]:
     channels, widest = node.groups * node.out_channels, _VECTOR_BYTES // ITEM_SIZES[node.type]
     phases, length = min(across.up, across.result), ceil_div(across.result, across.up)
     lines = node.images * planes.result * rows.result * phases
-    tile, columns = ChannelTile.of(node, widest, 4), _COLUMNS
+    tile, columns = _tile(node, widest, 4), _COLUMNS
     enough = conv.gpu.multiprocessors * conv.gpu.tuning(GenericConvTuning).min_threads_per_sm
     if length < 4 or lines * length * channels < enough * columns * tile.results:
-        tile, columns = ChannelTile.of(node, 4, 4), 1
+        tile, columns = _tile(node, 4, 4), 1
     strips = ceil_div(length, columns)
     threads = lines * strips * (channels // tile.results)
 
-    data, weights = (
-        images_along(conv, node.args[0], node.data_dims, CHANNEL),
-        weights_in_place(conv),
+    data = images_along(conv, node.args[0], node.data_dims, CHANNEL)
+    weights = tile.weights(
+        conv, threads * prod(conv.kernel) * node.in_channels * tile.results // WARP
     )
-    if not (weights and weights.is_contiguous(GROUP if node.out_channels == 1 else OUTPUT)):
-        weights = packed_weights(conv, node.type)
     epilogue = ConvEpilogue(conv, CHANNEL, tile.results)
     digits = _lanes(conv, tile), phases, strips, rows.result, planes.result, node.images
     parameter = Struct(
@@ -125,7 +97,7 @@ def _results(conv: ConvFusion) -> list[Kernel]:
     kernel = Kernel(
         "schedules/conv/conv_generic.cuh",
         parameter,
-        ceil_div(threads, _BOUNDS.threads),
+        ceil_div(threads, THREADS),
         max(threads, conv.max_index(columns), epilogue.space.max_offset, *spans),
         f"{columns} columns of {tile.results} channels a thread",
         bounds=_BOUNDS,
@@ -136,7 +108,7 @@ def _results(conv: ConvFusion) -> list[Kernel]:
 def _weights_gradient(conv: ConvFusion) -> list[Kernel]:
     node, tuning = conv.node, conv.gpu.tuning(GenericConvTuning)
     widest = _VECTOR_BYTES // ITEM_SIZES[node.type]
-    tile, channels = ChannelTile.of(node, widest, 8), node.groups * node.out_channels
+    tile, channels = _tile(node, widest, 8), node.groups * node.out_channels
     data = images_along(conv, node.args[0], node.data_dims, CHANNEL)
     gradient = images_along(conv, node.args[1], node.result_dims, CHANNEL)
     pixels = node.images * prod(each.result for each in conv.windows)
@@ -168,7 +140,7 @@ def _weights_gradient(conv: ConvFusion) -> list[Kernel]:
     kernel = Kernel(
         "schedules/conv/conv_generic_weights.cuh",
         parameter,
-        ceil_div(parts * tiles, _BOUNDS.threads),
+        ceil_div(parts * tiles, THREADS),
         max(prod(partials.dims), parts * part_pixels, conv.max_index(1), *spans),
         f"{tile.results} x {tile.inputs} channels a thread, in {parts} parts",
         bounds=_BOUNDS,

@@ -1,4 +1,4 @@
-"""Plans sliding.cuh and sliding_weights.cuh, for any product and any way of loading rows."""
+"""Plans sliding_results.cuh and sliding_weights.cuh, for any product."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,19 +11,17 @@ from dnnl.core.tags import Tag
 from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import WARP
-from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue
+from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue, positions_of
 from dnnl.engines.cuda.schedules.conv.factors import GROUP, INPUT, OUTPUT, ConvFactor
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, COLUMN, ConvFusion
 from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
-from dnnl.engines.cuda.schedules.conv.tuning import SlidingTuning
+from dnnl.engines.cuda.schedules.conv.tuning import THREADS, SlidingTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import WeightsGradient
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 
-THREADS = 4 * WARP
-MAX_SPAN = 64  # columns of data, as a mask has a bit for each
 MAX_COLUMNS = 16
 _AXES = 6
 
@@ -70,15 +68,27 @@ class Sliding(ABC):
     shared_bytes = 0
 
     def __init__(
-        self, conv: ConvFusion, image: TallImage, shape: StripShape, axes: Sequence[LaneAxis]
+        self,
+        conv: ConvFusion,
+        image: TallImage,
+        shape: StripShape,
+        axes: Sequence[LaneAxis],
+        drifts: bool = False,
     ) -> None:
         self.conv, self.image, self.shape, self._axes = conv, image, shape, axes
         tuning, is_gradient = conv.gpu.tuning(SlidingTuning), isinstance(conv.node, WeightsGradient)
         self._warps = ceil_div(prod(each.extent for each in axes), WARP)
         self._steps = image.steps + image.shift * is_gradient
-        resident = conv.gpu.multiprocessors * shape.blocks_per_sm * THREADS // WARP
+        resident = (
+            conv.gpu.multiprocessors
+            * min(shape.blocks_per_sm, tuning.gradient_blocks)
+            * THREADS
+            // WARP
+        )
         least = tuning.min_gradient_steps if is_gradient else tuning.min_steps
-        waves = max(tuning.waves, ceil_div(tuning.min_ranges * self._warps, resident))
+        longest = tuning.max_drifting_steps * (image.rows.lag + 1) if drifts else self._steps
+        ranges = max(tuning.min_ranges, ceil_div(self._steps, longest))
+        waves = ceil_div(ranges * self._warps, resident)
         self._range_steps = max(ceil_div(self._steps, resident * waves // self._warps), least)
         self._ranges = ceil_div(self._steps, self._range_steps)
         self.warps = self._ranges * self._warps
@@ -98,11 +108,7 @@ class Sliding(ABC):
         self, header: str, product: Struct, data: ConvFactor, weights: ConvFactor
     ) -> list[Kernel]:
         conv, image, shape = self.conv, self.image, self.shape
-        is_dense = image.columns.spacing == 1
-        widest = shape.results if shape.along == CHANNEL else shape.columns if is_dense else 1
-        epilogue = ConvEpilogue(conv, shape.along, widest)
-        dims = *conv.node.result_dims[:2], *(each.result for each in conv.windows)
-        order = (0, 2, 3, 4, 1) if shape.along == CHANNEL else tuple(range(5))
+        epilogue = ConvEpilogue(conv, CHANNEL, shape.results)
         parameter = Struct(
             "SlidingResults",
             (),
@@ -111,7 +117,7 @@ class Sliding(ABC):
             product,
             epilogue.to_struct(),
             self._strips(),
-            image.results(Layout.dense(dims, Tag(order)).strides, image.rows.lag),
+            image.results(positions_of(conv, CHANNEL), image.rows.lag),
         )
         return self._kernels(header, parameter, (data, weights), epilogue.space.max_offset)
 

@@ -30,7 +30,7 @@ struct alignas(8) StagedRows {
     static constexpr int AHEAD = STAGES - 1, PIXEL = CHANNELS * sizeof(T), CHUNKS = PIXEL / 16;
     static constexpr int TEAM = THREADS / STRIPS, APART = TEAM / CHUNKS;
     static constexpr int COPIES = (COLUMNS + APART - 1) / APART;
-    using Row = StripRow<T, OWN, COLUMNS, OWN, true>;
+    using Row = LoadedRow<T, OWN, COLUMNS, OWN, true>;
     using Order = MmaOrder<STRIPS>;
     const T* data;
     TallImage image;

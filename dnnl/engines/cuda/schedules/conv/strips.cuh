@@ -4,7 +4,7 @@
 // do the planes of a volume, and the rows of each residue of a dilation. A warp takes any range of
 // steps down it.
 #pragma once
-#include "schedules/conv/factors.cuh"
+#include "schedules/conv/rows.cuh"
 
 // A warp's range of steps down the tall image.
 struct StepRange {
@@ -101,9 +101,7 @@ struct alignas(8) TallImage {
     }
 
     template <int COUNT> DEVICE u64 columns_inside(Index first, bool is_valid) const {
-        u64 mask = 0;
-        PRAGMA_UNROLL for (int j = 0; j < COUNT; ++j) mask |= u64(has_column(first, j)) << j;
-        return is_valid ? mask : 0;
+        return is_valid ? inside<COUNT>(first, columns.spacing, columns.extent) : 0;
     }
 };
 
@@ -122,31 +120,5 @@ template <int PLANES, int HEIGHT> struct RowWalk {
             if (own < start || own >= stop) ahead.inside = 0;
         }
         return {__shfl_sync(~0u, ahead.offset, lane), __shfl_sync(~0u, ahead.inside, lane)};
-    }
-};
-
-// A strip's row as it was loaded, in words of WIDTH channels, or else of WIDTH columns.
-template <class T, int CHANNELS, int COLUMNS, int WIDTH, bool CHANNELS_LAST> struct StripRow {
-    static constexpr int BYTES = WIDTH * sizeof(T), SPAN = COLUMNS;
-    Vec<u32, (BYTES + 3) / 4> words[CHANNELS * COLUMNS / WIDTH];
-
-    static constexpr DEVICE int number(int column, int channel) {
-        return CHANNELS_LAST ? column * CHANNELS + channel : channel * COLUMNS + column;
-    }
-
-    // The register that holds a 16-bit element.
-    DEVICE u32 pair(int column, int channel) const {
-        return words[number(column, channel) / WIDTH][number(column, channel) % WIDTH / 2];
-    }
-
-    template <class Acc> DEVICE Acc as(int column, int channel) const {
-        const int e = number(column, channel);
-        if constexpr (IS_SAME<T, bf16>) {  // the compiler would shift an upper half down and up
-            const u32 bits = pair(column, channel);
-            return bit_cast<f32>(e % WIDTH % 2 ? bits & 0xffff0000 : bits << 16);
-        } else {
-            using Elements = Vec<T, sizeof(words[0]) / sizeof(T)>;
-            return convert<Acc>(bit_cast<Elements>(words[e / WIDTH])[e % WIDTH]);
-        }
     }
 };

@@ -1,63 +1,15 @@
 """Plans the geometry of strips.cuh: which rows and columns of data meet which results."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Struct
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
-from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
-from dnnl.ir.windows import Window
+from dnnl.engines.cuda.schedules.conv.windows import DenseWindow, each_image
+from dnnl.engines.cuda.schedules.integers import ceil_div
 
 _MAX_ROWS = 16
-
-
-class StripWindow(NamedTuple):
-    """A window as a dense one for each residue of its dilation."""
-
-    taps: int
-    up: int
-    down: int
-    spacing: int
-    residues: int
-    padding: int
-    source: int
-    result: int
-
-    @classmethod
-    def of(cls, window: Window, taps: int) -> "StripWindow":
-        spacing = window.dilation if taps > 1 else 1
-        require(1 in (window.up, spacing), "it transposes no window with a stride and a dilation")
-        sizes = min(spacing, window.result), window.padding, window.source, window.result
-        # These are compiled in.
-        return cls(int(taps), int(window.up), int(window.down), spacing, *sizes)
-
-    @property
-    def lag(self) -> int:
-        """How many more steps have results that a step's data are part of."""
-        return (self.taps - 1) // (self.up * self.down)
-
-    @property
-    def reached(self) -> int:
-        """The source's indices up to the last that a result needs."""
-        last = (self.result - 1) * self.down + (self.taps - 1) * self.spacing - self.padding
-        return min(self.source, last // self.up + 1)
-
-    def first_source(self, width: int) -> int:
-        """The first strip's, as the start of an access of so many elements."""
-        return ceil_div(-self.padding, self.up) // width * width
-
-    def phase(self, width: int) -> int:
-        return int(self.first_source(width) * self.up + self.padding)
-
-    def span(self, columns: int, width: int) -> int:
-        """The source's indices that so many results take."""
-        last = self.taps - 1 + (columns - 1) * self.down - self.phase(width)
-        return round_up(last // self.up + 1, width)
-
-    def to_struct(self, phase: int) -> Struct:
-        return Struct("Filter", (self.taps, self.up, self.down, phase))
 
 
 class TallImage:
@@ -72,9 +24,9 @@ class TallImage:
         self._is_flat, self._images = len(node.windows) == 1, node.images // abreast
         self.abreast = abreast
         if self._is_flat:
-            rows, self._images = Window(0, self._images, self._images, 1), 1
+            rows, self._images = each_image(self._images), 1
         self.planes, self.rows, self.columns = map(
-            StripWindow.of, (planes, rows, columns), conv.kernel
+            DenseWindow.of, (planes, rows, columns), conv.kernel
         )
         require(planes.up == 1, "it transposes no stride between planes")
         most = max(self.step_rows, self.rows.up)

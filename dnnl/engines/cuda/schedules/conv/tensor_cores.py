@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
 from dnnl.engines.cuda.schedules.conv.factors import (
     GROUP,
     INPUT,
@@ -15,18 +17,17 @@ from dnnl.engines.cuda.schedules.conv.factors import (
     packed_weights,
     weights_in_place,
 )
-from dnnl.engines.cuda.schedules.conv.generic import ChannelTile, direct_sums
+from dnnl.engines.cuda.schedules.conv.generic import direct_sums
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.conv.sliding import (
     MAX_COLUMNS,
-    THREADS,
     LaneAxis,
     Sliding,
     StripShape,
     strip_axes,
 )
 from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
-from dnnl.engines.cuda.schedules.conv.tuning import SlidingTuning
+from dnnl.engines.cuda.schedules.conv.tuning import THREADS, SlidingTuning, blocks_that_fit
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import WeightsGradient
@@ -43,7 +44,7 @@ class _Staged(Sliding):
         node, tuning, across = conv.node, conv.gpu.tuning(SlidingTuning), TallImage(conv).columns
         # A block's strips lie in several images, where fewer of them then overhang.
         count = ceil_div(across.result, shape.columns * across.spacing)
-        choices = (n for n in (1, 2, 4, 8) if n <= min(strips, tuning.max_abreast))
+        choices = (n for n in (1, 2, 4, 8) if n <= strips)
         dividing = (each for each in choices if node.images % each == 0)
         abreast = min(dividing, key=lambda each: round_up(count, strips // each))
         image = TallImage(conv, abreast)
@@ -65,7 +66,8 @@ class _Staged(Sliding):
         lanes = LaneAxis(THREADS // strips, 0, shape.results)
         blocks = LaneAxis(ceil_div(node.data_dims[1], self._channels), 0, *[self._channels] * 2)
         shape = shape._replace(blocks_per_sm=min(shape.blocks_per_sm, fitting))
-        super().__init__(conv, image, shape, [lanes, adjacent, images, blocks, *others])
+        drifts = node.data_dims[1] % self._channels > 0 and not isinstance(node, WeightsGradient)
+        super().__init__(conv, image, shape, [lanes, adjacent, images, blocks, *others], drifts)
 
     def data_rows(self, data: ConvFactor, tall: Member) -> Struct:
         return self._rows(data, self.span, self.shape.sources, self._base, tall)
@@ -97,13 +99,22 @@ def _best(
     conv: ConvFusion, least: int, results: int, sources: int, held: Callable[[int], int]
 ) -> StripShape:
     """The widest strips whose rows fit the registers, beside what is `held` for so many columns."""
-    tuning, image, found = conv.gpu.tuning(SlidingTuning), TallImage(conv), []
-    for columns in (each for each in (least, 2 * least, 4 * least) if each <= MAX_COLUMNS // 2):
-        rows = image.step_rows * image.columns.span(columns, 1) * sources
-        if blocks := tuning.blocks_that_fit(held(columns) + rows):
-            found.append(StripShape(CHANNEL, columns, results, sources, blocks))
+    tuning, image, found = conv.gpu.tuning(SlidingTuning), TallImage(conv), list[StripShape]()
+    across, columns = image.columns, least
+    while columns <= MAX_COLUMNS // 2:
+        rows = image.step_rows * across.span(columns, 1) * sources
+        blocks = blocks_that_fit(held(columns) + rows + tuning.spare_registers)
+        step = conv.gpu.multiprocessors * blocks * THREADS * results * columns * image.rows.up
+        is_short = prod(conv.node.result_dims) < tuning.min_wide_steps * step
+        overhangs = across.pieces(columns) * columns > across.pieces(least) * least
+        # Only a long halo repays having two blocks on a multiprocessor.
+        is_costly = blocks < 3 and across.span(columns, 1) < 1.5 * columns * across.down
+        if not blocks or (found and (overhangs or is_costly or (is_short and blocks < 4))):
+            break
+        found.append(StripShape(CHANNEL, columns, results, sources, blocks))
+        columns *= 2
     require(bool(found), "a warp's registers do not hold its weights and its open rows")
-    return max(found, key=lambda each: (min(each.blocks_per_sm, 3), each.columns))
+    return found[-1]
 
 
 def _exact_sums(
@@ -117,7 +128,7 @@ def _exact_sums(
 def conv_grouped(conv: ConvFusion) -> list[Kernel]:
     node, data_type, header = conv.node, _factors_type(conv), "schedules/conv/conv_grouped.cuh"
     is_gradient, group = isinstance(node, WeightsGradient), node.out_channels
-    least = conv.gpu.tuning(SlidingTuning).min_gradient_group if is_gradient else 4
+    least = 2 if is_gradient else 4
     is_taken = node.in_channels == group >= least and 2 * _SLAB % group == 0
     require(is_taken, f"a group must have {least} to 32 channels, a power of two, on both sides")
     image, slabs = TallImage(conv), 2 if group > _SLAB else 1

@@ -1,8 +1,20 @@
-"""For an H100."""
+"""From timings on an H100."""
+
+from collections.abc import Mapping
 
 import attrs
 
+from dnnl.engines.cuda.driver.properties import REGISTERS, WARP
 from dnnl.engines.cuda.schedules.integers import round_up
+
+THREADS = 4 * WARP  # a block; with fewer, registers are shared out in finer steps
+_MAX_BLOCKS = 6
+
+
+def blocks_that_fit(registers: int) -> int:
+    """On a multiprocessor. None do, if a thread cannot have so many registers."""
+    blocks = REGISTERS // THREADS // round_up(registers, 8)
+    return min(blocks, _MAX_BLOCKS) if blocks > 1 else 0
 
 
 @attrs.frozen
@@ -16,23 +28,35 @@ class GenericConvTuning:
 
 
 @attrs.frozen
-class SlidingTuning:
-    waves: int = 1
-    min_ranges: int = 4
-    min_steps: int = 2
-    min_gradient_steps: int = 8
-    stages: int = 3
-    max_abreast: int = 8
-    max_inputs: int = 8
-    max_scattered_loads: int = 128
-    min_banded_taps: int = 5
-    min_gradient_group: int = 2
-    spare_registers: int = 28
-    costs_by_blocks: tuple[float, ...] = (0, 0, 1.25, 1.1, 1, 1)
-    access_cost: int = 3
-    step_cost: int = 30
+class DepthwiseTuning:
+    max_inputs: int = 8  # of a group; a wider one reuses too little of what a thread loads
+    min_threads_per_sm: int = 256
+    # Loads of weights by a warp whose lanes each touch another line, for a multiprocessor. So many
+    # take about as long as a kernel that packs the weights.
+    max_scattered_loads: int = 256
+    min_run_bytes: int = 8  # small planes of results in shorter stores go through shared memory
+    spare_registers: int = 16  # for a patch's indices
+    # In instructions: a load or a store, with its address and predicate, and finding a patch.
+    access_cost: int = 4
+    patch_cost: int = 130
+    # With so few blocks on a multiprocessor, the warps no longer hide each other's waits.
+    slowdowns: Mapping[int, float] = attrs.field(default={2: 1.5, 3: 1.25}, hash=False)
+    loop_slowdown: float = 1.4  # each turn waits for its own loads
 
-    def blocks_that_fit(self, registers: int) -> int:
-        """Of four warps, on a multiprocessor, if their data take so many registers a thread."""
-        blocks = 512 // round_up(registers + self.spare_registers, 8)
-        return min(blocks, 5) if blocks > 1 else 0
+
+@attrs.frozen
+class SlidingTuning:
+    # With fewer rows of results open, patches are as cheap, and move through memory 15% faster.
+    min_slots: int = 5
+    min_banded_taps: int = 5  # across, for a result; with 3, tensor cores are 20% slower
+    stages: int = 3  # more gain nothing
+    min_steps: int = 2  # of a range
+    min_gradient_steps: int = 8  # to repay writing a range's sums out and back
+    min_ranges: int = 4  # of the whole grid, so that its last wave is nearly full
+    # Blocks that share sectors drift apart, until L2 has lost what they share. So their ranges have
+    # at most so many steps for each that a range repeats.
+    max_drifting_steps: int = 12
+    min_wide_steps: int = 32  # of a range, or narrower strips keep more warps busy
+    spare_registers: int = 28  # for a strip's indices
+    step_cost: int = 30  # instructions
+    gradient_blocks: int = 8

@@ -2,7 +2,7 @@
 #pragma once
 #include "include/arch/mma.cuh"
 #include "schedules/conv/direct_sums.cuh"
-#include "schedules/conv/sliding.cuh"
+#include "schedules/conv/sliding_results.cuh"
 #include "schedules/conv/staged_rows.cuh"
 
 template <int STRIPS> struct WarpProduct {

@@ -1,6 +1,5 @@
 // The mainloop that slides down a strip, and stores each row of results as it is finished.
 #pragma once
-#include "include/arch/conditional_loads.cuh"
 #include "schedules/conv/epilogue.cuh"
 #include "schedules/conv/stencil.cuh"
 #include "schedules/conv/strips.cuh"
@@ -10,9 +9,8 @@
 // its window. From such a sum on, a thread finds its results one by one.
 template <class Stencil, class Data, class Product, class Epilogue>
 struct alignas(8) SlidingResults {
-    static constexpr int VEC = Product::VEC, COUNT = Stencil::COLUMNS * VEC, RUN = Epilogue::VEC;
+    static constexpr int VEC = Product::VEC, COLUMNS = Stencil::COLUMNS, COUNT = COLUMNS * VEC;
     static constexpr int UP = Stencil::UP, LAG = Stencil::LAG;
-    static constexpr int RUNS = COUNT / RUN, FIXED = (VEC + RUN - 1) / RUN;
     using Sums = Vec<typename Product::Acc, COUNT>;
     Stencil stencil;
     Data data;
@@ -31,10 +29,7 @@ struct alignas(8) SlidingResults {
             data, own, own.source_channel, own.source_column, {range.first, 0, steps});
         PRAGMA_NO_UNROLL for (int i = 0; i < Data::AHEAD; ++i) source.request(i), Data::commit();
         const auto weights = product.template load<Stencil>(strips.of(range, Product::thread()));
-        const auto fixed = generated<FIXED>([&](int i) {
-            const Index position = results.offset(0, own.channel + i * RUN, 0);
-            return epilogue.load_fixed(epilogue.at(position, own.is_valid));
-        });
+        const auto fixed = epilogue.template load_fixed<VEC>(results.offset(0, own.channel, 0), own.is_valid);
         const Index position = results.offset(own.image, own.channel, own.column);
         const u32 columns = results.columns_inside<Stencil::COLUMNS>(own.column, own.is_valid);
         u32 stored = columns;
@@ -49,12 +44,12 @@ struct alignas(8) SlidingResults {
             source.request(step + Data::AHEAD);
             Data::commit();
             const StepRows finished = walk.at(results, step);
-            const auto first = [&](int row) {
-                return position + finished.offset + results.row_offset<UP>(row);
+            const auto place = [&](int row) {
+                const Index first = position + finished.offset + results.row_offset<UP>(row);
+                return ResultRow{first, results.column_step(), finished.inside >> row & 1 ? stored : 0};
             };
-            const auto loaded = generated<UP>([&](int row) {
-                return load_row(first(row), finished.inside >> row & 1 ? stored : 0);
-            });
+            const auto loaded = generated<UP>(
+                [&](int row) { return epilogue.template load_row<COLUMNS, VEC>(place(row)); });
             if (is_skipped) {
                 // With an addition, the sums move up through the registers in this branch alone.
                 PRAGMA_UNROLL for (Sums& slot : sums)
@@ -69,7 +64,8 @@ struct alignas(8) SlidingResults {
                 stored = is_first ? 0 : stored;
             }
             PRAGMA_UNROLL for (int row = 0; row < UP; ++row)
-                if (finished.inside >> row & 1) store_row(first(row), stored, fixed, loaded[row], done[row]);
+                if (finished.inside >> row & 1)
+                    epilogue.template store_row<COLUMNS, VEC>(place(row), fixed, loaded[row], done[row]);
             PRAGMA_UNROLL for (int slot = 0; slot < Stencil::SLOTS; ++slot) {
                 if (slot + UP < Stencil::SLOTS) sums[slot] = sums[slot + UP];
                 else sums[slot] = {};
@@ -78,35 +74,6 @@ struct alignas(8) SlidingResults {
         if constexpr (Product::MAY_LEAK)
             PRAGMA_NO_UNROLL for (Offset step = doubted; step < steps; ++step)
                 redo(results.at<1, UP>(range.first + step), position, columns);
-    }
-
-    // From the position of a row's first sum to that of another.
-    DEVICE Index apart(int e) const {
-        return RUN > VEC ? e : e / VEC * results.column_step() + e % VEC;
-    }
-
-    DEVICE auto load_row(Index first, u32 columns) const {
-        return generated<RUNS>([&](int i) {
-            return epilogue.load(epilogue.at(first + apart(i * RUN), columns >> i * RUN / VEC & 1));
-        });
-    }
-
-    // All the functors come first, so that their work interleaves.
-    template <class Fixed, class Loaded>
-    DEVICE void store_row(Index first, u32 columns, const Fixed& fixed, const Loaded& loaded,
-                          const Sums& sums) const {
-        const auto values = generated<RUNS>([&](int i) {
-            auto run = epilogue.results(fixed[i % FIXED], loaded[i], sums, i * RUN);
-            PRAGMA_UNROLL for (auto& value : run.data) pin(value);
-            return run;
-        });
-        const auto store = [&](int i) { epilogue.store(first + apart(i * RUN), values[i]); };
-        if (columns == ALL<Stencil::COLUMNS>) {
-            PRAGMA_UNROLL for (int i = 0; i < RUNS; ++i) store(i);
-        } else {
-            PRAGMA_UNROLL for (int i = 0; i < RUNS - FIXED; ++i)
-                if (columns >> i * RUN / VEC & 1) store(i);
-        }
     }
 
     static DEVICE bool has_nan(const Vec<Sums, UP>& rows) {
@@ -119,7 +86,7 @@ struct alignas(8) SlidingResults {
     DEVICE void redo(StepRows rows, Index first, u32 columns) const {
         PRAGMA_NO_UNROLL for (int i = 0; i < UP * Stencil::COLUMNS; ++i) {
             const int row = i / Stencil::COLUMNS, column = i % Stencil::COLUMNS;
-            const Index own = first + rows.offset + results.row_offset<UP>(row) + apart(column * VEC);
+            const Index own = first + rows.offset + results.row_offset<UP>(row) + column * results.column_step();
             if (rows.inside >> row & columns >> column & 1) epilogue.finish(own, product.exact(own));
         }
     }
