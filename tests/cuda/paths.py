@@ -314,6 +314,45 @@ a convolution of groups, gathered by cp.async
 a deconvolution's phases on ordinary cores
     --deconv --impl=conv_simt --dt=f32 mb2_ic7oc50_ih5kh3sh2ph1
     cuda:conv_simt: chosen | then conv_simt
+any convolution, from packed factors into padding
+    --conv --impl=conv_generic --dir=FWD_B --dt=u8:s8:s32 --stag=abx --dtag=aBx16b \
+--attr-zero-points=src:per_dim_1 g2mb9_ic6oc16_ih17kh3sh2dh1ph3_iw37kw2pw0
+    cuda:conv_generic: accepts | 8 columns of 8 channels | zeroing the padding
+any convolution's weights, in parts
+    --deconv --impl=conv_generic --dir=BWD_WB --dt=f16 mb3_ic12oc6_id3kd2sd2_ih4kh3_iw9kw3sw3dw1
+    cuda:conv_generic: accepts | 4 x 2 channels a thread, in 11 parts
+depthwise patches, with ragged edges
+    --conv --impl=conv_depthwise --dt=bf16 --stag=axb --dtag=axb --wtag=abx \
+--attr-post-ops=sum+swish:1 g20mb6_ic20oc20_ih21kh3ph1
+    cuda:conv_depthwise: chosen | patches of 4x8 and 2 channels last | 64-bit
+depthwise patches of a transposed stride
+    --conv --impl=conv_depthwise --dir=BWD_D --stag=abx --dtag=abx g3mb2_ic3oc6_ih13kh5sh2ph2_iw24kw5sw2pw2
+    cuda:conv_depthwise: chosen | channels first
+depthwise planes through shared memory
+    --conv --impl=conv_depthwise --dt=f16 --stag=abx --dtag=abx --attr-post-ops=add:f32:3 \
+g10mb4_ic10oc10_id3kd2_ih7kh3dh1ph2_iw7kw3pw1
+    cuda:conv_depthwise: chosen | planes a block
+depthwise patches, a line of taps at a time
+    --conv --impl=conv_depthwise --stag=abx --dtag=abx g2mb1_ic2oc2_ih20kh17ph8
+    cuda:conv_depthwise: chosen | in 17 lines
+tall windows that slide
+    --conv --impl=conv_sliding --stag=axb --dtag=axb g6mb3_ic6oc6_ih11kh7dh1ph6_iw10kw3pw1
+    cuda:conv_sliding: chosen | channels last
+depthwise weights, with the bias
+    --conv --impl=conv_sliding --dir=BWD_WB --dt=bf16 --stag=abx --dtag=abx g5mb9_ic5oc10_ih24kh3sh2ph1
+    cuda:conv_sliding: chosen | channels first
+groups of four on tensor cores
+    --conv --impl=conv_grouped --dt=bf16 --stag=axb --dtag=axb g18mb4_ic72oc72_ih13kh3ph1
+    cuda:conv_grouped: chosen | 4 channels last | 64-bit
+groups of 32 at a transposed stride, with channels first
+    --conv --impl=conv_grouped --dir=BWD_D --dt=f16 --stag=abx --dtag=abx g2mb3_ic64oc64_ih9kh3sh2ph1
+    cuda:conv_grouped: chosen | 4 channels last
+the weights of groups of eight
+    --conv --impl=conv_grouped --dir=BWD_WB --dt=f16 --stag=axb --dtag=axb g5mb6_ic40oc40_ih11kh3ph1
+    cuda:conv_grouped: chosen | 2 channels last
+bands of seven taps
+    --conv --impl=conv_banded --dt=f16 --stag=axb --dtag=axb g40mb4_ic40oc40_ih14kh7ph3
+    cuda:conv_banded: chosen | 2 channels last
 """
 # These need thread block clusters.
 _CLUSTER_PATHS = """

@@ -46,6 +46,11 @@ FAMILIES = {
     "few rows, with K split and merged twice": "cuda:gemm_mma",
     "8-bit weights with a zero point": "cuda:gemm_weight_only",
     "bytes with scales in groups": "cuda:gemm_block_scaled",
+    "any convolution's weights, in parts": "cuda:conv_generic",
+    "depthwise planes through shared memory": "cuda:conv_depthwise",
+    "tall windows that slide": "cuda:conv_sliding",
+    "groups of four on tensor cores": "cuda:conv_grouped",
+    "bands of seven taps": "cuda:conv_banded",
 }
 
 
@@ -58,6 +63,7 @@ def sources_of(engine, name):
 
 def architectures_of(family):
     needs_mma = family in ("cuda:gemm_mma", "cuda:gemm_weight_only", "cuda:gemm_block_scaled")
+    needs_mma |= family in ("cuda:conv_grouped", "cuda:conv_banded")
     return [80, 90, 120] if needs_mma else [75, 80, 90, 120]
 
 

@@ -1,8 +1,8 @@
 // Depthwise convolutions with wide windows, on tensor cores.
 //
-// The weights of a product join each lane only to itself. So it takes four columns of data to two of
-// results, by a band of one line of taps, for each lane and for the two rows that a lane has. With
-// seven taps, that does twice the work of ordinary cores in a seventh of the instructions.
+// The weights of a product join each lane only to itself. So it takes four columns of data to two
+// of results, by a band of one line of taps, for each lane and each of its two rows. With seven
+// taps, one instruction does the work of fourteen on ordinary cores.
 #pragma once
 #include "schedules/conv/warp_product.cuh"
 
@@ -24,7 +24,8 @@ struct alignas(8) BandedResults : WarpProduct<8> {
             return bit_cast<Vec<u32, 2>>(generated<4>([&](int k) {
                 const int tap = Stencil::Across::tap(4 * slice + k, g % 2);
                 const bool is_joined = own.is_valid && g / 2 == t && tap >= 0;
-                return weights.template load<1>(first + tap * weights.strides[2], is_joined).words[0];
+                const Index offset = first + tap * weights.strides[2];
+                return weights.template load<1>(offset, is_joined).words[0];
             }));
         });
     }

@@ -55,13 +55,13 @@ struct alignas(8) ConvDepthwise {
         const Index patch = blockIdx.x * taken + threadIdx.x;
         if (threadIdx.x < taken && patch < patches) run(patch);
         if constexpr (WHOLE_PLANES) {
-            constexpr int RUN = Epilogue::RUN, WIDTH = RUN * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : RUN;
+            constexpr int RUN = Epilogue::RUN;
             __syncthreads();
             const Index first = blockIdx.x * block_positions;
             const u32 count = smaller(block_positions, positions - first);
             PRAGMA_NO_UNROLL for (u32 i = threadIdx.x * RUN; i < count; i += THREADS * RUN) {
                 const auto address_of = [&](int e) { return shared_at<Acc>(0) + i + e; };
-                const auto sums = load_fragment<Acc, WIDTH>(Coord<RUN, false>{}, address_of);
+                const auto sums = load_fragment<Acc, WIDEST<Acc>>(Coord<RUN, false>{}, address_of);
                 epilogue.finish(first + i, sums.unpack());
             }
         }
@@ -83,8 +83,11 @@ struct alignas(8) ConvDepthwise {
             const Sums sums = sums_at(image, channel, plane, row.source, column.source);
             PRAGMA_UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) {
                 const ResultRow own = place(i / COLUMNS);
-                const u32 slot = own.first + i % COLUMNS * own.column_step - blockIdx.x * block_positions;
-                if (own.columns >> i % COLUMNS & 1) shared_at<Acc>(0)[slot] = sums[i / COLUMNS][i % COLUMNS];
+                const Index position = own.first + i % COLUMNS * own.column_step;
+                const u32 slot = position - blockIdx.x * block_positions;
+                // Sums past the plane's edge go to a spare place, which needs no branch.
+                shared_at<Acc>(0)[own.columns >> i % COLUMNS & 1 ? slot : u32(block_positions)] =
+                    sums[i / COLUMNS][i % COLUMNS];
             }
         } else {
             const auto fixed = epilogue.template load_fixed<VEC>(channel * steps.channel, true);
@@ -106,11 +109,14 @@ struct alignas(8) ConvDepthwise {
         Sums sums = {};
         if constexpr (LOOPS) {
             planes.for_each(planes.first(plane), [&](Index tap, Index own) {
-                const Index x_plane = x + own * data.strides[0], w_plane = w + tap * weights.strides[0];
+                const Index x_plane = x + own * data.strides[0];
+                const Index w_plane = w + tap * weights.strides[0];
                 PRAGMA_NO_UNROLL for (Index line = 0; line < lines; ++line) {
+                    const Index top = row + line * line_spacing;
+                    const Index w_line = w_plane + line * weights.strides[1];
                     PRAGMA_NO_UNROLL for (Index i = 0; i < in_channels; i += Tile::INPUTS)
-                        add(sums, x_plane + i * data.minor_stride, row + line * line_spacing, columns,
-                            w_plane + line * weights.strides[1] + i * weights.minor_stride);
+                        add(sums, x_plane + i * data.minor_stride, top, columns,
+                            w_line + i * weights.minor_stride);
                 }
             });
         } else {
@@ -122,14 +128,16 @@ struct alignas(8) ConvDepthwise {
     DEVICE void add(Sums& sums, Index x, Index top, u64 columns, Index w) const {
         constexpr int INPUTS = Tile::INPUTS, LINE = Across::TAPS * INPUTS;
         const u64 rows = down.sources(top);
+        const Index column_step = across.spacing * data.strides[2];
         const auto loaded = generated<Down::SPAN>([&](int r) {
             const Index first = x + (top + r * down.spacing) * data.strides[1];
-            return Loader::load(data.data, first, data.minor_stride, across.spacing * data.strides[2],
+            return Loader::load(data.data, first, data.minor_stride, column_step,
                                 rows >> r & 1 ? columns : 0);
         });
         const auto taps = generated<Down::TAPS * LINE>([&](int i) {
-            const Index tap = i / LINE * weights.strides[1] + i % LINE / INPUTS * weights.strides[2];
-            return converted<Acc>(weights.template load<VEC>(w + tap + i % INPUTS * weights.minor_stride));
+            const Index line = w + i / LINE * weights.strides[1];
+            const Index tap = line + i % LINE / INPUTS * weights.strides[2];
+            return weights.template widened<Acc, VEC>(tap + i % INPUTS * weights.minor_stride);
         });
         PRAGMA_UNROLL for (int r = 0; r < Down::SPAN; ++r) {
             const auto row = loaded[r].template widened<Acc>();
@@ -138,7 +146,8 @@ struct alignas(8) ConvDepthwise {
                 if (line < 0) continue;
                 Tile::template for_each_product<typename Across::Filter, COLUMNS>(
                     [&](int result, int source, int weight) {
-                        multiply_add(sums[y][result], row[source], taps[line * LINE + weight / VEC][weight % VEC]);
+                        const Acc tap = taps[line * LINE + weight / VEC][weight % VEC];
+                        multiply_add(sums[y][result], row[source], tap);
                     });
             }
         }

@@ -41,7 +41,8 @@ template <class Acc, class Tile, class Data, class Gradient> struct alignas(8) C
         PRAGMA_NO_UNROLL for (Index pixel = rest * part_pixels; pixel < stop;) {
             Index image = pixel;
             const Index column = next_digit(image, columns.result);
-            const Index row = next_digit(image, rows.result), plane = next_digit(image, planes.result);
+            const Index row = next_digit(image, rows.result);
+            const Index plane = next_digit(image, planes.result);
             const Index end = smaller(columns.result.value, column + (stop - pixel));
             pixel += end - column;
             const Index d = plane * planes.stride + front, h = row * rows.stride + top;
@@ -53,7 +54,8 @@ template <class Acc, class Tile, class Data, class Gradient> struct alignas(8) C
             add_row(sums, x, y, larger(column, lowest), smaller(end, highest));
         }
         PRAGMA_UNROLL for (int i = 0; i < Tile::INPUTS; ++i)
-            PRAGMA_UNROLL for (int e = 0; e < Tile::RESULTS; ++e) own[i * channels + e] = sums[i][e];
+            PRAGMA_UNROLL for (int e = 0; e < Tile::RESULTS; ++e)
+                own[i * channels + e] = sums[i][e];
     }
 
     template <class Sums>
@@ -62,8 +64,8 @@ template <class Acc, class Tile, class Data, class Gradient> struct alignas(8) C
         _Pragma("unroll UNROLL") for (Index column = start; column < stop; ++column) {
             const Index x_own = x + column * columns.stride * data.strides[2];
             const Index y_own = y + column * gradient.strides[2];
-            const auto a = converted<Acc>(data.template load<Tile::SOURCES>(x_own));
-            const auto b = converted<Acc>(gradient.template load<Tile::RESULTS>(y_own));
+            const auto a = data.template widened<Acc, Tile::SOURCES>(x_own);
+            const auto b = gradient.template widened<Acc, Tile::RESULTS>(y_own);
             PRAGMA_UNROLL for (int i = 0; i < Tile::INPUTS; ++i)
                 PRAGMA_UNROLL for (int e = 0; e < Tile::RESULTS; ++e)
                     multiply_add(sums[i][e], a[Tile::source(e, i)], b[e]);

@@ -47,7 +47,8 @@ struct alignas(8) GroupedResults : WarpProduct<8> {
                     const int source = Stencil::source(tap, column + e % 2 * APART);
                     return rows[row].pair(source, 4 * slice + e / 2 * 2);
                 });
-                multiply<T>(sums[slot], 2 * column + half, a, weights[(tap * SLICES + slice) * 2 + half]);
+                const auto& b = weights[(tap * SLICES + slice) * 2 + half];
+                multiply<T>(sums[slot], 2 * column + half, a, b);
             }
         });
     }
@@ -95,14 +96,16 @@ template <class T, int SOURCES, class Partials> struct alignas(8) GroupedWeights
     DEVICE void store(Index range, const Strip& own, const Sums<Stencil>& sums) const {
         const int t = Order::strip(), g = Order::lane();
         const Index block = own.channel - own.channel % BLOCK_CHANNELS;
-        const Index first = block + Order::channel<BLOCK_CHANNELS, SOURCES>() + (2 * t - g) * SOURCES;
-        PRAGMA_UNROLL for (int i = 0; i < 4 * SOURCES; ++i) {
-            const Index channel = own.channel + i % 4 / 2, source = first + i % 2 * SOURCES + i / 4;
-            const Index input = source - group.quotient(channel) * group.value;
+        const Index loaded = block + Order::channel<BLOCK_CHANNELS, SOURCES>();
+        const Index first = loaded + (2 * t - g) * SOURCES;  // as the lanes with g = 2t loaded
+        PRAGMA_UNROLL for (int i = 0; i < 2 * SOURCES; ++i) {
+            const Index input = first + i - group.quotient(own.channel) * group.value;
             if (input >= group.value) continue;
-            PRAGMA_UNROLL for (int tap = 0; tap < Stencil::TAPS; ++tap)
-                *partials.at(range, own.part / 4, channel, tap * group.value + input) =
-                    sums[tap * SOURCES * 4 + i];
+            PRAGMA_UNROLL for (int tap = 0; tap < Stencil::TAPS; ++tap) {
+                const int e = (tap * SOURCES + i % SOURCES) * 4 + i / SOURCES;
+                store_vec(partials.at(range, own.part / 4, own.channel, tap * group.value + input),
+                          Vec<f32, 2>{sums[e], sums[e + 2]});
+            }
         }
     }
 };

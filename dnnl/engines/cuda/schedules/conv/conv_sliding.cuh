@@ -43,7 +43,7 @@ struct alignas(8) ThreadResults : ThreadProduct<Acc, Tile> {
         const auto loaded = generated<Stencil::TAPS * INPUTS>([&](int i) {
             const Index input = i % INPUTS * weights.minor_stride;
             const Index tap = Stencil::offset(weights, i / INPUTS);
-            return converted<Acc>(weights.template load<VEC>(first + input + tap));
+            return weights.template widened<Acc, VEC>(first + input + tap);
         });
         return bit_cast<Vec<Acc, Stencil::TAPS * INPUTS * VEC>>(loaded);
     }
@@ -81,7 +81,7 @@ struct alignas(8) ThreadWeights : ThreadProduct<Acc, Tile> {
 
     template <class Stencil>
     DEVICE void store(Index range, const Strip& own, const Sums<Stencil>& sums) const {
-        constexpr int WIDTH = VEC * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : VEC;
+        constexpr int WIDTH = VEC < WIDEST<Acc> ? VEC : WIDEST<Acc>;
         PRAGMA_UNROLL for (int i = 0; i < Stencil::TAPS * INPUTS * VEC; i += WIDTH)
             store_vec(partials.at(range, own.part, own.channel + i % VEC, i / VEC),
                       generated<WIDTH>([&](int e) { return sums[i + e]; }));

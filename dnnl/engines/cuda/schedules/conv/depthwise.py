@@ -60,7 +60,7 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
     is_ragged = not is_last and run * stored < conv.gpu.tuning(DepthwiseTuning).min_run_bytes
     is_flat = len(node.windows) == 1 and not (is_ragged and across.result <= 4 * THREADS)
     down = DenseWindow.of(each_image(node.images) if is_flat else rows, conv.kernel[1])
-    patch, blocks_per_sm = _best(conv, down, across, 8 if is_last else max(run, 4))
+    patch, blocks_per_sm = _best(conv, down, across, 8 if is_last or is_ragged else max(run, 4))
     tile, lines = patch.tile, down.taps // patch.down.taps
     vectors = node.result_dims[1] // tile.results
     patches = (1 if is_flat else node.images) * planes.result * vectors * patch.per_plane
@@ -120,7 +120,7 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
         ceil_div(patches, block_patches),
         max(patches, conv.max_index(_MAX_COLUMNS), epilogue.space.max_offset, *spans),
         note + f", {block_planes} planes a block" * has_whole_planes,
-        block_positions * ITEM_SIZES[node.type],
+        (block_positions + 1) * ITEM_SIZES[node.type] * has_whole_planes,
         bounds=LaunchBounds(THREADS, blocks_per_sm),
     )
     return [*data.packing, *weights.packing, kernel]
@@ -148,9 +148,9 @@ def _patches(
         for it in ChannelTile.each(node, 4 if conv.innermost == CHANNEL else 1, n)
     )
     looped = [down._replace(taps=1, spacing=1, residues=1)] * (down.up == 1 < down.taps)
-    # Larger patches would leave multiprocessors idle.
-    most = prod(node.result_dims) // (conv.gpu.multiprocessors * tuning.min_threads_per_sm)
-    most = max(min(most, _MAX_RESULTS), 4 * down.up * across.up)
+    enough = conv.gpu.multiprocessors * tuning.min_threads_per_sm * _MAX_RESULTS
+    is_small = prod(node.result_dims) < enough
+    most = max(tuning.small_patch if is_small else _MAX_RESULTS, down.up * across.up)
     for tile, window in product(tiles, [down, *looped]):
         for rows, columns in product(window.counts(4), across.counts(widest)):
             patch = _Patch(tile, window, across, rows, columns)

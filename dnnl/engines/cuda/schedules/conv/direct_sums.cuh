@@ -61,13 +61,13 @@ struct alignas(8) DirectSums {
         constexpr int UNROLL = COLUMNS == 1 ? 4 : 1;
         _Pragma("unroll UNROLL") for (Index first = 0; first < inputs; first += Tile::INPUTS) {
             const auto b = generated<Tile::INPUTS>([&](int i) {
-                return converted<Acc>(weights.template load<VEC>(w + (first + i) * weights.minor_stride));
+                return weights.template widened<Acc, VEC>(w + (first + i) * weights.minor_stride);
             });
             PRAGMA_UNROLL for (int j = 0; j < COLUMNS; ++j) {
                 const Index own = column + j * columns.down;
                 const Index offset = x + own * data.strides[2] + first * data.minor_stride;
                 const auto a =
-                    converted<Acc>(data.template load<Tile::SOURCES>(offset, own < columns.source));
+                    data.template widened<Acc, Tile::SOURCES>(offset, own < columns.source);
                 PRAGMA_UNROLL for (int i = 0; i < Tile::INPUTS; ++i)
                     PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
                         multiply_add(sums[j][e], a[Tile::source(e, i)], b[i][e]);

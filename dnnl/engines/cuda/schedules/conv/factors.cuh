@@ -22,13 +22,15 @@ template <class T, int WIDTH> struct alignas(8) ConvFactor {
         };
         return load_fragment<T, WIDTH>(Coord<N, true>{0, is_valid ? ALL<N> : 0}, address_of);
     }
+
+    template <class Acc, int N>
+    DEVICE Vec<Acc, N> widened(Index offset, bool is_valid = true) const {
+        const Vec<T, N> vec = load<N>(offset, is_valid).unpack();
+        return generated<N>([&](int e) { return convert<Acc>(vec[e]); });
+    }
 };
 
-template <class Acc, class T, int N, int WIDTH>
-DEVICE Vec<Acc, N> converted(const Fragment<T, N, WIDTH>& loaded) {
-    const Vec<T, N> vec = loaded.unpack();
-    return generated<N>([&](int e) { return convert<Acc>(vec[e]); });
-}
+template <class T> constexpr int WIDEST = 16 / sizeof(T);  // elements in an access
 
 // Integers wrap around.
 template <class Acc> DEVICE void multiply_add(Acc& sum, Acc a, Acc b) {

@@ -8,7 +8,7 @@ import attrs
 
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims, Layout
-from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
+from dnnl.core.memory_desc import MemoryDesc, dense_like, describe, layout_of, ordered
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of
@@ -74,6 +74,15 @@ class ConvFusion:
         """For a map, or one reduction."""
         return pass_kernels(fusion, self.gpu, self.misalignment)
 
+    def with_channels_last(self) -> tuple["ConvFusion", list[Kernel]]:
+        """One that only stores its sums, in that layout, and the kernels that finish this one."""
+        fusion, node = self.fusion, self.node
+        is_plain = list(fusion.outputs.values()) == [node]
+        data_type = fusion.lead.desc.data_type if is_plain else node.type
+        desc = dense_like(ordered([0, *range(2, len(fusion.dims)), 1]), fusion.dims, data_type)
+        sums, finish = self._in_two(fusion, node, desc)
+        return attrs.evolve(self, fusion=fusion.storing({sums: node})), finish
+
     def summed(self, partials: Operand, epilogue: Fusion, total: Value) -> list[Kernel]:
         """Runs a fusion in which `total` is the sum of `partials` over their last dims."""
         dims, rank = epilogue.dims, len(epilogue.dims)
@@ -99,7 +108,12 @@ class ConvFusion:
         """Where a reduction can store `total`, and the kernels that then finish the fusion."""
         if list(epilogue.outputs.values()) == [total] and is_strided(epilogue.lead):
             return epilogue.lead, []
-        sums = Operand("the sums", MemoryDesc(epilogue.dims, total.type))
+        return self._in_two(epilogue, total, MemoryDesc(epilogue.dims, total.type))
+
+    def _in_two(
+        self, epilogue: Fusion, total: Value, desc: MemoryDesc
+    ) -> tuple[Operand, list[Kernel]]:
+        sums = Operand("the sums", desc)
         outputs = {it: substituted(x, {total: load(sums)}) for it, x in epilogue.outputs.items()}
         return sums, with_temporaries(self.kernels(epilogue.storing(outputs)), sums)
 

@@ -37,7 +37,8 @@ template <class T, int CHANNELS, int COLUMNS, int WIDTH, bool CHANNELS_LAST> str
 
     // As [column][channel].
     template <class Acc> DEVICE auto widened() const {
-        return generated<COLUMNS * CHANNELS>([&](int e) { return as<Acc>(e / CHANNELS, e % CHANNELS); });
+        return generated<COLUMNS * CHANNELS>(
+            [&](int e) { return as<Acc>(e / CHANNELS, e % CHANNELS); });
     }
 };
 
@@ -49,16 +50,17 @@ struct alignas(8) RowLoader {
     using Row = LoadedRow<T, CHANNELS, COLUMNS, WIDTH, CHANNELS_LAST>;
 
     // The columns that are not in the mask are zeros.
-    static DEVICE Row load(const T* data, Index first, Index channel_step, Index column_step, u64 mask) {
+    static DEVICE Row load(const T* data, Index first, Index channel_step, Index column_step,
+                           u64 mask) {
         Row row;
         PRAGMA_UNROLL for (int e = 0; e < CHANNELS * COLUMNS; e += WIDTH) {
             const int column = CHANNELS_LAST ? e / CHANNELS : e % COLUMNS;
             const int channel = CHANNELS_LAST ? e % CHANNELS : e / COLUMNS;
             const Index line = first + (CHANNELS_LAST ? 0 : channel * channel_step) +
                                (DENSE ? 0 : column * column_step);
-            const T* const address = data + Offset(line) + (CHANNELS_LAST ? channel : DENSE * column);
+            const int further = CHANNELS_LAST ? channel : DENSE * column;
             const u32 is_inside = u32(mask >> column / 32 * 32) & 1u << column % 32;
-            row.words[e / WIDTH] = load_if<Row::BYTES>(is_inside, address);
+            row.words[e / WIDTH] = load_if<Row::BYTES>(is_inside, data + Offset(line) + further);
         }
         return row;
     }

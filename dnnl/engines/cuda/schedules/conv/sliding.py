@@ -79,12 +79,7 @@ class Sliding(ABC):
         tuning, is_gradient = conv.gpu.tuning(SlidingTuning), isinstance(conv.node, WeightsGradient)
         self._warps = ceil_div(prod(each.extent for each in axes), WARP)
         self._steps = image.steps + image.shift * is_gradient
-        resident = (
-            conv.gpu.multiprocessors
-            * min(shape.blocks_per_sm, tuning.gradient_blocks)
-            * THREADS
-            // WARP
-        )
+        resident = conv.gpu.multiprocessors * shape.blocks_per_sm * THREADS // WARP
         least = tuning.min_gradient_steps if is_gradient else tuning.min_steps
         longest = tuning.max_drifting_steps * (image.rows.lag + 1) if drifts else self._steps
         ranges = max(tuning.min_ranges, ceil_div(self._steps, longest))

@@ -29,7 +29,8 @@ struct alignas(8) SlidingResults {
             data, own, own.source_channel, own.source_column, {range.first, 0, steps});
         PRAGMA_NO_UNROLL for (int i = 0; i < Data::AHEAD; ++i) source.request(i), Data::commit();
         const auto weights = product.template load<Stencil>(strips.of(range, Product::thread()));
-        const auto fixed = epilogue.template load_fixed<VEC>(results.offset(0, own.channel, 0), own.is_valid);
+        const auto fixed =
+            epilogue.template load_fixed<VEC>(results.offset(0, own.channel, 0), own.is_valid);
         const Index position = results.offset(own.image, own.channel, own.column);
         const u32 columns = results.columns_inside<Stencil::COLUMNS>(own.column, own.is_valid);
         u32 stored = columns;
@@ -46,7 +47,8 @@ struct alignas(8) SlidingResults {
             const StepRows finished = walk.at(results, step);
             const auto place = [&](int row) {
                 const Index first = position + finished.offset + results.row_offset<UP>(row);
-                return ResultRow{first, results.column_step(), finished.inside >> row & 1 ? stored : 0};
+                const u32 mask = finished.inside >> row & 1 ? stored : 0;
+                return ResultRow{first, results.column_step(), mask};
             };
             const auto loaded = generated<UP>(
                 [&](int row) { return epilogue.template load_row<COLUMNS, VEC>(place(row)); });
@@ -63,9 +65,10 @@ struct alignas(8) SlidingResults {
                 doubted = is_first ? step : doubted;
                 stored = is_first ? 0 : stored;
             }
-            PRAGMA_UNROLL for (int row = 0; row < UP; ++row)
-                if (finished.inside >> row & 1)
-                    epilogue.template store_row<COLUMNS, VEC>(place(row), fixed, loaded[row], done[row]);
+            PRAGMA_UNROLL for (int r = 0; r < UP; ++r) {
+                if (finished.inside >> r & 1)
+                    epilogue.template store_row<COLUMNS, VEC>(place(r), fixed, loaded[r], done[r]);
+            }
             PRAGMA_UNROLL for (int slot = 0; slot < Stencil::SLOTS; ++slot) {
                 if (slot + UP < Stencil::SLOTS) sums[slot] = sums[slot + UP];
                 else sums[slot] = {};
@@ -78,7 +81,8 @@ struct alignas(8) SlidingResults {
 
     static DEVICE bool has_nan(const Vec<Sums, UP>& rows) {
         f32 totals[4] = {};
-        PRAGMA_UNROLL for (int i = 0; i < UP * COUNT; ++i) totals[i % 4] += rows[i / COUNT][i % COUNT];
+        PRAGMA_UNROLL for (int i = 0; i < UP * COUNT; ++i)
+            totals[i % 4] += rows[i / COUNT][i % COUNT];
         const f32 total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
         return total != total;
     }
@@ -86,8 +90,10 @@ struct alignas(8) SlidingResults {
     DEVICE void redo(StepRows rows, Index first, u32 columns) const {
         PRAGMA_NO_UNROLL for (int i = 0; i < UP * Stencil::COLUMNS; ++i) {
             const int row = i / Stencil::COLUMNS, column = i % Stencil::COLUMNS;
-            const Index own = first + rows.offset + results.row_offset<UP>(row) + column * results.column_step();
-            if (rows.inside >> row & columns >> column & 1) epilogue.finish(own, product.exact(own));
+            if (!(rows.inside >> row & columns >> column & 1)) continue;
+            const Index line = first + rows.offset + results.row_offset<UP>(row);
+            const Index position = line + column * results.column_step();
+            epilogue.finish(position, product.exact(position));
         }
     }
 };

@@ -52,7 +52,8 @@ struct alignas(8) StagedRows {
         static DEVICE int first_column() { return threadIdx.x % TEAM / CHUNKS; }
 
         static DEVICE u8* place(Offset step, int row, int strip) {
-            return shared_at<u8>(BASE + ((u32(step) % STAGES * ROWS + row) * STRIPS + strip) * PITCH);
+            const u32 stage = u32(step) % STAGES;
+            return shared_at<u8>(BASE + ((stage * ROWS + row) * STRIPS + strip) * PITCH);
         }
 
         DEVICE Reader(const StagedRows& tensor, const Strip& strip, Index channel, Index column,
@@ -75,8 +76,8 @@ struct alignas(8) StagedRows {
                 u8* const target = place(step, r, threadIdx.x / TEAM) + threadIdx.x % TEAM * 16;
                 PRAGMA_UNROLL for (int i = 0; i < COPIES; ++i) {
                     if ((i + 1) * APART > COLUMNS && first_column() + i * APART >= COLUMNS) break;
-                    const T* const source = tensor.data + Offset(first + i * APART * image.column_step());
-                    cp_async_if(mask & 1u << i, target + i * APART * PIXEL, source);
+                    const Offset offset = first + i * APART * image.column_step();
+                    cp_async_if(mask & 1u << i, target + i * APART * PIXEL, tensor.data + offset);
                 }
             }
         }
@@ -84,10 +85,11 @@ struct alignas(8) StagedRows {
         DEVICE Vec<Row, ROWS> rows(Offset step) const {
             const int channel = Order::template channel<CHANNELS, OWN>();
             return generated<ROWS>([&](int r) {
-                const T* const first = reinterpret_cast<T*>(place(step, r, Order::strip())) + channel;
+                const u8* const first = place(step, r, Order::strip()) + channel * sizeof(T);
                 Row row;
                 PRAGMA_UNROLL for (int j = 0; j < COLUMNS; ++j)
-                    row.words[j] = bit_cast<Registers<Row::BYTES>>(load_word<OWN>(first + j * CHANNELS));
+                    row.words[j] =
+                        bit_cast<Registers<Row::BYTES>>(load_word<Row::BYTES>(first + j * PIXEL));
                 return row;
             });
         }

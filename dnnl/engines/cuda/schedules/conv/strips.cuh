@@ -87,7 +87,8 @@ struct alignas(8) TallImage {
 
     // From the first of a step's rows.
     template <int HEIGHT> DEVICE Index row_offset(int r) const {
-        return r / HEIGHT * planes.spacing * planes.stride + r % HEIGHT * rows.spacing * rows.stride;
+        return r / HEIGHT * planes.spacing * planes.stride +
+               r % HEIGHT * rows.spacing * rows.stride;
     }
 
     DEVICE Index offset(Index image, Index channel, Index column) const {

@@ -100,12 +100,13 @@ def _best(
 ) -> StripShape:
     """The widest strips whose rows fit the registers, beside what is `held` for so many columns."""
     tuning, image, found = conv.gpu.tuning(SlidingTuning), TallImage(conv), list[StripShape]()
-    across, columns = image.columns, least
+    across, columns, results_count = image.columns, least, prod(conv.node.result_dims)
+    is_gradient = isinstance(conv.node, WeightsGradient)
     while columns <= MAX_COLUMNS // 2:
         rows = image.step_rows * across.span(columns, 1) * sources
         blocks = blocks_that_fit(held(columns) + rows + tuning.spare_registers)
         step = conv.gpu.multiprocessors * blocks * THREADS * results * columns * image.rows.up
-        is_short = prod(conv.node.result_dims) < tuning.min_wide_steps * step
+        is_short = results_count < tuning.min_wide_steps * step and not is_gradient
         overhangs = across.pieces(columns) * columns > across.pieces(least) * least
         # Only a long halo repays having two blocks on a multiprocessor.
         is_costly = blocks < 3 and across.span(columns, 1) < 1.5 * columns * across.down
@@ -131,6 +132,11 @@ def conv_grouped(conv: ConvFusion) -> list[Kernel]:
     least = 2 if is_gradient else 4
     is_taken = node.in_channels == group >= least and 2 * _SLAB % group == 0
     require(is_taken, f"a group must have {least} to 32 channels, a power of two, on both sides")
+    finish: list[Kernel] = []
+    if conv.innermost != CHANNEL and not is_gradient:
+        least = conv.gpu.tuning(SlidingTuning).min_transposed_group
+        require(group >= least, f"groups of fewer than {least} do not repay two transposes")
+        conv, finish = conv.with_channels_last()
     image, slabs = TallImage(conv), 2 if group > _SLAB else 1
     data, slots = images_along(conv, node.args[0], node.data_dims, CHANNEL), image.slots
     if is_gradient:
@@ -156,7 +162,7 @@ def conv_grouped(conv: ConvFusion) -> list[Kernel]:
         FastDivmod(group),
         Index(node.result_dims[1]),
     )
-    return _Staged(conv, shape, 8).results(header, results, data, weights)
+    return _Staged(conv, shape, 8).results(header, results, data, weights) + finish
 
 
 @conv_schedule

@@ -30,7 +30,9 @@ class GenericConvTuning:
 @attrs.frozen
 class DepthwiseTuning:
     max_inputs: int = 8  # of a group; a wider one reuses too little of what a thread loads
+    # Where the largest patches would make fewer threads, a patch has up to `small_patch` results.
     min_threads_per_sm: int = 256
+    small_patch: int = 8
     # Loads of weights by a warp whose lanes each touch another line, for a multiprocessor. So many
     # take about as long as a kernel that packs the weights.
     max_scattered_loads: int = 256
@@ -50,6 +52,7 @@ class SlidingTuning:
     min_slots: int = 5
     min_banded_taps: int = 5  # across, for a result; with 3, tensor cores are 20% slower
     stages: int = 3  # more gain nothing
+    min_transposed_group: int = 8  # channels; smaller groups with channels first take patches
     min_steps: int = 2  # of a range
     min_gradient_steps: int = 8  # to repay writing a range's sums out and back
     min_ranges: int = 4  # of the whole grid, so that its last wave is nearly full
@@ -59,4 +62,3 @@ class SlidingTuning:
     min_wide_steps: int = 32  # of a range, or narrower strips keep more warps busy
     spare_registers: int = 28  # for a strip's indices
     step_cost: int = 30  # instructions
-    gradient_blocks: int = 8

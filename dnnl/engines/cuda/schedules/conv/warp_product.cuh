@@ -15,7 +15,9 @@ template <int STRIPS> struct WarpProduct {
 
     // A channel of two columns in one register. Past the row's end, there are zeros.
     template <class Row> static DEVICE u32 paired(const Row& row, int low, int high, int channel) {
-        const auto pair = [&](int column) { return column < Row::SPAN ? row.pair(column, channel) : 0; };
+        const auto pair = [&](int column) {
+            return column < Row::SPAN ? row.pair(column, channel) : 0;
+        };
         return __byte_perm(pair(low), pair(high), channel % 2 ? 0x7632 : 0x5410);
     }
 
@@ -42,7 +44,8 @@ template <int STRIPS> struct WarpProduct {
         Vec<Vec<f32, COUNT>, SLOTS> rows;
         PRAGMA_UNROLL for (int i = 0; i < SLOTS * COUNT; i += 4) {
             const auto quad = bit_cast<Vec<f32, 4>>(load_word<4>(place(i / 4, threadIdx.x)));
-            PRAGMA_UNROLL for (int e = 0; e < 4; ++e) rows[i / COUNT][element(i % COUNT + e)] = quad[e];
+            PRAGMA_UNROLL for (int e = 0; e < 4; ++e)
+                rows[i / COUNT][element(i % COUNT + e)] = quad[e];
         }
         return rows;
     }
