@@ -315,7 +315,7 @@ a deconvolution's phases on ordinary cores
     --deconv --impl=conv_simt --dt=f32 mb2_ic7oc50_ih5kh3sh2ph1
     cuda:conv_simt: chosen | then conv_simt
 any convolution, from packed factors into padding
-    --conv --impl=conv_generic --dir=FWD_B --dt=u8:s8:s32 --stag=abx --dtag=aBx16b \
+    --conv --impl=conv_generic --dir=FWD_B --dt=u8:s8:s32 --stag=abx --dtag=aBx32b \
 --attr-zero-points=src:per_dim_1 g2mb9_ic6oc16_ih17kh3sh2dh1ph3_iw37kw2pw0
     cuda:conv_generic: accepts | 8 columns of 8 channels | zeroing the padding
 any convolution's weights, in parts
