@@ -4,8 +4,9 @@ import pytest
 
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
+from dnnl.engines.cuda.schedules.attention.tuning import AttentionTuning
 
-from ..conftest import GPU_OR_SWEEP
+from ..conftest import GPU_OR_SWEEP, new_device, serving
 from .compare import case_of, check
 
 SLOW = [pytest.mark.slow]
@@ -30,7 +31,7 @@ PATHS = [
     *paths(
         [],
         (f"{DECODE} --dir=FWD_D", (2, 8, 2, 1, 70, 32), "16 queries"),
-        (DECODE, (1, 4, 1, 1, 1100, 32), "4 splits"),
+        (DECODE, (1, 4, 1, 1, 1500, 32), "4 splits"),
         (f"{DECODE} {END}", (1, 3, 1, 5, 600, 24), "2 splits"),
         (f"{DECODE} {END}", (1, 1, 1, 9, 4, 32)),
         (f"{DECODE} --ktag=adbc --vtag=acbd", (2, 4, 2, 1, 130, 32)),
@@ -67,6 +68,19 @@ PATHS = [
 def test_a_path_matches_the_reference(small_gpu, line, words):
     plan = check(small_gpu, line)[0]._plan.describe()
     assert [word for word in words if word not in plan] == [], plan
+
+
+@pytest.mark.slow
+def test_splits_that_are_joined_in_three_levels_with_one_left_over():
+    with serving(new_device(tunings=(AttentionTuning(fan_in=3),))) as gpu:
+        line = f"--sdpa --ktag=abdc {DECODE} --dir=FWD_D {dims(1, 3, 1, 1, 2560, 32)}"
+        assert "10 splits" in check(gpu, line)[0]._plan.describe()
+
+
+@pytest.mark.parametrize(("batch", "splits"), [(1, 32), (9, 7), (32, 1), (35, 3), (500, 1)])
+def test_splits_of_a_long_cache_fill_whole_waves(batch, splits):
+    case = case_of(f"--sdpa --ktag=abdc {DECODE} {dims(batch, 32, 8, 1, 8192, 128)}")
+    assert case.describe(offline_gpu(90))._plan.kernels[0].blocks == batch * 8 * splits
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 86, 90, 120])

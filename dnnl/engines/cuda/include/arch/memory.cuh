@@ -44,8 +44,8 @@ DEVICE void prefetch(const void* address) {
 }
 
 // Starts a copy from global to shared memory. Those of 4 bytes or more bypass the registers, so a
-// thread can have any number in flight.
-template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
+// thread can have any number in flight. One of 16 brings its FETCHED aligned bytes into L2.
+template <int N, int FETCHED = 128, class T> DEVICE void cp_async(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800
     [[maybe_unused]] const u32 target = shared_address(shared);
     if constexpr (sizeof(T) * N == 4 || sizeof(T) * N == 8) {
@@ -54,8 +54,8 @@ template <int N, class T> DEVICE void cp_async(T* shared, const T* global) {
         return;
     } else if constexpr (sizeof(T) * N == 16) {
         // Fetching whole lines into L2 serves the neighbouring tile where a row cuts one.
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
-                     :: "r"(target), "l"(global));
+        asm volatile("cp.async.cg.shared.global.L2::%2B [%0], [%1], 16;"
+                     :: "r"(target), "l"(global), "n"(FETCHED));
         return;
     }
 #elif !defined(__CUDA_ARCH__)

@@ -3,13 +3,14 @@
 // Warps share out the tile's rows. Where it has few, as in decoding, ACROSS warps instead share out
 // each step's keys, and are joined at the end as splits are.
 #pragma once
+#include "include/arch/grid_dependency.cuh"
 #include "schedules/attention/join.cuh"
 #include "schedules/attention/mma_tile.cuh"
 
-// HEAD is the head size, rounded up. A step takes KEYS keys. Keys and values each have STAGES
-// buffers, of which all are in flight but the one in use.
-template <int HEAD, int KEYS, int ACROSS, int STAGES, class Scores, class Query, class Key,
-          class Value, class Join>
+// HEAD is the head size, rounded up. A step takes KEYS keys. Its values load while its keys are
+// multiplied, and the next keys while its values are.
+template <int HEAD, int KEYS, int ACROSS, class Scores, class Query, class Key, class Value,
+          class Join>
 struct alignas(8) AttentionMma {
     using T = typename Query::Type;
     static constexpr int ROWS = Join::ROWS, COLUMNS = Join::COLUMNS;
@@ -25,10 +26,8 @@ struct alignas(8) AttentionMma {
     Join join;
 
     static DEVICE Queries queries() { return {shared_at<T>(0)}; }
-    static DEVICE Keys keys(u32 stage) {
-        return {shared_at<T>(Queries::BYTES + stage * (Keys::BYTES + Values::BYTES))};
-    }
-    static DEVICE Values values(u32 stage) { return {keys(stage).data + KEYS * Keys::PITCH}; }
+    static DEVICE Keys keys() { return {shared_at<T>(Queries::BYTES)}; }
+    static DEVICE Values values() { return {shared_at<T>(Queries::BYTES + Keys::BYTES)}; }
 
     // Of the warp, within the tile and within a step.
     static DEVICE u32 first_row() { return threadIdx.x / WARP / ACROSS * DOWN * 16; }
@@ -39,15 +38,9 @@ struct alignas(8) AttentionMma {
     DEVICE void run() const {
         const Tile tile = join.tiles.of_block(blockIdx.x);
         const auto [start, stop] = join.keys_of(tile, scores);
-        const auto copy = [&, stop = stop](auto staged, const auto& tensor, Index first, Index at) {
-            if (first < stop) staged.copy(tensor, tile, first, at);
-            cp_async_commit();
-        };
+        wait_for_prior_grid();
         queries().copy(query, tile, tile.row, 0);
-        PRAGMA_NO_UNROLL for (u32 stage = 0; stage < STAGES; ++stage) {
-            copy(keys(stage), key, start + stage * KEYS, 0);
-            if (stage + 1 < STAGES) copy(values(stage), value, start + stage * KEYS, tile.column);
-        }
+        if (start < stop) keys().copy(key, tile, start, 0);
 
         const auto row_of = [&](int i) { return scores.row(tile, tile.row + own_row(i)); };
         const auto rows = generated<2 * DOWN>(row_of);
@@ -55,7 +48,6 @@ struct alignas(8) AttentionMma {
         const f32 scale = Scores::ADDS_MASK ? 1 : scores.scale;  // that the softmax applies
         OnlineSoftmax softmax[DOWN];
         f32 totals[DOWN][COLUMNS / 2] = {};
-        u32 stage = 0, last_stage = STAGES - 1;
         PRAGMA_NO_UNROLL for (Index first = start; first < stop; first += KEYS) {
             const Index own = first + first_key();
             // The mask's loads start first, so that the product hides them.
@@ -64,14 +56,14 @@ struct alignas(8) AttentionMma {
                 PRAGMA_UNROLL for (int e = 0; e < OWN / 2; ++e)
                     entries[i][e] = scores.entry(rows[2 * i + e / 2 % 2],
                                                  own + threadIdx.x % 4 * 2 + e / 4 * 8 + e % 2);
-            cp_async_wait_group<2 * STAGES - 2>();
+            cp_async_wait();
             __syncthreads();
-            copy(values(last_stage), value, first + (STAGES - 1) * KEYS, tile.column);
+            values().copy(value, tile, first, tile.column);
             f32 x[DOWN][OWN / 2] = {};
-            keys(stage).add_dots(x, queries(), first_row(), first_key());
-            cp_async_wait_group<2 * STAGES - 2>();
+            keys().add_dots(x, queries(), first_row(), first_key());
+            cp_async_wait();
             __syncthreads();
-            copy(keys(stage), key, first + STAGES * KEYS, 0);
+            if (first + KEYS < stop) keys().copy(key, tile, first + KEYS, 0);
 
             u32 weights[DOWN][OWN / 16][4];
             PRAGMA_UNROLL for (int i = 0; i < DOWN; ++i) {
@@ -88,9 +80,7 @@ struct alignas(8) AttentionMma {
                 if (softmax[i].add(x[i], scale, factors)) scale_rows(totals[i], factors);
                 to_operand<T>(weights[i], x[i]);
             }
-            values(stage).add_weighted(totals, weights, first_key(), 0);
-            last_stage = stage;
-            stage = stage == STAGES - 1 ? 0 : stage + 1;
+            values().add_weighted(totals, weights, first_key(), 0);
         }
 
         cp_async_wait();

@@ -1,6 +1,5 @@
 // Attention on ordinary cores, with an online softmax.
 #pragma once
-#include "include/warp_reduce.cuh"
 #include "schedules/attention/join.cuh"
 #include "schedules/attention/simt_tile.cuh"
 
@@ -14,12 +13,6 @@ struct alignas(8) AttentionSimt {
     Key key;
     Value value;
     Join join;
-
-    template <class Combine> static DEVICE Acc along_row(Acc x, Combine combine) {
-        PRAGMA_UNROLL for (int apart = Simt::LANES / 2; apart; apart /= 2)
-            x = combine(x, shuffle_xor(x, apart));
-        return x;
-    }
 
     DEVICE void run() const {
         const Tile tile = join.tiles.of_block(blockIdx.x);
@@ -37,7 +30,7 @@ struct alignas(8) AttentionSimt {
                     x[i][e] = scores(x[i][e], row, first + Simt::other_row(e));
                     top = larger(top, x[i][e]);
                 }
-                top = along_row(top, [](Acc a, Acc b) { return larger(a, b); });
+                top = Simt::along_row(top, [](Acc a, Acc b) { return larger(a, b); });
                 keep[i] = quick_exp(max[i] - offset_of(top));
                 max[i] = top;
                 PRAGMA_UNROLL for (int e = 0; e < 4; ++e)
@@ -53,7 +46,7 @@ struct alignas(8) AttentionSimt {
             PRAGMA_UNROLL for (int part = 0; part < PARTS; ++part)
                 *reinterpret_cast<Quad<Acc>*>(row + part * Simt::SIDE + Simt::own_column()) = {
                     totals[part][i]};
-            const Acc whole = along_row(sum[i], [](Acc a, Acc b) { return a + b; });
+            const Acc whole = Simt::along_row(sum[i], [](Acc a, Acc b) { return a + b; });
             if (Simt::own_column() == 0)
                 row[Join::COLUMNS] = max[i], row[Join::COLUMNS + 1] = whole;
         }

@@ -15,6 +15,7 @@ from dnnl.engines.cuda.schedules.attention.tuning import AttentionTuning, MmaSha
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
+_WARPS = 4
 _STRIP = 16  # rows, and the columns or keys of one product
 _MAX_HEAD = 576  # the products over it are unrolled
 _MAX_COLUMNS = 256  # whose sums fill half a thread's registers
@@ -62,25 +63,30 @@ class _Tiling:
         self.columns = _columns(problem.value_size, _MAX_COLUMNS)
         key, value = _row_bytes(self.head), _row_bytes(self.columns)
         self.shared_bytes = max(
-            shape.rows * key + shape.stages * shape.keys * (key + value),
+            shape.rows * key + shape.keys * (key + value),
             staged_bytes(problem, shape.across * shape.rows, self.columns),
         )
-        threads, strips = shape.warps * WARP, shape.rows * shape.across // shape.warps // _STRIP
+        strips = shape.rows * shape.across // _WARPS // _STRIP
         per_key = 2 if problem.mask else 1
         per_strip = (self.columns + per_key * shape.keys // shape.across) // 2
         sums = strips * per_strip
-        self.bounds = _bounds(problem, threads, self.shared_bytes, sums, shape.blocks_per_sm)
+        self.bounds = _bounds(problem, _WARPS * WARP, self.shared_bytes, sums, shape.blocks_per_sm)
 
     def join(self, problem: Attention) -> Join:
         rows, keys = self.shape[:2]
         return Join(problem, rows, self.columns, keys, self.bounds.min_blocks_per_sm)
 
     def kernels(self, problem: Attention) -> list[Kernel]:
-        _, keys, across, stages, *_ = self.shape
-        join = self.join(problem)
-        parameter = Struct("AttentionMma", (self.head, keys, across, stages), *join.members())
-        note = f"{problem.query.desc.data_type}, {stages} stages"
-        return join.kernels("attention_mma", parameter, note, self.shared_bytes, self.bounds)
+        (_, keys, across, *_), join = self.shape, self.join(problem)
+        parameter = Struct("AttentionMma", (self.head, keys, across), *join.members())
+        note = problem.query.desc.data_type
+        shared, bounds = self.shared_bytes, self.bounds
+        if across > 1:
+            # Blocks that start early take any room that they find, and would crowd some
+            # multiprocessors. So there is room for no more than were planned.
+            bounds = bounds._replace(starts_early=True)
+            shared = max(shared, problem.gpu.shared_bytes_per_sm // (bounds.min_blocks_per_sm + 1))
+        return join.kernels("attention_mma", parameter, note, shared, bounds)
 
 
 def _tilings(problem: Attention) -> Iterator[_Tiling]:

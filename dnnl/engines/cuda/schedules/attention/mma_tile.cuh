@@ -23,7 +23,7 @@ template <class T, int LINES, int WIDTH> struct StagedRows {
                 const T* const source = tensor.row(tile, first + line + i) + column + start;
                 PRAGMA_UNROLL for (u32 j = 0; j < WIDTH; j += 64)
                     if (j + 64 <= WIDTH || j + start < WIDTH)
-                        cp_async<8>(target + i * PITCH + j, source + j);
+                        cp_async<8, WIDTH % 128 ? 128 : 256>(target + i * PITCH + j, source + j);
             }
             return;
         }

@@ -13,9 +13,20 @@ template <class Acc, int ROWS> struct SimtTile {
     // Element e of [i] is for own_row(i), and for other_row(e) or the column own_column() + e.
     using Fragment = Vec<Vec<Acc, 4>, DOWN>;
 
-    static DEVICE u32 own_row(int i) { return threadIdx.x / LANES + i * APART; }
-    static DEVICE u32 other_row(int e) { return threadIdx.x % LANES + e * LANES; }
-    static DEVICE u32 own_column() { return threadIdx.x % LANES * 4; }
+    // A warp's two rows take its lanes in turn. Shared memory serves a read of 16 bytes in half
+    // the time where near neighbours share its address, which then holds for both factors.
+    static DEVICE u32 own_row(int i) {
+        return threadIdx.x / WARP * 2 + threadIdx.x % 2 + i * APART;
+    }
+    static DEVICE u32 other_row(int e) { return threadIdx.x / 2 % LANES + e * LANES; }
+    static DEVICE u32 own_column() { return other_row(0) * 4; }
+
+    // Every thread of a row gets the result.
+    template <class Combine> static DEVICE Acc along_row(Acc x, Combine combine) {
+        PRAGMA_UNROLL for (int apart = 2; apart < WARP; apart *= 2)
+            x = combine(x, __shfl_xor_sync(~0u, x, apart));
+        return x;
+    }
 
     static DEVICE Quad<Acc>& left(u32 row, u32 column) {
         return *shared_at<Quad<Acc>>((row * PITCH + column) * sizeof(Acc));
@@ -28,12 +39,13 @@ template <class Acc, int ROWS> struct SimtTile {
                              Index column) {
         using T = typename Tensor::Type;
         constexpr bool COPIES = Tensor::ALIGNED && IS_SAME<T, Acc>;
-        column += own_column();
+        const u32 line = threadIdx.x / LANES, start = threadIdx.x % LANES * 4;
+        first += line, place += line, column += start;
         if constexpr (COPIES) {
-            if (first + COUNT <= tensor.rows && column + 4 <= tensor.columns) {
+            if (first + COUNT - APART < tensor.rows && column + 4 <= tensor.columns) {
                 PRAGMA_UNROLL for (int i = 0; i < COUNT / APART; ++i) {
-                    const T* const source = tensor.row(tile, first + own_row(i)) + column;
-                    Acc* const target = left(place + own_row(i), own_column()).data;
+                    const T* const source = tensor.row(tile, first + i * APART) + column;
+                    Acc* const target = left(place + i * APART, start).data;
                     PRAGMA_UNROLL for (int e = 0; e < 4; e += 16 / sizeof(T))
                         cp_async<16 / sizeof(T)>(target + e, source + e);
                 }
@@ -43,7 +55,7 @@ template <class Acc, int ROWS> struct SimtTile {
         constexpr int AT_ONCE = COPIES || COUNT / APART < 4 ? 1 : 4;
         PRAGMA_NO_UNROLL for (int i = 0; i < COUNT / APART; i += AT_ONCE) {
             const auto loaded = generated<AT_ONCE>([&](int j) {
-                const Index number = first + own_row(i + j);
+                const Index number = first + (i + j) * APART;
                 T* const row = tensor.row(tile, number);
                 return generated<4>([&](int e) {
                     const bool is_inside = number < tensor.rows && column + e < tensor.columns;
@@ -51,7 +63,7 @@ template <class Acc, int ROWS> struct SimtTile {
                 });
             });
             PRAGMA_UNROLL for (int j = 0; j < AT_ONCE; ++j)
-                left(place + own_row(i + j), own_column()) = {
+                left(place + (i + j) * APART, start) = {
                     elementwise<4>([](T x) { return convert<Acc>(x); }, loaded[j])};
         }
     }

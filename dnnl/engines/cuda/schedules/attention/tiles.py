@@ -1,6 +1,7 @@
 """Plans heads.cuh and join.cuh: the tensors, and which block takes which rows and keys."""
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Number, Pointer, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.schedules.attention.problem import Attention, pointer_to, strides_of
@@ -77,8 +78,22 @@ class RowTiles:
         return Struct("Tiles", (self.rows, self.columns, is_reversed), *map(_divisor, divisors))
 
 
+@search
+def _best_splits(
+    tiles: int, wave: int, most: int, keys: int, rows: int, tuning: AttentionTuning
+) -> tuple[int]:
+    """Of the numbers that best fill one wave, two waves, and so on."""
+
+    def loss(splits: int) -> float:
+        idle = -tiles * splits % wave / (tiles * splits)
+        return tuning.idle_loss * idle + (tuning.block_cost_keys + rows) * splits / keys
+
+    filling = (waves * wave // tiles for waves in range(1, tuning.max_waves + 1))
+    return (min((max(min(each, most), 1) for each in filling), key=loss),)
+
+
 class Join(RowTiles):
-    """The tiles of dst. Splits, of whole steps of keys, bring few up to one wave of blocks."""
+    """The tiles of dst. Splits, of whole steps of keys, bring few up to whole waves of blocks."""
 
     def __init__(
         self, problem: Attention, rows: int, columns: int, step: int, blocks_per_sm: int
@@ -89,9 +104,12 @@ class Join(RowTiles):
         keys = problem.keys
         if problem.diagonal is not None:
             keys = min(keys, problem.queries + problem.diagonal)
-        least = max(tuning.min_split_keys, tuning.split_keys_per_row * self._used_rows)
-        wave = problem.gpu.multiprocessors * blocks_per_sm
-        splits = max(min(wave // max(self.count, 1), keys // least), 1)
+        most = keys // max(tuning.min_split_keys, tuning.split_keys_per_row * self._used_rows)
+        wave, tiles = problem.gpu.multiprocessors * blocks_per_sm, max(self.count, 1)
+        if most > 1 and most * tiles > wave and problem.rows <= tuning.max_decoded_rows:
+            (splits,) = _best_splits(tiles, wave, most, keys, self._used_rows, tuning)
+        else:
+            splits = max(min(wave // tiles, most), 1)
         self._split_keys = round_up(ceil_div(keys, splits), step)
         self.splits = ceil_div(keys, self._split_keys) if splits > 1 else 1
 
