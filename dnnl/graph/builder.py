@@ -46,6 +46,8 @@ class GraphBuilder(ViewBuilder):
         super().__init__()
         self.inputs: list[InputNode] = []
         self.outputs: list[GraphOutput] = []
+        # A caller that allocates as it goes may take the inner tensors past this size as buffers.
+        self.max_arena_tensor_bytes = math.inf
         self.softmaxes: dict[Node, Node] = {}  # those along the last axis, and their arguments
 
     def input(

@@ -78,7 +78,9 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
             uses.setdefault(_owner(each.tensor), []).append(number)
     constant_steps = sum(each.is_constant for each in drafts)
     kept = [it for it, at in uses.items() if it not in slots and at[0] < constant_steps <= at[-1]]
-    for node in kept:
+    inner = (it for it in uses if it not in slots and it not in kept)
+    large = [it for it in inner if example(bytes_of(it.size, it.type)) > g.max_arena_tensor_bytes]
+    for node in (*large, *kept):
         slots[node] = len(slots)
         buffers.append(_buffer(node, layouts))
     lifetimes = tuple((uses[it][0], uses[it][-1]) if it in uses else (0, 0) for it in slots)

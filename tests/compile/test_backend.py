@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+import weakref
 
 import pytest
 
@@ -244,6 +245,44 @@ def test_saved_tensors_may_come_back_in_another_layout(device):
     with torch.autograd.graph.saved_tensors_hooks(lambda it: it.contiguous(), lambda it: it):
         results = [each(x).square().sum() for each in (compiled(model), model)]
     assert_close(*(torch.autograd.grad(each, model.parameters()) for each in results))
+
+
+@slow
+def test_repeated_heads_are_not_saved(device):
+    def function(q, k):
+        k = (k * 2)[:, :, None].expand(1, 2, 4, 8, 16).reshape(1, 8, 8, 16)
+        return F.scaled_dot_product_attention(q, k, k)
+
+    saved = []
+    inputs = [
+        torch.randn(1, n, size, 16, device=device).requires_grad_() for n, size in [(8, 3), (2, 8)]
+    ]
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: saved.append(it) or it, lambda it: it):
+        got = compiled(function)(*inputs)
+    assert max(each.numel() for each in saved) == inputs[0].numel()
+    assert_close(*(torch.autograd.grad(it.sum(), inputs) for it in (got, function(*inputs))))
+
+
+@slow
+def test_large_inner_tensors_live_only_while_they_are_needed(fused_device, monkeypatch):
+    from dnnl.torch.backend import running
+
+    alive, counts, allocator = weakref.WeakSet(), [], running.torch_allocator
+
+    def counted(*given):
+        def allocate():
+            alive.add((tensor := allocator(*given)()).untyped_storage())
+            counts.append(len(alive))
+            return tensor
+
+        return allocate
+
+    for module in ("running", "segment"):
+        monkeypatch.setattr(f"dnnl.torch.backend.{module}.LARGE_BYTES", 0)
+    monkeypatch.setattr(running, "torch_allocator", counted)
+    x = torch.randn(16, 16, device=fused_device) / 4
+    assert_same_as_eager(lambda x: x @ x @ x @ x @ x @ x, x)
+    assert counts == [1, 2, 2, 2, 2]
 
 
 @slow

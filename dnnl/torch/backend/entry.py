@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+import torch
 from functorch.compile import min_cut_rematerialization_partition
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch.utils.checkpoint import CheckpointPolicy
 
 from dnnl.core.errors import Error, UnimplementedError, warn
 from dnnl.torch.backend import nodes
@@ -56,6 +58,7 @@ class Compilation:
         for node in joint.graph.find_nodes(op="call_function", target=nodes.aten.alias.default):
             if all(each.op != "output" for each in node.users):
                 node.replace_all_uses_with(node.args[0])
+        _recompute_repeated_heads(joint.graph)
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **given)
         # PyTorch's operators may rely on the strides that were traced.
         operators = (each for each in backward.graph.nodes if hasattr(each.target, "_schema"))
@@ -80,6 +83,19 @@ class Compilation:
                 )
             warn(f"dnnl leaves to PyTorch: {listed}. dnnl.torch.explain shows the rest")
         return program.function()
+
+
+def _recompute_repeated_heads(graph: fx.Graph) -> None:
+    """Models repeat their keys and values for each group of heads. Attention needs no such copy."""
+    for attention in graph.find_nodes(op="call_function", target=torch.ops.dnnl.attention.default):
+        for node in attention.args[1:3]:
+            chain = [node]
+            while nodes.is_view(chain[-1]) or chain[-1].target is nodes.aten.clone.default:
+                if chain[-1].target is nodes.aten.expand.default:
+                    for each in chain:
+                        each.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+                        each.meta.setdefault("ac_graph_id", 0)
+                chain.append(chain[-1].args[0])
 
 
 def _raising(error: Exception) -> Compiled:

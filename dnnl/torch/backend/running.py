@@ -1,12 +1,15 @@
 """Calls an executable on tensors, and keeps each only for as long as it is needed."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from dnnl.core.data_type import DTYPE_NAMES
 from dnnl.graph.executor import Executable
 from dnnl.ops.libraries import torch_allocator
 from dnnl.runtime.arrays import torch_stream
@@ -17,6 +20,12 @@ from dnnl.torch.backend.cuda_graphs import Run
 # A long graph stops so often to free inputs and to allocate results. A backward pass then holds
 # few gradients beside its saved activations, and the GPU starts before all is allocated.
 _STAGES, _MIN_STEPS_PER_STAGE = 32, 4
+# It also stops for each tensor past this size, which can then take the memory of one just freed.
+# Writing so much takes the GPU as long as the stop takes the host.
+LARGE_BYTES = 1 << 24
+
+# The slots to free, and those to allocate.
+_Stage = tuple[list[int], list[tuple[int, Callable[[], Tensor]]]]
 
 
 def placement(device: torch.device) -> tuple[Engine, TorchStream | None]:
@@ -34,23 +43,23 @@ def runner(
     device: torch.device,
     stream: Callable[[], int],
 ) -> Run:
-    """Each buffer must be one output. The function empties the list that it is given."""
-    count = len(executable.lifetimes) - len(dtypes)
-    allocators = [
-        torch_allocator(desc.dims, desc.strides, dtype, device)
-        for (_, desc), dtype in zip(executable.outputs, dtypes, strict=True)
-    ]
-    length = max(len(executable.plan.steps) // _STAGES, _MIN_STEPS_PER_STAGE)
-    stages: dict[int, tuple[list[int], list[tuple[int, Callable[[], Tensor]]]]] = {0: ([], [])}
-    for slot, (first, last) in enumerate(executable.lifetimes):
-        if slot < count:
-            stages.setdefault(last // length * length + length, ([], []))[0].append(slot)
-        else:
-            stages.setdefault(first // length * length, ([], []))[1].append(
-                (slot, allocators[slot - count])
-            )
+    """The first buffers are the outputs. The function empties the list that it is given."""
+    buffers, lifetimes = executable.buffers, executable.lifetimes
+    count, end = len(lifetimes) - len(buffers), len(executable.plan.steps)
+    length = max(end // _STAGES, _MIN_STEPS_PER_STAGE)
+    stages: dict[int, _Stage] = {step: ([], []) for step in range(0, end or 1, length)}
+    for place, desc in enumerate(buffers):
+        dtype = dtypes[place] if place < len(dtypes) else getattr(torch, DTYPE_NAMES[desc.type])
+        first = lifetimes[count + place][0]
+        is_large = prod(desc.dims) * dtype.itemsize > LARGE_BYTES
+        allocated = stages.setdefault(first if is_large else first - first % length, ([], []))[1]
+        allocated.append((count + place, torch_allocator(desc.dims, desc.strides, dtype, device)))
+    starts, results = sorted(stages), slice(count, count + len(dtypes))
+    for slot, (_, last) in enumerate(lifetimes):
+        if not results.start <= slot < results.stop and last < starts[-1]:
+            stages[starts[bisect_right(starts, last)]][0].append(slot)
     _, at_once = stages.pop(0)
-    blanks = [0] * len(dtypes)
+    blanks = [0] * len(buffers)
 
     def advance(held: list[Any], addresses: list[int], freed: Any, allocated: Any) -> None:
         for slot in freed:
@@ -65,8 +74,8 @@ def runner(
         advance(held, addresses, (), at_once)
         hooks = {step: partial(advance, held, addresses, *it) for step, it in stages.items()}
         executable.launch(addresses, stream(), hooks)
-        results = held[count:]
+        outputs = held[results]
         held.clear()
-        return results
+        return outputs
 
     return run

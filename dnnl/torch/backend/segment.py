@@ -16,7 +16,7 @@ from dnnl.torch.backend.cuda_graphs import GraphPool, Replayed, Run
 from dnnl.torch.backend.lowering import DATA_TYPES
 from dnnl.torch.backend.nodes import aten, fake, hint
 from dnnl.torch.backend.rules.pointwise import RANDOM_RULES
-from dnnl.torch.backend.running import placement, runner
+from dnnl.torch.backend.running import LARGE_BYTES, placement, runner
 from dnnl.torch.backend.translation import Translation
 
 _MAX_SHAPES = 256  # whose calls a segment keeps ready
@@ -93,7 +93,7 @@ class Segment:
         return run
 
     def _build(self, g: GraphBuilder, sizes: Sequence[int]) -> None:
-        given = iter(sizes)
+        given, g.max_arena_tensor_bytes = iter(sizes), LARGE_BYTES
         values: dict[fx.Node, Any] = {each: next(given) for each in self.numbers}
         for place, each in enumerate(self.tensors):
             tensor = fake(each)
