@@ -285,6 +285,10 @@ TF32
     --matmul --impl=weight_only --dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:128x1 \
 --attr-zero-points=wei:per_ocic:u8:128x1 --attr-fpmath=bf16:true 5x5248:5248x20
     cuda:gemm_weight_only: chosen | 8x32x1024, 3 splits
+a row by a block of 16 warps
+    --matmul --impl=weight_only --dt=f16:s8:f16 --attr-scales=wei:per_ocic:f16:128x1 \
+--attr-fpmath=f16:true 1x4224:4224x70
+    cuda:gemm_weight_only: chosen | x 512 threads
 signed 4-bit weights in small groups, the last of them short
     --matmul --impl=weight_only --dt=f16:s4:f32 --strides=:1x192: --stag=ba \
 --attr-scales=wei:per_ocic:f32:32x1 --attr-fpmath=f16:true 70x171:171x40

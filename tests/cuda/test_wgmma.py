@@ -141,7 +141,7 @@ def test_a_random_problem_matches_the_reference(seed):
             for each in [
                 ("128x256", "wgmma_wait<0>();", ""),
                 ("128x256", " wgmma_fence();", ""),
-                ("128x256", "ring.wait_until_empty();", ""),
+                ("128x256", "        wait_until_empty();", ""),
                 ("128x256", "ring.drain();", ""),
                 ("128x256", "bulk_wait_read<SLOTS - 1>();", "bulk_wait_read<SLOTS>();"),
                 ("128x128", "epilogue.finish_copy(buffer);", ""),

@@ -33,8 +33,10 @@ template <class Shape> struct WarpProduct {
         values = kept(shared_address(chunk + byte % 16));
     }
 
-    // `stage` counts bytes, and `entry` is the step's first in the table.
-    DEVICE void multiply(typename Shape::Sums& sums, u32 stage, u32 entry) const {
+    // `stage` counts bytes, and `entry` is the step's first in the table. It calls `refill` once.
+    template <class Refill>
+    DEVICE void multiply(typename Shape::Sums& sums, u32 stage, u32 entry, Refill refill) const {
+        refill();
         const u32 own_part = threadIdx.x % 4 / 2 % PARTS;
         PRAGMA_UNROLL for (int first = 0; first < 4; first += CHUNKS, entry += PARTS) {
             const auto shifts = table.shifts(entry + own_part);

@@ -38,7 +38,8 @@ template <class Shape> struct WarpgroupProduct {
           weights(kept(shared_address(b.chunk(column, threadIdx.x % WARP / 4, 0)))) {}
 
     // One half of the warp's columns is multiplied while the other is decompressed.
-    DEVICE void multiply(typename Shape::Sums& sums, u32 stage, u32 entry) const {
+    template <class Refill>
+    DEVICE void multiply(typename Shape::Sums& sums, u32 stage, u32 entry, Refill refill) const {
         PRAGMA_UNROLL for (int group = 0; group < Shape::GROUPS; ++group) {
             const auto shifts = table.shifts(entry + group);
             u32 held[2][PARTS][4];
@@ -57,6 +58,7 @@ template <class Shape> struct WarpgroupProduct {
                     wgmma(unscaled[half], held[half][k], (values + stage).part(group * PARTS + k), k);
                 wgmma_commit();
             }
+            if (group == 0) refill();
             const auto scales = table.scales(entry + group);
             PRAGMA_UNROLL for (int half = 0; half < 2; ++half) {
                 half ? wgmma_wait<0>() : wgmma_wait<1>();

@@ -7,11 +7,11 @@
 #include "schedules/gemm/tiles.cuh"
 
 // Either all blocks of a CLUSTER are `sharers`, or each is by itself. Sharers have tiles one above
-// the other, and each loads some of b for all, PIECE lines at a time.
+// the other, and each loads some of b for all.
 // If COOPERATIVE, a block's two consumers have half of its rows each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-template <int CLUSTER, bool COOPERATIVE, int STAGES, int PIECE, bool MAY_SPLIT, class A, class B,
-          class Tiles, class Epilogue>
+template <int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT, class A, class B, class Tiles,
+          class Epilogue>
 struct GemmWgmma {
     using Acc = typename Epilogue::Acc;
     using Ring = Pipeline<STAGES, CLUSTER>;
@@ -39,14 +39,14 @@ struct GemmWgmma {
     Tiles tiles;
     Epilogue epilogue;
     Index items;  // tiles, or splits of them
-    u32 sharers, stride, a_bytes;  // TMA is slow outside a tensor, so few rows have a short box
+    u32 sharers, stride;
 
     DEVICE void run() const {
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
         const Ring ring{turns() + 2, 0, 0, sharers};
         if (threadIdx.x % WARP == 0) {
-            if (warp == 0) a.map.prefetch(), b.map.prefetch(), epilogue.prefetch();
+            if (warp == 0) a.prefetch(), b.prefetch(), epilogue.prefetch();
             else if (warp == 1) ring.init(TEAM * WARPS);
             else if (warp < WARPS) turns()[warp - 2].init(WARPS);
             else copies()[warp - WARPS].init();
@@ -82,25 +82,21 @@ struct GemmWgmma {
     DEVICE void produce(Ring ring, u32 steps_to_skip) const {
         PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride) {
             const Tile tile = tiles.of_block(n);
-            const auto a_place = a.batch_place(tile.batch);
-            const auto b_place = b.batch_place(tile.batch);
+            const auto a_place = a.whole.batch_place(tile.batch);
+            const auto b_place = b.whole.batch_place(tile.batch);
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
-            const u32 own_bytes = row < epilogue.rows ? a_bytes : 0;
+            const u32 bytes = a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
                 steps_to_skip = PRODUCERS - 1;
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
-                Mbarrier& full = ring.full();
-                ring.wait_until_empty();
-                full.arrive_and_expect_tx(own_bytes + COLUMNS * SWIZZLE_ROW);
-                PRAGMA_UNROLL for (int line = 0; line < COLUMNS; line += PIECE) {
-                    u8* const piece = stage + A_BYTES + line * SWIZZLE_ROW;
-                    if (CLUSTER == 1 || sharers == 1)
-                        b.template load<PIECE, 1>(piece, b_place, column + line, k, full);
-                    else if (line / PIECE % CLUSTER == rank())
-                        b.template load<PIECE, CLUSTER>(piece, b_place, column + line, k, full);
-                }
-                if (own_bytes) a.template load<ROWS, 1>(stage, a_place, row, k, full);
+                Mbarrier& full = ring.fill(bytes);
+                if (CLUSTER == 1 || sharers == 1)
+                    b.template load<COLUMNS, 1>(stage + A_BYTES, b_place, column, k, full, 0);
+                else
+                    b.template load<COLUMNS, CLUSTER>(stage + A_BYTES, b_place, column, k, full,
+                                                      rank());
+                a.template load<ROWS, 1>(stage, a_place, row, k, full, 0);
             }
         }
         ring.drain();

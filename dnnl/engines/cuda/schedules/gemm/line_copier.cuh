@@ -8,9 +8,10 @@ DEVICE u32 kept(u32 value) { return __shfl_sync(~0u, value, threadIdx.x % WARP);
 
 // A thread's share of a `Staged` tile. Lines outside the matrix are not copied, as their sums are
 // never stored, and K is zero from `k_stop` on.
-template <class Matrix, class Staged> struct LineCopier {
+// Each TEAM of threads copies its own part of every line.
+template <class Matrix, class Staged, int TEAM> struct LineCopier {
     static constexpr int BITS = Matrix::ITEM_BITS, STEP_BYTES = 16 * Staged::CHUNKS;
-    static constexpr int APART = THREADS / Staged::CHUNKS;
+    static constexpr int WIDTH = Staged::CHUNKS * TEAM / THREADS, APART = TEAM / WIDTH;
     const u8* source;
     s64 apart;
     Offset left;  // bytes, from `source` to the end of its line
@@ -20,7 +21,8 @@ template <class Matrix, class Staged> struct LineCopier {
     // `staged` is the first stage's tile.
     DEVICE LineCopier(const Matrix& matrix, Staged staged, Index batch, Index line, Index k,
                       Index k_stop) {
-        const u32 run = threadIdx.x / Staged::CHUNKS, number = threadIdx.x % Staged::CHUNKS;
+        const u32 run = threadIdx.x % TEAM / WIDTH;
+        const u32 number = threadIdx.x / TEAM * WIDTH + threadIdx.x % WIDTH;
         source = matrix.chunk_at(batch, line + run, k) + 16 * number;
         apart = s64(Offset(matrix.pitch)) * APART;
         left = Offset((u64(k_stop - k) * BITS + 7) / 8) - 16 * s32(number);
@@ -41,12 +43,5 @@ template <class Matrix, class Staged> struct LineCopier {
                 cp_async_zfill(place(i), source + i / APART * apart, larger<Offset>(left, 0));
         }
         source += STEP_BYTES, left -= STEP_BYTES;
-    }
-
-    // Asks L2 for what the next so many steps will copy.
-    DEVICE void prefetch(int steps) const {
-        PRAGMA_NO_UNROLL for (int i = 0; i < lines; i += APART)
-            PRAGMA_NO_UNROLL for (int b = 0; b < steps * STEP_BYTES && b < left; b += STEP_BYTES)
-                ::prefetch(source + i / APART * apart + b);
     }
 };

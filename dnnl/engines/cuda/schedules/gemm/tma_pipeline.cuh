@@ -26,6 +26,37 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     }
 };
 
+// Loads a tile of a TmaMatrix, or the like, PIECE lines at a time. TMA takes several times as long
+// for a line outside a tensor, so a piece that the `extent` cuts has a shorter box of its own.
+template <int PIECE, class Matrix, class Edge> struct TmaPieces {
+    using Type = typename Matrix::Type;
+    using Shared = typename Matrix::Shared;
+    Matrix whole;
+    Edge edge;
+    s32 extent;
+
+    DEVICE void prefetch() const {
+        if (extent >= PIECE) whole.map.prefetch();
+        if (extent % PIECE) edge.map.prefetch();
+    }
+
+    // That arrive for so many lines. The rest of the tile is left as it is.
+    DEVICE u32 bytes(s32 line, s32 lines) const {
+        return smaller(larger(extent - line, 0), lines) * SWIZZLE_ROW;
+    }
+
+    // The blocks of a CLUSTER take the pieces in turn.
+    template <int LINES, int CLUSTER, class Place>
+    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 rank) const {
+        PRAGMA_UNROLL for (int turn = 0; turn < LINES; turn += CLUSTER * PIECE) {
+            const s32 first = turn + rank * PIECE, left = extent - line - first;
+            if (first >= LINES || left <= 0) break;
+            (left < PIECE ? edge : whole).template load<PIECE, CLUSTER>(
+                tile + first * SWIZZLE_ROW, place, line + first, k, full);
+        }
+    }
+};
+
 // Each thread walks the ring with its own copy of this. If a cluster's blocks are `sharers`, each
 // one's producer writes to every one's stages, so a stage is empty only when all have released it.
 template <int STAGES, int CLUSTER> struct Pipeline {

@@ -1,4 +1,6 @@
-"""From the sizes of registers, shared memory and caches. None has been tuned on a GPU."""
+"""From timings on an H100. Those of gemm_mma follow from the sizes of registers and caches."""
+
+from typing import NamedTuple
 
 import attrs
 
@@ -18,15 +20,35 @@ class GemmTuning:
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 
+class WeightOnlyShape(NamedTuple):
+    rows: int
+    columns: int
+    warps: int
+    stages: int  # at most
+    blocks_per_sm: int
+
+
 @attrs.frozen
 class WeightOnlyTuning:
     # With more rows, weights are better decompressed once than by every row of tiles.
     max_rows: tuple[int, int] = (192, 512)  # by mma.sync, and by wgmma
-    shapes: tuple[tuple[int, ...], ...] = ((8, 32, 8, 4, 2), (16, 128, 8, 4, 2), (64, 128, 4, 4, 2))
-    min_wave: float = 0.7
+    # Narrow tiles fill the GPU without a split, which costs 2 us. A multiprocessor needs 16 warps
+    # to keep up with DRAM, so a block that is alone on it has that many.
+    one_octet: tuple[WeightOnlyShape, WeightOnlyShape] = (
+        WeightOnlyShape(8, 32, 8, 4, 2),
+        WeightOnlyShape(8, 32, 16, 3, 1),
+    )
+    min_deep_depth: int = 4096
+    min_deep_shared_bytes: int = 160 << 10
+    # More rows are read again for each tile, so wide ones are taken if there are enough.
+    two_octets: tuple[WeightOnlyShape, WeightOnlyShape] = (
+        WeightOnlyShape(16, 128, 8, 4, 2),
+        WeightOnlyShape(16, 64, 8, 3, 2),
+    )
+    many_rows: WeightOnlyShape = WeightOnlyShape(64, 128, 4, 4, 2)  # noqa: RUF009 (it is immutable)
+    min_wave: float = 0.7  # tiles for each multiprocessor, under which K is split
     min_split_depth: int = 1024
-    max_splits: int = 16
-    prefetches: bool = True
+    max_splits: int = 16  # which join in two levels
 
 
 @attrs.frozen

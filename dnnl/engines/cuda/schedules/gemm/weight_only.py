@@ -15,7 +15,7 @@ from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, float_format
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, require_mma
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
-from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTuning
+from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyShape, WeightOnlyTuning
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.values import Convert, Value
 
@@ -72,7 +72,7 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     constants = product, stages, _can_fold(data_type, values.type, zero_point)
     kernel = Kernel(
         f"schedules/gemm/gemm_weight_only{'_wgmma' * by_wgmma}.cuh",
-        Struct("WeightOnlyMainloop", constants, *parts, stage, wave * tuning.prefetches),
+        Struct("WeightOnlyMainloop", constants, *parts, stage),
         tiles.blocks,
         max(count, epilogue.space.max_offset, gemm.depth, a.operand.desc.size, b.operand.desc.size),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",
@@ -84,8 +84,18 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     return [*a.packing, kernel]
 
 
-def _shape(gemm: Gemm, tuning: WeightOnlyTuning) -> tuple[int, ...]:
-    return next((each for each in tuning.shapes if gemm.rows <= each[0]), tuning.shapes[-1])
+def _shape(gemm: Gemm, tuning: WeightOnlyTuning) -> WeightOnlyShape:
+    """One for each range of rows."""
+    share = gemm.batches * gemm.columns / gemm.gpu.multiprocessors  # of the columns
+    if gemm.rows > FEW_ROWS:
+        return tuning.many_rows
+    if gemm.rows > _OCTET:
+        wide, narrow = tuning.two_octets
+        return wide if share >= tuning.min_wave * wide.columns else narrow
+    usual, deep = tuning.one_octet
+    is_alone = tuning.min_wave * deep.columns <= share <= deep.columns  # and so is not split
+    has_room = gemm.gpu.max_shared_bytes >= tuning.min_deep_shared_bytes
+    return deep if is_alone and has_room and gemm.depth >= tuning.min_deep_depth else usual
 
 
 def _coefficients(

@@ -64,6 +64,10 @@ struct alignas(8) WeightOnlyMainloop {
     static constexpr int ROWS = Shape::ROWS, COLUMNS = Shape::COLUMNS, DEPTH = Shape::DEPTH;
     static constexpr int GROUPS = Shape::GROUPS, SLICE = DEPTH / ALONG;
 
+    // Where all the warps lie along K, each copies what it multiplies, and waits for no other.
+    static constexpr int TEAM = ALONG == WARPS ? WARP : THREADS;
+    template <class Matrix, class Staged> using Copier = LineCopier<Matrix, Staged, TEAM>;
+
     // Coefficients come from DRAM too, so a warp loads a table's worth a table's steps ahead.
     static constexpr int TABLE_STEPS = GROUPS > 1 ? 2 : 4, ENTRIES = TABLE_STEPS * GROUPS;
     static constexpr int PER_ENTRY = WARP / Coefficients::VEC, LOADS = ENTRIES * PER_ENTRY / WARP;
@@ -73,7 +77,7 @@ struct alignas(8) WeightOnlyMainloop {
     B b;
     Coefficients coefficients;
     Epilogue epilogue;
-    u32 stage_bytes, prefetched;  // a stage may have room for only the rows that there are
+    u32 stage_bytes;  // a stage may have room for only the rows that there are
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
@@ -81,11 +85,13 @@ struct alignas(8) WeightOnlyMainloop {
         const u32 column = warp * WARP % COLUMNS, slice = warp * WARP / COLUMNS;
         GroupEntry* const tables = reinterpret_cast<GroupEntry*>(Own::first_byte());
         GroupEntry* const table = tables + warp * ENTRIES;
-        const typename Shape::StagedWeights staged_b{reinterpret_cast<u8*>(tables + WARPS * ENTRIES)};
-        const typename Own::StagedValues staged_a{staged_b.first + staged_b.BYTES};
-        LineCopier weights(b, staged_b, tile.batch, tile.column, tile.k, tile.k_stop);
-        LineCopier values(a, staged_a, tile.batch, tile.row, tile.k, tile.k_stop);
-        if (blockIdx.x < prefetched) weights.prefetch(STAGES - 1);
+        u8* const stages = reinterpret_cast<u8*>(tables + WARPS * ENTRIES);
+        const typename Shape::StagedWeights staged_b{stages};
+        const typename Own::StagedValues staged_a{stages + staged_b.BYTES};
+        Copier<B, typename Shape::StagedWeights> weights(b, staged_b, tile.batch, tile.column,
+                                                         tile.k, tile.k_stop);
+        Copier<A, typename Own::StagedValues> values(a, staged_a, tile.batch, tile.row, tile.k,
+                                                     tile.k_stop);
         const Own product(staged_a, staged_b, table, column, slice,
                           smaller<Index>(a.extent - tile.row, ROWS));
         wait_for_prior_grid();
@@ -114,12 +120,16 @@ struct alignas(8) WeightOnlyMainloop {
             if (step >= 0) {
                 cp_async_wait_group<STAGES - 2>();
                 Own::publish();
-                __syncthreads();
+                TEAM == WARP ? __syncwarp() : __syncthreads();
             }
-            if (step + STAGES - 1 < steps) weights.copy(stage), values.copy(stage);
-            cp_async_commit();
+            const u32 emptied = stage;
+            const auto refill = [&] {
+                if (step + STAGES - 1 < steps) weights.copy(emptied), values.copy(emptied);
+                cp_async_commit();
+            };
             stage = stage == (STAGES - 1) * stage_bytes ? 0 : stage + stage_bytes;
-            if (step >= 0) product.multiply(sums, stage, u32(step) % TABLE_STEPS * GROUPS);
+            if (step < 0) refill();
+            else product.multiply(sums, stage, u32(step) % TABLE_STEPS * GROUPS, refill);
         }
         finish(sums, tile, column, slice);
     }

@@ -61,23 +61,20 @@ def wgmma_kernels(
     tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
 
     cluster = tuning.cluster
-    piece = columns // cluster if b.is_k_major else 64
-    lines = min(rows, gemm.rows) if a.is_k_major else rows
     stage = (rows + columns) * LINE_BYTES
     other = _CONSUMER_WARPS * epilogue.buffer_bytes(down, columns) + _OTHER_BYTES
     stages = (gpu.max_shared_bytes - other) // stage
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
-        (cluster, is_cooperative, stages, piece, may_split(shapes[number], work, tuning)),
-        a.for_tma(gemm.depth, lines),
-        b.for_tma(gemm.depth, piece),
+        (cluster, is_cooperative, stages, may_split(shapes[number], work, tuning)),
+        _in_pieces(a, gemm.rows, gemm.depth, rows),
+        _in_pieces(b, gemm.columns, gemm.depth, columns // cluster),
         tiles.to_struct(),
         epilogue.to_struct(down, columns),
         Index(tiles.blocks),
         sharers,
         blocks // sharers,
-        lines * LINE_BYTES,
     )
     kernel = Kernel(
         header,
@@ -94,6 +91,14 @@ def wgmma_kernels(
         LaunchBounds(_THREADS, 1, cluster, starts_early=True),
     )
     return [*a.packing, *b.packing, kernel]
+
+
+def _in_pieces(factor: Loader, extent: int, depth: int, piece: int) -> Struct:
+    """Across K, a box always has 64 lines."""
+    if not factor.is_k_major:
+        piece, extent = 64, round_up(extent, 64)
+    whole, edge = factor.for_tma(depth, piece), factor.for_tma(depth, (extent - 1) % piece + 1)
+    return Struct("TmaPieces", [piece], whole, edge, extent)
 
 
 def _shapes(gemm: Gemm, a: Loader, b: Loader) -> list[WgmmaShape]:
