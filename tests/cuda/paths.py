@@ -264,7 +264,7 @@ large tiles on ordinary cores, in 64 bits
     cuda:gemm_simt: chosen | 128x128x8 | 64-bit
 f64 into columns, with K split
     --matmul --dt=f64 --dtag=ba 20x2100:2100x33
-    cuda:gemm_simt: chosen | 64x64x16, 2 splits
+    cuda:gemm_simt: chosen | 64x64x16, 6 splits
 large tiles on tensor cores, in a ragged band
     --matmul --impl=gemm_mma --dt=bf16 --bia-dt=f32 --attr-post-ops=relu 1100x72:72x136
     cuda:gemm_mma: | 128x128x64 | 64-bit

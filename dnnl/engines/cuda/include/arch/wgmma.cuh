@@ -1,6 +1,7 @@
 // The tensor core product of a warpgroup: four warps, from a multiple of four. All of its threads
 // must make each call.
 #pragma once
+#include "include/arch/named_barrier.cuh"
 #include "include/arch/tma.cuh"
 #include "include/arch/wgmma_operands.cuh"
 #include "include/convert.cuh"
@@ -153,22 +154,10 @@ template <int REGISTERS> DEVICE void setmaxnreg_dec() {
 template <int REGISTERS> DEVICE void setmaxnreg_inc() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(REGISTERS));
 }
-
-// A barrier for some whole warps of a block. __syncthreads() is number 0 of 16.
-DEVICE void named_barrier(u32 number, u32 threads) {
-    asm volatile("bar.sync %0, %1;" :: "r"(number), "r"(threads) : "memory");
-}
-
-// Counts towards it, and does not wait.
-DEVICE void named_barrier_arrive(u32 number, u32 threads) {
-    asm volatile("bar.arrive %0, %1;" :: "r"(number), "r"(threads) : "memory");
-}
 #else
 DEVICE void wgmma_fence() { host_wgmma_fence(); }
 DEVICE void wgmma_commit() { host_wgmma_commit(); }
 template <int PENDING> DEVICE void wgmma_wait() { host_wgmma_wait(PENDING); }
 template <int REGISTERS> DEVICE void setmaxnreg_dec() {}
 template <int REGISTERS> DEVICE void setmaxnreg_inc() {}
-DEVICE void named_barrier(u32 number, u32 threads) { host_named_barrier(number, threads); }
-DEVICE void named_barrier_arrive(u32 number, u32 threads) { host_named_arrive(number, threads); }
 #endif

@@ -60,13 +60,12 @@ struct GemmWgmma {
         // Each thread starts with 168 registers.
         if (warp < WARPS) {
             setmaxnreg_dec<40>();
-            wait_for_prior_grid();
             if (warp < PRODUCERS && elect_one()) produce(ring, warp);
         } else {
             setmaxnreg_inc<232>();
-            wait_for_prior_grid();
             consume(ring, warp - WARPS);
         }
+        wait_for_prior_grid();  // a block without work must not end before it either
     }
 
     DEVICE u32 rank() const { return sharers > 1 ? blockIdx.x % CLUSTER : 0; }
@@ -80,6 +79,7 @@ struct GemmWgmma {
     // as many as there are stages, one could look at a stage a lap early.
     static constexpr u32 PRODUCERS = STAGES > WARPS ? WARPS : STAGES - 1;
     DEVICE void produce(Ring ring, u32 steps_to_skip) const {
+        bool is_first = true;
         PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride) {
             const Tile tile = tiles.of_block(n);
             const auto a_place = a.whole.batch_place(tile.batch);
@@ -91,6 +91,8 @@ struct GemmWgmma {
                 steps_to_skip = PRODUCERS - 1;
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
                 Mbarrier& full = ring.fill(bytes);
+                // So late that the first tile is worked out meanwhile.
+                if (is_first) wait_for_prior_grid(), is_first = false;
                 if (CLUSTER == 1 || sharers == 1)
                     b.template load<COLUMNS, 1>(stage + A_BYTES, b_place, column, k, full, 0);
                 else
@@ -113,6 +115,7 @@ struct GemmWgmma {
                 continue;
             }
             const Corner at{tile.batch, row_of(tile) + top + warp % WARPS * 16, tile.column};
+            wait_for_prior_grid();
             const auto loaded = epilogue.load(at);
             Sums sums = {};
             // Turns also keep a consumer from looking at a stage a lap early, which parity hides.

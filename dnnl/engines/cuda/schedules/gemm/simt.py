@@ -30,7 +30,7 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
     """`a` and `b` are SimtFactors, whose positions and offsets `max_offset` bounds."""
     size = ITEM_SIZES[gemm.dot.type]
     shapes = [each for each in _SHAPES[size] if each.columns <= 64 or gemm.columns > 64]
-    tiles, epilogue = Tiles.best(gemm, shapes), Epilogue(gemm)
+    tiles, epilogue = Tiles.best(gemm, shapes, is_simt=True), Epilogue(gemm)
     rows, columns, depth, blocks_per_sm = tiles.shape
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
     return Kernel(

@@ -37,21 +37,23 @@ class Tiles:
         self.blocks = self._whole + (self.count - self._whole) * self.splits
 
     @classmethod
-    def filling(cls, gemm: Gemm, shape: TileShape) -> "Tiles":
+    def filling(cls, gemm: Gemm, shape: TileShape, is_simt: bool = False) -> "Tiles":
         """Splits bring few tiles up to one wave of blocks."""
         tiles, wave = cls(gemm, shape), gemm.gpu.multiprocessors * shape.blocks_per_sm
         least = tiles._tuning.split_depth_per_row * shape.rows
+        if is_simt:
+            least = tiles._tuning.simt_split_depth_per_row * max(shape.rows, 64)
         tiles.split_last_wave(wave, max(min(wave // tiles.count, gemm.depth // least), 1))
         return tiles
 
     @classmethod
-    def best(cls, gemm: Gemm, shapes: Sequence[TileShape]) -> "Tiles":
+    def best(cls, gemm: Gemm, shapes: Sequence[TileShape], is_simt: bool = False) -> "Tiles":
         """Of shapes from the smallest on: the largest that the matrix and the GPU have use for."""
-        best = cls.filling(gemm, shapes[0])
+        best = cls.filling(gemm, shapes[0], is_simt)
         for number, shape in enumerate(shapes[1:]):
             if gemm.rows <= best.shape.rows:
                 break
-            tiles = cls.filling(gemm, shape)
+            tiles = cls.filling(gemm, shape, is_simt)
             # The smallest is for few rows alone, as it reads b once for each row of tiles.
             if number and tiles.blocks < tiles._tuning.full_wave * gemm.gpu.multiprocessors:
                 break

@@ -13,6 +13,7 @@ class GemmTuning:
     full_wave: float = 0.6
     # A split takes this much of K for each row of its tile, to repay writing the sums out and back.
     split_depth_per_row: int = 16
+    simt_split_depth_per_row: int = 2  # the same on ordinary cores, for tiles of at least 64 rows
     fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     min_packed_reuse: int = 17
@@ -24,6 +25,7 @@ class WeightOnlyShape(NamedTuple):
     rows: int
     columns: int
     warps: int
+    team: int  # warps that copy together, and so wait for each other
     stages: int  # at most
     blocks_per_sm: int
 
@@ -35,17 +37,17 @@ class WeightOnlyTuning:
     # Narrow tiles fill the GPU without a split, which costs 2 us. A multiprocessor needs 16 warps
     # to keep up with DRAM, so a block that is alone on it has that many.
     one_octet: tuple[WeightOnlyShape, WeightOnlyShape] = (
-        WeightOnlyShape(8, 32, 8, 4, 2),
-        WeightOnlyShape(8, 32, 16, 3, 1),
+        WeightOnlyShape(8, 32, 8, 8, 4, 2),
+        WeightOnlyShape(8, 32, 16, 16, 3, 1),
     )
     min_deep_depth: int = 4096
     min_deep_shared_bytes: int = 160 << 10
     # More rows are read again for each tile, so wide ones are taken if there are enough.
     two_octets: tuple[WeightOnlyShape, WeightOnlyShape] = (
-        WeightOnlyShape(16, 128, 8, 4, 2),
-        WeightOnlyShape(16, 64, 8, 3, 2),
+        WeightOnlyShape(16, 128, 8, 8, 4, 2),
+        WeightOnlyShape(16, 64, 8, 8, 3, 2),
     )
-    many_rows: WeightOnlyShape = WeightOnlyShape(64, 128, 4, 4, 2)  # noqa: RUF009 (it is immutable)
+    many_rows: WeightOnlyShape = WeightOnlyShape(64, 128, 4, 4, 4, 2)  # noqa: RUF009 (it is immutable)
     min_wave: float = 0.7  # tiles for each multiprocessor, under which K is split
     min_split_depth: int = 1024
     max_splits: int = 16  # which join in two levels
@@ -63,15 +65,21 @@ class WgmmaTuning:
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
-    # The rest is fitted to some 400 timings on an H100. These three are bytes in a cycle.
-    tma_bytes: float = 68  # into one multiprocessor
-    l2_bytes: float = 5200
+    # The rest is fitted to some 400 timings on an H100, and counts cycles.
+    tma_bytes: float = 62  # that a multiprocessor receives in one
     dram_bytes: float = 1600
+    run_columns: float = 8  # each run of results that DRAM takes costs as much as these more
+    # To fetch a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
+    line_cycles: tuple[float, float, float] = (1.6, 3.2, 4.2)
+    # After the first wave, this share of fetching adds to a step, even one that it does not bound.
+    fetching_share: float = 0.3
     sums_per_step_cycle: float = 32
-    step_cycles: float = 85  # beside the products
-    # For each sum: in patches and in fragments, and then with a heavy and a light functor.
-    epilogue_cycles: tuple[float, float] = (0.17, 0.07)
-    functor_cycles: tuple[float, float] = (0.25, 0.0)
-    join_cycles: float = 2400  # for each level of the splits' tree
-    part_cycles: float = 0.116  # to add one sum of one split
-    sharing_cycles: float = 1200  # for the blocks of a cluster to meet
+    step_cycles: float = 47  # beside the products
+    # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
+    in_patches: tuple[float, float] = (0.17, 0.05)
+    in_fragments: tuple[float, float] = (0.05, 0.0)
+    in_unaligned_rows: tuple[float, float] = (0.07, 0.15)
+    heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
+    join_cycles: float = 2500  # for each level of the splits' tree
+    part_cycles: float = 0.128  # to add one sum of one split
+    sharing_cycles: float = 600  # for the blocks of a cluster to meet

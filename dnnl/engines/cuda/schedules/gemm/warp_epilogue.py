@@ -53,12 +53,12 @@ class WarpEpilogue:
         require(len(self._wholes) <= 1 and vectors <= most, "it has too many inputs")
         self._whole = self._for_tma(self._wholes[0].operands[0]) if self._wholes else NOTHING
         try:
-            self._out, self._holds_tile = self._for_tma(dst), bool(self._wholes)
+            self._out, self._is_by_tma = self._for_tma(dst), True
         except Declined:
             assert isinstance(space, AxisSpace)
             members = space.tensors[dst].pointer(), space.indexer(dst).to_general_struct()
             self._out = Struct("UnalignedRows", [dst.desc.data_type], *members)
-            self._holds_tile = True
+            self._is_by_tma = False
 
     def _has_contiguous_rows(self, operand: Operand) -> bool:
         dims, columns = self._gemm.fusion.dims, self._gemm.b.line_dims
@@ -82,9 +82,19 @@ class WarpEpilogue:
         matrix = Matrix(operand, True, gemm.rows, start, pitch, axes)
         return matrix.for_tma(gemm.columns, _PATCH_ROWS)
 
+    @property
+    def cycles(self) -> tuple[float, float]:
+        """For each sum, as in the tuning."""
+        tuning = self._gemm.gpu.tuning(WgmmaTuning)
+        own = tuning.in_patches
+        if self.is_in_fragments:
+            own = tuning.in_fragments if self._is_by_tma else tuning.in_unaligned_rows
+        more = (0, 0) if self.is_light else tuning.heavy_functor
+        return own[0] + more[0], own[1] + more[1]
+
     def _slots(self, patches: int) -> int:
         least = self._gemm.gpu.tuning(WgmmaTuning).store_slots
-        if self._holds_tile:
+        if self._wholes or not self._is_by_tma:
             return patches
         # Five would take a stage's room.
         return least if patches % least == 0 else patches if patches < 5 else 1

@@ -48,7 +48,7 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
         raise Declined("the weights do not lie along K in lines that start on 16 bytes")
     a = Matrix.of(gemm, gemm.a, data_type, needs_k_major=True)
 
-    rows, columns, warps, stages, blocks_per_sm = _shape(gemm, tuning)
+    rows, columns, warps, team, stages, blocks_per_sm = _shape(gemm, tuning)
     by_wgmma = gpu.architecture == 90 and rows > FEW_ROWS and group >= _WGMMA_DEPTH
     depth, groups = warps * WARP // columns * length, length // group
     # A table's steps are as in the kernel, and wgmma needs room to align its tiles.
@@ -69,7 +69,7 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     coefficients, count = _coefficients(gemm, scale, zero_point, groups)
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), coefficients, epilogue.to_struct()
     product = "WarpgroupProduct" if by_wgmma else "WarpProduct"
-    constants = product, stages, _can_fold(data_type, values.type, zero_point)
+    constants = product, stages, team, _can_fold(data_type, values.type, zero_point)
     kernel = Kernel(
         f"schedules/gemm/gemm_weight_only{'_wgmma' * by_wgmma}.cuh",
         Struct("WeightOnlyMainloop", constants, *parts, stage),

@@ -5,6 +5,7 @@
 #pragma once
 #define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
+#include "include/arch/named_barrier.cuh"
 #include "schedules/gemm/decompress.cuh"
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/line_copier.cuh"
@@ -46,8 +47,8 @@ struct alignas(8) WeightCoefficients {
 };
 
 // Shared memory holds a table of coefficients for each warp, and then the stages.
-template <template <class> class Product, int STAGES, bool FOLDS, class Tiles, class A, class B,
-          class Coefficients, class Epilogue>
+template <template <class> class Product, int STAGES, int TEAM_WARPS, bool FOLDS, class Tiles,
+          class A, class B, class Coefficients, class Epilogue>
 struct alignas(8) WeightOnlyMainloop {
     static constexpr int WARPS = THREADS / WARP, ALONG = WARPS * WARP / Tiles::COLUMNS;
     struct Shape {
@@ -64,8 +65,9 @@ struct alignas(8) WeightOnlyMainloop {
     static constexpr int ROWS = Shape::ROWS, COLUMNS = Shape::COLUMNS, DEPTH = Shape::DEPTH;
     static constexpr int GROUPS = Shape::GROUPS, SLICE = DEPTH / ALONG;
 
-    // Where all the warps lie along K, each copies what it multiplies, and waits for no other.
-    static constexpr int TEAM = ALONG == WARPS ? WARP : THREADS;
+    // Where all the warps lie along K, a TEAM of them can copy what it multiplies by itself.
+    static constexpr int TEAM = TEAM_WARPS * WARP;
+    static_assert(TEAM == THREADS || ALONG == WARPS);
     template <class Matrix, class Staged> using Copier = LineCopier<Matrix, Staged, TEAM>;
 
     // Coefficients come from DRAM too, so a warp loads a table's worth a table's steps ahead.
@@ -120,7 +122,8 @@ struct alignas(8) WeightOnlyMainloop {
             if (step >= 0) {
                 cp_async_wait_group<STAGES - 2>();
                 Own::publish();
-                TEAM == WARP ? __syncwarp() : __syncthreads();
+                if constexpr (TEAM == WARP) __syncwarp();
+                else named_barrier(TEAM == THREADS ? 0 : 1 + warp / TEAM_WARPS, TEAM);
             }
             const u32 emptied = stage;
             const auto refill = [&] {

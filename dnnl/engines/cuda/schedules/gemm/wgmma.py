@@ -53,7 +53,8 @@ def wgmma_kernels(
     depth, epilogue = LINE_BYTES // ITEM_SIZES[a.data_type], WarpEpilogue(gemm, rows_for_tma)
     shapes = tuple([WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b))
     sizes = gemm.batches, gemm.rows, gemm.columns, ceil_div(gemm.depth, depth)
-    work = Work(*sizes, epilogue.is_in_fragments, epilogue.is_light)
+    a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
+    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles)
     number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
     rows, columns, is_cooperative = shapes[number]
     down, wave = rows // 64 // (1 + is_cooperative), gpu.multiprocessors // sharers

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from dnnl.core.symbolic import search
-from dnnl.engines.cuda.driver.properties import LINE_BYTES
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
+
+_ALIGNMENTS = LINE_BYTES, SECTOR_BYTES
 
 
 class WgmmaShape(NamedTuple):
@@ -21,8 +23,8 @@ class Work(NamedTuple):
     rows: int
     columns: int
     steps: int
-    is_in_fragments: bool  # these two are the epilogue's
-    is_light: bool
+    pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
+    epilogue: tuple[float, float]  # as in the tuning
 
 
 def may_split(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> bool:
@@ -60,22 +62,22 @@ def _cycles(
     tuning: WgmmaTuning,
 ) -> float:
     """Without what every way takes. A `wave` of the tiles runs at once."""
-    area, rows = shape.rows * shape.columns, min(shape.rows, work.rows)
-    waves, rest = tiles // wave, tiles % wave
-
-    def step(tiles: int) -> float:
-        filling = (rows + shape.columns) * LINE_BYTES / tuning.tma_bytes
-        fetching = tiles * (rows * sharers + shape.columns) * LINE_BYTES / tuning.l2_bytes
-        return max(area / tuning.sums_per_step_cycle + tuning.step_cycles, filling, fetching)
-
-    per_sum = tuning.epilogue_cycles[work.is_in_fragments] + tuning.functor_cycles[work.is_light]
-    epilogue, tile = area * per_sum, work.steps * step(wave)
-    last = ceil_div(work.steps, splits) * step(rest * splits) if rest else 0
+    rows, columns = min(shape.rows, work.rows), min(shape.columns, work.columns)
+    area, waves = shape.rows * shape.columns, ceil_div(tiles, wave)
+    a, b = (tuning.line_cycles[sum(it % n > 0 for n in _ALIGNMENTS)] for it in work.pitches)
+    fetching, filling = rows * a + columns * b / sharers, (rows + columns) * LINE_BYTES
+    products = area / tuning.sums_per_step_cycle + tuning.step_cycles
+    step = max(products, fetching, filling / tuning.tma_bytes)
+    steps = (waves - 1) * work.steps + ceil_div(work.steps, splits)
+    cycles = steps * step + max(steps - work.steps, 0) * fetching * tuning.fetching_share
+    epilogue, hidden = (area * each for each in work.epilogue)
     if shape.is_cooperative:
-        cycles = waves * tile + last + ceil_div(tiles, wave) * epilogue
-    else:  # an epilogue runs beside the other consumer's work
-        cycles = waves * max(tile, epilogue) + last + epilogue
-    memory = work.batches * work.steps * (work.rows + work.columns) * LINE_BYTES / tuning.dram_bytes
+        cycles += waves * epilogue
+    else:
+        cycles = max(cycles + (waves - 1) * hidden, (waves - 1) * epilogue) + epilogue
+    read = work.steps * (work.rows + work.columns) * LINE_BYTES
+    written = work.rows * work.columns * 2 * (1 + tuning.run_columns / shape.columns)
+    memory = work.batches * (read + written) / tuning.dram_bytes
     cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
     while splits > 1:
         cycles += tuning.join_cycles + min(splits, 4) * rows * shape.columns * tuning.part_cycles
