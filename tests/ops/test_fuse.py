@@ -47,7 +47,7 @@ FORMULAS = {
         ops.sum(x.astype("int32")),
         ops.binary(ops.multiply(x, 0.1, dtype="f16"), 0.1, "eq"),
     ],
-    "captured": lambda x, y: ops.relu(x @ WEIGHTS) + WEIGHTS[0],
+    "captured": lambda x, y: ops.relu(x @ WEIGHTS) + WEIGHTS[::-1, 0],
     "indices": lambda x, y: x[(y[0, 0] > 0).astype("int32") - 1],
 }
 
@@ -160,6 +160,17 @@ def test_a_captured_array_is_read_at_each_call():
     assert_same(scaled(x), x * 2)
 
 
+@pytest.mark.parametrize("data_type", ["u4", pytest.param("s8", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("is_fused", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_it_multiplies_by_quantized_weights(data_type, is_fused, request):
+    def layer(x, weights):
+        return ops.relu(ops.matmul(x * 2, weights, post_ops=[("add", 1)])) - 1
+
+    place = request.getfixturevalue("on_cuda_engine") if is_fused else np.array
+    x, weights = place(ramp(3, 64)), ops.quantize(place(ramp(64, 8)), data_type, axis=0, group=32)
+    assert_close(take(ops.fuse(layer)(x, weights)), take(layer(x, weights)))
+
+
 def test_other_arguments_are_constants_of_the_trace():
     apply = ops.fuse(lambda x, function, *, factor: function(x) * factor)
     ones = np.ones(2, "f")
@@ -218,6 +229,7 @@ READ_ONLY = np.broadcast_to(ramp(2, 3), (2, 3))
         (lambda x: x[2], (), IndexError, "index 2 is outside an axis of 2"),
         (lambda x: x[0, 0, 0], (), IndexError, "too many indices"),
         (lambda x: x[x > 0], (), dnnl.UnimplementedError, "depends on data"),
+        (lambda x: ops.quantize(x, "s8"), (), ValueError, "got TracedArray <traced"),
         (lambda x: x & 1, (), ValueError, "and: expected integers"),
         (write_a_temporary, (), dnnl.UnimplementedError, "writes only to arguments"),
         (lambda x, y: x, ({1},), ValueError, "hashable"),

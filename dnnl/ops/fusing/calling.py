@@ -11,8 +11,9 @@ from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.executor import Executable, GraphFunction
 from dnnl.graph.recipe import TensorDesc
 from dnnl.ops.fusing.structure import ARRAY, Structure, flatten, rebuild
-from dnnl.ops.fusing.traced import TracedArray, Tracer
-from dnnl.ops.inputs import Given, examined
+from dnnl.ops.fusing.traced import TracedArray
+from dnnl.ops.fusing.tracer import Tracer, addressable
+from dnnl.ops.inputs import Given
 from dnnl.ops.libraries import Allocator, Library
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import LibraryStream, TorchStream, mark_written
@@ -38,16 +39,14 @@ class FusedKind:
         self, function: Callable[..., Any], structure: Structure, arrays: Sequence[Any]
     ) -> None:
         self._function, self._structure = function, structure
-        given = examined({f"array {place}": each for place, each in enumerate(arrays)})
-        for each in given:
-            _require_address(each)
+        given = addressable({f"array {place}": each for place, each in enumerate(arrays)})
         self._arrays = [
             (it.library, len(it.desc.shape), it.desc.md.data_type, it.desc.is_bool) for it in given
         ]
         self._libraries = [each.library for each in given]
         self._engine, producer = given[0].view.engine, given[0].view.await_producer
-        is_library = isinstance(producer, LibraryStream)
-        self._stream = producer.current if is_library else device_of(self._engine).current_stream  # type: ignore[union-attr]
+        stream = producer.current if isinstance(producer, LibraryStream) else None
+        self._stream = stream or device_of(self._engine).current_stream
         torch = producer if isinstance(producer, TorchStream) else None
         self._graph = GraphFunction(self._build, self._engine, torch)
 
@@ -60,33 +59,11 @@ class FusedKind:
         return self._graph.executable((*sizes, *numbers))
 
     def _build(self, g: GraphBuilder, sizes: Sequence[Any]) -> _Outcome:
-        given, library = iter(sizes), self._libraries[0]
-        inputs: list[TracedArray] = []
-        captured: dict[int, tuple[Given, TracedArray]] = {}
-
-        def add_input(dims: Any, strides: Any, data_type: DataType, is_bool: bool) -> TracedArray:
-            node = g.input(dims, data_type, strides)
-            inputs.append(TracedArray(tracer, node, is_bool, is_argument=True))
-            return inputs[-1]
-
-        def capture(array: Any) -> TracedArray:
-            if id(array) not in captured:
-                example = _allocator(
-                    library, TensorDesc((), (), 0, DataType.u8), False, self._engine
-                )()
-                found = examined({"the first argument": example, "a captured array": array})[1]
-                _require_address(found)
-                desc, strides = found.desc, _strides_of(found.library, found.array)
-                node = add_input(desc.shape, strides, desc.md.data_type, desc.is_bool)
-                captured[id(array)] = found, node
-                kept.append(array)
-            return captured[id(array)][1]
-
-        kept: list[Any] = []  # so that no id is used again
-        tracer = Tracer(g, capture, library.dtype_of, not library.counts_bytes)
+        given, tracer = iter(sizes), Tracer(g, self._libraries[0], self._engine, TracedArray)
+        inputs = tracer.inputs
         for own, rank, data_type, is_bool in self._arrays:
             dims, strides = ([next(given) for _ in range(rank)] for _ in range(2))
-            add_input(dims, _in_elements(own, dims, strides, data_type), data_type, is_bool)
+            tracer.input(dims, _in_elements(own, dims, strides, data_type), data_type, is_bool)
         args, kwargs = rebuild(self._structure, iter(inputs[:]), given)
         try:
             result = self._function(*args, **kwargs)
@@ -105,7 +82,7 @@ class FusedKind:
                 are_bools.append(each.is_bool)
         written = tuple(place for place, node in enumerate(g.inputs) if node in tracer.written)
         places = tuple(known[id(each)] for each in results)
-        found = tuple(each for each, _ in captured.values())
+        found = tuple(tracer.captured)
         return _Outcome(found, written, tuple(are_bools), structure, places, tuple(numbers))
 
     def call(self, arrays: Sequence[Any], keys: Sequence[Any], numbers: Sequence[Any]) -> Call:
@@ -137,11 +114,6 @@ class FusedKind:
         return call
 
 
-def _require_address(given: Given) -> None:
-    if given.library.traces:
-        raise mismatch(given.desc.name, "a NumPy, CuPy or PyTorch array", "one of JAX")
-
-
 @lru_cache(maxsize=1024)
 def _allocator(library: Library, desc: TensorDesc, is_bool: bool, engine: Engine) -> Allocator:
     allocate = library.allocator(desc.dims, desc.memory_desc(), engine)
@@ -156,17 +128,11 @@ def _in_elements(library: Library, dims: Any, strides: Any, data_type: DataType)
     return [step // size for step in strides]
 
 
-def _strides_of(library: Library, array: Any) -> Sequence[int]:
-    """In elements."""
-    return (
-        [it // array.itemsize for it in array.strides] if library.counts_bytes else array.stride()
-    )
-
-
 def _reach(library: Library, array: Any) -> tuple[int, int]:
     """The bytes that it spans, from its first element."""
-    size, strides = array.dtype.itemsize, _strides_of(library, array)
-    moves = [(n - 1) * step * size for n, step in zip(array.shape, strides, strict=True)]
+    size = array.dtype.itemsize
+    strides = array.strides if library.counts_bytes else [each * size for each in array.stride()]
+    moves = [(n - 1) * step for n, step in zip(array.shape, strides, strict=True)]
     if 0 in array.shape:
         return 0, 0
     return sum(min(each, 0) for each in moves), sum(max(each, 0) for each in moves) + size

@@ -38,8 +38,12 @@ def record(
     dtype: Any,
     inputs: Sequence[Any],
     bools: Sequence[Node] = (),
+    reinterpreted: Callable[[Node, MemoryDesc], Node] | None = None,
 ) -> list[Node]:
-    """The results. An input is a node, a number or None, and `bools` are those that hold truths."""
+    """The results. An input is a node, a number or None, and `bools` are those that hold truths.
+
+    `reinterpreted` gives the tensor that lies in an input's bytes, which a `Quantized` needs.
+    """
     named = {binder.name(place): each for place, each in enumerate(inputs)}
     given = {name: it for name, it in named.items() if not (it is None and name in binder.optional)}
     descs = [_described(name, it, binder, it in bools) for name, it in given.items()]
@@ -47,13 +51,19 @@ def record(
     with unannounced():  # the reference engine plans nothing, and so guards on no size
         call = CallDesc(Engine("cpu"), descs, None, data_type, lambda usual: usual, True)
         binding = binder.bind(call, *options)
-    if binding.buffers:
-        raise UnimplementedError("ops.fuse takes no Quantized; call ops.matmul outside of it")
     problem = binding.pd._problem
+    if any(arg in binding.buffers for arg in problem.outputs):
+        raise UnimplementedError("ops.fuse makes no Quantized; call ops.quantize outside of it")
     g.label = g.label or _label(problem)
     args = dict.fromkeys([*binding.args, *problem.inputs])
     pairs = zip(args, given.values(), strict=False)
-    results = _results(g, problem, {arg: _operand(g, binding, arg, it) for arg, it in pairs})
+    operands = {
+        arg: reinterpreted(each, problem.arguments[arg])
+        if reinterpreted and arg in binding.buffers
+        else _operand(g, binding, arg, each)
+        for arg, each in pairs
+    }
+    results = _results(g, problem, operands)
     shapes = chain([binding.shape], binding.other_shapes, repeat(binding.other_shape))
     return [g.reshape(_as_array(g, binding, *each), next(shapes)) for each in results.items()]
 

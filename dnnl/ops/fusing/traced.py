@@ -4,69 +4,17 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from dnnl.core.data_type import INTEGERS, DataType, as_data_type
+from dnnl.core.data_type import INTEGERS, as_data_type
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, mismatch
-from dnnl.core.symbolic import SymInt
 from dnnl.core.values import as_int
 from dnnl.graph.builder import GraphBuilder
-from dnnl.graph.nodes import InputNode, Node, UpdateNode
+from dnnl.graph.nodes import Node
 from dnnl.graph.views import as_axis
-from dnnl.ops.binding import Binder, Placeholder
 from dnnl.ops.functions import binary, eltwise, reduction
 from dnnl.ops.functions.matmul import matmul
-from dnnl.ops.fusing.recording import record
-from dnnl.ops.scalars import is_number
+from dnnl.ops.fusing.slicing import sliced
+from dnnl.ops.fusing.tracer import TracedValue
 from dnnl.ops.shapes import filled_in
-
-
-class Tracer:
-    """One run of a function. `capture` makes an input of an array that was no argument."""
-
-    def __init__(
-        self,
-        g: GraphBuilder,
-        capture: Callable[[Any], "TracedArray"],
-        dtype_of: Callable[[DataType, bool], Any],
-        is_torch: bool,
-    ) -> None:
-        self.g, self._capture, self.dtype_of, self.is_torch = g, capture, dtype_of, is_torch
-        self.written: set[Node] = set()  # the inputs
-        self.is_open = True
-
-    def array(self, value: Any) -> "TracedArray":
-        found = value if isinstance(value, TracedArray) else self._capture(value)
-        if found.tracer is not self or not self.is_open:
-            raise InvalidArgumentsError("a traced array was kept from another call of ops.fuse")
-        return found
-
-    def term(self, value: Any) -> Any:
-        """A node, but for a number or None."""
-        is_plain = value is None or is_number(value) or type(value) is SymInt
-        return value if is_plain else self.array(value).node
-
-    def write(self, target: "TracedArray", value: Any) -> None:
-        base = target.node.base
-        while isinstance(base, UpdateNode):
-            base = base.args[0]
-        term = self.term(value)
-        if isinstance(base, InputNode) and target.is_argument:
-            self.g.label = "assignment"
-            self.written.add(base)
-            self.g.update(target.node, _converted(self.g, term, target))
-        elif target.has_views:
-            message = "ops.fuse writes only to arguments, and to whole results that have no view"
-            raise UnimplementedError(message)
-        else:
-            target.node = self.g.expand(_converted(self.g, term, target), target.shape)
-
-
-def _converted(g: GraphBuilder, term: Any, like: "TracedArray") -> Node:
-    node = (
-        term
-        if isinstance(term, Node)
-        else g.full((), term * 1, DataType.f64 if isinstance(term, float) else like.node.type)
-    )
-    return g.map("ne", node, 0) if like.is_bool else g.cast(node, like.node.type, wrap=True)
 
 
 def _arithmetic(function: Callable[..., Any]) -> Any:
@@ -103,42 +51,10 @@ def _mapped(function: str, needs_integers: bool = False) -> Callable[[Any, Any],
     return apply
 
 
-class TracedArray(Placeholder):
-    """It has a shape and a type, but no values."""
+class TracedArray(TracedValue):
+    """With the methods and operators of an array."""
 
     __array_ufunc__ = None  # so that NumPy's and CuPy's operators leave it to ours
-
-    def __init__(
-        self, tracer: Tracer, node: Node, is_bool: bool = False, is_argument: bool = False
-    ) -> None:
-        self.tracer, self.node, self.is_bool = tracer, node, is_bool
-        self.is_argument = is_argument  # or a view of one
-        self.has_views = False
-
-    def record(
-        self, binder: Binder, options: Sequence[Any], dtype: Any, out: Any, arrays: Sequence[Any]
-    ) -> Any:
-        tracer, target = self.tracer, None if out is None else self.tracer.array(out)
-        terms = [tracer.term(each) for each in arrays]
-        bools = [
-            tracer.array(it).node for it in arrays if str(getattr(it, "dtype", "")).endswith("bool")
-        ]
-        if target is not None and dtype is None:
-            dtype = target.node.type
-        tracer.g.label = ""
-        found = record(tracer.g, binder, options, dtype, terms, bools)
-        results = [TracedArray(tracer, each) for each in found]
-        if target is None:
-            return results[0] if len(results) == 1 else tuple(results)
-        if (found[0].dims, found[0].type) != (target.shape, target.node.type):
-            expected = f"shape {found[0].dims} and dtype {found[0].type}"
-            raise mismatch("out", expected, f"{target.shape} and {target.node.type}")
-        tracer.write(target, results[0])
-        return out
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.node.dims
 
     @property
     def ndim(self) -> int:
@@ -150,7 +66,7 @@ class TracedArray(Placeholder):
 
     @property
     def dtype(self) -> Any:
-        return self.tracer.dtype_of(self.node.type, self.is_bool)
+        return self.tracer.library.dtype_of(self.node.type, self.is_bool)
 
     @property
     def T(self) -> "TracedArray":
@@ -168,7 +84,7 @@ class TracedArray(Placeholder):
 
     def transpose(self, *axes: Any) -> "TracedArray":
         """PyTorch's swaps two axes, and NumPy's orders them all."""
-        if self.tracer.is_torch:
+        if self.tracer.library.name == "PyTorch":
             return self.swapaxes(*axes)
         return self.permute(*axes) if axes else self.T
 
@@ -194,31 +110,14 @@ class TracedArray(Placeholder):
         return view
 
     def __getitem__(self, key: Any) -> "TracedArray":
-        g, x, axis = self.tracer.g, self.node, 0
+        g, x = self.tracer.g, self.node
         if not isinstance(key, tuple) and getattr(key, "ndim", 0) > 0:
             index = self.tracer.array(key)
             if index.is_bool:
                 raise UnimplementedError("a mask as an index gives a shape that depends on data")
             g.label = "take"
             return TracedArray(self.tracer, g.take(x, index.node, 0), self.is_bool)
-        items = key if isinstance(key, tuple) else (key,)
-        left = self.ndim - sum(each is not None and each is not ... for each in items)
-        if left < 0 or sum(each is ... for each in items) > 1:
-            raise IndexError(f"too many indices for shape {self.shape}")
-        for item in items:
-            before, after = x.dims[:axis], x.dims[axis:]
-            if item is ...:
-                axis += left
-            elif item is None:
-                x, axis = g.reshape(x, (*before, 1, *after)), axis + 1
-            elif isinstance(item, slice):
-                x, axis = g.slice(x, axis, *_range(item, after[0])), axis + 1
-            elif -after[0] <= (at := as_int("index", item)) < after[0]:
-                at += after[0] * (at < 0)
-                x = g.reshape(g.slice(x, axis, at, at + 1), (*before, *after[1:]))
-            else:
-                raise IndexError(f"index {at} is outside an axis of {after[0]}")
-        return self._view(x)
+        return self._view(sliced(g, x, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         target = self[key]
@@ -280,23 +179,6 @@ def _integers(given: Sequence[Any]) -> list[int]:
     """From the integers themselves, or one sequence of them."""
     items = given[0] if len(given) == 1 and hasattr(given[0], "__iter__") else given
     return [as_int("shape", each) for each in items]
-
-
-def _range(item: slice, size: int) -> tuple[int, int, int]:
-    """As `slice.indices`, which would fix a symbolic size."""
-    step = 1 if item.step is None else as_int("step", item.step)
-    if not step:
-        raise mismatch("step", "an integer other than 0", step)
-    low, high = (0, size) if step > 0 else (-1, size - 1)
-
-    def bound(given: Any, default: int) -> int:
-        if given is None:
-            return default
-        index = as_int("slice", given)
-        return max(index + size, low) if index < 0 else min(index, high)
-
-    first, last = (low, high) if step > 0 else (high, low)
-    return bound(item.start, first), bound(item.stop, last), step
 
 
 def _is_same(g: GraphBuilder, a: TracedArray, b: TracedArray) -> bool:

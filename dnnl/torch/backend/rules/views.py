@@ -8,6 +8,7 @@ import torch
 from dnnl.core.data_type import DataType
 from dnnl.graph.nodes import Node
 from dnnl.graph.views import as_axis, replaced
+from dnnl.ops.fusing.slicing import slice_range
 from dnnl.ops.shapes import filled_in
 from dnnl.torch.backend.lowering import Lowering, Rules
 
@@ -37,11 +38,8 @@ def _unsqueeze(c: Lowering, x: Node, dim: int) -> Node:
 
 
 def _bounds(size: int, start: int | None, end: int | None) -> tuple[int, int]:
-    def clamped(index: int) -> int:
-        return max(index + size, 0) if index < 0 else min(index, size)
-
-    is_open = end is None or (type(end) is int and end == _END)
-    first, last = clamped(start or 0), size if is_open else clamped(end or 0)
+    is_open = type(end) is int and end == _END
+    first, last, _ = slice_range(slice(start, None if is_open else end), size)
     return first, max(first, last)
 
 
