@@ -94,7 +94,8 @@ def rare_nans(problem):
     """A kernel that pads its weights with zeros must not let one reach another window or group."""
     arg = problem.y if problem.outputs[0] == problem.x else problem.x
     desc = problem.tensors[arg]
-    if desc.data_type in INTEGERS:
+    # With groups, the weights' gradient multiplies by zeros past the border, as its page says.
+    if desc.data_type in INTEGERS or (problem.outputs[0] == problem.w and problem.groups > 1):
         return None
     return {arg: Values(quarters(desc.data_type).common, among(math.nan), 3 / math.prod(desc.dims))}
 
