@@ -39,6 +39,7 @@ PATHS = [
     *paths(
         SLOW,
         (f"{DECODE} --mask=buffer --mdt=u8", (1, 2, 1, 2, 530, 64), "2 splits"),
+        (f"{DECODE} {END}", (1, 4, 1, 7, 600, 128), "32 queries", "2 splits"),
         (f"{DECODE} --dir=FWD_D", (1, 40, 1, 1, 1000, 16), "64 queries", "3 splits"),
         (DECODE, (1, 2, 1, 1, 70, 320, 288), "on 2 x"),
         (f"{MMA} --dt=f16 --causal=top_left", (1, 2, 1, 150, 140, 32), "128 queries"),

@@ -98,6 +98,6 @@ struct alignas(8) AttentionMma {
             if (threadIdx.x % 4 == 0) row[COLUMNS / 2] = {softmax[i / 2].top[i % 2] * scale, sum};
         }
         __syncthreads();
-        join.template finish<ACROSS>(tile);
+        join.template finish<ACROSS, COLUMNS < 128 ? 8 : 16>(tile);
     }
 };

@@ -51,6 +51,6 @@ struct alignas(8) AttentionSimt {
                 row[Join::COLUMNS] = max[i], row[Join::COLUMNS + 1] = whole;
         }
         __syncthreads();
-        join.template finish<1>(tile);
+        join.template finish<1, 8>(tile);
     }
 };

@@ -30,7 +30,6 @@ template <class Acc> struct alignas(8) Partial {
 template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join {
     using Acc = typename Lse::Type;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, QUADS = COLUMNS / 4;
-    static constexpr int LOADS = FAN_IN < 8 ? FAN_IN : 8;  // that a thread has in flight
     static_assert(ROWS <= THREADS);
     Partial<Acc>* partials;
     u32* tickets;
@@ -82,8 +81,8 @@ template <int FAN_IN, class Tiles, class Dst, class Lse> struct alignas(8) Join 
     }
 
     // Every thread must call this, after a barrier. Each row has been staged COPIES times, ROWS
-    // apart, for different keys.
-    template <int COPIES> DEVICE void finish(const Tile& tile) const {
+    // apart, for different keys. A thread has the registers for LOADS partials in flight.
+    template <int COPIES, int LOADS> DEVICE void finish(const Tile& tile) const {
         const u32 splits = tiles.splits.value, room = smaller<Index>(dst.rows, ROWS) * QUADS;
         const u32 slots = smaller<Index>(dst.rows - tile.row, ROWS) * QUADS;
         if (COPIES == 1 && splits == 1) return store_rows(tile, slots / QUADS);

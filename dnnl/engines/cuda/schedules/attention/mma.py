@@ -95,7 +95,7 @@ def _tilings(problem: Attention) -> Iterator[_Tiling]:
     require(problem.scale > 0, "the scale is not positive")
     tuning = problem.gpu.tuning(AttentionTuning)
     for shape in tuning.shapes:
-        if problem.rows <= _STRIP if shape.across > 1 else shape.rows <= max(problem.rows, 64):
+        if problem.rows <= shape.rows if shape.across > 1 else shape.rows <= max(problem.rows, 64):
             tiling = _Tiling(problem, shape)
             if tiling.bounds.min_blocks_per_sm >= shape.fewest_blocks:
                 yield tiling

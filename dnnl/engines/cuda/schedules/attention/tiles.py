@@ -106,7 +106,9 @@ class Join(RowTiles):
             keys = min(keys, problem.queries + problem.diagonal)
         most = keys // max(tuning.min_split_keys, tuning.split_keys_per_row * self._used_rows)
         wave, tiles = problem.gpu.multiprocessors * blocks_per_sm, max(self.count, 1)
-        if most > 1 and most * tiles > wave and problem.rows <= tuning.max_decoded_rows:
+        if most < 2:  # tested first, so that all short lengths are one shape class
+            splits = 1
+        elif most * tiles > wave and problem.rows <= tuning.max_decoded_rows:
             (splits,) = _best_splits(tiles, wave, most, keys, self._used_rows, tuning)
         else:
             splits = max(min(wave // tiles, most), 1)

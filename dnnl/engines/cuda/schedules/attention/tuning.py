@@ -34,6 +34,7 @@ class AttentionTuning:
         MmaShape(16, 128, 4, 4, 4),
         MmaShape(16, 128, 4, 2, 2),
         MmaShape(16, 64, 4, 2),
+        MmaShape(32, 128, 2, 2, 2),
         MmaShape(128, 64, 1, 3, 2),
         MmaShape(64, 64, 1, 4),
         MmaShape(64, 16, 1, 4),
