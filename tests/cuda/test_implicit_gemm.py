@@ -29,7 +29,7 @@ def planned(line, architecture=90):
 
 # An implementation and a problem, and then what its plan must say.
 QUICK = """
-halo --conv --dt=bf16 --attr-post-ops=relu mb5_ic32oc40_ih15kh3ph1 | 8x8 pixels by 64
+halo --conv --dt=bf16 --attr-post-ops=relu mb5_ic32oc40_ih15kh3ph1 | squares of pixels by 64
 halo --conv --dir=BWD_W --dt=f16 mb4_ic3oc40_ih32kh7sh2ph3 | 3 channels as 4 | 2 x 2 products
 wgmma --deconv --dt=bf16 --attr-post-ops=sum mb2_ic72oc40_ih5oh10kh3sh2ph1 | then conv_wgmma
 mma --conv --dt=f16 g2mb2_ic48oc80_ih9kh3sh2ph1_iw7kw2dw1pw0 | conv_mma
@@ -37,10 +37,12 @@ mma --conv --dt=f16 g2mb2_ic48oc80_ih9kh3sh2ph1_iw7kw2dw1pw0 | conv_mma
 SLOW = """
 halo --conv --dt=bf16 mb2_ic3oc32_ih31kh7sh2ph3 | 3 channels as 4 | of 32 channels
 halo --conv --dir=BWD_D --dt=f16 mb2_ic32oc128_id3kd2_ih8kh3ph1_iw15kw3pw1 | of 64 channels
-halo --conv --dt=f16:f16:f32 mb3_ic48oc99_iw120kw5dw2pw3 | 1x64 pixels by 128 | of 16 channels
+halo --conv --dt=f16:f16:f32 mb3_ic48oc99_iw120kw5dw2pw3 | runs of pixels by 128 | of 16 channels
 halo --deconv --dt=bf16 mb4_ic256oc128_ih16kh4sh2ph1 | streamed
 halo --conv --dt=f16 mb5_ic160oc96_id3kd2_ih8kh3ph1_iw15kw3pw1 | 32 channels, streamed
 halo --conv --dt=bf16 --stag=abx --dtag=abx mb2_ic32oc64_ih31kh3sh2ph1 | resident.*tiled_map
+halo --conv --dt=f16 mb3_ic192oc64_ih12kh3ph1 | runs.*streamed
+halo --conv --dir=BWD_D --dt=f16 mb2_ic144oc24_id3kd2pd1_ih9kh3ph2_iw10kw2dw1pw1 | runs.*160
 halo --deconv --dt=bf16 mb2_ic16oc24_ih8kh2sh2ph0 | by 96
 halo --conv --dir=BWD_WB --dt=bf16 mb2_ic32oc24_id4kd3pd1_ih8kh3ph1_iw16kw3pw1 | 3 x 6 products
 halo --conv --dir=BWD_W --dt=bf16 mb8_ic56oc64_ih16kh3dh1ph2 | 3 x 3 products
@@ -112,8 +114,8 @@ def test_an_h100_takes_common_layers_so(line, name, words):
     ("line", "architecture", "name", "reason"),
     [
         ("--dt=f16 ic64oc64_ih56kh3ph1", 80, "halo", "sm_90a"),
-        ("--dt=f16 ic128oc128_ih56kh3ph1", 90, "halo", "its tiles are too few"),
-        ("--dt=f16 ic64oc64_ih9kh3ph1", 90, "halo", "too empty"),
+        ("--dt=f16 mb1ic128oc128_ih56kh3ph1", 90, "halo", "its tiles are too few"),
+        ("--dt=f16 ic64oc64_ih9kh3sh2ph1", 90, "halo", "too empty"),
         ("--dt=f16 ic64oc64_ih99kh3sh9ph1", 90, "wgmma", "strides up to 8"),
         ("--dt=f16 ic64oc64_ih400kh3dh150ph1", 90, "wgmma", "windows up to 256"),
         ("--dt=f16 g2ic96oc96_ih9kh3ph1", 90, "wgmma", "reach into the next group"),

@@ -7,9 +7,9 @@
 #include "schedules/implicit_gemm/staged_weights.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
 
-// A tile is 64 results of a plane, 8 or 64 wide, by all COLUMNS. A step takes ROW_BYTES of the
-// channels of one plane, in a box for each phase of the STRIDE along a row. Each of some CONSUMERS
-// warpgroups has its own tiles, ring and producer.
+// A tile is 64 results by all COLUMNS. A step takes ROW_BYTES of the channels of one plane of taps,
+// in a box for each phase of the STRIDE along a row. Each of some CONSUMERS warpgroups has its own
+// tiles, ring and producer.
 template <class T, int ROW_BYTES, int COLUMNS, int STRIDE, int CONSUMERS, int STAGES, class Tiles,
           class Weights, class Epilogue>
 struct ConvHalo {
@@ -32,20 +32,21 @@ struct ConvHalo {
         return first_tile() + stages_start + (consumer * STAGES + stage) * STRIDE * box_pitch;
     }
 
-    // The weights' ring has those after the last consumer's.
     DEVICE Mbarrier* barriers_of(u32 consumer) const {
         return reinterpret_cast<Mbarrier*>(stage_of(CONSUMERS, 0)) + consumer * 2 * STAGES;
     }
+
+    DEVICE WeightsRing weights_ring() const { return {barriers_of(CONSUMERS)}; }
 
     DEVICE void run() const {
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
         if (threadIdx.x % WARP == 0) {
             if (warp < CONSUMERS) Ring{barriers_of(warp)}.init(WARPS);
-            else if (warp == CONSUMERS) map.prefetch();
+            if (warp == CONSUMERS) map.prefetch();
             if constexpr (STREAMS) {
                 if (warp == CONSUMERS) weights.map.prefetch();
-                if (warp == CONSUMERS + 1) WeightsRing{barriers_of(CONSUMERS)}.init(CONSUMERS * WARPS);
+                if (warp == CONSUMERS + 1) weights_ring().init(CONSUMERS * WARPS);
             }
             fence_proxy_async();
         }
@@ -59,56 +60,59 @@ struct ConvHalo {
         }
     }
 
-    // Consumers that share a stream of weights take as many tiles each, even past the last image.
-    template <class Visit> DEVICE void for_each_tile(u32 consumer, Visit visit) const {
-        const Index own = consumer * blocks, stop = tiles.count + (STREAMS ? own : 0);
-        PRAGMA_NO_UNROLL for (Index n = blockIdx.x + own; n < stop; n += blocks * CONSUMERS)
-            visit(tiles.of(n));
-    }
-
+    // The first also loads the weights, if they stream.
     DEVICE void produce(u32 consumer) const {
-        const auto &w = tiles.taps.dims[0], &h = tiles.taps.dims[1], &d = tiles.taps.dims[2];
+        const auto &[w, h, d] = tiles.taps.dims;
         const u32 plane_taps = w.length.value * h.length.value;
         Ring ring{barriers_of(consumer)};
-        WeightsRing weights_ring{barriers_of(CONSUMERS)};
-        for_each_tile(consumer, [&](PixelTile tile) {
-            const PixelTile halo = tiles.halo_of(tile);
-            PRAGMA_NO_UNROLL for (s32 plane = 0; plane < d.length.value; ++plane) {
-                const s32 z = halo.z + d.first + plane * d.step;
-                PRAGMA_NO_UNROLL for (s32 c = 0; c < slices * CHANNELS; c += CHANNELS) {
+        [[maybe_unused]] WeightsRing parts = weights_ring();
+        const Index first = blockIdx.x + consumer * blocks;
+        PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
+            const Pixel halo = tiles.halo_of(n);
+            PRAGMA_NO_UNROLL for (u32 plane = 0; plane < d.length.value; ++plane) {
+                PRAGMA_NO_UNROLL for (u32 c = 0; c < slices * CHANNELS; c += CHANNELS) {
                     ring.wait_until_empty();
                     ring.full().arrive_and_expect_tx(STRIDE * box_bytes);
-                    PRAGMA_UNROLL for (int i = 0; i < STRIDE; ++i)
-                        map.load(stage_of(consumer, ring.stage) + i * box_pitch,
-                                 {c, halo.x + i, halo.y, z, halo.image}, ring.full());
-                    ring.advance();
-                    if constexpr (STREAMS) {
-                        if (consumer == 0)
-                            weights.load(weights_ring, PART_BYTES, plane * plane_taps, plane_taps, c);
+                    PRAGMA_UNROLL for (int i = 0; i < STRIDE; ++i) {
+                        tiles.load(map, stage_of(consumer, ring.stage) + i * box_pitch,
+                                   {halo.x + i, halo.y, halo.z, halo.image}, c,
+                                   d.first + plane * d.step, ring.full());
                     }
+                    ring.advance();
+                    if constexpr (STREAMS)
+                        if (!consumer) weights.load(parts, PART_BYTES, plane, plane_taps, c);
                 }
             }
-        });
+        }
     }
 
     DEVICE void consume(u32 consumer) const {
         const auto &[w, h, d] = tiles.taps.dims;
         const u32 planes = d.length.value, plane_parts = w.length.value * h.length.value * slices;
         Ring ring{barriers_of(consumer)};
-        WeightsRing weights_ring{barriers_of(CONSUMERS)};
-        for_each_tile(consumer, [&](PixelTile tile) {
+        WeightsRing parts = weights_ring();
+        Index n = blockIdx.x + consumer * blocks;
+        PRAGMA_NO_UNROLL for (; n < tiles.count; n += blocks * CONSUMERS) {
             Sums sums;
             u32 plane = 0, slice = 0;
             PRAGMA_NO_UNROLL do {
                 ring.wait_until_full();
-                multiply(sums, stage_of(consumer, ring.stage), plane * plane_parts + slice,
-                         weights_ring);
+                multiply(sums, stage_of(consumer, ring.stage), plane * plane_parts + slice, parts);
                 ring.release();
                 ring.advance();
                 if (++slice == slices) slice = 0, ++plane;
             } while (plane < planes);
-            store(sums, tile);
-        });
+            store(sums, n);
+        }
+        if constexpr (STREAMS) {
+            // The first consumer may have one more tile, whose weights all must let pass.
+            const u32 left = n - consumer * blocks < tiles.count ? planes * plane_parts : 0;
+            PRAGMA_NO_UNROLL for (u32 i = 0; i < left; ++i, parts.advance()) {
+                parts.wait_until_full();
+                __syncwarp();
+                parts.release();
+            }
+        }
     }
 
     // `part` is the number of the step's first weights, among all of them.
@@ -121,7 +125,8 @@ struct ConvHalo {
         PRAGMA_NO_UNROLL do {
             u32 tap = w.first, x = 0;
             PRAGMA_NO_UNROLL do {
-                const Shared a = pixels + (line + tap % STRIDE * box_pitch + tap / STRIDE * ROW_BYTES);
+                const u32 offset = line + tap % STRIDE * box_pitch + tap / STRIDE * ROW_BYTES;
+                const Shared a = pixels + offset;
                 const Shared b = parts + (STREAMS ? ring.stage : part) * PART_BYTES;
                 if constexpr (STREAMS) ring.wait_until_full();
                 wgmma_fence();
@@ -143,17 +148,16 @@ struct ConvHalo {
         if constexpr (STREAMS) last.release();
     }
 
-    DEVICE void store(const Sums& sums, PixelTile tile) const {
+    DEVICE void store(const Sums& sums, Index tile) const {
         constexpr int VEC = Epilogue::VEC, VECS = COLUMNS / 4 / VEC;
-        constexpr int AT_ONCE = COLUMNS > 96 ? VECS / 2 : VECS;  // as registers allow
+        // Vectors whose inputs are loaded together, as registers allow.
+        constexpr int AT_ONCE = COLUMNS > 96 ? 8 / VEC * (COLUMNS % 64 ? 1 : 2) : VECS;
         const auto &[w, h, d] = tiles.taps.dims;
         const u32 lane = threadIdx.x % WARP, top = threadIdx.x / WARP % WARPS * 16 + lane / 4;
-        const Index plane = Index(tile.image) * d.results.value + tile.z;
         PRAGMA_UNROLL for (u32 half = 0; half < 2; ++half) {
-            const u32 own = top + 8 * half;
-            const u32 x = tile.x + own % (1 << tiles.log_width);
-            const u32 y = tile.y + (own >> tiles.log_width);
+            const auto [x, y, z, image] = tiles.pixel_of(tile, top + 8 * half);
             const bool is_inside = x < w.results.value && y < h.results.value;
+            const Index plane = image * d.results.value + z;
             const Index row = (plane * h.results.value + y) * w.results.value + x;
             PRAGMA_UNROLL for (int first = 0; first < VECS; first += AT_ONCE) {
                 Coord<VEC, false> coords[AT_ONCE];

@@ -41,12 +41,12 @@ struct ConvHaloWeights {
 
     DEVICE void produce(Ring ring) const {
         PRAGMA_NO_UNROLL for (Index n = blockIdx.x; n < tiles.count; n += blocks, ring.advance()) {
-            const PixelTile tile = tiles.of(n), halo = tiles.halo_of(tile);
+            const Pixel tile = tiles.pixel_of(n, 0);
             u8* const stage = stage_of(ring.stage);
             ring.wait_until_empty();
             ring.full().arrive_and_expect_tx(GRADIENT_BYTES + box_bytes);
             gradient.load(stage, {0, tile.x, tile.y, tile.z, tile.image}, ring.full());
-            data.load(stage + GRADIENT_BYTES, {0, halo.x, halo.y, halo.z, halo.image}, ring.full());
+            tiles.load(data, stage + GRADIENT_BYTES, tiles.halo_of(n), 0, 0, ring.full());
         }
     }
 

@@ -85,7 +85,7 @@ class Patches:
         layout = TensorLayout(size, dims, pitches, box, im2col, steps, is_tf32=size == 4)
         return TensorMap(self._pointer(), layout)
 
-    def for_tma(self, depth: int, lines: int) -> Struct:
+    def im2col_map(self, channels: int, pixels: int) -> TensorMap:
         lower = tuple(each.lowest for each in self.taps)
         upper = tuple(it.lowest + it.span - it.reach - it.source for it in self.taps)
         steps = tuple(each.stride if each.results > 1 else 1 for each in self.taps)
@@ -94,12 +94,14 @@ class Patches:
         require(all(it.reach < limit for it in self.taps), f"TMA takes windows up to {limit}")
         is_near = all(-limit <= 2 * each < limit for each in (*lower, *upper))
         require(is_near, f"TMA takes paddings and windows' ends within {limit // 2} of the edges")
+        return self.tensor_map((channels, pixels), steps, Im2col(lower, upper))
+
+    def for_tma(self, depth: int, lines: int) -> Struct:
         step = LINE_BYTES // ITEM_SIZES[self.data_type]
-        box = step, lines if self.is_k_major else step
         return Struct(
             "TmaPatches",
             (self.data_type, self.is_k_major),
-            self.tensor_map(box, steps, Im2col(lower, upper)),
+            self.im2col_map(step, lines if self.is_k_major else step),
             [FastDivmod(self.groups), depth],
             taps_struct(self.taps, self.tap_pitch),
             self.group_pitch,

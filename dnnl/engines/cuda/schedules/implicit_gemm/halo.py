@@ -15,26 +15,28 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloo
 from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
     OTHER_BYTES,
     PIXELS,
-    SQUARE,
     SWIZZLE_PERIOD,
-    PixelTiles,
+    RasterTiles,
+    SquareTiles,
+    three_dims,
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import HaloTuning
-from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.integers import floor_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolved
 
+_MAX_STAGES = 8
 _MIN_PARTS, _MAX_PARTS = 4, 8  # of the weights, in their ring
 
 
 @conv_schedule
 def conv_halo(conv: ConvFusion) -> list[Kernel]:
-    node, most = conv.node, conv.gpu.tuning(HaloTuning).max_columns
+    node = conv.node
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     require(node.groups == 1, "it takes one group")
-    require(node.out_channels <= most, f"it takes up to {most} output channels")
-    has_halo = max(node.kernel) > 1 or node.in_channels < 64
+    _require_few_columns(node.out_channels, node.in_channels, conv.gpu.tuning(HaloTuning))
+    has_halo = max(node.kernel) > 1 or node.in_channels % 64 > 0
     require(has_halo, "with one tap, there is no halo to share")
     types = tensor_core_types(conv)
     require(ITEM_SIZES[types[0]] == 2, "it takes factors of 16 bits")
@@ -44,6 +46,11 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     is_narrow = node.out_channels <= 64 or node.in_channels < 64
     mainloop = Mainloop(types, _row_bytes, (), _kernels, needs_channels_last=is_narrow)
     return implicit_gemm(conv, mainloop)
+
+
+def _require_few_columns(columns: int, channels: int, tuning: HaloTuning) -> None:
+    most = tuning.max_columns[channels >= 64]
+    require(columns <= most, f"it takes up to {most} results for a pixel of {channels} channels")
 
 
 def _row_bytes(channel_bytes: int) -> int:
@@ -56,28 +63,27 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
     if not (isinstance(patches, Patches) and isinstance(weights, TapMatrices)):
         raise Declined("its results' channels must lie together")
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(HaloTuning)
-    require(gemm.columns <= tuning.max_columns, "its phases make too many columns")
+    _require_few_columns(gemm.columns, patches.channels, tuning)
     row_bytes, columns = _row_bytes(2 * patches.channels), int(round_up(gemm.columns, 32))
+    tiles = _tiles(patches, row_bytes, tuning)
     least = tuning.min_tile_share[columns > 64 and row_bytes == LINE_BYTES] * PIXELS
-    for width in (SQUARE, PIXELS):  # a square has the least halo
-        tiles = PixelTiles(patches, width, row_bytes)
-        if gemm.rows >= least * tiles.count:
-            break
-    else:
-        raise Declined("its tiles would be too empty")
+    require(gemm.rows >= least * tiles.count, "its tiles would be too empty")
 
-    box_pitch = round_up(tiles.plane_bytes, SWIZZLE_PERIOD)
+    box_pitch = round_up(tiles.box_bytes, SWIZZLE_PERIOD)
     stage, room = tiles.stride * box_pitch, gpu.max_shared_bytes - OTHER_BYTES
-    blocks, consumers = min(tiles.count, gpu.multiprocessors), tuning.consumers[columns > 64]
+    blocks = min(tiles.count, gpu.multiprocessors)
     start = round_up(2 * patches.columns * columns, SWIZZLE_PERIOD)
     if is_resident := start + 4 * stage <= room:
-        consumers = int(min(consumers, (room - start) // stage // 2))
-        stages = int(min(tuning.max_stages, (room - start) // stage // consumers))
+        most = 4 if columns <= 64 else 3 if columns <= 160 else 2  # as registers allow
+        consumers = int(min(most, (room - start) // stage // 2))
+        stages = floor_power_of_two(int(min((room - start) // stage // consumers, _MAX_STAGES)))
         staged = Struct("ResidentWeights", [weights.data_type], weights.chunks())
     else:
-        consumers, stages = tuning.streaming_consumers, 2
-        is_busy = gemm.rows >= least * round_up(tiles.count, consumers * gpu.multiprocessors)
+        consumers, stages = 4, 2
+        # With one tile, a block would wait for the weights.
+        is_busy = gemm.rows >= least * round_up(tiles.count, 2 * gpu.multiprocessors)
         require(is_busy, "its weights do not fit in shared memory, and its tiles are too few")
+        require(columns <= 128, "its weights do not fit in shared memory")
         parts = int(min((room - consumers * stages * stage) // (columns * row_bytes), _MAX_PARTS))
         require(parts >= _MIN_PARTS, "its halos do not fit in shared memory")
         start, staged = parts * columns * row_bytes, _streamed(weights, row_bytes, parts)
@@ -85,25 +91,35 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
     parameter = Struct(
         "ConvHalo",
         (patches.data_type, row_bytes, columns, tiles.stride, consumers, stages),
-        tiles.halos(1),
+        tiles.halos(),
         tiles.to_struct(),
         staged,
         epilogue.to_struct(),
         *(blocks, 2 * patches.tap_pitch // row_bytes, start, box_pitch),
-        *(tiles.plane_bytes, tiles.line_bytes, tiles.eight_rows_pitch),
+        *(tiles.box_bytes, tiles.line_bytes, tiles.eight_rows_pitch),
     )
     kernel = Kernel(
         "schedules/implicit_gemm/conv_halo.cuh",
         parameter,
         blocks,
-        max(epilogue.space.max_offset, weights.operand.desc.size),
-        f"{patches.data_type}, {consumers} tiles of {tiles.height}x{width} pixels by {columns},"
+        max(epilogue.space.max_offset, tiles.count * PIXELS, weights.operand.desc.size),
+        f"{patches.data_type}, {consumers} {tiles.note} of pixels by {columns},"
         f" {stages} stages of {row_bytes // 2} channels,"
         f" {'resident' if is_resident else 'streamed'} weights",
         start + consumers * stages * stage + OTHER_BYTES,
         bounds=LaunchBounds(consumers * 5 * WARP, starts_early=True),
     )
     return [*weights.packing, kernel]
+
+
+def _tiles(patches: Patches, row_bytes: int, tuning: HaloTuning) -> SquareTiles | RasterTiles:
+    """Squares have the smallest halos, but small images leave many of them partly empty."""
+    squares, (x, y, _) = SquareTiles(patches, row_bytes), three_dims(patches)
+    if x.stride == y.stride == 1:
+        raster = RasterTiles(patches, row_bytes)
+        if raster.count < squares.count and raster.box_bytes <= tuning.max_raster_bytes:
+            return raster
+    return squares
 
 
 def _streamed(weights: TapMatrices, row_bytes: int, parts: int) -> Struct:

@@ -16,7 +16,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
     PIXELS,
     SQUARE,
     SWIZZLE_PERIOD,
-    PixelTiles,
+    SquareTiles,
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import HaloTuning
@@ -50,7 +50,7 @@ def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
     assert isinstance(patches, Patches)
     require(patches.channels <= _MAX_CHANNELS, "a row of its taps is too long")
     row_bytes, columns = 2 * patches.tap_pitch, 32 if gemm.rows <= 32 else 64
-    tiles = PixelTiles(patches, SQUARE, row_bytes)
+    tiles = SquareTiles(patches, row_bytes)
     require(tiles.stride == 1, "the pixels of a row must be neighbours")
     # Beyond the results the gradient would be 0, but the data may be infinite.
     require(tiles.count * PIXELS == patches.rows, "its tiles do not divide the results")
@@ -60,7 +60,7 @@ def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
     products += [[0, 0, 0]] * (consumers * down - len(products))
 
     planes = tiles.taps[2].reach + 1
-    box_bytes = planes * tiles.plane_bytes
+    box_bytes = planes * tiles.box_bytes
     stage = PIXELS * LINE_BYTES + round_up(box_bytes, SWIZZLE_PERIOD)
     other = OTHER_BYTES + 3 * tap_pitch  # a product's spare rows read past the halo
     stages = int(min((gemm.gpu.max_shared_bytes - other) // stage, 8))
@@ -88,9 +88,9 @@ def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
     return [*gradient.packing, kernel]
 
 
-def _products(tiles: PixelTiles, row_bytes: int, most: int) -> tuple[list[Member], int]:
+def _products(tiles: SquareTiles, row_bytes: int, most: int) -> tuple[list[Member], int]:
     """Each takes a few taps along the innermost dim that has several. Also their pitch."""
-    pitches, offsets = (row_bytes, tiles.line_bytes, tiles.plane_bytes), [0]
+    pitches, offsets = (row_bytes, tiles.line_bytes, tiles.box_bytes), [0]
     axes = [(it.length, it.step * pitch) for it, pitch in zip(tiles.taps, pitches, strict=True)]
     (length, pitch), *outer = [each for each in axes if each[0] > 1] or [(1, row_bytes)]
     channels, at_once = row_bytes // 2, LINE_BYTES // row_bytes
@@ -105,7 +105,7 @@ def _products(tiles: PixelTiles, row_bytes: int, most: int) -> tuple[list[Member
     ], pitch
 
 
-def _gradient_tiles(gradient: TapMatrices, tiles: PixelTiles, images: int) -> TensorMap:
+def _gradient_tiles(gradient: TapMatrices, tiles: SquareTiles, images: int) -> TensorMap:
     matrix, (x, y, z) = gradient.matrix, (each.results for each in tiles.taps)
     strides = tuple(matrix.pitch * pixels for pixels in (1, x, x * y, x * y * z))
     box = _MAX_CHANNELS, SQUARE, SQUARE, 1, 1

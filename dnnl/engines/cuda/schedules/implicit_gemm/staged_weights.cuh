@@ -35,13 +35,14 @@ template <int RING_STAGES, class TapOffset> struct StreamedWeights {
     TensorMap map;
     TapOffset tap_offset;
 
-    DEVICE void load(Pipeline<STAGES, 1>& ring, u32 part_bytes, u32 first, u32 taps,
+    // The parts of a step.
+    DEVICE void load(Pipeline<STAGES, 1>& ring, u32 part_bytes, u32 plane, u32 taps,
                      s32 channel) const {
-        PRAGMA_NO_UNROLL for (u32 tap = first; tap < first + taps; ++tap, ring.advance()) {
+        PRAGMA_NO_UNROLL for (u32 tap = 0; tap < taps; ++tap, ring.advance()) {
             ring.wait_until_empty();
             ring.full().arrive_and_expect_tx(part_bytes);
             map.load(first_tile() + ring.stage * part_bytes,
-                     {s32(tap_offset(tap)) + channel, 0, 0, 0, 0}, ring.full());
+                     {s32(tap_offset(plane * taps + tap)) + channel, 0, 0, 0, 0}, ring.full());
         }
     }
 };

@@ -18,12 +18,10 @@ class ImplicitGemmTuning:
 
 @attrs.frozen
 class HaloTuning:
-    max_columns: int = 128  # with more, im2col's loads are repaid
-    # How much of the tiles must lie in the image. It is more where im2col has 64 channels to load
-    # for over 64 columns, and so does well.
-    min_tile_share: tuple[float, float] = (0.7, 0.9)
-    # Warpgroups that take turns at the tensor cores, for up to 64 columns and for more.
-    consumers: tuple[int, int] = (4, 3)
-    streaming_consumers: int = 4
-    max_stages: int = 4
+    # For under 64 channels, and for more. Past these, im2col's loads are repaid.
+    max_columns: tuple[int, int] = (256, 128)
+    # How much of the tiles must lie in the image. Full ones reach 800 TFLOP/s. Im2col reaches 380,
+    # or 630 where it has 64 channels to load for over 64 columns.
+    min_tile_share: tuple[float, float] = (0.55, 0.8)
+    max_raster_bytes: int = 18 << 10  # a halo of which eight leave room for weights
     min_gradient_tiles: int = 4  # for a block, to repay writing out its sums
