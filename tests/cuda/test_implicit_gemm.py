@@ -64,6 +64,7 @@ mma --conv --dt=s8:s8:f32 --stag=aBx16b --dtag=aBx16b mb2_ic40oc9_ih9kh3ph1 | 16
 simt --conv --dir=BWD_W mb2_ic3oc50_ih21kh7sh2ph3 | padded_rows
 simt --deconv --dt=f64 mb2_ic7oc50_ih5kh3sh2ph1 | then conv_simt
 as_gemm --conv --dt=bf16 --stag=abx --dtag=abx --attr-post-ops=sum mb3_ic72oc40_ih8kh1 | gemm_wgmma
+as_gemm --conv --attr-fpmath=tf32 --stag=abx --dtag=abx mb3_ic72oc40_ih6kh1 | ^gemm_mma
 as_gemm --conv --dir=BWD_W --dt=bf16 --stag=abx --dtag=abx mb3_ic32oc64_ih16kh1 | reduce
 """
 

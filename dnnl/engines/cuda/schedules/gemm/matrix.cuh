@@ -30,11 +30,20 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         // 16 lines by the 32 bytes of K in `slice`: one fragment of mma's A, or two of its B.
         template <bool IS_B> DEVICE void read(u32 (&fragment)[4], u32 line, u32 slice) const {
             const u32 lane = threadIdx.x % WARP, low = lane / 8 % 2, high = lane / 16;
-            const u32 line_half = IS_B ? high : low, k_half = IS_B ? low : high;
-            const u8* const row = K_MAJOR
-                ? chunk(line, 8 * line_half + lane % 8, 2 * slice + k_half)
-                : chunk(16 * slice, 8 * k_half + lane % 8, line / 8 + line_half);
-            ldmatrix<4, !K_MAJOR>(fragment, row);
+            if constexpr (K_MAJOR || BITS == 16) {
+                const u32 line_half = IS_B ? high : low, k_half = IS_B ? low : high;
+                const u8* const row = K_MAJOR
+                    ? chunk(line, 8 * line_half + lane % 8, 2 * slice + k_half)
+                    : chunk(16 * slice, 8 * k_half + lane % 8, line / 8 + line_half);
+                ldmatrix<4, !K_MAJOR>(fragment, row);
+            } else {  // ldmatrix does not transpose words
+                PRAGMA_UNROLL for (u32 i = 0; i < 4; ++i) {
+                    const u32 own = line + lane / 4 + 8 * (IS_B ? i / 2 : i % 2);
+                    const u32 k = lane % 4 + 4 * (IS_B ? i % 2 : i / 2);
+                    const u8* const words = chunk(8 * slice, k, own / 4);
+                    fragment[i] = reinterpret_cast<const u32*>(words)[own % 4];
+                }
+            }
             if constexpr (IS_SAME<T, f32>)
                 PRAGMA_UNROLL for (u32& word : fragment) word = to_tf32(bit_cast<f32>(word));
         }

@@ -1,6 +1,6 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import prod
 from typing import NamedTuple, Protocol
 
@@ -102,10 +102,10 @@ class Matrix(NamedTuple):
 
     @classmethod
     def of(
-        cls, gemm: Gemm, factor: Factor, data_type: DataType, needs_k_major: bool = False
+        cls, gemm: Gemm, factor: Factor, data_type: DataType, transposable: Container[int] = (16,)
     ) -> "Matrix":
-        """Only 16-bit elements can be transposed on their way into tensor cores."""
-        is_k_major = needs_k_major or factor.is_k_major or ITEM_BITS[data_type] != 16
+        """Only elements of some sizes, in bits, can be transposed on their way to tensor cores."""
+        is_k_major = factor.is_k_major or ITEM_BITS[data_type] not in transposable
         if factor.value.type is data_type and (matrix := cls.in_place(gemm, factor, is_k_major)):
             return matrix
         other = gemm.b if factor is gemm.a else gemm.a

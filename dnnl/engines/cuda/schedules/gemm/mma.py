@@ -34,7 +34,7 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
     require_mma(gemm)
     gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
-    a, b = Matrix.of(gemm, gemm.a, a_type), Matrix.of(gemm, gemm.b, b_type)
+    a, b = Matrix.of(gemm, gemm.a, a_type, (16, 32)), Matrix.of(gemm, gemm.b, b_type, (16, 32))
     depth = step_of(a_type)
     # The largest gives each warp 64 x 64 sums. With a smaller share, it would wait for ldmatrix.
     sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)

@@ -46,7 +46,7 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     b = Matrix.in_place(gemm, attrs.evolve(gemm.b, value=values), is_k_major=True)
     if b is None:
         raise Declined("the weights do not lie along K in lines that start on 16 bytes")
-    a = Matrix.of(gemm, gemm.a, data_type, needs_k_major=True)
+    a = Matrix.of(gemm, gemm.a, data_type, transposable=())
 
     rows, columns, warps, team, stages, blocks_per_sm = _shape(gemm, tuning)
     by_wgmma = gpu.architecture == 90 and rows > FEW_ROWS and group >= _WGMMA_DEPTH

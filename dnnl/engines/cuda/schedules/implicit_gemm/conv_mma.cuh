@@ -7,27 +7,8 @@
 template <class T, bool K_MAJOR, class Source> struct alignas(8) Gathered {
     using Type = T;
     using Plain = Matrix<T, 8 * sizeof(T), K_MAJOR, Nothing>;
+    template <int LINES, int DEPTH> using Staged = typename Plain::template Staged<LINES, DEPTH>;
     Source source;
-
-    template <int LINES, int DEPTH> struct Staged : Plain::template Staged<LINES, DEPTH> {
-        using Base = typename Plain::template Staged<LINES, DEPTH>;
-        DEVICE Staged(u8* first) : Base{first} {}
-
-        // ldmatrix transposes only 16-bit elements.
-        template <bool IS_B> DEVICE void read(u32 (&fragment)[4], u32 line, u32 slice) const {
-            if constexpr (K_MAJOR || sizeof(T) == 2) {
-                Base::template read<IS_B>(fragment, line, slice);
-            } else {
-                const u32 quad = threadIdx.x % WARP / 4;
-                PRAGMA_UNROLL for (u32 i = 0; i < 4; ++i) {
-                    const u32 own = line + quad + 8 * (IS_B ? i / 2 : i % 2);
-                    const u32 k = threadIdx.x % 4 + 4 * (IS_B ? i % 2 : i / 2);
-                    const u8* const chunk = this->chunk(8 * slice, k, own / 4);
-                    fragment[i] = to_tf32(reinterpret_cast<const f32*>(chunk)[own % 4]);
-                }
-            }
-        }
-    };
 
     template <class Tile>
     DEVICE void copy(Tile staged, Index group, Index line, Index k, Index k_stop) const {

@@ -4,7 +4,7 @@ from math import prod
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import require
 from dnnl.core.layout import Dims, Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
@@ -13,6 +13,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_along, stri
 from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
 from dnnl.engines.cuda.schedules.gemm.simt import gemm_simt
 from dnnl.engines.cuda.schedules.gemm.wgmma import gemm_wgmma
+from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, first_accepting, with_temporaries
 from dnnl.ir.convolution import WeightsGradient
@@ -20,8 +21,6 @@ from dnnl.ir.dot import dot
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Load, Value
-
-_GEMM = {"gemm_wgmma": gemm_wgmma, "gemm_mma": gemm_mma, "gemm_simt": gemm_simt}
 
 
 class _Flattened(Reindexing):
@@ -55,15 +54,20 @@ def conv_as_gemm(conv: ConvFusion) -> list[Kernel]:
     matrix = Reindexing((1, node.out_channels, node.in_channels), indices)
     factors = matrix.of_value(other), _Flattened(node.data_dims).of_value(data)
     product = dot(*factors, node.in_channels, node.type, node.may_round_to)
-    return _gemm(conv, _Flattened(node.result_dims).of_fusion(conv.fusion, {node: product}))
+    fusion = _Flattened(node.result_dims).of_fusion(conv.fusion, {node: product})
+    # For TF32, wgmma would need the data transposed first.
+    most = conv.gpu.tuning(ImplicitGemmTuning).max_tf32_mma_outputs
+    return _gemm(conv, fusion, data.type is not DataType.f32 or node.out_channels > most)
 
 
 def _is_channels_first(value: Value) -> bool:
     return isinstance(value, Load) and stride_of(value.operand, -1) == 1
 
 
-def _gemm(conv: ConvFusion, fusion: Fusion) -> list[Kernel]:
-    return first_accepting(_GEMM, fusion, conv.gpu, conv.misalignment)[1]
+def _gemm(conv: ConvFusion, fusion: Fusion, tries_wgmma: bool = True) -> list[Kernel]:
+    schedules = {"wgmma": gemm_wgmma} if tries_wgmma else {}
+    schedules |= {"mma": gemm_mma, "simt": gemm_simt}
+    return first_accepting(schedules, fusion, conv.gpu, conv.misalignment)[1]
 
 
 def _weights_gradient(conv: ConvFusion) -> list[Kernel]:

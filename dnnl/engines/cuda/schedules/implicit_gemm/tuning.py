@@ -9,6 +9,7 @@ class ImplicitGemmTuning:
     min_step_share: float = 0.4
     min_group_channels: int = 8
     min_simt_outputs: int = 48  # with fewer, the generic kernel is faster
+    max_tf32_mma_outputs: int = 256  # with more, transposing the data for wgmma is repaid
     # Bytes in a cycle. TMA writes the shared memory that wgmma reads, which holds small tiles back.
     tma_bytes: float = 46  # into one multiprocessor
     dram_bytes: float = 1500
