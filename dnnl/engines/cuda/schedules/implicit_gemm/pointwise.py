@@ -56,8 +56,8 @@ def conv_as_gemm(conv: ConvFusion) -> list[Kernel]:
     product = dot(*factors, node.in_channels, node.type, node.may_round_to)
     fusion = _Flattened(node.result_dims).of_fusion(conv.fusion, {node: product})
     # For TF32, wgmma would need the data transposed first.
-    most = conv.gpu.tuning(ImplicitGemmTuning).max_tf32_mma_outputs
-    return _gemm(conv, fusion, data.type is not DataType.f32 or node.out_channels > most)
+    most, sizes = conv.gpu.tuning(ImplicitGemmTuning).max_tf32_mma_reuse, matrix.dims[1:]
+    return _gemm(conv, fusion, data.type is not DataType.f32 or prod(sizes) > most * sum(sizes))
 
 
 def _is_channels_first(value: Value) -> bool:

@@ -9,7 +9,8 @@ class ImplicitGemmTuning:
     min_step_share: float = 0.4
     min_group_channels: int = 8
     min_simt_outputs: int = 48  # with fewer, the generic kernel is faster
-    max_tf32_mma_outputs: int = 256  # with more, transposing the data for wgmma is repaid
+    # Products for each element moved, up to which TF32 on mma.sync keeps up with DRAM.
+    max_tf32_mma_reuse: int = 128
     # Bytes in a cycle. TMA writes the shared memory that wgmma reads, which holds small tiles back.
     tma_bytes: float = 46  # into one multiprocessor
     dram_bytes: float = 1500
