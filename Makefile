@@ -19,7 +19,7 @@ endif
 
 PYTEST = $(PYTHON) -m pytest $(ARGS)
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool
-EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py -m "" --exact-allocations
+EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py tests/cuda/test_attention.py -m "" --exact-allocations
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test slow lint docs packaging pretrained sweep huge sanitize benchmark

@@ -48,7 +48,8 @@ class MemoryDesc:
             return
         # An empty dim counts as one step, since the strides of the others must still fit.
         steps = map(max, layout.padded_dims, layout.block_sizes) if layout else filter(None, dims)
-        elements = max(prod(steps), layout.span.stop if layout else 0)
+        # In this order, a dense tensor and one with gaps pass the same guard of a shape class.
+        elements = max(layout.span.stop if layout else 0, prod(steps))
         if (size := bytes_of(elements, data_type)) > MAX_BYTES:
             raise mismatch(f"size of {dims_text(dims)} {data_type}", "under 2^63 bytes", size)
 
