@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from dnnl.core.data_type import NUMPY_TYPES, DataType
+from dnnl.engines.cuda import diagnostics
+from dnnl.graph import layers
 
 from . import formulas
 from .formulas import NHWC
@@ -75,3 +77,49 @@ def test_a_fused_layer_agrees_with_the_reference(cpu, gpu, formula, data_type):
         bound = 2e-2 if is_f8 or data_type == "bf16" else 1e-5
         actual, expected = actual.astype(float), expected.astype(float)
         assert np.linalg.norm(actual - expected) <= bound * np.linalg.norm(expected)
+
+
+def residual_backward(g, first, second, y, x, *per_channel):
+    dy = g.map("relu_from_dst", g.add(first, second), y, 0)
+    axes = [0, 2, 3]
+    return dy, *layers.normalize_backward(
+        g, dy, x, *formulas.per_channel(g, *per_channel), axes, axes
+    )
+
+
+def sum_and_its_norm(g, a, b):
+    mean, _, factor = layers.statistics(g, total := g.add(a, b), [0, 2, 3], 1e-5)
+    return total, layers.normalize(g, total, mean, factor)
+
+
+def rounded_sum_and_its_norm(g, a, b):
+    total, normalized = sum_and_its_norm(g, a, b)
+    return g.cast(total, DataType.bf16), normalized
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("formula", "images", "vectors", "is_early"),
+    [
+        (residual_backward, 4, 3, True),
+        (sum_and_its_norm, 2, 0, True),
+        (rounded_sum_and_its_norm, 2, 0, False),
+    ],
+)
+def test_the_first_of_two_passes_stores_what_the_second_would_compute_again(
+    cpu, small_gpu, formula, images, vectors, is_early
+):
+    random = np.random.default_rng(0)
+    arrays = [shaped((6, 16, 45, 45), "f32", NHWC) for _ in range(images)]
+    arrays += [shaped(C) for _ in range(vectors)]
+    for each in arrays:
+        each[...] = random.standard_normal(each.shape)
+    fused, unfused = (executable_of(on, formula, *arrays) for on in (small_gpu, cpu))
+    ((family, sizes),) = fused.plan.problems
+    reducing, _ = diagnostics.kernel_sources(family.descriptor(sizes))
+    assert ("StoringLoop<" in reducing) == is_early
+    for actual, expected in zip(
+        launched(fused, arrays)[0], launched(unfused, arrays)[0], strict=True
+    ):
+        actual, expected = actual.astype(float), expected.astype(float)
+        assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)

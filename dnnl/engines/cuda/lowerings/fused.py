@@ -83,6 +83,8 @@ def _plan(first: str, problem: FusedOp, engine: Engine, is_choosy: bool = False)
     if first == _TILES:
         axes = {each.axes for each in fusion.reductions}
         require(fusion.lead.dims == fusion.dims and len(axes) == 1, "it is no normalization")
+        reloadable = [args.operand(it) for it in order if lowered.is_reloadable(it)]
+        schedules = {**schedules, first: partial(schedules[first], reloadable=reloadable)}  # type: ignore[call-arg]
     by_operand = {operand: arg for arg, operand in args.operands.items()}
     by_operand |= dict.fromkeys(lowered.indexed, order[0])  # any address will do
     schedules = {name: partial(_starting_early, each) for name, each in schedules.items()}

@@ -93,6 +93,12 @@ class LoweredProgram:
             if each.function in ("load", "cast") or (each.function in _SELECTING and is_same):
                 self._exact.add(number)
 
+    def is_reloadable(self, output: int) -> bool:
+        """Whether its value is of its type in every use, and is not a wider one that it rounds."""
+        first = self._values.index(self.outputs[output])
+        store = next(it for it in self._program if it[0] == "store" and it.parameter == output)
+        return self._program[first].type is store.type
+
     def _rounded(self, number: int) -> Value:
         value = self._values[number]
         return value if number in self._exact else _nearest(value, self._program[number].type)

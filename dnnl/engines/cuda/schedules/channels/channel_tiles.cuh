@@ -109,6 +109,31 @@ template <class Loop, class Outputs> struct alignas(8) TileMap {
     }
 };
 
+// A reduction's loop that is also a map. `terms` picks the results that are not for its outputs.
+template <class Map, class Terms> struct alignas(8) StoringLoop {
+    Map map;
+    Terms terms;
+
+    template <class Tiles> DEVICE void start_load(const Tiles& tiling, const Strip& strip) const {
+        map.start_load(tiling, strip);
+    }
+
+    template <class Tiles> DEVICE void prefetch_into_l2(const Tiles& tiling, Strip strip) const {
+        map.loop.prefetch_into_l2(tiling, strip);
+    }
+
+    template <class Tiles, class Take>
+    DEVICE auto run(const Tiles& tiling, const Strip& strip, Take take) const {
+        const u64 policy = cache_policy(map.evict_first);
+        return map.loop.run(tiling, strip, [&](auto at, const auto& results) {
+            for_each(map.outputs, [&](auto i, const auto& output) {
+                Map::template store<i.VALUE>(output, at, results, policy);
+            });
+            take(at, elementwise<Tiles::VEC>(terms, results));
+        });
+    }
+};
+
 template <class Tiles, class Reduce> struct alignas(8) ReduceTiles {
     Tiles tiling;
     Reduce reduce;

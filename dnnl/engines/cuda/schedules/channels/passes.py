@@ -1,6 +1,6 @@
 """Cuts a fusion into a pass for each set of reduced axes, and a last one that maps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -77,6 +77,20 @@ class Passes:
         self.needed: Sequence[Fusion] = reductions[:count]
         self.others: Sequence[Fusion] = reductions[count:]
         self.map = fusion.storing({it: substituted(value, stored) for it, value in results.items()})
+
+    def storing_early(self, reloadable: Collection[Operand]) -> tuple[dict[Operand, Value], Fusion]:
+        """The map's outputs that the first pass finds anyway, and the map that loads them instead.
+
+        There are none unless it then reads less.
+        """
+        found, outputs = set(self.needed[0].values), self.map.outputs
+        early = {it: v for it, v in outputs.items() if it in reloadable and v in found}
+        loaded = {value: load(operand).to(value.type) for operand, value in early.items()}
+        rest = self.map.storing(
+            {it: substituted(v, loaded) for it, v in outputs.items() if it not in early}
+        )
+        before, after = (sum(it.desc.size for it in each.inputs) for each in (self.map, rest))
+        return (early, rest) if after < before and not self.others else ({}, self.map)
 
 
 def _temporary(dims: tuple[int, ...], value: Value) -> Operand:

@@ -17,6 +17,7 @@ from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, plain_operand
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.moments import as_moments
+from dnnl.ir.operands import Operand
 from dnnl.ir.reducers import SUM, Accumulator, Reduced, Values, sum_of
 from dnnl.ir.values import Leaf, Value, scalar, substituted, walk
 
@@ -32,7 +33,7 @@ class StripLoop:
     """Its functor gives `results`. `shift` pairs a placeholder with what it is at first."""
 
     def __init__(self, space: ChannelSpace, results: Values, *shift: tuple[Value, Value]) -> None:
-        self._space, self._results, self._shifts = space, results, dict(shift)
+        self._space, self.results, self._shifts = space, results, dict(shift)
         values = walk(results)
         inputs = [each for each in values if isinstance(each, Leaf)]
         self.staged = [each for each in inputs if plain_operand(each) in space.streamed]
@@ -60,7 +61,7 @@ class StripLoop:
             tuple_of(staged),
             space.accesses("Input", map(plain_operand, self._invariants)),
             functor([*self._invariants, *starts], coefficients),
-            functor([*starts, self.coefficients], self._results),
+            functor([*starts, self.coefficients], self.results),
         )
 
 
@@ -75,9 +76,14 @@ class TileMap:
 
 
 class TileReduce:
-    """One reduction along the rows, and perhaps one within each group. Threads only ever add."""
+    """One reduction along the rows, and perhaps one within each group. Threads only ever add.
 
-    def __init__(self, space: ChannelSpace, fusions: Sequence[Fusion]) -> None:
+    On the way it stores `early`, which are outputs with all the elements.
+    """
+
+    def __init__(
+        self, space: ChannelSpace, fusions: Sequence[Fusion], early: Mapping[Operand, Value]
+    ) -> None:
         self.space, (self.parts, *self._groups) = space, map(ReduceParts, fusions)
         require(len(self._groups) <= 1, "it takes at most two reductions before the map")
         accumulator, count = self.parts.accumulator, Value(DataType.s32, ())
@@ -85,17 +91,24 @@ class TileReduce:
         if len(accumulator.reducers) == 1 and (moments := as_moments(accumulator.reducers[0])):
             shift = Value(terms[1].type, ())
             summed = moments.shifted_terms(terms, shift)
-            self.loop = StripLoop(space, summed, (shift, moments.element(terms)))
+            self.loop = StripLoop(
+                space, [*early.values(), *summed], (shift, moments.element(terms))
+            )
             self._sums = Accumulator(cast(Reduced, sum_of(each, ())) for each in summed)
             lifted = moments.from_shifted_sums(self._sums.results, shift, count.to(shift.type))
         else:
             require(set(accumulator.reducers) == {SUM}, "it takes only sums and moments")
-            self.loop, self._sums, lifted = (
-                StripLoop(space, terms),
-                accumulator,
-                accumulator.results,
-            )
+            self.loop = StripLoop(space, [*early.values(), *terms])
+            self._sums, lifted = accumulator, accumulator.results
+        self._early = early
         self._lift = functor([self._sums.results, self.loop.coefficients, count], lifted)
+
+    def _loop_struct(self, staging: StagedPlaces) -> Struct:
+        loop, results = self.loop.to_struct(staging), self.loop.results
+        if not self._early:
+            return loop
+        map = Struct("TileMap", (), 0, loop, self.space.accesses("Output", self._early))
+        return Struct("StoringLoop", (), map, functor([results], results[len(self._early) :]))
 
     def _results(self, level: int, tiling: SlabTiling) -> ResultTiles:
         count = self.space.results[level].count
@@ -135,7 +148,7 @@ class TileReduce:
             "TileReduce",
             [reduction_op(self._sums, self._sums.results)],
             Index(prefetch_distance),
-            self.loop.to_struct(staging),
+            self._loop_struct(staging),
             self._lift,
             *(each.to_general_struct() for each in tiling.partials(rows)),
             epilogue.epilogue_struct(self.parts, space.results[0], results, terms, grid),

@@ -26,6 +26,7 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import UNSPLIT, GridReduce
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.engines.cuda.schedules.space import plain_operand
 from dnnl.ir.fusion import Fusion
+from dnnl.ir.operands import Operand
 from dnnl.ir.values import Leaf
 
 _HEADER_BYTES = 16  # of shared memory, through which one thread tells the others
@@ -37,22 +38,29 @@ def channel_tiles(
     gpu: DeviceProperties,
     misalignment: Misalignment,
     channel_dims: Collection[int],
+    reloadable: Collection[Operand] = (),
 ) -> list[Kernel]:
-    """Coefficients vary along `channel_dims`, and the first reduction runs along all the others."""
+    """Coefficients vary along `channel_dims`, and the first reduction runs along all the others.
+
+    What the `reloadable` outputs hold may stand in for their values.
+    """
     passes = Passes(fusion)
     require(passes.needed or not passes.others, "one pass can both reduce and map")
 
-    def map_kernel() -> Kernel:
-        space = channel_space([passes.map], channel_dims, gpu, misalignment)
-        return _map_kernel(TileMap(space, passes.map), gpu)
+    def map_kernel(map: Fusion) -> Kernel:
+        return _map_kernel(TileMap(channel_space([map], channel_dims, gpu, misalignment), map), gpu)
 
     if passes.needed:
         space = channel_space([*passes.needed, passes.map], channel_dims, gpu, misalignment)
-        reduce = TileReduce(space, passes.needed)
-        holding = _holding_kernel(reduce, TileMap(space, passes.map), gpu)
-        kernels = [holding] if holding else [_reduce_kernel(reduce, gpu), map_kernel()]
+        reduce = TileReduce(space, passes.needed, {})
+        if holding := _holding_kernel(reduce, TileMap(space, passes.map), gpu):
+            kernels = [holding]
+        else:
+            early, rest = passes.storing_early(reloadable)
+            reduce = TileReduce(space, passes.needed, early) if early else reduce
+            kernels = [_reduce_kernel(reduce, gpu), map_kernel(rest)]
     else:
-        kernels = [map_kernel()]
+        kernels = [map_kernel(passes.map)]
     kernels += (it for each in passes.others for it in pass_kernels(each, gpu, misalignment))
     return with_temporaries([*kernels, *padding_kernels(passes.map.outputs)], *passes.temporaries)
 
