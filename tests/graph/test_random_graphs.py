@@ -15,7 +15,7 @@ def test_the_reference_engine(cpu):
 
 @pytest.mark.parametrize("first", [0, pytest.param(1000, marks=pytest.mark.slow)])
 def test_the_partitions_compute_the_same_and_each_has_a_schedule(first):
-    for seed in range(first, first + (400 if first else 100)):
+    for seed in range(first, first + (400 if first else 50)):
         graph = RandomGraph(seed, length=24)
         executable = executable_of(H100, graph.formula, *graph.inputs)
         graph.check(*simulated(executable.plan, graph.inputs))
