@@ -1,44 +1,22 @@
 """Plans conv_depthwise.cuh."""
 
-from collections.abc import Iterator
-from itertools import product
 from math import prod
-from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, REGISTER_BYTES, WARP
-from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, WARP
 from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue, positions_of
 from dnnl.engines.cuda.schedules.conv.factors import images_along
+from dnnl.engines.cuda.schedules.conv.patches import MAX_SIDE, best_patch
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, COLUMN, ConvFusion, conv_schedule
-from dnnl.engines.cuda.schedules.conv.tuning import THREADS, DepthwiseTuning, blocks_that_fit
-from dnnl.engines.cuda.schedules.conv.windows import MAX_SPAN, DenseWindow, each_image, window_axis
+from dnnl.engines.cuda.schedules.conv.tuning import THREADS, DepthwiseTuning
+from dnnl.engines.cuda.schedules.conv.windows import DenseWindow, each_image, window_axis
 from dnnl.engines.cuda.schedules.integers import ceil_div, floor_power_of_two
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import WeightsGradient
-
-_MAX_RESULTS = 64  # of a patch, as the functor is compiled for each
-_MAX_COLUMNS = 16
-
-
-class _Patch(NamedTuple):
-    tile: ChannelTile
-    down: DenseWindow  # with one tap, if the lines of taps are a loop
-    across: DenseWindow
-    rows: int
-    columns: int
-
-    @property
-    def results(self) -> int:
-        return self.tile.results * self.rows * self.columns
-
-    @property
-    def per_plane(self) -> int:
-        return self.down.pieces(self.rows) * self.across.pieces(self.columns)
 
 
 def require_few_inputs(conv: ConvFusion) -> None:
@@ -55,12 +33,16 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
     node, along, (planes, rows, columns) = conv.node, conv.innermost, conv.windows
     across, is_last = DenseWindow.of(columns, conv.kernel[2]), along == CHANNEL
     is_dense = not is_last and across.spacing == 1
+    # Narrow stores to short rows would each write a part of many sectors. So a block takes whole
+    # planes of those, and stores them together.
     stored = ITEM_SIZES[conv.fusion.lead.desc.data_type]
     run = gcd(across.result, ACCESS_BYTES // stored) if is_dense else 1
     is_ragged = not is_last and run * stored < conv.gpu.tuning(DepthwiseTuning).min_run_bytes
     is_flat = len(node.windows) == 1 and not (is_ragged and across.result <= 4 * THREADS)
     down = DenseWindow.of(each_image(node.images) if is_flat else rows, conv.kernel[1])
-    patch, blocks_per_sm = _best(conv, down, across, 8 if is_last or is_ragged else max(run, 4))
+    patch, blocks_per_sm = best_patch(
+        conv, down, across, 8 if is_last or is_ragged else max(run, 4)
+    )
     tile, lines = patch.tile, down.taps // patch.down.taps
     vectors = node.result_dims[1] // tile.results
     patches = (1 if is_flat else node.images) * planes.result * vectors * patch.per_plane
@@ -70,13 +52,10 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
         data = data._replace(strides=(*data.strides[:3], data.strides[0], data.strides[4]))
         steps = *steps[:3], steps[0], steps[4]
     width = int(data.width(COLUMN, patch.columns * across.down // across.up)) if is_dense else 1
-    loader = data.row_loader(
-        along, tile.sources, across.span(patch.columns, width), width, is_dense
-    )
+    span = across.span(patch.columns, width)
     scattered = patches // WARP * prod(conv.kernel) * node.in_channels * tile.results
     weights = tile.weights(conv, scattered * is_last)
 
-    # Short rows of narrow stores would each write a part of many sectors.
     has_whole_planes = is_ragged and not is_flat and patch.per_plane <= THREADS
     block_planes = floor_power_of_two(THREADS // patch.per_plane) if has_whole_planes else 0
     block_patches = block_planes * patch.per_plane or THREADS
@@ -87,28 +66,20 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
     epilogue = ConvEpilogue(conv, along, widest)
 
     loops = len(node.windows) == 3 or lines > 1 or tile.inputs < node.in_channels
-    sizes = (
-        node.in_channels,
-        lines,
-        down.spacing,
-        patches,
-        block_patches,
-        positions,
-        block_positions,
-    )
     parameter = Struct(
         "ConvDepthwise",
         (node.type, loops, has_whole_planes),
         tile.to_struct(),
         _axis(patch.down, patch.rows, 1),
         _axis(across, patch.columns, width),
-        loader,
+        data.row_loader(along, tile.sources, span, width, is_dense),
         data.to_struct(CHANNEL, 1),
         tile.vectors(conv, weights),
         epilogue.to_struct(),
         window_axis(planes, conv.kernel[0]),
         *map(FastDivmod, (vectors, planes.result, node.out_channels)),
-        *map(Index, sizes),
+        *map(Index, (node.in_channels, lines, down.spacing)),
+        *map(Index, (patches, block_patches, positions, block_positions)),
         [*map(Index, steps)],
     )
     spans = (each.tensor.span.length for each in (data, weights))
@@ -118,7 +89,7 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
         "schedules/conv/conv_depthwise.cuh",
         parameter,
         ceil_div(patches, block_patches),
-        max(patches, conv.max_index(_MAX_COLUMNS), epilogue.space.max_offset, *spans),
+        max(patches, conv.max_index(MAX_SIDE), epilogue.space.max_offset, *spans),
         note + f", {block_planes} planes a block" * has_whole_planes,
         (block_positions + 1) * ITEM_SIZES[node.type] * has_whole_planes,
         bounds=LaunchBounds(THREADS, blocks_per_sm),
@@ -135,54 +106,3 @@ def _axis(window: DenseWindow, count: int, width: int) -> Struct:
         *map(FastDivmod, (window.residues, window.pieces(count) // window.residues)),
         *map(Index, sizes),
     )
-
-
-def _patches(
-    conv: ConvFusion, down: DenseWindow, across: DenseWindow, widest: int
-) -> Iterator[_Patch]:
-    node, tuning = conv.node, conv.gpu.tuning(DepthwiseTuning)
-    inputs = {1, int(gcd(node.in_channels, 4))} if conv.innermost == CHANNEL else {1}
-    tiles = (
-        it
-        for n in inputs
-        for it in ChannelTile.each(node, 4 if conv.innermost == CHANNEL else 1, n)
-    )
-    looped = [down._replace(taps=1, spacing=1, residues=1)] * (down.up == 1 < down.taps)
-    enough = conv.gpu.multiprocessors * tuning.min_threads_per_sm * _MAX_RESULTS
-    is_small = prod(node.result_dims) < enough
-    most = max(tuning.small_patch if is_small else _MAX_RESULTS, down.up * across.up)
-    for tile, window in product(tiles, [down, *looped]):
-        for rows, columns in product(window.counts(4), across.counts(widest)):
-            patch = _Patch(tile, window, across, rows, columns)
-            span = max(window.span(rows, 1), across.span(columns, 1) + _MAX_COLUMNS)
-            if patch.results <= most and max(rows, columns) <= _MAX_COLUMNS and span <= MAX_SPAN:
-                yield patch
-
-
-def _best(
-    conv: ConvFusion, down: DenseWindow, across: DenseWindow, widest: int
-) -> tuple[_Patch, int]:
-    """The fewest instructions for a result, where more registers cost a share of the warps."""
-    node, tuning, is_last = conv.node, conv.gpu.tuning(DepthwiseTuning), conv.innermost == CHANNEL
-    words, size = ITEM_SIZES[node.type] // REGISTER_BYTES, ITEM_SIZES[node.args[0].type]
-    found = []
-    for patch in _patches(conv, down, across, widest):
-        tile, rows, span = patch.tile, patch.down.span(patch.rows, 1), across.span(patch.columns, 1)
-        turns = conv.kernel[0] * down.taps // patch.down.taps * int(node.in_channels) // tile.inputs
-        taps = patch.down.taps * across.taps * tile.inputs
-        runs, length = (span, tile.sources) if is_last else (1, span)
-        loaded = rows * runs * ceil_div(length * size, REGISTER_BYTES)
-        # Without a loop, the sums take the registers of the rows that are done with.
-        sums = patch.results if turns > 1 else patch.results // 2
-        if blocks := blocks_that_fit(
-            loaded + words * (taps * tile.results + sums) + tuning.spare_registers
-        ):
-            accesses = rows * runs * ceil_div(length * size, ACCESS_BYTES) + taps
-            products = patch.results * taps / (down.up * across.up)
-            turn = products + rows * span * tile.sources + tuning.access_cost * accesses
-            stores = patch.rows * (patch.columns if is_last else 1)
-            cost = (turns * turn + tuning.access_cost * stores + tuning.patch_cost) / patch.results
-            cost *= tuning.loop_slowdown if turns > 1 else 1
-            found.append((cost * tuning.slowdowns.get(blocks, 1), patch, blocks))
-    require(bool(found), "a thread's registers do not hold a line of its taps")
-    return min(found, key=lambda each: each[0])[1:]

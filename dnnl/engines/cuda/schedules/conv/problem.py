@@ -54,7 +54,7 @@ class ConvFusion:
     def kernel(self) -> Dims:
         return (1, 1, *self.node.kernel)[-3:]
 
-    @property
+    @cached_property
     def innermost(self) -> int:
         """CHANNEL or COLUMN, as the results or their gradient lie."""
         is_gradient = isinstance(self.node, WeightsGradient)

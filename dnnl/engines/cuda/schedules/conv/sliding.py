@@ -75,6 +75,7 @@ class Sliding(ABC):
         axes: Sequence[LaneAxis],
         drifts: bool = False,
     ) -> None:
+        """`drifts` says that blocks share sectors, and do not keep pace with each other."""
         self.conv, self.image, self.shape, self._axes = conv, image, shape, axes
         tuning, is_gradient = conv.gpu.tuning(SlidingTuning), isinstance(conv.node, WeightsGradient)
         self._warps = ceil_div(prod(each.extent for each in axes), WARP)

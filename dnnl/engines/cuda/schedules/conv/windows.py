@@ -8,6 +8,7 @@ from dnnl.engines.cuda.codegen.params import Index, Member, Struct
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.ir.windows import Window
 
+MAX_STRIDE = 16
 MAX_SPAN = 64  # indices of data that a thread takes along a dim, as a mask has a bit for each
 
 
@@ -38,6 +39,8 @@ class DenseWindow(NamedTuple):
     def of(cls, window: Window, taps: int) -> "DenseWindow":
         spacing = window.dilation if taps > 1 else 1
         require(1 in (window.up, spacing), "it transposes no window with a stride and a dilation")
+        stride = max(window.up, window.down)
+        require(stride <= MAX_STRIDE, f"it takes no stride above {MAX_STRIDE}")
         sizes = min(spacing, window.result), window.padding, window.source, window.result
         # These are compiled in.
         return cls(int(taps), int(window.up), int(window.down), spacing, *sizes)
