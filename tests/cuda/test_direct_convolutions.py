@@ -77,6 +77,20 @@ extern "C" __global__ void kernel(const Parameters p) {
     np.testing.assert_array_equal(got, given * is_loaded * (np.arange(32)[:, None] & 6 > 0))
 
 
+@pytest.mark.slow
+def test_a_copy_changes_no_byte_of_a_permutation():
+    source = source_of(
+        "include/arch/pairs.cuh",
+        """
+struct Parameters { u32* out; };
+extern "C" __global__ void kernel(const Parameters p) {
+    p.out[threadIdx.x] = permuted_copy(0x83828180, 0x87868584, 0x7610, threadIdx.x);
+}""",
+    )
+    (got,) = launch(new_device(), source, [np.zeros(32, np.uint32)])
+    assert (got == 0x87868180).all()
+
+
 @pytest.mark.parametrize(
     ("line", "architecture", "name", "reason"),
     [

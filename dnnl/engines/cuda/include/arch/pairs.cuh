@@ -24,6 +24,17 @@ DEVICE u32 and_xor(u32 a, u32 mask, u32 flip) {
 #endif
 }
 
+// As __byte_perm. The compiler takes results of different `copy` for different values, since that
+// lies in bits of the instruction's operand that count for nothing.
+DEVICE u32 permuted_copy(u32 low, u32 high, u32 picks, u32 copy) {
+#ifdef __CUDA_ARCH__
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks | copy << 16));
+    return low;
+#else
+    return __byte_perm(low, high, picks);
+#endif
+}
+
 // All ones in each half where `a` is the greater, or the only NaN.
 template <class T> DEVICE u32 pair_beats(u32 a, u32 b) {
 #ifdef __CUDA_ARCH__

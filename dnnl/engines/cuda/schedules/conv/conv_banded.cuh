@@ -39,7 +39,7 @@ struct alignas(8) BandedResults : WarpProduct<8> {
             Stencil::for_each_line([&](int slot, int row, int line) {
                 const auto a = generated<4>([&](int e) {
                     const int column = (pair + e % 2 * APART) * STEP + 4 * slice + e / 2 * 2;
-                    return paired(rows[row], column, column + 1, channel);
+                    return paired(rows[row], column, column + 1, channel, i);
                 });
                 const auto& b = weights[(line * SLICES + slice) * VEC + channel];
                 multiply<T>(sums[slot], pair * VEC + channel, a, b);

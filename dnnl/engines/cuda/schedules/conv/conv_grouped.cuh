@@ -45,7 +45,8 @@ struct alignas(8) GroupedResults : WarpProduct<8> {
                 if (Stencil::source(tap, column) < 0) continue;
                 const auto a = generated<4>([&](int e) {
                     const int source = Stencil::source(tap, column + e % 2 * APART);
-                    return rows[row].pair(source, 4 * slice + e / 2 * 2);
+                    const u32 pair = rows[row].pair(source, 4 * slice + e / 2 * 2);
+                    return permuted_copy(pair, 0, 0x3210, e + 1);  // as in `paired`
                 });
                 const auto& b = weights[(tap * SLICES + slice) * 2 + half];
                 multiply<T>(sums[slot], 2 * column + half, a, b);
@@ -85,7 +86,8 @@ template <class T, int SOURCES, class Partials> struct alignas(8) GroupedWeights
                 const int slice = i / SOURCES, input = i % SOURCES;
                 const auto b = generated<2>([&](int e) {
                     const int low = Stencil::source(tap, 4 * slice + 2 * e);
-                    return paired(rows[row], low, low + Stencil::Across::DOWN, input);
+                    const int high = low + Stencil::Across::DOWN;
+                    return paired(rows[row], low, high, input, tap % Stencil::WIDTH);
                 });
                 multiply<T>(sums, tap * SOURCES + input, slots[slot][slice], b);
             }

@@ -1,6 +1,7 @@
 // What the sliding products on tensor cores share. Their factors are f16 or bf16.
 #pragma once
 #include "include/arch/mma.cuh"
+#include "include/arch/pairs.cuh"
 #include "schedules/conv/direct_sums.cuh"
 #include "schedules/conv/sliding_results.cuh"
 #include "schedules/conv/staged_rows.cuh"
@@ -14,11 +15,13 @@ template <int STRIPS> struct WarpProduct {
     template <class Rows> static DEVICE Rows prepared(const Rows& rows) { return rows; }
 
     // A channel of two columns in one register. Past the row's end, there are zeros.
-    template <class Row> static DEVICE u32 paired(const Row& row, int low, int high, int channel) {
+    // Fragments that share one each need a `copy`, or they are put together anew for every product.
+    template <class Row>
+    static DEVICE u32 paired(const Row& row, int low, int high, int channel, u32 copy = 0) {
         const auto pair = [&](int column) {
             return column < Row::SPAN ? row.pair(column, channel) : 0;
         };
-        return __byte_perm(pair(low), pair(high), channel % 2 ? 0x7632 : 0x5410);
+        return permuted_copy(pair(low), pair(high), channel % 2 ? 0x7632 : 0x5410, copy);
     }
 
     // d += a b, where d is a quad of some sums.
