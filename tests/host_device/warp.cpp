@@ -29,7 +29,8 @@ extern "C" void host_stmatrix(void* row, const unsigned* words) {
     check_shared(row, 16, 16);
     as_warp<Lane>(own, [](Lane* const* lanes) {
         for (unsigned i = 0; i < 4; ++i)
-            for (unsigned l = 0; l < WARP; ++l) lanes[8 * i + l / 4]->row[l % 4] = lanes[l]->words[i];
+            for (unsigned l = 0; l < WARP; ++l)
+                lanes[8 * i + l / 4]->row[l % 4] = lanes[l]->words[i];
     });
 }
 

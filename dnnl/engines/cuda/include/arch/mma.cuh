@@ -38,7 +38,8 @@ template <int COUNT, bool TRANSPOSE> DEVICE void ldmatrix(u32 (&r)[COUNT], const
 DEVICE void stmatrix(void* row, const u32 (&r)[4]) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                 :: "r"(shared_address(row)), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]) : "memory");
+                 :: "r"(shared_address(row)), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
+                 : "memory");
 #elif !defined(__CUDA_ARCH__)
     host_stmatrix(row, r);
 #endif

@@ -75,9 +75,10 @@ struct AttentionWgmma {
         PRAGMA_NO_UNROLL for (u32 number = queue.first(); number < queue.count;) {
             const auto item = queue[number];
             const s32 rows = height.value;
-            const Place at{last_row - s32(item.tile) * rows, s32(item.head * pack), s32(item.batch)};
+            const s32 row = last_row - item.tile * rows;
+            const Place at{row, s32(item.head * pack), s32(item.batch)};
             // Queries that see nothing take one step all the same, which gives them zeros.
-            const s32 seen = larger(smaller(smaller(at.row + rows, queries) + diagonal, keys), 1);
+            const s32 seen = larger(smaller(smaller(row + rows, queries) + diagonal, keys), 1);
             const Work work{at, u32(seen + KEYS - 1) / KEYS};
             query.load(query_tile(rings.query.stage), at,
                        announce(rings.query, works(), work, Query::BYTES));

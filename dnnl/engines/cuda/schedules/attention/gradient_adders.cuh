@@ -80,9 +80,10 @@ template <int COLUMNS, class DiffQuery> struct OwningAdder {
 
     static DEVICE bool load(f32 (&sums)[32], const Share& share, int panel) {
         PRAGMA_UNROLL for (int i = 0; i < 32; ++i) sums[i] = 0;
+        const f32* const earlier = share.sums + panel * PANEL_SUMS;
         if (share.number)
             for_each_four<COLUMNS>(sums, panel, [&](Vec<f32, 4>& four, u64 offset) {
-                four = bit_cast<Vec<f32, 4>>(load_word<4>(share.sums + panel * PANEL_SUMS + offset));
+                four = bit_cast<Vec<f32, 4>>(load_word<4>(earlier + offset));
             });
         wgmma_pin(sums);
         return true;

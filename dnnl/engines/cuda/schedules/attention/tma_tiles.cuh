@@ -111,11 +111,11 @@ template <class T, int PATCHES> struct TmaOutput {
                 bulk_commit();
             }
         }
-        __syncwarp();  // or ptxas takes the caller's loop for divergent, and its descriptors with it
+        __syncwarp();  // or ptxas takes the caller's loop, and its descriptors, for divergent
     }
 };
 
-// Fills a stage as `Pipeline::fill` does, with a description of work that arrives with its bytes.
+// As `Pipeline::fill`, with a description of work that arrives with the stage's bytes.
 template <class Ring, class Work>
 DEVICE Mbarrier& announce(const Ring& ring, Work* works, const Work& work, u32 bytes) {
     ring.wait_until_empty();

@@ -14,7 +14,7 @@ class WgmmaAttentionTuning:
     tile_steps: float = 0.5  # that a tile's start and end take
     # Of L2, for what the tiles of a section of heads share. Each half of the GPU keeps a copy.
     l2_share: float = 0.3
-    last_waves: int = 3  # of tiles in the last section, so that the longest start early enough
+    last_waves: int = 2  # of tiles in the last section, so that the longest start early enough
     min_split_steps: int = 8  # of the backward pass, to repay a split's partial gradients
     # In that pass a block takes whole heads if they fill so much of their waves, and if what all
     # the blocks keep coming back to is at most so many times L2.
