@@ -64,7 +64,8 @@ struct AttentionBackwardWgmma {
         Rings rings;
         if (threadIdx.x == 0) {
             query.map.prefetch(), key.map.prefetch(), value.map.prefetch(), diff_dst.map.prefetch();
-            rings.key.init(WARPS + 4), rings.query.init(WARPS), rings.score.init(4, WARPS / HALVES);
+            rings.key.init((WARPS + 4) * WARP), rings.query.init(WARPS * WARP);
+            rings.score.init(4, WARPS / HALVES);
             fence_proxy_async();
         }
         __syncthreads();
@@ -158,7 +159,7 @@ struct AttentionBackwardWgmma {
                     start_product<KEYS / 16>(sums, a, b + p * Key::PANEL_BYTES, adds);
                     wgmma_wait<0>();
                     wgmma_pin(sums);
-                    if (p == Key::PANELS - 1) rings.score.release_and_advance();
+                    if (p == Key::PANELS - 1) rings.score.release(), rings.score.advance();
                     adder.store(sums, share, p);
                 }
             });
@@ -201,7 +202,6 @@ struct AttentionBackwardWgmma {
                 to_operand<T>(weights, scores);
                 wgmma_pin(weights);
                 if constexpr (IS_SMALL) {
-                    keep_ahead_of_wait(rings.query);
                     wgmma_wait<0>();
                 } else {  // the products take the scores' registers
                     wgmma_fence();

@@ -51,7 +51,7 @@ struct AttentionWgmma {
         Rings rings;
         if (threadIdx.x == 0) {
             query.map.prefetch(), key.map.prefetch(), value.map.prefetch();
-            rings.query.init(WARPS), rings.key.init(WARPS), rings.value.init(WARPS);
+            rings.query.init(WARPS * WARP), rings.key.init(WARPS * WARP), rings.value.init(WARPS);
             fence_proxy_async();
         }
         __syncthreads();
@@ -137,10 +137,14 @@ struct AttentionWgmma {
             wgmma_fence();
             start_product(sums, weights, b, adds);
         };
-        const auto finish_sums = [&] {
-            wgmma_wait<0>();
+        const auto release_values = [&] {
             wgmma_pin(sums);
-            rings.value.release_and_advance();
+            rings.value.release();
+            rings.value.advance();
+        };
+        const auto round_weights = [&] {
+            to_operand<T>(weights, scores);
+            wgmma_pin(weights);
         };
         const auto weigh = [&] {
             wgmma_pin(scores);
@@ -167,12 +171,11 @@ struct AttentionWgmma {
         pass_turn(consumer);
         wgmma_wait<0>();
         weigh();
+        round_weights();
         Place finished;
         f32 reciprocals[2];
         bool adds;
         PRAGMA_NO_UNROLL for (;;) {
-            to_operand<T>(weights, scores);
-            wgmma_pin(weights);
             adds = step > 0;
             if (++step == work.steps) {
                 finished = work.at;
@@ -185,14 +188,16 @@ struct AttentionWgmma {
             pass_turn(consumer);
             wgmma_wait<1>();
             const bool rescales = weigh();
-            keep_ahead_of_wait(rings.value);
-            finish_sums();
+            wgmma_wait<0>();
+            round_weights();
+            release_values();
             if (step == 0) store(finished, reciprocals);
             else if (rescales) scale_rows(sums, factors);
             wgmma_pin(sums);
         }
         start_sums(adds);
-        finish_sums();
+        wgmma_wait<0>();
+        release_values();
         store(finished, reciprocals);
         wait_for_warps_stores();
     }

@@ -124,10 +124,6 @@ DEVICE Mbarrier& announce(const Ring& ring, Work* works, const Work& work, u32 b
     return ring.full();
 }
 
-// ptxas lifts a wait for wgmma above the arithmetic that should hide it, but not above a branch.
-// The ring's stage must be full already.
-template <class Ring> DEVICE void keep_ahead_of_wait(const Ring& ring) { ring.wait_until_full(); }
-
 // A mask's tiles of QUERIES by KEYS, or if not PER_QUERY, the one row that all queries share.
 template <class M, int QUERIES, int KEYS, bool PER_QUERY> struct TmaMask {
     static constexpr int ROWS = PER_QUERY ? QUERIES : 1, WIDTH = SWIZZLE_ROW / sizeof(M);

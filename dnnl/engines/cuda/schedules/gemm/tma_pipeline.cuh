@@ -92,10 +92,10 @@ template <int STAGES, int CLUSTER> struct Pipeline {
         else empty.arrive();
     }
 
-    // The same, where the warp's lanes may have read it themselves.
+    // By each thread, where lanes read the stage themselves. `init` must then count threads.
     DEVICE void release_and_advance() {
-        __syncwarp();
-        release();
+        static_assert(CLUSTER == 1);
+        barriers[STAGES + stage].arrive();
         advance();
     }
 
