@@ -8,6 +8,7 @@ import weakref
 import pytest
 
 import dnnl
+from tests.conftest import GPU_OR_SWEEP
 from tests.helpers import logged
 
 from .cases import (
@@ -22,6 +23,10 @@ from .cases import (
 )
 
 slow = pytest.mark.slow
+# For the tests that compile many kernels.
+on_few_devices = pytest.mark.parametrize(
+    "device", ["reference", pytest.param("fused", marks=GPU_OR_SWEEP)], indirect=True
+)
 
 
 def losses(model, run, x, steps=6):
@@ -37,6 +42,7 @@ def losses(model, run, x, steps=6):
 
 @slow
 @pytest.mark.parametrize("kind", ["cnn", "transformer"])
+@on_few_devices
 def test_a_small_network_trains_to_eagers_loss_curve(kind, device):
     if kind == "cnn":
         ours, x = small_cnn(), torch.randn(4, 3, 8, 8).to(memory_format=torch.channels_last)
@@ -94,6 +100,7 @@ def test_sizes_vary_without_tracing_again(device):
 
 
 @slow
+@on_few_devices
 def test_autocast_gives_eagers_types(device):
     ours = nn.Sequential(small_cnn(), nn.LayerNorm(4)).to(device)
     theirs, x = copy.deepcopy(ours), torch.randn(4, 3, 8, 8, device=device)
@@ -239,6 +246,7 @@ def test_attention_with_dropout_needs_no_fallback():
 
 
 @slow
+@on_few_devices
 def test_saved_tensors_may_come_back_in_another_layout(device):
     model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.Tanh(), nn.Conv2d(4, 4, 1)).to(device)
     x = torch.randn(2, 4, 3, 3, device=device).to(memory_format=torch.channels_last)
@@ -248,6 +256,7 @@ def test_saved_tensors_may_come_back_in_another_layout(device):
 
 
 @slow
+@on_few_devices
 def test_repeated_heads_are_not_saved(device):
     def function(q, k):
         k = (k * 2)[:, :, None].expand(1, 2, 4, 8, 16).reshape(1, 8, 8, 16)

@@ -30,6 +30,14 @@ def test_earlier_results_stay_valid_and_new_weights_are_seen(replays):
     assert (len(replays), len(set(replays))) == (7, 2)
 
 
+def test_an_input_may_move_after_its_graph_was_captured(replays):
+    run, first = compiled(lambda x: x.T @ x + 1, cuda_graphs=True), torch.randn(8, 8, device="cuda")
+    inputs = [first] * 3 + [first * 2, first * 3, first]
+    with torch.inference_mode():
+        assert_close([run(x) for x in inputs], [x.T @ x + 1 for x in inputs])
+    assert (len(replays), len(set(replays))) == (5, 2)
+
+
 def test_training_updates_the_buffers_once_a_step(replays):
     ours = small_cnn().cuda()
     theirs, run = copy.deepcopy(ours), compiled(ours, cuda_graphs=True)

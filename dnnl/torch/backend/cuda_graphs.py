@@ -7,13 +7,14 @@ Results are copied out, so that they stay valid.
 
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from dnnl.core.errors import warn
 
+T = TypeVar("T")
 Run = Callable[[list[Tensor]], Sequence[Tensor]]
 # Of one segment, over all shapes and streams. Past them, calls launch each kernel.
 MAX_GRAPHS = 64
@@ -25,18 +26,29 @@ class GraphPool:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self._handles: dict[int, Any] = {}
-        self._count = 0
+        self._graphs: list[Any] = []  # PyTorch refuses a pool whose graphs have all gone
+        self._has_warned = False
 
-    def admit(self, stream: int) -> Any:
-        """The memory for one more graph, or None if there are too many."""
-        self._count += 1
-        if self._count == MAX_GRAPHS + 1:
-            warn(
-                f"cuda_graphs: more than {MAX_GRAPHS} shapes or sets of weights; launching the rest"
-            )
-        if self._count > MAX_GRAPHS:
-            return None
-        return self._handles.setdefault(stream, torch.cuda.graph_pool_handle())
+    def has_room(self) -> bool:
+        is_full = len(self._graphs) >= MAX_GRAPHS
+        if is_full and not self._has_warned:
+            self._has_warned = True
+            warn(f"cuda_graphs: more than {MAX_GRAPHS} shapes or sets of weights; no more graphs")
+        return not is_full
+
+    def capture(self, work: Callable[[], T], stream: int) -> tuple[Any, T]:
+        """A graph to replay on `stream`, and what the work returned."""
+        graph = torch.cuda.CUDAGraph()
+        handle = self._handles.setdefault(stream, torch.cuda.graph_pool_handle())
+        # `torch.cuda.graph` would also wait for the device, and empty the allocator's cache.
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin(handle, capture_error_mode="thread_local")
+            try:
+                result = work()
+            finally:
+                graph.capture_end()
+        self._graphs.append(graph)
+        return graph, result
 
 
 class Replayed:
@@ -70,7 +82,6 @@ class Replayed:
         if self._first is None:  # a plain call loads the kernels, which a capture may not
             self._first = addresses
             return None
-        # Inputs that share memory with a written one must go on doing so.
         copied = [
             place
             for place, each in enumerate(inputs)
@@ -81,29 +92,22 @@ class Replayed:
         if copied != self._copied:
             self._copied = copied
             self._captures.clear()
-        if (memory := self._pool.admit(stream)) is None:
+        if not self._pool.has_room():
             return None
-        capture = _Capture(self._run, inputs, copied, self._device, memory)
+        with torch.cuda.device(self._device), torch.inference_mode(False):
+            capture = _Capture(self._run, inputs, copied, self._pool, stream)
         return self._captures.setdefault(self._key(addresses, stream), capture)
 
 
 class _Capture:
     def __init__(
-        self, run: Run, inputs: list[Tensor], copied: Sequence[int], device: int, memory: Any
+        self, run: Run, inputs: list[Tensor], copied: Sequence[int], pool: GraphPool, stream: int
     ) -> None:
         self._copied, given = copied, list(inputs)
-        with torch.cuda.device(device), torch.inference_mode(False):
-            for place in copied:
-                given[place] = _same_layout(inputs[place])
-            self._buffers = [_span(given[place]) for place in copied]
-            self._graph = torch.cuda.CUDAGraph()
-            # `torch.cuda.graph` would also wait for the device, and empty the allocator's cache.
-            with torch.cuda.stream(torch.cuda.Stream()):
-                self._graph.capture_begin(memory, capture_error_mode="thread_local")
-                try:
-                    self._results = list(run(given))
-                finally:
-                    self._graph.capture_end()
+        for place in copied:
+            given[place] = _same_layout(inputs[place])
+        self._buffers = [_span(given[place]) for place in copied]
+        self._graph, self._results = pool.capture(lambda: list(run(given)), stream)
 
     def replay(self, inputs: list[Tensor]) -> list[Tensor]:
         if self._copied:

@@ -104,10 +104,10 @@ class AtenProgram:
                 continue
             if node in self._foreign:
                 cuts = depends or nodes.writes(node) or any(map(nodes.writes, members))
-            elif not members or nodes.is_item(node):
-                cuts = False
+            elif nodes.is_item(node):
+                continue
             else:
-                cuts = nodes.device_of(node) != nodes.device_of(members[0])
+                cuts = bool(members) and nodes.device_of(node) != nodes.device_of(members[0])
                 cuts |= nodes.writes(node) and nodes.base_of(node) in aliased
             if cuts and members:
                 yield members
@@ -115,8 +115,9 @@ class AtenProgram:
             if node in self._foreign:
                 yield node
             else:
-                members.append(node)
-                inside.add(node)
+                with_results = [node, *filter(nodes.is_item, node.users)]
+                members += with_results
+                inside.update(with_results)
         yield from filter(None, [members])
 
     def _write(self) -> None:

@@ -43,6 +43,7 @@ class Segment:
         self.numbers = [each for each in inputs if each not in self.tensors]
         self.device = nodes.device_of(operators[0])
         self.is_random = any(nodes.look_up(RANDOM_RULES, each) for each in operators)
+        guarded = {it for it in self.tensors if it in guarded and fake(it).device == self.device}
         # The tensors whose dims and strides are read at each call.
         self._varying = [
             place
