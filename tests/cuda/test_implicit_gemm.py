@@ -43,6 +43,8 @@ halo --conv --dt=f16 mb5_ic160oc96_id3kd2_ih8kh3ph1_iw15kw3pw1 | 32 channels, st
 halo --conv --dt=bf16 --stag=abx --dtag=abx mb2_ic32oc64_ih31kh3sh2ph1 | resident.*tiled_map
 halo --conv --dt=f16 mb3_ic192oc64_ih12kh3ph1 | runs.*streamed
 halo --conv --dir=BWD_D --dt=f16 mb2_ic144oc24_id3kd2pd1_ih9kh3ph2_iw10kw2dw1pw1 | runs.*160
+halo --conv --dt=f16 mb1_ic8oc264_ih16kh3ph1 | on 3 x.*by 96
+halo --conv --dt=f16 mb3_ic128oc224_ih16kh3ph1 | on 4 x.*by 128.*streamed
 halo --deconv --dt=bf16 mb2_ic16oc24_ih8kh2sh2ph0 | by 96
 halo --conv --dir=BWD_WB --dt=bf16 mb2_ic32oc24_id4kd3pd1_ih8kh3ph1_iw16kw3pw1 | 3 x 6 products
 halo --conv --dir=BWD_W --dt=bf16 mb8_ic56oc64_ih16kh3dh1ph2 | 3 x 3 products
@@ -115,8 +117,8 @@ def test_an_h100_takes_common_layers_so(line, name, words):
     ("line", "architecture", "name", "reason"),
     [
         ("--dt=f16 ic64oc64_ih56kh3ph1", 80, "halo", "sm_90a"),
-        ("--dt=f16 mb1ic128oc128_ih56kh3ph1", 90, "halo", "its tiles are too few"),
-        ("--dt=f16 ic64oc64_ih9kh3sh2ph1", 90, "halo", "too empty"),
+        ("--dt=f16 mb1ic256oc64_ih56kh3ph1", 90, "halo", "would not repay streaming"),
+        ("--dt=f16 mb256ic512oc512_ih7kh3ph1", 90, "halo", "im2col would be quicker"),
         ("--dt=f16 ic64oc64_ih99kh3sh9ph1", 90, "wgmma", "strides up to 8"),
         ("--dt=f16 ic64oc64_ih400kh3dh150ph1", 90, "wgmma", "windows up to 256"),
         ("--dt=f16 g2ic96oc96_ih9kh3ph1", 90, "wgmma", "reach into the next group"),

@@ -1,5 +1,5 @@
-// A convolution with few output channels on Hopper. A tile's pixels are loaded once, with their
-// halo, and each tap multiplies them from an address of its own.
+// A convolution on Hopper that loads a tile's pixels once, with their halo. Each tap multiplies
+// them from an address of its own.
 #pragma once
 #define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
@@ -7,7 +7,7 @@
 #include "schedules/implicit_gemm/staged_weights.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
 
-// A tile is 64 results by all COLUMNS. A step takes ROW_BYTES of the channels of one plane of taps,
+// A tile is 64 results by some COLUMNS. A step takes ROW_BYTES of the channels of one plane of taps,
 // in a box for each phase of the STRIDE along a row. Each of some CONSUMERS warpgroups has its own
 // tiles, ring and producer.
 template <class T, int ROW_BYTES, int COLUMNS, int STRIDE, int CONSUMERS, int STAGES, class Tiles,
@@ -24,9 +24,15 @@ struct ConvHalo {
     Tiles tiles;
     Weights weights;
     Epilogue epilogue;
+    FastDivmod across;  // tiles of columns, each of which has so many `blocks`
     u32 blocks, slices;  // of a pixel's channels
     // Shared memory holds the weights, the stages, and the mbarriers. All these count bytes.
     u32 stages_start, box_pitch, box_bytes, line_bytes, eight_rows_pitch;
+
+    DEVICE u32 first_column() const { return across.remainder(blockIdx.x) * COLUMNS; }
+    DEVICE Index first_tile_of(u32 consumer) const {
+        return across.quotient(blockIdx.x) + consumer * blocks;
+    }
 
     DEVICE u8* stage_of(u32 consumer, u32 stage) const {
         return first_tile() + stages_start + (consumer * STAGES + stage) * STRIDE * box_pitch;
@@ -53,7 +59,8 @@ struct ConvHalo {
         __syncthreads();
         wait_for_prior_grid();
         if (warp < CONSUMERS * WARPS) {
-            if constexpr (!STREAMS) weights.template stage<COLUMNS, ROW_BYTES, CONSUMERS>(slices);
+            if constexpr (!STREAMS)
+                weights.template stage<COLUMNS, ROW_BYTES, CONSUMERS>(first_column(), slices);
             consume(warp / WARPS);
         } else if (elect_one()) {
             produce(warp - CONSUMERS * WARPS);
@@ -66,7 +73,7 @@ struct ConvHalo {
         const u32 plane_taps = w.length.value * h.length.value;
         Ring ring{barriers_of(consumer)};
         [[maybe_unused]] WeightsRing parts = weights_ring();
-        const Index first = blockIdx.x + consumer * blocks;
+        const Index first = first_tile_of(consumer);
         PRAGMA_NO_UNROLL for (Index n = first; n < tiles.count; n += blocks * CONSUMERS) {
             const Pixel halo = tiles.halo_of(n);
             PRAGMA_NO_UNROLL for (u32 plane = 0; plane < d.length.value; ++plane) {
@@ -79,8 +86,10 @@ struct ConvHalo {
                                    d.first + plane * d.step, ring.full());
                     }
                     ring.advance();
-                    if constexpr (STREAMS)
-                        if (!consumer) weights.load(parts, PART_BYTES, plane, plane_taps, c);
+                    if constexpr (STREAMS) {
+                        if (consumer == 0)
+                            weights.load(parts, PART_BYTES, first_column(), plane, plane_taps, c);
+                    }
                 }
             }
         }
@@ -91,7 +100,7 @@ struct ConvHalo {
         const u32 planes = d.length.value, plane_parts = w.length.value * h.length.value * slices;
         Ring ring{barriers_of(consumer)};
         WeightsRing parts = weights_ring();
-        Index n = blockIdx.x + consumer * blocks;
+        Index n = first_tile_of(consumer);
         PRAGMA_NO_UNROLL for (; n < tiles.count; n += blocks * CONSUMERS) {
             Sums sums;
             u32 plane = 0, slice = 0;
@@ -154,6 +163,7 @@ struct ConvHalo {
         constexpr int AT_ONCE = COLUMNS > 96 ? 8 / VEC * (COLUMNS % 64 ? 1 : 2) : VECS;
         const auto &[w, h, d] = tiles.taps.dims;
         const u32 lane = threadIdx.x % WARP, top = threadIdx.x / WARP % WARPS * 16 + lane / 4;
+        const u32 left = first_column() + lane % 4 * 8;
         PRAGMA_UNROLL for (u32 half = 0; half < 2; ++half) {
             const auto [x, y, z, image] = tiles.pixel_of(tile, top + 8 * half);
             const bool is_inside = x < w.results.value && y < h.results.value;
@@ -163,7 +173,7 @@ struct ConvHalo {
                 Coord<VEC, false> coords[AT_ONCE];
                 decltype(load_all(epilogue.inputs, coords[0])) loaded[AT_ONCE];
                 PRAGMA_UNROLL for (int v = 0; v < AT_ONCE; ++v) {
-                    const u32 i = (first + v) * VEC, column = i / 8 * 32 + lane % 4 * 8 + i % 8;
+                    const u32 i = (first + v) * VEC, column = left + i / 8 * 32 + i % 8;
                     coords[v] = epilogue.coord(0, is_inside ? row : epilogue.rows, column);
                     loaded[v] = load_all(epilogue.inputs, coords[v]);
                 }

@@ -2,8 +2,9 @@
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
+from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import Struct, TensorLayout, TensorMap
+from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, TensorLayout, TensorMap
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
@@ -22,7 +23,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import HaloTuning
-from dnnl.engines.cuda.schedules.integers import floor_power_of_two, round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, floor_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolved
 
@@ -35,7 +36,6 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     node = conv.node
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     require(node.groups == 1, "it takes one group")
-    _require_few_columns(node.out_channels, node.in_channels, conv.gpu.tuning(HaloTuning))
     has_halo = max(node.kernel) > 1 or node.in_channels % 64 > 0
     require(has_halo, "with one tap, there is no halo to share")
     types = tensor_core_types(conv)
@@ -48,11 +48,6 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     return implicit_gemm(conv, mainloop)
 
 
-def _require_few_columns(columns: int, channels: int, tuning: HaloTuning) -> None:
-    most = tuning.max_columns[channels >= 64]
-    require(columns <= most, f"it takes up to {most} results for a pixel of {channels} channels")
-
-
 def _row_bytes(channel_bytes: int) -> int:
     """The widest swizzle that adds no padding, beyond that of one wgmma's 32 bytes."""
     padded = round_up(channel_bytes, 32)
@@ -63,15 +58,20 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
     if not (isinstance(patches, Patches) and isinstance(weights, TapMatrices)):
         raise Declined("its results' channels must lie together")
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(HaloTuning)
-    _require_few_columns(gemm.columns, patches.channels, tuning)
-    row_bytes, columns = _row_bytes(2 * patches.channels), int(round_up(gemm.columns, 32))
+    row_bytes = _row_bytes(2 * patches.channels)
     tiles = _tiles(patches, row_bytes, tuning)
-    least = tuning.min_tile_share[columns > 64 and row_bytes == LINE_BYTES] * PIXELS
-    require(gemm.rows >= least * tiles.count, "its tiles would be too empty")
+    fits = gemm.columns <= tuning.max_columns[patches.channels >= 64]
+    across = 1 if fits else ceil_div(gemm.columns, min(tuning.max_columns))
+    require(across <= gpu.multiprocessors, "it has too many output channels")
+    columns = int(round_up(ceil_div(gemm.columns, across), 32))
+    blocks = min(tiles.count, gpu.multiprocessors // across)
+    each = ceil_div(tiles.count, blocks)
+    depths = patches.tap_pitch, round_up(patches.channels, 64)
+    sizes = gemm.rows, gemm.columns, gpu.multiprocessors
+    require(bool(_is_quicker(each, columns, depths, sizes, tuning)[0]), "im2col would be quicker")
 
     box_pitch = round_up(tiles.box_bytes, SWIZZLE_PERIOD)
     stage, room = tiles.stride * box_pitch, gpu.max_shared_bytes - OTHER_BYTES
-    blocks = min(tiles.count, gpu.multiprocessors)
     start = round_up(2 * patches.columns * columns, SWIZZLE_PERIOD)
     if is_resident := start + 4 * stage <= room:
         most = 4 if columns <= 64 else 3 if columns <= 160 else 2  # as registers allow
@@ -80,13 +80,11 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         staged = Struct("ResidentWeights", [weights.data_type], weights.chunks())
     else:
         consumers, stages = 4, 2
-        # With one tile, a block would wait for the weights.
-        is_busy = gemm.rows >= least * round_up(tiles.count, 2 * gpu.multiprocessors)
-        require(is_busy, "its weights do not fit in shared memory, and its tiles are too few")
-        require(columns <= 128, "its weights do not fit in shared memory")
+        is_busy = each >= tuning.min_streamed_tiles and columns <= 128
+        require(is_busy, "its weights do not fit in shared memory, and would not repay streaming")
         parts = int(min((room - consumers * stages * stage) // (columns * row_bytes), _MAX_PARTS))
         require(parts >= _MIN_PARTS, "its halos do not fit in shared memory")
-        start, staged = parts * columns * row_bytes, _streamed(weights, row_bytes, parts)
+        start, staged = parts * columns * row_bytes, _streamed(weights, row_bytes, columns, parts)
     epilogue = Epilogue(gemm)
     parameter = Struct(
         "ConvHalo",
@@ -95,13 +93,14 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         tiles.to_struct(),
         staged,
         epilogue.to_struct(),
+        FastDivmod(across),
         *(blocks, 2 * patches.tap_pitch // row_bytes, start, box_pitch),
         *(tiles.box_bytes, tiles.line_bytes, tiles.eight_rows_pitch),
     )
     kernel = Kernel(
         "schedules/implicit_gemm/conv_halo.cuh",
         parameter,
-        blocks,
+        blocks * across,
         max(epilogue.space.max_offset, tiles.count * PIXELS, weights.operand.desc.size),
         f"{patches.data_type}, {consumers} {tiles.note} of pixels by {columns},"
         f" {stages} stages of {row_bytes // 2} channels,"
@@ -110,6 +109,22 @@ def _kernels(gemm: Gemm, patches: Gathered, weights: Gathered) -> list[Kernel]:
         bounds=LaunchBounds(consumers * 5 * WARP, starts_early=True),
     )
     return [*weights.packing, kernel]
+
+
+@search
+def _is_quicker(
+    tiles: int, columns: int, depths: tuple[int, int], sizes: tuple[int, ...], tuning: HaloTuning
+) -> tuple[int]:
+    """With so many `tiles` for a block. `depths` are a tap's K here and with im2col."""
+    rows, all_columns, multiprocessors = sizes
+    rate = max(rate for least, rate in tuning.rates if columns >= least)
+    own = (tiles + tuning.start_tiles) * PIXELS * columns * depths[0] / rate
+
+    def other(height: int, width: int, rate: int) -> float:
+        waves = ceil_div(ceil_div(rows, height) * ceil_div(all_columns, width), multiprocessors)
+        return waves * height * width * depths[1] / rate
+
+    return (int(own < min(other(*each) for each in tuning.im2col_rates)),)
 
 
 def _tiles(patches: Patches, row_bytes: int, tuning: HaloTuning) -> SquareTiles | RasterTiles:
@@ -122,15 +137,14 @@ def _tiles(patches: Patches, row_bytes: int, tuning: HaloTuning) -> SquareTiles 
     return squares
 
 
-def _streamed(weights: TapMatrices, row_bytes: int, parts: int) -> Struct:
+def _streamed(weights: TapMatrices, row_bytes: int, columns: int, parts: int) -> Struct:
     matrix = weights.matrix
     is_whole = matrix.extent % 32 == 0 and weights.depth == weights.tap_pitch
     require(is_whole and row_bytes > 32, "it streams weights only by 32 inputs and outputs")
     taps = [(extent, stride // 2) for extent, stride in matrix.batch_axes]
     length = weights.depth + sum((extent - 1) * stride for extent, stride in taps)
     require(length < 2**31 and matrix.pitch < 2**35, "its weights are too large for TMA")
-    outputs = 2, 4, 4, matrix.extent // 32
-    strides = tuple(apart * matrix.pitch for apart in (1, 8, 2, 32))
-    layout = TensorLayout(2, (length, *outputs), strides, (row_bytes // 2, *outputs))
+    dims, box = (length, 2, 4, 4, matrix.extent // 32), (row_bytes // 2, 2, 4, 4, columns // 32)
+    layout = TensorLayout(2, dims, tuple(apart * matrix.pitch for apart in (1, 8, 2, 32)), box)
     offset = Indexer.over(taps).to_general_struct()
     return Struct("StreamedWeights", [parts], TensorMap(matrix.pointer, layout), offset)

@@ -15,15 +15,22 @@ class ImplicitGemmTuning:
     tma_bytes: float = 46  # into one multiprocessor
     dram_bytes: float = 1500
     partial_bytes: float = 900  # of the weights' partial sums, written and read back
+    line_cycles: float = 1.14  # to read or write 128 bytes of shared memory
+    sharers: tuple[int, ...] = (1,)  # multicast gained nothing, as L2 is not what bounds a step
     reduction_cycles: float = 4000  # to launch the kernel that adds those up
 
 
 @attrs.frozen
 class HaloTuning:
-    # For under 64 channels, and for more. Past these, im2col's loads are repaid.
+    # Of a block, for under 64 channels and for more. Wider results are shared among blocks.
     max_columns: tuple[int, int] = (256, 128)
-    # How much of the tiles must lie in the image. Full ones reach 800 TFLOP/s. Im2col reaches 380,
-    # or 630 where it has 64 channels to load for over 64 columns.
-    min_tile_share: tuple[float, float] = (0.55, 0.8)
+    # The TFLOP/s of full tiles: ours by their columns, and im2col's by their rows and columns.
+    rates: tuple[tuple[int, int], ...] = ((32, 510), (64, 750), (96, 850))
+    im2col_rates: tuple[tuple[int, int, int], ...] = (
+        *((64, 64, 330), (128, 64, 380), (64, 128, 520), (128, 128, 600)),
+        *((256, 128, 650), (128, 192, 720), (128, 256, 770), (128, 320, 770)),
+    )
+    start_tiles: float = 0.7  # what a block's start and end cost beyond im2col's
+    min_streamed_tiles: int = 2  # of a block; with fewer, im2col splits K
     max_raster_bytes: int = 18 << 10  # a halo of which eight leave room for weights
     min_gradient_tiles: int = 4  # for a block, to repay writing out its sums

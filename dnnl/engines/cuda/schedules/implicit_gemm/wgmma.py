@@ -10,7 +10,7 @@ from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import Struct
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, stride_of
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
@@ -32,6 +32,9 @@ from dnnl.ir.values import load
 
 _HEADER = "schedules/implicit_gemm/conv_wgmma.cuh"
 _WIDEST = 320  # columns of a tile, whose weights must lie along K
+_GRADIENT_SHAPES = [
+    WgmmaShape(rows, columns, rows > 64) for rows in (64, 128) for columns in (64, 128, 192, 256)
+]
 _MAX_COORDINATE = 2**31 - 2**20  # a tile may overhang
 
 
@@ -43,7 +46,11 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     is_fp8 = {data, other} <= {DataType.f8_e4m3, DataType.f8_e5m2}
     types = (data, other) if is_fp8 else tensor_core_types(conv)
     is_widest = isinstance(conv.node, Convolved) and _wants_widest(conv.node.out_channels)
-    transposable, splits = [] if is_widest else [2], partial(_splits, conv)
+    transposable = [] if is_widest else [2]
+
+    def splits(patches: Patches) -> int:
+        return _gradient_plan(conv.gpu, conv.node.out_channels, patches)[1]
+
     mainloop = Mainloop(types, lambda _: LINE_BYTES, transposable, _kernels, 0, splits)
     return [*before, *implicit_gemm(conv, mainloop)]
 
@@ -59,19 +66,18 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     is_apart = patches.groups == 1 or channels == pitch or not patches.is_k_major
     require(is_apart, f"its steps of {pitch} channels would reach into the next group")
     if patches.is_k_major:
-        rows = partial(_rows_for_tma, gemm) if a is patches else None
-        *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, _shapes(gemm, b), rows)
+        shapes, rows = _shapes(gemm, b), partial(_rows_for_tma, gemm) if a is patches else None
     else:
-        shapes = _gradient_shapes(gemm.rows, gemm.columns)
-        *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, shapes)
+        shapes, rows = [_GRADIENT_SHAPES[_gradient_plan(gemm.gpu, gemm.rows, patches)[0]]], None
+    *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, shapes, rows)
     sizes = kernel.max_offset, patches.rows, patches.columns
     return [*packing, attrs.evolve(kernel, max_offset=max(sizes))]
 
 
 def _tuned(gemm: Gemm) -> Gemm:
     gpu = gemm.gpu
-    tma_bytes = gpu.tuning(ImplicitGemmTuning).tma_bytes
-    own = attrs.evolve(gpu.tuning(WgmmaTuning), tma_bytes=tma_bytes)
+    tuning = gpu.tuning(ImplicitGemmTuning)
+    own = attrs.evolve(gpu.tuning(WgmmaTuning), tma_bytes=tuning.tma_bytes, sharers=tuning.sharers)
     return attrs.evolve(gemm, gpu=attrs.evolve(gpu, tunings=(own, *gpu.tunings)))
 
 
@@ -93,7 +99,7 @@ def _rows_for_tma(gemm: Gemm, operand: Operand, lines: int) -> Struct:
 
 
 def _shapes(gemm: Gemm, b: Gathered) -> list[WgmmaShape]:
-    """None leaves the choice to matmul."""
+    """With none, matmul's are taken."""
     if ITEM_SIZES[b.data_type] == 1 or gemm.columns <= 64:
         return []
     shapes = [WgmmaShape(*it, False) for it in [(64, 64), (64, 128), (128, 128)]]
@@ -108,32 +114,26 @@ def _wants_widest(columns: int) -> bool:
     return columns <= 2 * _WIDEST and columns % _WIDEST == 0
 
 
-def _gradient_shapes(rows: int, columns: int) -> list[WgmmaShape]:
-    sizes = [(64, 128), (64, 192), (64, 256), (128, 128), (128, 192), (128, 256)]
-    sizes = [(64, 64), (128, 64)] if columns <= 64 else sizes
-    return [WgmmaShape(*it, it[0] > 64) for it in sizes if it[0] == 64 or rows > 64]
-
-
-def _splits(conv: ConvFusion, patches: Patches) -> int:
-    node, gpu, tuning = conv.node, conv.gpu, conv.gpu.tuning(ImplicitGemmTuning)
-    steps = ceil_div(patches.rows, 64)
-    sizes = node.groups, node.out_channels, patches.columns, node.in_channels, steps
-    return _best_splits(sizes, gpu.multiprocessors, tuning)[0]
+def _gradient_plan(gpu: DeviceProperties, outputs: int, patches: Patches) -> tuple[int, int]:
+    """The number of a shape, and the parts of K."""
+    sizes = patches.groups, outputs, patches.columns, patches.channels, ceil_div(patches.rows, 64)
+    return _quickest(sizes, gpu.multiprocessors, gpu.tuning(ImplicitGemmTuning))
 
 
 @search
-def _best_splits(
+def _quickest(
     sizes: tuple[int, ...], multiprocessors: int, tuning: ImplicitGemmTuning
-) -> tuple[int]:
+) -> tuple[int, int]:
     """The mainloop can split K by itself, but one block then adds up a whole tile."""
     batches, rows, columns, channels, steps = sizes
     memory, options = batches * steps * (rows + channels) * LINE_BYTES / tuning.dram_bytes, []
-    for height, width, _ in _gradient_shapes(rows, columns):
+    for number, (height, width, _) in enumerate(_GRADIENT_SHAPES):
         tiles = batches * ceil_div(rows, height) * ceil_div(columns, width)
-        step = max(height * width / 28, (height + width) * LINE_BYTES / tuning.tma_bytes)
+        # Each 64 rows read themselves and all the columns, and TMA writes both once.
+        step = (height // 64 * (64 + width) + height + width) * tuning.line_cycles
         for splits in {1, max(min(multiprocessors // tiles, steps), 1)}:
             cycles = ceil_div(tiles * splits, multiprocessors) * ceil_div(steps, splits) * step
             partial_bytes = 4 * splits * batches * rows * columns
             adding = tuning.reduction_cycles + partial_bytes / tuning.partial_bytes
-            options.append((max(cycles, memory) + adding * (splits > 1), splits))
-    return (min(options)[1],)
+            options.append((max(cycles, memory) + adding * (splits > 1), cycles, number, splits))
+    return min(options)[2:]
