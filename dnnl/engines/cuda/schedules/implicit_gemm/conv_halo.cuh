@@ -4,12 +4,12 @@
 #define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
 #include "schedules/gemm/epilogue.cuh"
-#include "schedules/implicit_gemm/staged_weights.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
+#include "schedules/implicit_gemm/staged_weights.cuh"
 
-// A tile is 64 results by some COLUMNS. A step takes ROW_BYTES of the channels of one plane of taps,
-// in a box for each phase of the STRIDE along a row. Each of some CONSUMERS warpgroups has its own
-// tiles, ring and producer.
+// A tile is 64 results by some COLUMNS. A step takes ROW_BYTES of the channels for one plane of
+// taps, in a box for each phase of the STRIDE along a row. Each of some CONSUMERS warpgroups has
+// its own tiles, ring and producer.
 template <class T, int ROW_BYTES, int COLUMNS, int STRIDE, int CONSUMERS, int STAGES, class Tiles,
           class Weights, class Epilogue>
 struct ConvHalo {
