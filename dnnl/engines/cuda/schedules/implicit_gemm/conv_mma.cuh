@@ -18,7 +18,8 @@ template <class T, bool K_MAJOR, class Source> struct alignas(8) Gathered {
         const u32 element = number * (16 / sizeof(T));
         PRAGMA_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART) {
             const Index own_k = k + (K_MAJOR ? element : run + i);
-            const SourceChunk chunk = source.chunk(group, line + (K_MAJOR ? run + i : element), own_k);
+            const Index own_line = line + (K_MAJOR ? run + i : element);
+            const SourceChunk chunk = source.chunk(group, own_line, own_k);
             cp_async_zfill(staged.chunk(i / 8 * 8, run + i % 8, number), chunk.address,
                            own_k < k_stop ? chunk.bytes : 0);
         }

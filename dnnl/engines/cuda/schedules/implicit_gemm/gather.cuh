@@ -51,8 +51,8 @@ template <class T, bool K_MAJOR, class TapOffset> struct alignas(8) TapMatrices 
         const Index tap = tap_pitch.quotient(k), own = tap_pitch.remainder(k);
         const Index run = K_MAJOR ? line : own, element = K_MAJOR ? own : line;
         const Index offset = tap_offset(group * taps + tap) + run * pitch;
-        SourceChunk chunk =
-            SourceChunk::of<T>(data, offset + element * sizeof(T), (K_MAJOR ? depth : extent) - element);
+        const Offset left = (K_MAJOR ? depth : extent) - element;
+        SourceChunk chunk = SourceChunk::of<T>(data, offset + element * sizeof(T), left);
         if (tap >= taps || run >= (K_MAJOR ? extent : depth)) chunk.bytes = 0;
         return chunk;
     }
