@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
-
-import attrs
 
 from dnnl.core.errors import require
 from dnnl.engines.cuda.driver.device import cuda_device
@@ -17,9 +14,10 @@ from dnnl.engines.cuda.lowerings.lowering import (
     SHORT_REDUCE,
     Arguments,
     implementations,
+    starting_early,
 )
 from dnnl.engines.cuda.lowerings.normalization import channel_schedules
-from dnnl.engines.cuda.plan import FusionPlan, Planner, Step
+from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.rowwise.space import RowSpace
 from dnnl.engines.cuda.schedules.rowwise.stages import RowStages
@@ -68,12 +66,6 @@ def _schedules(problem: FusedOp, first: str, is_choosy: bool) -> Mapping[str, Pl
     return {first: rows[first], _IN_PASSES: rows[_IN_PASSES]}
 
 
-def _starting_early(schedule: Planner, *given: Any) -> list[Step]:
-    """A graph's kernels follow each other closely, so each hides its launch behind the last."""
-    kernels = (each for each in schedule(*given) if isinstance(each, Kernel))
-    return [attrs.evolve(it, bounds=it.bounds._replace(starts_early=True)) for it in kernels]
-
-
 def _plan(first: str, problem: FusedOp, engine: Engine, is_choosy: bool = False) -> FusionPlan:
     schedules, args = _schedules(problem, first, is_choosy), Arguments(problem)
     lowered = LoweredProgram(problem.program, args, problem.dims, in_one_pass=first != _ON_CHIP)
@@ -87,7 +79,7 @@ def _plan(first: str, problem: FusedOp, engine: Engine, is_choosy: bool = False)
         schedules = {**schedules, first: partial(schedules[first], reloadable=reloadable)}  # type: ignore[call-arg]
     by_operand = {operand: arg for arg, operand in args.operands.items()}
     by_operand |= dict.fromkeys(lowered.indexed, order[0])  # any address will do
-    schedules = {name: partial(_starting_early, each) for name, each in schedules.items()}
+    schedules = {name: partial(starting_early, each) for name, each in schedules.items()}
     return FusionPlan(fusion, by_operand, schedules, cuda_device(engine))
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+import attrs
+
 from dnnl.core.attr import host_scalars
 from dnnl.core.attr_arguments import quantized_argument
 from dnnl.core.data_type import PACKED, DataType
@@ -14,7 +16,7 @@ from dnnl.core.op import Op
 from dnnl.core.quantization import has_dynamic_scales
 from dnnl.core.registry import Registry
 from dnnl.engines.cuda.driver.device import cuda_device
-from dnnl.engines.cuda.plan import FusionPlan, Planner
+from dnnl.engines.cuda.plan import FusionPlan, Planner, Step
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.convolution import Convolution
 from dnnl.ir.dot import Dot
@@ -39,6 +41,12 @@ def lazy_schedules(**modules: str) -> dict[str, Schedule]:
         return _imported(module, name)(*args, **options)
 
     return {f"cuda:{name}": partial(plan, module, name) for name, module in modules.items()}
+
+
+def starting_early(schedule: Planner, *given: Any) -> list[Step]:
+    """For kernels that follow each other closely, so that each hides its launch behind the last."""
+    kernels = (each for each in schedule(*given) if isinstance(each, Kernel))
+    return [attrs.evolve(it, bounds=it.bounds._replace(starts_early=True)) for it in kernels]
 
 
 # The last of each takes any layouts.

@@ -12,6 +12,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     implementations,
     lazy_schedules,
     scheduled,
+    starting_early,
 )
 from dnnl.engines.cuda.vendor.cublaslt import cublaslt
 from dnnl.ir.dot import dot
@@ -106,7 +107,7 @@ _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma") | _PORTABLE
 
 implementations[MatmulOp] = [
     *scheduled(_lower, _WEIGHT_ONLY | _GEMM)[:1],
-    *scheduled(_lower_gemv, {"cuda:gemv": REDUCE["cuda:reduce_ordered"]}),
+    *scheduled(_lower_gemv, {"cuda:gemv": partial(starting_early, REDUCE["cuda:reduce_ordered"])}),
     *scheduled(_lower, _GEMM)[:1],
     *scheduled(_lower, {"cuda:cublaslt": cublaslt, **_PORTABLE}),
     # Only `impl=` gets this far.

@@ -10,8 +10,8 @@
 // the other, and each loads some of b for all.
 // If COOPERATIVE, a block's two consumers have half of its rows each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-template <int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT, class A, class B, class Tiles,
-          class Epilogue>
+template <int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT, bool PREFETCHES, class A,
+          class B, class Tiles, class Epilogue>
 struct GemmWgmma {
     using Acc = typename Epilogue::Acc;
     using Ring = Pipeline<STAGES, CLUSTER>;
@@ -86,6 +86,9 @@ struct GemmWgmma {
             const auto b_place = b.whole.batch_place(tile.batch);
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
             const u32 bytes = a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
+            // Of the blocks that will share the rows of this one's next tile, the first asks L2.
+            [[maybe_unused]] const Tile next = tiles.of_block(n + stride);
+            [[maybe_unused]] const bool prefetches = n + stride < items && next.column == 0;
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
                 steps_to_skip = PRODUCERS - 1;
@@ -99,6 +102,11 @@ struct GemmWgmma {
                     b.template load<COLUMNS, CLUSTER>(stage + A_BYTES, b_place, column, k, full,
                                                       rank());
                 a.template load<ROWS, 1>(stage, a_place, row, k, full, 0);
+                if constexpr (PREFETCHES) {
+                    const s32 next_row = row_of(next), place = a.whole.batch_place(next.batch);
+                    if (prefetches && next_row + ROWS <= a.extent)
+                        a.whole.map.prefetch_box({k, next_row, place});
+                }
             }
         }
         ring.drain();

@@ -36,9 +36,10 @@ class WeightOnlyTuning:
     max_rows: tuple[int, int] = (192, 512)  # by mma.sync, and by wgmma
     # Narrow tiles fill the GPU without a split, which costs 2 us. A multiprocessor needs 16 warps
     # to keep up with DRAM, so a block that is alone on it has that many.
-    one_octet: tuple[WeightOnlyShape, WeightOnlyShape] = (
+    one_octet: tuple[WeightOnlyShape, WeightOnlyShape, WeightOnlyShape] = (
         WeightOnlyShape(8, 32, 8, 8, 4, 2),
-        WeightOnlyShape(8, 32, 16, 16, 3, 1),
+        WeightOnlyShape(8, 32, 16, 4, 3, 1),
+        WeightOnlyShape(8, 64, 8, 8, 4, 2),  # where the first would take more than one wave
     )
     min_deep_depth: int = 4096
     min_deep_shared_bytes: int = 160 << 10
@@ -63,6 +64,8 @@ class WgmmaTuning:
     max_split_area: int = 128 * 128
     min_split_steps: int = 24
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
+    # With up to so many steps, L2 is asked for a's next tile. The stages hide less than DRAM takes.
+    max_prefetched_steps: int = 32
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # The rest is fitted to some 400 timings on an H100, and counts cycles.
@@ -81,5 +84,5 @@ class WgmmaTuning:
     in_unaligned_rows: tuple[float, float] = (0.07, 0.15)
     heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
     join_cycles: float = 2500  # for each level of the splits' tree
-    part_cycles: float = 0.128  # to add one sum of one split
+    part_cycles: float = 0.128  # for a consumer to add one sum of one split
     sharing_cycles: float = 600  # for the blocks of a cluster to meet

@@ -92,7 +92,9 @@ def _shape(gemm: Gemm, tuning: WeightOnlyTuning) -> WeightOnlyShape:
     if gemm.rows > _OCTET:
         wide, narrow = tuning.two_octets
         return wide if share >= tuning.min_wave * wide.columns else narrow
-    usual, deep = tuning.one_octet
+    usual, deep, wide = tuning.one_octet
+    if share > usual.blocks_per_sm * usual.columns:
+        return wide
     is_alone = tuning.min_wave * deep.columns <= share <= deep.columns  # and so is not split
     has_room = gemm.gpu.max_shared_bytes >= tuning.min_deep_shared_bytes
     return deep if is_alone and has_room and gemm.depth >= tuning.min_deep_depth else usual

@@ -51,24 +51,25 @@ def wgmma_kernels(
     """It takes the quickest of `shapes`, or else of those that suit a matmul."""
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     depth, epilogue = LINE_BYTES // ITEM_SIZES[a.data_type], WarpEpilogue(gemm, rows_for_tma)
-    shapes = tuple([WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b))
-    sizes = gemm.batches, gemm.rows, gemm.columns, ceil_div(gemm.depth, depth)
+    steps = ceil_div(gemm.depth, depth)
+    shapes = [WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b, steps)
     a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
-    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles)
-    number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
+    work = Work(gemm.batches, gemm.rows, gemm.columns, steps, (a_pitch, b_pitch), epilogue.cycles)
+    number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
     rows, columns, is_cooperative = shapes[number]
     down, wave = rows // 64 // (1 + is_cooperative), gpu.multiprocessors // sharers
     tiles = Tiles(gemm, TileShape(rows, columns, depth, 1), stacked=sharers)
     tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
 
     cluster = tuning.cluster
+    prefetches = isinstance(a, Matrix) and a.is_k_major and steps <= tuning.max_prefetched_steps
     stage = (rows + columns) * LINE_BYTES
     other = _CONSUMER_WARPS * epilogue.buffer_bytes(down, columns) + _OTHER_BYTES
     stages = (gpu.max_shared_bytes - other) // stage
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
-        (cluster, is_cooperative, stages, may_split(shapes[number], work, tuning)),
+        (cluster, is_cooperative, stages, may_split(shapes[number], work, tuning), prefetches),
         _in_pieces(a, gemm.rows, gemm.depth, rows),
         _in_pieces(b, gemm.columns, gemm.depth, columns // cluster),
         tiles.to_struct(),
@@ -102,10 +103,12 @@ def _in_pieces(factor: Loader, extent: int, depth: int, piece: int) -> Struct:
     return Struct("TmaPieces", [piece], whole, edge, extent)
 
 
-def _shapes(gemm: Gemm, a: Loader, b: Loader) -> list[WgmmaShape]:
+def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:
     """Few enough that any number of rows takes at most six kernels in all."""
-    # While one consumer promotes its sums of fp8, the other must be multiplying.
-    square = WgmmaShape(128, 128, a.data_type in _FP8)
+    # While one consumer promotes its sums of fp8, the other must be multiplying. And with a long K
+    # there is little epilogue to hide, but perhaps a join, which two consumers do in half the time.
+    is_long = steps >= gemm.gpu.tuning(WgmmaTuning).min_split_steps
+    square = WgmmaShape(128, 128, a.data_type in _FP8 or is_long)
     usual = [WgmmaShape(64, 128, False), square, WgmmaShape(128, 256, True)]
     if ITEM_SIZES[a.data_type] == 1:
         return usual

@@ -79,7 +79,8 @@ def _cycles(
     written = work.rows * work.columns * 2 * (1 + tuning.run_columns / shape.columns)
     memory = work.batches * (read + written) / tuning.dram_bytes
     cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
+    part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
     while splits > 1:
-        cycles += tuning.join_cycles + min(splits, 4) * rows * shape.columns * tuning.part_cycles
+        cycles += tuning.join_cycles + min(splits, 4) * part
         splits = ceil_div(splits, 4)
     return float(cycles + tuning.sharing_cycles * (sharers > 1))
