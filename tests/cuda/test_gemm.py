@@ -30,6 +30,8 @@ def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
         "--dt=f16 --wtag=ba {m}x4096:4096x4096",
         "--dt=bf16 --bia-dt=bf16 --attr-post-ops=gelu_erf {m}x768:768x3072",
         "--dt=f32 {m}x1000:1000x1000",
+        "--dt=f16 --wtag=ba {m}x4095:4095x4099",
+        "--dt=f16 --wtag=ba {m}x768:768x50257",
         "--dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:128x1 --attr-fpmath=bf16:true"
         " {m}x4096:4096x4096",
     ],

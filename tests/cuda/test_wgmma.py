@@ -248,3 +248,30 @@ def test_threads_and_graphs_keep_their_own_tensor_maps():
     cupy.cuda.Device().synchronize()
     for args, product in (captured, *others):
         assert np.array_equal(args[Arg.DST].get(), product)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_product_that_starts_early_waits_for_the_one_before(is_captured):
+    """Each shifts the last one's columns, and overwrites what that one read."""
+    cupy, engine = pytest.importorskip("cupy"), dnnl.Engine("gpu")
+    first = np.random.default_rng(0).integers(-99, 99, (200, 2048)).astype("e")
+    shift = cupy.asarray(np.roll(np.eye(2048, dtype="e"), 100, axis=1))
+    x, y = cupy.asarray(first), cupy.zeros(first.shape, "e")
+    descs = [dnnl.MemoryDesc(each.shape, "f16") for each in (x, shift)]
+    primitive = dnnl.Matmul(dnnl.Matmul.PrimitiveDesc(engine, *descs, None, descs[0]))
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as handle:
+        stream = dnnl.Stream(engine, handle)
+        calls = [
+            primitive.bind(stream, {Arg.SRC: src, Arg.WEIGHTS: shift, Arg.DST: dst})
+            for src, dst in [(x, y), (y, x)]
+        ]
+        if is_captured:
+            handle.begin_capture()
+        for call in calls * 50:
+            call()
+        if is_captured:
+            handle.end_capture().launch(handle)
+        handle.synchronize()
+    assert np.array_equal(x.get(), np.roll(first, 100 * 100, axis=1))

@@ -34,8 +34,8 @@ template <class T, class OffsetCalc> struct alignas(8) UnalignedRows {
         const T element = reinterpret_cast<const T*>(chunk(odd / 8))[odd % 8];
         PRAGMA_UNROLL for (u32 first = 0; first < COLUMNS / 8; first += 16) {
             const u32 own = first + rank;
-            const Chunk vector = realigned(bit_cast<Chunk>(load_word<16>(chunk(own))),
-                                           bit_cast<Chunk>(load_word<16>(chunk(own + 1))), 2 * head);
+            const auto low = load_word<16>(chunk(own)), high = load_word<16>(chunk(own + 1));
+            const Chunk vector = realigned(bit_cast<Chunk>(low), bit_cast<Chunk>(high), 2 * head);
             if (own < vectors) store_vec(line + head + 8 * own, bit_cast<Vec<T, 8>>(vector));
         }
         if (odd < length) line[odd] = element;
@@ -216,8 +216,9 @@ struct FragmentEpilogue {
         PRAGMA_NO_UNROLL do {
             const u32 i = 2 * --buffer.held + threadIdx.x % WARP / 16, strip = i / PATCH_ROWS;
             const Index row = at.row + strip * STRIP_PITCH + i % PATCH_ROWS;
-            out.template store<COLUMNS>(buffer.bytes + strip * ACROSS * SLOT_BYTES, i % PATCH_ROWS,
-                                        position(at.batch, row, at.column), row < rows ? length : 0);
+            u8* const slots = buffer.bytes + strip * ACROSS * SLOT_BYTES;
+            out.template store<COLUMNS>(slots, i % PATCH_ROWS, position(at.batch, row, at.column),
+                                        row < rows ? length : 0);
         } while (buffer.held > left);
         __syncwarp();
     }

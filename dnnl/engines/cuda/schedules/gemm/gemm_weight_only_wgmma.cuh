@@ -40,6 +40,7 @@ template <class Shape> struct WarpgroupProduct {
     // One half of the warp's columns is multiplied while the other is decompressed.
     template <class Refill>
     DEVICE void multiply(typename Shape::Sums& sums, u32 stage, u32 entry, Refill refill) const {
+        const Values own = values + stage;
         PRAGMA_UNROLL for (int group = 0; group < Shape::GROUPS; ++group) {
             const auto shifts = table.shifts(entry + group);
             u32 held[2][PARTS][4];
@@ -48,14 +49,14 @@ template <class Shape> struct WarpgroupProduct {
                 PRAGMA_UNROLL for (int i = 0; i < 4 * PARTS; ++i) {
                     const int j = 2 * half + i % 2, pair = 2 * group * PARTS + i / 2;
                     const u8* chunk = swizzled_sum(weights + stage, pair / PAIRS * 16);
-                    const auto words = bit_cast<Vec<u32, 4>>(load_word<16>(chunk + j * OCTET_BYTES));
-                    held[half][i / 4][i % 4] =
-                        Weights::neighbours(words, pair % PAIRS, threadIdx.x % 4, shifts[j]);
+                    const auto words = load_word<16>(chunk + j * OCTET_BYTES);
+                    held[half][i / 4][i % 4] = Weights::neighbours(
+                        bit_cast<Vec<u32, 4>>(words), pair % PAIRS, threadIdx.x % 4, shifts[j]);
                 }
                 wgmma_pin(held[half]);
                 wgmma_fence();
                 PRAGMA_UNROLL for (int k = 0; k < PARTS; ++k)
-                    wgmma(unscaled[half], held[half][k], (values + stage).part(group * PARTS + k), k);
+                    wgmma(unscaled[half], held[half][k], own.part(group * PARTS + k), k > 0);
                 wgmma_commit();
             }
             if (group == 0) refill();

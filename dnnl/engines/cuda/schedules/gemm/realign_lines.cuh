@@ -40,7 +40,8 @@ template <int UNROLL, class From, class To> struct alignas(8) RealignLines {
         PRAGMA_UNROLL for (const Loaded& own : loaded) {
             if (own.is_inner) {
                 const Chunk low = bit_cast<Chunk>(own.low), high = bit_cast<Chunk>(own.high);
-                store_vec(reinterpret_cast<u32*>(target + own.to), realigned(low, high, own.skipped));
+                const Chunk chunk = realigned(low, high, own.skipped);
+                store_vec(reinterpret_cast<u32*>(target + own.to), chunk);
             } else {
                 PRAGMA_NO_UNROLL for (u32 b = 0; b < smaller<Index>(own.left, 16); ++b)
                     target[own.to + b] = source[own.from + b];

@@ -57,7 +57,7 @@ class WeightOnlyTuning:
 @attrs.frozen
 class WgmmaTuning:
     min_lines: int = 2  # rows and columns; one is a reduction
-    cluster: int = 2
+    cluster: int = 2  # blocks; 1 was no faster to launch
     sharers: tuple[int, ...] = (1, 2)  # how many of a cluster's blocks may share b by multicast
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
     # Joining splits is a third of the time to compile, and did not pay in larger tiles or less K.
