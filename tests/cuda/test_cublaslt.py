@@ -14,7 +14,7 @@ import pytest
 import dnnl
 from dnnl import Arg, Memory, MemoryDesc, ops
 from dnnl.engines.cuda.diagnostics import offline_gpu
-from dnnl.engines.cuda.vendor import cublaslt, cublaslt_api
+from dnnl.engines.cuda.vendor import cublaslt_api, library
 from dnnl.ops import calls, shape_classes
 from dnnl.testing.random_cases import random_case
 
@@ -33,7 +33,7 @@ needs_nvmath = pytest.mark.skipif(not find_spec("nvmath"), reason="needs nvmath-
 @pytest.fixture(autouse=True)
 def installed(monkeypatch):
     monkeypatch.delenv("DNNL_VENDOR")
-    monkeypatch.setattr(cublaslt, "find_spec", lambda name: True)
+    monkeypatch.setattr(library, "find_spec", lambda name: True)
     with emptied_cache(100):
         yield
         dnnl.set_primitive_cache_capacity(0)  # or later tests would find these choices
@@ -253,7 +253,7 @@ def test_it_says_why_it_declines(line, reason):
 
 
 def test_it_can_be_left_out_or_missing(monkeypatch):
-    monkeypatch.setattr(cublaslt, "find_spec", find_spec)
+    monkeypatch.setattr(library, "find_spec", find_spec)
     monkeypatch.setitem(sys.modules, "nvmath", None)
     with pytest.raises(dnnl.UnimplementedError, match="not installed: pip install nvmath-python"):
         linear(offline_gpu(90))

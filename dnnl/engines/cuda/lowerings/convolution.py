@@ -1,5 +1,7 @@
 """Convolution: one node of the IR for each pass, and all else in its epilogue."""
 
+from functools import partial
+
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.engines.cuda.lowerings.attributes import results, roundings_of, scaled
@@ -7,6 +9,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     Arguments,
     implementations,
     lazy_schedules,
+    lazy_vendor,
     scheduled,
 )
 from dnnl.engines.cuda.lowerings.windows import transposed
@@ -81,7 +84,13 @@ def _lower(problem: ConvolutionOp, args: Arguments) -> dict[int, Value]:
     return results(x + args[Arg.BIAS] if Arg.BIAS in args else x, args)
 
 
-IMPLEMENTATIONS = scheduled(_lower, CONV)
+_cudnn = partial(lazy_vendor, "cudnn_convolution")
+
+IMPLEMENTATIONS = [
+    *scheduled(_lower, {"cuda:cudnn": _cudnn(), **CONV}),
+    # Only `impl=` gets this far.
+    *scheduled(_lower, {"cuda:cudnn": _cudnn(is_pinned=True), **CONV})[:1],
+]
 
 implementations.of(ConvolutionForwardOp, ConvolutionBackwardDataOp, ConvolutionBackwardWeightsOp)(
     IMPLEMENTATIONS

@@ -30,17 +30,25 @@ from dnnl.runtime.implementation import Implementation
 
 @cache
 def _imported(module: str, name: str) -> Schedule:
-    schedule: Schedule = getattr(import_lazily(f"dnnl.engines.cuda.schedules.{module}"), name)
+    schedule: Schedule = getattr(import_lazily(f"dnnl.engines.cuda.{module}"), name)
     return schedule
+
+
+def _lazily(module: str, name: str, *args: Any, **options: Any) -> list[Kernel]:
+    return _imported(module, name)(*args, **options)
 
 
 def lazy_schedules(**modules: str) -> dict[str, Schedule]:
     """Each is imported from its module when it is first tried, as most problems try only one."""
+    return {
+        f"cuda:{name}": partial(_lazily, f"schedules.{module}", name)
+        for name, module in modules.items()
+    }
 
-    def plan(module: str, name: str, *args: Any, **options: Any) -> list[Kernel]:
-        return _imported(module, name)(*args, **options)
 
-    return {f"cuda:{name}": partial(plan, module, name) for name, module in modules.items()}
+def lazy_vendor(name: str, **options: Any) -> Planner:
+    """The planner that a module of `vendor` is named for."""
+    return partial(_lazily, f"vendor.{name}", name, **options)
 
 
 def starting_early(schedule: Planner, *given: Any) -> list[Step]:

@@ -11,11 +11,13 @@ from dnnl.engines.cuda.lowerings.lowering import (
     implementations,
     in_order,
     lazy_schedules,
+    lazy_vendor,
 )
 from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
 from dnnl.primitives.sdpa import SdpaBackwardOp, SdpaForwardOp, SdpaOp
 from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Implementation
 
 _ARGS = {
     "query": Arg.QUERIES,
@@ -63,5 +65,11 @@ _BACKWARD = lazy_schedules(
     attention_backward_simt="attention.simt",
 )
 
-implementations[SdpaForwardOp] = in_order(partial(_plan, Attention), _FORWARD)
-implementations[SdpaBackwardOp] = in_order(partial(_plan, AttentionBackward), _BACKWARD)
+
+def _listed(kind: type[Attention], schedules: Mapping[str, Planner]) -> list[Implementation]:
+    plan, vendor = partial(_plan, kind), {"cuda:cudnn": lazy_vendor("cudnn_attention")}
+    return [*in_order(plan, schedules), *in_order(plan, {**vendor, **schedules})[:1]]
+
+
+implementations[SdpaForwardOp] = _listed(Attention, _FORWARD)
+implementations[SdpaBackwardOp] = _listed(AttentionBackward, _BACKWARD)

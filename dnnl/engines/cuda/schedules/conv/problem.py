@@ -80,7 +80,7 @@ class ConvFusion:
         is_plain = list(fusion.outputs.values()) == [node]
         data_type = fusion.lead.desc.data_type if is_plain else node.type
         desc = dense_like(ordered([0, *range(2, len(fusion.dims)), 1]), fusion.dims, data_type)
-        sums, finish = self._in_two(fusion, node, desc)
+        sums, finish = self.in_two(fusion, node, desc)
         return attrs.evolve(self, fusion=fusion.storing({sums: node})), finish
 
     def summed(self, partials: Operand, epilogue: Fusion, total: Value) -> list[Kernel]:
@@ -108,9 +108,9 @@ class ConvFusion:
         """Where a reduction can store `total`, and the kernels that then finish the fusion."""
         if list(epilogue.outputs.values()) == [total] and is_strided(epilogue.lead):
             return epilogue.lead, []
-        return self._in_two(epilogue, total, MemoryDesc(epilogue.dims, total.type))
+        return self.in_two(epilogue, total, MemoryDesc(epilogue.dims, total.type))
 
-    def _in_two(
+    def in_two(
         self, epilogue: Fusion, total: Value, desc: MemoryDesc
     ) -> tuple[Operand, list[Kernel]]:
         sums = Operand("the sums", desc)
