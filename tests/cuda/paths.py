@@ -330,7 +330,8 @@ depthwise patches, with ragged edges
 --attr-post-ops=sum+swish:1 g20mb6_ic20oc20_ih21kh3ph1
     cuda:conv_depthwise: chosen | patches of 4x8 and 2 channels last | 64-bit
 depthwise patches of a transposed stride
-    --conv --impl=conv_depthwise --dir=BWD_D --stag=abx --dtag=abx g3mb2_ic3oc6_ih13kh5sh2ph2_iw24kw5sw2pw2
+    --conv --impl=conv_depthwise --dir=BWD_D --stag=abx --dtag=abx \
+g3mb2_ic3oc6_ih13kh5sh2ph2_iw24kw5sw2pw2
     cuda:conv_depthwise: chosen | channels first
 depthwise planes through shared memory
     --conv --impl=conv_depthwise --dt=f16 --stag=abx --dtag=abx --attr-post-ops=add:f32:3 \
@@ -343,13 +344,15 @@ tall windows that slide
     --conv --impl=conv_sliding --stag=axb --dtag=axb g6mb3_ic6oc6_ih11kh7dh1ph6_iw10kw3pw1
     cuda:conv_sliding: chosen | channels last
 depthwise weights, with the bias
-    --conv --impl=conv_sliding --dir=BWD_WB --dt=bf16 --stag=abx --dtag=abx g5mb9_ic5oc10_ih24kh3sh2ph1
+    --conv --impl=conv_sliding --dir=BWD_WB --dt=bf16 --stag=abx --dtag=abx \
+g5mb9_ic5oc10_ih24kh3sh2ph1
     cuda:conv_sliding: chosen | channels first
 groups of four on tensor cores
     --conv --impl=conv_grouped --dt=bf16 --stag=axb --dtag=axb g18mb4_ic72oc72_ih13kh3ph1
     cuda:conv_grouped: chosen | 4 channels last | 64-bit
 groups of 32 at a transposed stride, with channels first
-    --conv --impl=conv_grouped --dir=BWD_D --dt=f16 --stag=abx --dtag=abx g2mb3_ic64oc64_ih9kh3sh2ph1
+    --conv --impl=conv_grouped --dir=BWD_D --dt=f16 --stag=abx --dtag=abx \
+g2mb3_ic64oc64_ih9kh3sh2ph1
     cuda:conv_grouped: chosen | 4 channels last
 the weights of groups of eight
     --conv --impl=conv_grouped --dir=BWD_WB --dt=f16 --stag=axb --dtag=axb g5mb6_ic40oc40_ih11kh3ph1
