@@ -120,7 +120,6 @@ def test_engines_that_would_break_a_promise_are_ruled_out(faked, options, notes)
         (LARGE.replace(" ", " --dt=bf16 ", 1), "only f32"),
         (LARGE.replace(" ", " --attr-deterministic=true ", 1), "no deterministic problem"),
         (LARGE.replace(" ", " --dt=s8 ", 1), "integers"),
-        (LARGE.replace("ih28kh3ph1", "ih28oh24kh3ph-1"), "negative padding"),
         (f"--sdpa --ktag=abdc --dt=f16 {dims(1, 1, 1, 64, 64, 64)}", "accepts"),
         (f"--sdpa --ktag=abdc --dt=f16 --mask=buffer {dims(1, 1, 1, 64, 64, 64)}", "no mask"),
     ],

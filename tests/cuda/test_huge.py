@@ -301,3 +301,31 @@ def test_convolution_of_a_batch_past_2_32_elements(gpu, torch, groups, taps):
     args = {Arg.SRC: x, Arg.WEIGHTS: weights, Arg.DST: y}
     for plan in each_result(dnnl.ConvolutionForward, pd, args, [Arg.DST]):
         assert y.unflatten(0, (-1, 3)).eq(expected.half()).all(), plan
+
+
+def test_matmul_of_rows_and_of_a_depth_past_2_32_elements(gpu, torch):
+    few, w = (torch.randint(-1, 2, (rows, 72), device="cuda").half() for rows in (3, 72))
+    x = few.repeat(19_900_001, 1)
+    y = torch.empty_like(x)
+    pd = dnnl.Matmul.PrimitiveDesc(gpu, desc(x), desc(w), None, desc(y))
+    args = {Arg.SRC: x, Arg.WEIGHTS: w, Arg.DST: y}
+    for plan in each_result(dnnl.Matmul, pd, args, [Arg.DST]):
+        assert y.unflatten(0, (-1, 3)).eq(few @ w).all(), plan
+
+    y.zero_()[-3:] = few
+    pd = dnnl.Matmul.PrimitiveDesc(gpu, desc(x.T), desc(y), None, desc(w))
+    args = {Arg.SRC: x.T, Arg.WEIGHTS: y, Arg.DST: w}
+    for plan in each_result(dnnl.Matmul, pd, args, [Arg.DST]):
+        assert torch.equal(w, few.T @ few), plan
+
+
+def test_attention_of_a_batch_past_2_32_elements(gpu, torch):
+    few = torch.randn((3, 8, 128, 64), device="cuda").half()
+    x = few.repeat(21_847, 1, 1, 1)
+    y = torch.empty_like(x)
+    expected = torch.nn.functional.scaled_dot_product_attention(*[few.float()] * 3)
+    pd = dnnl.SdpaForward.PrimitiveDesc(gpu, "forward_inference", *[desc(x)] * 3, desc(y))
+    args = {Arg.QUERIES: x, Arg.KEYS: x, Arg.VALUES: x, Arg.DST: y}
+    for plan in each_result(dnnl.SdpaForward, pd, args, [Arg.DST]):
+        torch.testing.assert_close(y[:3].float(), expected, rtol=2**-9, atol=2**-9, msg=plan)
+        assert y.unflatten(0, (-1, 3)).eq(y[:3]).all(), plan
