@@ -12,10 +12,13 @@ from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.plan import FusionPlan
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.values import call, load
 
 from ..conftest import serving
 from .compare import case_of
 from .paths import CLUSTER_PATHS, PATHS
+from .test_fusions import operand, plan_of
 
 CUDA = Path(dnnl.__file__).parent / "engines" / "cuda"
 HEADERS = {it.relative_to(CUDA).as_posix(): it.read_text("utf-8") for it in CUDA.rglob("*.cuh")}
@@ -52,6 +55,16 @@ FAMILIES = {
     "groups of four on tensor cores": "cuda:conv_grouped",
     "bands of seven taps": "cuda:conv_banded",
 }
+# The tests of the products, the convolutions and attention compile these kernels.
+COMPILED_ELSEWHERE = [
+    "--matmul --dt=f16 1024x1023:1023x1024",
+    "--matmul --dt=f16:u4:f16 --attr-fpmath=f16:true 128x1024:1024x1024",
+    "--conv --dt=f16 mb64_ic3oc64_ih224kh7sh2ph3",
+    "--conv --dt=f16 mb64_ic64oc64_ih56kh3ph1",
+    "--conv --dt=f16 --dir=BWD_W mb64_ic64oc64_ih56kh3ph1",
+    "--sdpa --dt=f16 9x9x256x64:9x9x64x256:9x9x256x64",
+    "--sdpa --dt=f16 --dir=BWD_D 9x9x256x64:9x9x64x256:9x9x256x64",
+]
 
 
 def sources_of(engine, name):
@@ -116,13 +129,21 @@ def test_running_values_stay_in_registers(small_gpu, name):
         assert re.findall(r"(\d+) bytes stack frame", log)[0] == "0", pd.explain()
 
 
+def source_of_a_graph_s_function():
+    x = load(operand((64,), "s32"))
+    fusion = Fusion((64,), {operand((64,), "s32"): call("array::floor_div", x, x)})
+    return plan_of(offline_gpu(90), fusion, "vector_map").sources()[0]
+
+
+def test_a_graph_s_function_compiles_without_a_warning():
+    assert not compiler.compile_source(source_of_a_graph_s_function(), 90)[1].strip("\0\n ")
+
+
 def test_those_kernels_use_every_header(small_gpu):
     sources = "".join(each for name in FAMILIES for each in sources_of(small_gpu, name))
-    hopper = case_of("--matmul --dt=f16 1024x64:64x1024").describe(offline_gpu(90))
-    sources += hopper._plan.sources()[0]  # which test_wgmma.py compiles
-    for direction in ("FWD_D", "BWD_D"):  # as the tests of attention do
-        case = case_of(f"--sdpa --dir={direction} --dt=f16 9x9x256x64:9x9x64x256:9x9x256x64")
-        accepted = case.describe(offline_gpu(90)).implementations()
+    sources += source_of_a_graph_s_function()
+    for line in COMPILED_ELSEWHERE:
+        accepted = case_of(line).describe(offline_gpu(90)).implementations()
         sources += "".join(each for pd in accepted for each in pd._plan.sources())
     assert set(re.findall(r'#line 1 "(\S+\.cuh)"', sources)) == set(HEADERS)
 

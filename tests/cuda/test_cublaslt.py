@@ -217,7 +217,8 @@ def test_a_shape_class_makes_the_calls_that_planning_would(faked, monkeypatch):
     [
         ("--dt=f32 2048x2048:2048x2048", 90, "cublaslt"),
         ("--dt=f64 2048x2048:2048x2048", 90, "cublaslt"),
-        ("--dt=f32 --attr-fpmath=tf32 4096x4096:4096x4096", 90, "cublaslt"),
+        ("--dt=f32 --attr-fpmath=tf32 4096x4096:4096x4096", 80, "cublaslt"),
+        ("--dt=f32 --attr-fpmath=tf32 --wtag=ba 4096x4096:4096x4096", 90, "gemm_wgmma"),
         ("--dt=bf16 4096x4096:4096x4096", 90, "gemm_wgmma"),
         ("--dt=bf16 4096x4096:4096x4096", 80, "cublaslt"),
         ("--dt=f32 512x512:512x512", 90, "gemm_simt"),

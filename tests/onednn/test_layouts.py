@@ -66,11 +66,15 @@ def test_every_distinct_tag_lays_out_the_same_bytes():
 
 
 def test_argument_numbers_and_enum_names_are_onednns():
+    # oneDNN keeps attention private, and its arguments are other names for these.
+    private = {"QUERIES": "SRC_0", "KEYS": "SRC_1", "VALUES": "SRC_2", "ATTN_MASK": "SHIFT"}
+    private |= {f"DIFF_{name}": f"DIFF_{public}" for name, public in private.items()}
     for name, member in Arg.__members__.items():
-        assert member == library.arg_number(name), name
+        assert member == library.arg_number(private.get(name, name)), name
     assert Arg.post_op(2) == 3 * library.arg_number("ATTR_MULTIPLE_POST_OP_BASE")
     assert set(dnnl.PropKind.__members__) <= set(library.enum("prop_kind"))
     families = "eltwise", "binary", "reduction", "softmax", "pooling", "resampling", "lrn"
+    families += "convolution", "deconvolution"
     assert set(dnnl.Algorithm) == {a for a in library.enum("alg_kind") if a.startswith(families)}
     theirs = library.enum("normalization_flags")
     for flag in dnnl.NormalizationFlags:

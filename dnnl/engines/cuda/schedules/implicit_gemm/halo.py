@@ -36,7 +36,9 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     node = conv.node
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     require(node.groups == 1, "it takes one group")
-    has_halo = max(node.kernel) > 1 or node.in_channels % 64 > 0
+    # Each phase of a transposed stride has its share of the taps.
+    has_taps = any(taps > it.up for taps, it in zip(node.kernel, node.windows, strict=True))
+    has_halo = has_taps or node.in_channels % 64 > 0
     require(has_halo, "with one tap, there is no halo to share")
     types = tensor_core_types(conv)
     require(ITEM_SIZES[types[0]] == 2, "it takes factors of 16 bits")
