@@ -13,7 +13,7 @@ from dnnl.runtime.engine import Engine
 from dnnl.testing.case import Case
 from dnnl.testing.errors import UsageError, expected
 from dnnl.testing.graph_case import GraphCase
-from dnnl.testing.graph_checker import GraphRun
+from dnnl.testing.graph_run import GraphRun
 from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.options import ENGINE
 from dnnl.testing.repro import arguments, driver_of
@@ -39,9 +39,12 @@ def explain(args: Sequence[str]) -> int:
     targets = {arg: arch.offline_gpu(arg) for arg in args if arg.partition("=")[0] == "--arch"}
     if len(targets) > 1:
         raise expected("one --arch", " ".join(targets))
-    wants_source = "--source" in args
+    wants_source, wants_dot = "--source" in args, "--dot" in args
     rest = [arg for arg in args if arg not in (*targets, "--source", "--dot")]
     script = runnable_script("explain", _from_log(rest, bool(targets) or wants_source) or rest)
+    are_graphs = all(isinstance(each.first, GraphCase) for each in script.groups)
+    if wants_dot and (wants_source or not are_graphs):
+        raise UsageError("--dot draws a --graph problem, without --source")
     offline = next(iter(targets.values()), None)
 
     def engine_for(case: Case) -> Engine:
@@ -54,10 +57,8 @@ def explain(args: Sequence[str]) -> int:
         raise UsageError("the reference engine has no CUDA; name a GPU, as in --arch=sm_90")
     if "cpu" in engines and not all(each.first[ENGINE][0] for each in script.groups):
         print("dnnl: there is no GPU; --arch=sm_90 plans for one", file=sys.stderr)
-    failures = [
-        _explain(each, engine_for(each), wants_source, "--dot" in args) for each in script
-    ].count(False)
-    return int(failures > 0)
+    accepted = [_explain(each, engine_for(each), wants_source, wants_dot) for each in script]
+    return int(not all(accepted))
 
 
 def _from_log(args: Sequence[str], needs_gpu: bool) -> list[str]:
@@ -88,15 +89,20 @@ def _explain(case: Case, engine: Engine, wants_source: bool, wants_dot: bool) ->
     say(f"{case}\non {device}")
     try:
         if isinstance(case, GraphCase):
-            for compiled, _, _ in GraphRun(case.graph(engine.kind), engine).steps:
-                print(compiled.explain("dot" if wants_dot else "text"), end="\n\n")
-            return True
-        pd = case.primitive_desc(engine)
+            run = GraphRun(case.graph(engine.kind), engine)
+            parts = (each.explain("dot" if wants_dot else "text") for each, _, _ in run.steps)
+            text, descriptors = "\n\n".join(parts), run.descriptors()
+        else:
+            pd = case.primitive_desc(engine)
+            text, descriptors = pd.explain(), [pd]
     except Error as error:
         say(f"{error}\n")
         return False
-    say(pd.explain())
-    for source in diagnostics.kernel_sources(pd):
+    if wants_dot:
+        print(text, end="\n\n")
+        return True
+    say(text)
+    for source in dict.fromkeys(it for pd in descriptors for it in diagnostics.kernel_sources(pd)):
         used = diagnostics.resources(source, engine)
         say(
             f"  kernel {used.kernel}: {used.registers} registers, {used.stack} bytes of stack,"

@@ -28,7 +28,8 @@ def broadcast_shapes(*shapes: Dims) -> Dims:
             if dims[dim] == 1:
                 dims[dim] = extent
             elif extent not in (dims[dim], 1):
-                raise mismatch("shapes", "ones that broadcast", " and ".join(map(str, shapes)))
+                given = " and ".join(map(str, filter(None, shapes)))
+                raise mismatch("shapes", "ones that broadcast", given)
     return tuple(dims)
 
 

@@ -1,9 +1,10 @@
 """Resampling: src at other spatial sizes, by its nearest element or by linear interpolation."""
 
-import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from dnnl.core import post_ops
 from dnnl.core.attr import PrimitiveAttr
@@ -19,6 +20,12 @@ from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive import Primitive
 
 _MAX_PRODUCT = 2**59  # of a dim's two sizes, so that coordinates are exact in 64-bit integers
+
+
+def scaled_size(size: int, factor: float) -> int:
+    """oneDNN multiplies in f32, where 100 * 0.29 is not below 29."""
+    product = size * factor
+    return int(product if product.is_integer() else np.float32(size) * np.float32(factor))
 
 
 def _factors(name: str, values: Any, problem: SpatialOp) -> tuple[float, ...] | None:
@@ -84,8 +91,7 @@ class ResamplingForwardOp(ResamplingOp, kind="resampling"):
             return super().dst_dims
         if self.factors is None:
             raise mismatch("dst_desc", "a dnnl.MemoryDesc, as there are no factors", None)
-        pairs = zip(self.src_dims[2:], self.factors, strict=True)
-        return (*self.src_dims[:2], *(math.trunc(size * factor) for size, factor in pairs))
+        return (*self.src_dims[:2], *map(scaled_size, self.src_dims[2:], self.factors))
 
     @property
     def scaled_src(self) -> MemoryDesc:

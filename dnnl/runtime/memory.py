@@ -227,6 +227,8 @@ def _over(desc: MemoryDesc, engine: Engine, buffer: Any) -> View:
         buffer = buffer.value or 0
     if type(buffer) is int:
         return _at(desc, engine, buffer)
+    if isinstance(buffer, Memory) and (buffer.desc, buffer.engine) == (desc, engine):
+        return view_of(buffer)  # even with gaps
     view = view_of(buffer, as_bytes=True)
     view.require_shared("buffer")
     if view.desc.data_type in PACKED and is_run_of_bytes(view.desc):

@@ -9,8 +9,9 @@ from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.core.layout import Dims
 from dnnl.graph import Graph, LogicalTensor, Op
+from dnnl.graph.api.attributes import ATTRIBUTE_TYPES
 from dnnl.graph.api.logical_tensor import BOOLEAN, PROPERTY_TYPES
-from dnnl.graph.api.schema import ATTRIBUTE_TYPES, KINDS
+from dnnl.graph.api.schema import KINDS
 from dnnl.testing import options, tags
 from dnnl.testing.case import Case
 from dnnl.testing.errors import expected, quoted

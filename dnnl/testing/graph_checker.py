@@ -1,120 +1,42 @@
-"""Data on which a graph is well conditioned, and how near its results must be to the reference."""
+"""How near a graph's results must be to the reference engine's."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from dnnl.core.data_type import (
     INTEGERS,
     MANTISSA_BITS,
-    NUMPY_TYPES,
     SMALLEST_NORMALS,
     Array,
     DataType,
-    integer_range,
 )
-from dnnl.graph import CompiledPartition, Graph, LogicalTensor, Op, Tensor
+from dnnl.graph import Graph, Tensor
 from dnnl.graph.api.logical_tensor import BOOLEAN, stored_type
 from dnnl.runtime.engine import Engine
-from dnnl.runtime.stream import Stream
-from dnnl.testing.errors import Skipped
+from dnnl.testing.graph_run import GraphRun
 
-_PERIOD = 1_000_003  # a larger tensor repeats its numbers, with a period that divides no dim
 _CHUNK = 1 << 18
-_OF_POSITIVES = "Log", "Pow", "Reciprocal", "Sqrt", "SqrtBackward"
-_VARIANCES = {"BatchNormInference": 4, "BatchNormTrainingBackward": 3, "LayerNormBackward": 3}
-_SCALARS = {"Multiply": 0.125, "Divide": 8}
 _SUM_ERROR = 2.0**-18  # of a long sum in f32, against the size of its results
 _F8_SUM_ERROR = 2.0**-12  # tensor cores keep fewer bits of such a sum
 _QUANTUM_ERROR = 2.0**-6  # where a value near a tie may be quantized either way
 _OUTLIER = 16  # how many times the usual error a single element may have
 
 
-class GraphRun:
-    """A graph's partitions compiled for an engine, with a tensor for each of their ports."""
-
-    def __init__(self, graph: Graph, engine: Engine, policy: str = "fusion") -> None:
-        self.engine, self.ports = engine, dict[int, LogicalTensor]()
-        self.inputs: list[int] = []
-        self.steps: list[tuple[CompiledPartition, list[int], list[int]]] = []
-        ends = {op.id for op in graph.ops if op.kind == "End"}
-        for each in (it for it in graph.get_partitions(policy) if it.ops[0] not in ends):
-            if not each.is_supported:
-                raise Skipped(f"not offered: {each.reason}")
-            self.inputs += (it.id for it in each.input_ports if it.id not in self.ports)
-            inputs = [self.ports.setdefault(it.id, it) for it in each.input_ports]
-            compiled = each.compile(inputs, each.output_ports, engine)
-            self.ports |= {it.id: compiled.query_logical_tensor(it.id) for it in each.output_ports}
-            self.steps.append(
-                (compiled, [it.id for it in inputs], [it.id for it in each.output_ports])
-            )
-
-    def bind(self, data: Mapping[int, Array]) -> tuple[Callable[[], None], dict[int, Tensor]]:
-        """A call that runs it all on these inputs, and the outputs, which start as poison."""
-        tensors, stream = {}, Stream(self.engine)
-        for id, port in self.ports.items():
-            if port.property_type == "host_scalar":
-                tensors[id] = Tensor(port, self.engine, data[id].item())
-                continue
-            tensors[id] = tensor = Tensor(port, self.engine)
-            poison = np.broadcast_to(np.float32(np.nan), tensor.memory.desc.dims)
-            if id in data or self.engine.kind != "cpu":
-                tensor.copy_from(data[id].reshape(poison.shape) if id in data else poison)
-        calls = [
-            compiled.bind(stream, *([tensors[id] for id in each] for each in ids))
-            for compiled, *ids in self.steps
-        ]
-
-        def call() -> None:
-            for each in calls:
-                each()
-
-        return call, {id: each for id, each in tensors.items() if id not in data}
-
-
-def graph_data(graph: Graph, ports: Sequence[LogicalTensor]) -> dict[int, Array]:
-    """The same on every run. What reads a tensor decides its range."""
-    readers = {it.id: (op, place) for op in graph.ops[::-1] for place, it in enumerate(op.inputs)}
-    data = {}
-    for port in ports:
-        count, data_type = math.prod(port.dims or ()), stored_type(port)
-        uniform = np.random.default_rng(port.id).uniform(-1, 1, min(count, _PERIOD))
-        values = _values(port, *readers[port.id], uniform)
-        if data_type in INTEGERS:
-            values = np.clip(np.rint(values), *integer_range(data_type))
-        data[port.id] = np.resize(values.astype(NUMPY_TYPES[data_type]), port.dims or ())
-    return data
-
-
-def _values(port: LogicalTensor, op: Op, place: int, uniform: Array) -> Array:
-    near_one, data_type, dims = 1 + uniform / 4, stored_type(port), port.dims or ()
-    if port.data_type == BOOLEAN:
-        return np.asarray(uniform > -0.5, float)
-    if op.kind == "Dropout" and place:
-        return np.full_like(uniform, (1234, 8, 0.25)[place - 1])
-    if "uantize" in op.kind:
-        if place == 1:  # a scale, which brings the integers' range to about 1
-            source = stored_type(op.inputs[0])
-            return near_one / (integer_range(source)[1] if source in INTEGERS else 32)
-        if data_type in INTEGERS:
-            low, high = integer_range(
-                stored_type(op.inputs[0]) if op.kind.endswith("Dequantize") else DataType.s8
-            )
-            middle = op.attrs["zps"][0] if op.attrs.get("zps") else (low + high) / 2
-            reach = min(1 / abs(op.attrs.get("scales", [0])[0] or 1e-3), (high - low) / 2)
-            return np.asarray(middle + uniform * (2 if place else max(reach, 2)))
-    if uniform.size == 1:
-        is_hidden = op.kind == "Select" and data_type not in INTEGERS
-        return np.full_like(uniform, -math.inf if is_hidden else _SCALARS.get(op.kind, 2))
-    if (op.kind in _OF_POSITIVES and not place) or _VARIANCES.get(op.kind) == place:
-        return near_one * near_one
-    if op.kind in ("Multiply", "Divide", "ReduceProd"):
-        return np.asarray(np.copysign(near_one, np.sin(uniform * 1000)))
-    if place == 1 and op.kind.startswith(("MatMul", "Conv")) and dims:
-        terms = dims[-1 if op.attrs.get("transpose_b") else max(-2, -len(dims))]
-        return np.asarray(uniform * 2 / math.sqrt(max(terms, 1)))
-    return (uniform + 0.25) * (8 if data_type in INTEGERS else 2)  # so that a sum does not cancel
+def fault_of(graph: Graph, data: Mapping[int, Array], outputs: Mapping[int, Tensor]) -> str | None:
+    """What is wrong with the outputs, if anything. The graph is for the reference engine."""
+    call, expected = GraphRun(graph, Engine("cpu")).bind(data)
+    call()
+    bound, quantizes = error_bound(graph), any("uantize" in op.kind for op in graph.ops)
+    for id, tensor in outputs.items():
+        port = tensor.logical_tensor
+        data_type = stored_type(port)
+        if data_type in INTEGERS and (port.data_type == BOOLEAN or not quantizes):
+            data_type = DataType.s32  # a flag or a mask may not lie a step away
+        if fault := compared(tensor.numpy(), expected[id].numpy(), data_type, bound):
+            return f"tensor {id}: {fault}"
+    return None
 
 
 def error_bound(graph: Graph) -> float:

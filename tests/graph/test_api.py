@@ -10,7 +10,7 @@ from dnnl import InvalidArgumentsError, UnimplementedError
 from dnnl.graph import UNKNOWN_DIM, Graph, LogicalTensor, Op, Partition, Tensor
 
 from ..helpers import logged
-from .api import executed, filled, graph_of
+from .api import executed, filled, graph_of, one_op
 from .running import H100
 
 T = [LogicalTensor(id, "f32", (4, 8)) for id in range(10)]
@@ -50,6 +50,15 @@ def test_a_logical_tensor():
         (lambda: Op(3, "Elu", T[1:2], T[2:3], attrs={"alfa": 1}), "got 'alfa'.*alpha"),
         (lambda: Op(3, "Elu", T[1:2], T[2:3], attrs={"alpha": "1"}), "alpha: expected a real"),
         (lambda: Op(3, "Exp", [LogicalTensor(5, "s8")], T[2:3]), "tensor 5: expected a float type"),
+        (lambda: Op(3, "SoftMax", T[1:2], T[2:3], attrs={"mode": "linear"}), "none, inf_as_zero"),
+        (lambda: Op(3, "Quantize", T[1:2], T[2:3], attrs={"scales": [1]}), "2: expected integers"),
+        (lambda: Op(3, "MatMul", [LogicalTensor(5, "s8"), T[1]], T[2:3]), "1: expected integers"),
+        (lambda: Op(3, "Add", T[:2], [LogicalTensor(2, bool)]), "2: expected numbers"),
+        (lambda: Op(3, "Reorder", T[:1], [LogicalTensor(2, bool)]), "0: expected boolean"),
+        (
+            lambda: Op(3, "Exp", [LogicalTensor(1, "f32", (4, 8), strides=(1, 4))], T[2:3]),
+            "tensor 1: .* as it is elsewhere",
+        ),
         (lambda: relu(0, 1, 2), "op 0 .* has it too"),
         (lambda: relu(3, 2, 1), r"op 3 \(ReLU\): tensor 1 is an output of op 0"),
         (
@@ -64,6 +73,73 @@ def test_a_wrong_op_is_named_and_left_out(op, message):
     with pytest.raises(InvalidArgumentsError, match=message):
         graph.add_op(op())
     assert len(graph.ops) == 1
+
+
+def test_the_ports_have_all_that_is_said_of_a_tensor(cpu):
+    def reader(id, dims, kind):
+        return Op(id, "Exp", [LogicalTensor(0, "f32", dims, property_type=kind)], [T[id]])
+
+    ops = reader(1, (UNKNOWN_DIM, 8), "constant"), reader(2, (4, UNKNOWN_DIM), "undef")
+    ports = {each.input_ports for each in graph_of(cpu, *ops).get_partitions()}
+    assert ports == {(LogicalTensor(0, "f32", (4, 8), property_type="constant"),)}
+    for wrong in reader(3, (5, 8), "undef"), reader(3, None, "variable"):
+        with pytest.raises(InvalidArgumentsError, match=r"op 3 .* tensor 0: .* as it is elsewhere"):
+            graph_of(cpu, *ops, wrong)
+
+
+def test_attributes_are_what_they_were_when_the_op_was_made(cpu):
+    axes, total = [0], [LogicalTensor(1, "f32")]
+    for given in iter([0]), axes:
+        op = Op(0, "ReduceSum", T[:1], total, attrs={"axes": given, "keep_dims": None})
+        axes[0] = int(given is axes)
+        np.testing.assert_array_equal(executed(graph_of(cpu, op), cpu, {0: X})[1], X.sum(0))
+
+
+WINDOW = {"strides": [1], "pads_begin": [0], "pads_end": [0], "auto_pad": None}
+
+
+@pytest.mark.parametrize(
+    ("kind", "shapes", "attrs", "message"),
+    [
+        ("Add", [(4, 3), (2, 5)], {}, r"of 4x3, 2x5: .* got \(4, 3\) and \(2, 5\)"),
+        ("ReLUBackward", [(2, 1), (1, 3)], {}, "equal dims"),
+        ("SoftMaxBackward", [(2, 3), (3,)], {}, "equal dims"),
+        ("LayerNorm", [(2, 3), (4,), (4,)], {}, "gamma or beta: expected 3 values"),
+        ("MaxPool", [(1, 4, 1)], WINDOW | {"kernel": []}, "kernel: expected at least 1"),
+        (
+            "Convolution",
+            [(1, 4, 2), (2, 3, 5)],
+            WINDOW | {"dilations": [1]},
+            "of 1x4x2, 2x3x5: .* 2 channels of the NXC data, got 3, as they are XIO",
+        ),
+    ],
+)
+def test_wrong_dims_are_named_as_they_were_given(cpu, kind, shapes, attrs, message):
+    with pytest.raises(InvalidArgumentsError, match=f"op 0 .*{message}"):
+        one_op(cpu, kind, [np.ones(each, np.float32) for each in shapes], attrs)
+
+
+def test_a_cast_to_boolean_keeps_what_is_not_zero(cpu):
+    (flags,) = one_op(cpu, "TypeCast", [np.float32([0.25, -3, 256, 0])], outputs=[bool])
+    assert flags.tolist() == [True, True, True, False]
+
+
+def test_an_array_of_a_tensor_s_dims_is_that_tensor(cpu):
+    tensor = Tensor(LogicalTensor(0, "f32", (4, 3), strides=(8, 1)), cpu, X[:, :3])
+    tensor.set_data_handle(X[:, 2:5])
+    np.testing.assert_array_equal(tensor.numpy(), X[:, 2:5])
+    assert Tensor(LogicalTensor(0, "bf16", (1,)), cpu, np.uint16([0x4040])).numpy() == 3
+    with pytest.raises(InvalidArgumentsError, match=r"buffer: expected the type .* got f64"):
+        Tensor(T[0], cpu, np.ones((4, 8)))
+    number = Tensor(LogicalTensor(0, "f32", (), property_type="host_scalar"), cpu, 2)
+    number.set_data_handle(0.5)
+    assert number.numpy() == 0.5
+
+
+def test_an_output_of_unknown_dims_must_not_overlap_itself(cpu):
+    output = LogicalTensor(1, "f32", (UNKNOWN_DIM, 8), strides=(1, 1))
+    with pytest.raises(InvalidArgumentsError, match=r"tensor 1.*overlap"):
+        Partition(relu(0, 0, 1), "cpu").compile(T[:1], [output], cpu)
 
 
 def test_a_cycle_is_named(cpu):
@@ -127,7 +203,7 @@ def test_compiling_infers_dims_and_honours_strides(engine):
         memory.numpy().reshape(4, 9), np.pad(X, [(0, 0), (0, 1)], constant_values=99)
     )
     with pytest.raises(
-        InvalidArgumentsError, match=r"op 0 \(TypeCast\): tensor 1: expected dims 4x8"
+        InvalidArgumentsError, match=r"op 0 \(TypeCast\) of 4x8: tensor 1: expected dims 4x8"
     ):
         partition.compile([columns], [LogicalTensor(1, "f16", (8, 4))], engine)
 

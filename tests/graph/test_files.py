@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from dnnl.cli.main import main
 from dnnl.graph import UNKNOWN_DIM, Graph, LogicalTensor, Op
 from dnnl.graph.api import serialization
 from dnnl.testing.graph_checker import compared
+
+from .api import graph_of
 
 
 @pytest.fixture
@@ -52,6 +55,31 @@ def test_a_graph_is_saved_as_onednn_writes_it(file, tmp_path):
     assert (tmp_path / "again.json").read_text() == file.read_text()
 
 
+def test_a_wildcard_s_own_attributes_are_saved(cpu, file):
+    attrs = {"axis": "rows", "p": 2.0, "steps": (1, 2), "is_on": True, "word": "true"}
+    graph_of(cpu, Op(0, "Wildcard", [], [], attrs=attrs)).save(file)
+    assert repr(Graph.load(file).ops[0].attrs) == repr(attrs)
+    with pytest.raises(InvalidArgumentsError, match=r"op 0 .*: own: expected a flag"):
+        graph_of(cpu, Op(0, "Wildcard", [], [], attrs={"own": print})).save(file)
+    assert Graph.load(file).ops[0].attrs == attrs
+
+
+def test_saving_replaces_a_file_whole_or_not_at_all(file, tmp_path):
+    graph, before = Graph.load(file, "cpu"), file.read_bytes()
+    file.chmod(0o640)
+    (link := tmp_path / "link.json").symlink_to(file)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            graph.save(link)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (file.read_bytes(), os.listdir(file.parent)) == (before, [file.name])
+    graph.save(link)
+    assert (Graph.load(file).engine_kind, file.stat().st_mode & 0o777) == ("cpu", 0o640)
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -64,8 +92,9 @@ def test_a_graph_is_saved_as_onednn_writes_it(file, tmp_path):
         lambda text: (
             text.replace('"true"', "true").replace('"value": 1\n', '"value": true\n').encode()
         ),
+        lambda text: text.replace("strided", "Strided").replace("constant", "CONSTANT").encode(),
     ],
-    ids=["Notepad", "PowerShell", "floats", "JavaScript", "booleans"],
+    ids=["Notepad", "PowerShell", "floats", "JavaScript", "booleans", "capitals"],
 )
 def test_a_file_that_another_tool_has_saved(file, saved):
     expected = contents(Graph.load(file))
@@ -132,7 +161,7 @@ def test_benchdnn_finds_and_rewrites_a_case(file, tmp_path, capsys):
     assert lines[0].endswith(
         f"--graph '--in-shapes=0:3x5x8*acb' --dt=f16 --op-kind=9:Tanh+8:undef --case={file}"
     )
-    assert lines[1].startswith("1:INVALID_ARGUMENTS (op 7 'première' (MatMul): weights_desc")
+    assert lines[1].startswith("1:INVALID_ARGUMENTS (op 7 'première' (MatMul) of 2x4x8, 6x7: ")
     assert lines[2].startswith("2:EXECUTED")
     assert lines[3].startswith("3:FAILED (it has 1 partitions, and not 2)")
     assert lines[4].startswith("4:INVALID_ARGUMENTS (--dt: expected an id among [0, 1, 2, 3, 4, 5]")
@@ -145,20 +174,19 @@ def test_benchdnn_checks_the_kernels(file, gpu, capsys):
 
 
 def test_explain_draws_a_case(file, capsys):
-    assert (
-        main(
-            [
-                "explain",
-                "--arch=sm_90",
-                "--dot",
-                "--graph",
-                "--tensor-property=2:undef",
-                f"--case={file}",
-            ]
-        )
-        == 0
-    )
+    problem = "--graph", "--tensor-property=2:undef", f"--case={file}"
+    assert main(["explain", "--arch=sm_90", "--dot", *problem]) == 0
     assert '\\nMatMul 7\\nMultiply 8\\nLeakyReLU 9"];\n}' in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_warm_and_explain_compile_a_case_s_kernels(file, tmp_path, capsys):
+    pytest.importorskip("cupy")
+    problem = "--arch=sm_80", "--graph", f"--case={file}"
+    assert main(["explain", "--source", *problem]) == 0
+    assert (kernels := capsys.readouterr().out.count('extern "C" __global__'))
+    assert main(["warm", f"--output={tmp_path / 'kernels'}", *problem]) == 0
+    assert len(os.listdir(tmp_path / "kernels")) == kernels
 
 
 def test_the_comparison_finds_one_wrong_element_and_a_drift():

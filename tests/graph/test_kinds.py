@@ -108,6 +108,7 @@ CASES = [
     ("MatMul", {"transpose_a": True}, [X, (7, 3), (3,)], lambda a, b, c: a.mT @ b + c),
     ("MatMul", {"transpose_b": True}, [(8,), X], lambda a, b: a @ b.mT),
     ("MatMul", {}, [X, (8,)], torch.matmul),
+    ("MatMul", {}, [C, C, (1,)], lambda a, b, c: a @ b + c[0]),
     ("Concat", {"axis": -1}, [X, (2, 6, 7, 1)], lambda *xs: torch.cat(xs, -1)),
     ("GenIndex", {"axis": -2}, [X], lambda x: torch.arange(7).int()[:, None].expand(X)),
     ("StaticTranspose", {"order": (1, -1, 0, 2)}, [X], lambda x: x.permute(1, 3, 0, 2)),

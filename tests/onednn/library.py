@@ -49,7 +49,7 @@ def lib():
 
 @cache
 def _headers():
-    names = ("dnnl_common_types.h", "dnnl_types.h")
+    names = ("dnnl_common_types.h", "dnnl_types.h", "dnnl_graph_types.h")
     text = "".join(_installed(f"include/oneapi/dnnl/{name}").read_text("utf-8") for name in names)
     return re.sub(r"//.*", "", text)
 

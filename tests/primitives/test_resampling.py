@@ -99,3 +99,14 @@ def test_a_bad_shape_is_named(cpu, src, dst, factors, complaint):
     descs = (dims and MemoryDesc(dims, "f32") for dims in (src, dst))
     with pytest.raises(dnnl.InvalidArgumentsError, match=f"^{complaint}"):
         dnnl.ResamplingForward.PrimitiveDesc(cpu, "forward", "linear", *descs, factors=factors)
+
+
+@pytest.mark.parametrize(
+    ("size", "factor", "result"),
+    [(100, 0.29, 29), (10, np.float32(0.7), 7), (2**24 + 1, 2, 2**25 + 2)],
+)
+def test_a_factor_s_rounding_loses_no_element(cpu, size, factor, result):
+    given = cpu, "forward", "nearest", dnnl.MemoryDesc((1, 1, size), "f32"), None
+    assert (
+        dnnl.ResamplingForward.PrimitiveDesc(*given, factors=[factor]).dst_desc().dims[2] == result
+    )

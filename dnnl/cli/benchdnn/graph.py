@@ -1,16 +1,12 @@
 """Runs one problem of the graph driver, in its mode."""
 
-from collections.abc import Mapping
-
 from dnnl.cli.benchdnn import timing
 from dnnl.cli.benchdnn.result import Result, perf_line
-from dnnl.core.data_type import Array, DataType
-from dnnl.graph import Tensor
-from dnnl.graph.api.logical_tensor import BOOLEAN, stored_type
-from dnnl.runtime.engine import Engine
 from dnnl.runtime.stream import Stream
 from dnnl.testing.graph_case import GraphCase
-from dnnl.testing.graph_checker import GraphRun, compared, error_bound, graph_data
+from dnnl.testing.graph_checker import fault_of
+from dnnl.testing.graph_data import graph_data
+from dnnl.testing.graph_run import GraphRun
 from dnnl.testing.options import MODE
 
 
@@ -31,25 +27,12 @@ def run_graph(case: GraphCase) -> Result:
         is_same = first == [each.numpy().tobytes() for each in outputs.values()]
         return Result("PASSED") if is_same else Result("FAILED", "two runs differ")
     is_checked = "C" in mode and engine.kind != "cpu"
-    result = _verdict(case, data, outputs) if is_checked else Result("EXECUTED")
-    if mode in ("C", "R") or result.status == "FAILED":
+    if is_checked and (fault := fault_of(case.graph("cpu"), data, outputs)):
+        return Result("FAILED", fault)
+    result = Result("PASSED" if is_checked else "EXECUTED")
+    if mode in ("C", "R"):
         return result
     on_gpu = engine.kind == "gpu"
     times = timing.device_times(call, engine) if on_gpu else timing.host_times(call, Stream(engine))
     size = sum(each.mem_size for each in run.ports.values())
     return result._replace(perf=perf_line(case, "graph", size, engine, times))
-
-
-def _verdict(case: GraphCase, data: Mapping[int, Array], outputs: Mapping[int, Tensor]) -> Result:
-    call, expected = GraphRun(graph := case.graph("cpu"), Engine("cpu")).bind(data)
-    call()
-    for id, tensor in outputs.items():
-        port = tensor.logical_tensor
-        # No step is allowed to a flag or a mask.
-        is_flag = port.data_type == BOOLEAN or not any("uantize" in op.kind for op in graph.ops)
-        data_type = (
-            DataType.s32 if is_flag and stored_type(port).endswith("8") else stored_type(port)
-        )
-        if fault := compared(tensor.numpy(), expected[id].numpy(), data_type, error_bound(graph)):
-            return Result("FAILED", f"tensor {id}: {fault}")
-    return Result("PASSED")

@@ -15,6 +15,8 @@ from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.testing.case import Case
 from dnnl.testing.errors import UsageError, quoted
+from dnnl.testing.graph_case import GraphCase
+from dnnl.testing.graph_run import GraphRun
 from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.repro import arguments, driver_of
 
@@ -32,6 +34,8 @@ class Problem(NamedTuple):
     ran_on: str = ""  # the implementation that a log names, which the program may have pinned
 
     def descriptors(self, engine: Engine) -> list[PrimitiveDesc]:
+        if isinstance(self.case, GraphCase):
+            return GraphRun(self.case.graph(engine.kind), engine).descriptors()
         pd = self.case.executed(self.case.primitive_desc(engine))
         if self.ran_on.startswith("cuda:") and self.ran_on != pd.impl_info_str():
             return [pd, *(it for it in pd.implementations() if it.impl_info_str() == self.ran_on)]
@@ -68,10 +72,7 @@ def _filled(line: str, data_type: str, shapes: Sequence[Dims]) -> list[str]:
 
 
 def written(args: Sequence[str]) -> list[Problem]:
-    cases = list(runnable_script("warm", args))
-    if any(each.driver not in DRIVERS for each in cases):
-        raise UsageError("a graph's kernels are compiled by `dnnl benchdnn --mode=R --graph`")
-    return list(map(Problem, cases))
+    return list(map(Problem, runnable_script("warm", args)))
 
 
 def logged(names: Sequence[str], passed_over: Counter[str]) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from dnnl.core.data_type import ITEM_BITS, as_data_type
 from dnnl.core.enums import MAX_INPUTS, Arg
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
-from dnnl.core.values import as_instance, as_tuple, shown
+from dnnl.core.values import as_instance, as_int, as_tuple, shown
 from dnnl.graph.api.logical_tensor import LogicalTensor, memory_desc
 from dnnl.graph.api.subgraph import Subgraph
 from dnnl.graph.api.tensor import Tensor
@@ -19,6 +19,7 @@ from dnnl.runtime.engine import Engine, OfflineEngine, device_of
 from dnnl.runtime.foreign import mark_written
 from dnnl.runtime.memory import Memory, allocate
 from dnnl.runtime.numbers import NUMBER_TYPES
+from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.runtime.stream import Stream
 from dnnl.runtime.view import View
 
@@ -56,7 +57,7 @@ class CompiledPartition:
 
     def query_logical_tensor(self, id: int) -> LogicalTensor:
         """A port, with the dims and the layout that compiling found."""
-        if not isinstance(id, int) or id not in self._tensors:
+        if (id := as_int("id", id)) not in self._tensors:
             raise mismatch("id", f"one of {list(self._tensors)}", shown(id))
         return self._tensors[id]
 
@@ -200,6 +201,13 @@ class CompiledPartition:
                 device.synchronize(pointer)  # as the next call may be on another stream
             self._derived[owner] = derived
         return derived, derived.executable.plan.constant_steps
+
+    def _descriptors(self) -> list[PrimitiveDesc]:
+        """Of the primitives that it runs."""
+        return [family.descriptor(sizes) for family, sizes in self._last.plan.problems]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a CompiledPartition cannot be pickled or copied; compile its Partition")
 
     def __repr__(self) -> str:
         return f"<CompiledPartition of {len(self._subgraph.ops)} ops on {self.engine}>"

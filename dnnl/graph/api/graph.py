@@ -10,7 +10,7 @@ from dnnl.core.enums import EngineKind, as_member
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.values import shown
 from dnnl.graph.api import serialization
-from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, require_alike
+from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, merged
 from dnnl.graph.api.op import Op, checked_attributes, naming, unsupported
 from dnnl.graph.api.partition import Partition, partition_of
 from dnnl.graph.api.serialization import MAX_OPS
@@ -57,20 +57,25 @@ class Graph:
                 raise InvalidArgumentsError(f"a graph has at most {MAX_OPS:,} ops")
             if op.id in self._ops:
                 raise invalid("id", f": {self._ops[op.id]} has it too")
-            tensors: dict[int, LogicalTensor] = {}
-            for each in (*op.inputs, *op.outputs):
-                known = tensors.get(each.id) or self._tensors.get(each.id, each)
-                require_alike(each, known)
-                tensors[each.id] = each if known.dims is None else known
-            ids = [each.id for each in op.outputs]
-            for id in ids:
-                if id in self._producers or ids.count(id) > 1:
-                    raise invalid(
-                        f"tensor {id}", f" is an output of {self._producers.get(id, op)} too"
-                    )
+            tensors = self._described(op)
         self._ops[op.id] = op
         self._tensors |= tensors
-        self._producers |= dict.fromkeys(ids, op)
+        self._producers |= {each.id: op for each in op.outputs}
+
+    def _described(self, op: Op) -> dict[int, LogicalTensor]:
+        """A new op's tensors, with what the other ops say of them."""
+        tensors: dict[int, LogicalTensor] = {}
+        for each in (*op.inputs, *op.outputs):
+            known = tensors.get(each.id) or self._tensors.get(each.id, each)
+            tensors[each.id] = merged(each, known)
+        ids = [each.id for each in op.outputs]
+        for id in ids:
+            if id in self._producers or ids.count(id) > 1:
+                raise invalid(f"tensor {id}", f" is an output of {self._producers.get(id, op)} too")
+        for id, each in tensors.items():
+            if each.property_type == "host_scalar" and (id in ids or id in self._producers):
+                raise mismatch(f"tensor {id}", "memory, as it is an output", "a host scalar")
+        return tensors
 
     def finalize(self) -> None:
         """Ends the building. It refuses a cycle."""
@@ -111,20 +116,18 @@ class Graph:
             raise InvalidArgumentsError("the graph is not finalized: call finalize() first")
         if policy not in self._partitions:
             groups = list(self._groups()) if policy == "fusion" else [[each] for each in self.ops]
-            readers: dict[int, set[int]] = {}
-            for number, ops in enumerate(groups):
-                for each in (tensor for op in ops for tensor in op.inputs):
-                    readers.setdefault(each.id, set()).add(number)
-            self._partitions[policy] = [
-                partition_of(
-                    ops,
-                    self.engine_kind,
-                    self._attr,
-                    [it for op in ops for it in op.outputs if readers.get(it.id) != {number}],
-                )
-                for number, ops in enumerate(groups)
-            ]
+            self._partitions[policy] = list(self._with_ports(groups))
         return list(self._partitions[policy])
+
+    def _with_ports(self, groups: list[list[Op]]) -> Iterator[Partition]:
+        """A result is a port unless its own group, and no other, reads it."""
+        readers: dict[int, set[int]] = {}
+        for number, ops in enumerate(groups):
+            for each in (tensor for op in ops for tensor in op.inputs):
+                readers.setdefault(each.id, set()).add(number)
+        for number, ops in enumerate(groups):
+            outputs = [it.id for op in ops for it in op.outputs if readers.get(it.id) != {number}]
+            yield partition_of(ops, self.engine_kind, self._attr, self._tensors, outputs)
 
     def _groups(self) -> Iterator[list[Op]]:
         """Connected ops, between which no path leads through one that is not supported."""

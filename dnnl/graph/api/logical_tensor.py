@@ -34,6 +34,11 @@ def as_choice(name: str, value: object, choices: Iterable[str]) -> str:
     return spellings[value.lower()]
 
 
+def _as_type(value: Any) -> DataType | str:
+    name = str(getattr(value, "__name__", value)).removeprefix("torch.")
+    return BOOLEAN if name in (BOOLEAN, "bool", "bool_") else as_data_type("data_type", value)
+
+
 def _sizes(name: str, values: Iterable[int], lowest: int) -> Dims:
     numbers = (as_int(name, each) for each in as_tuple(name, values, MAX_DIMS))
     return tuple(
@@ -67,11 +72,6 @@ class LogicalTensor:
         *,
         strides: Iterable[int] | None = None,
     ) -> None:
-        is_flag = str(getattr(data_type, "__name__", data_type)).removeprefix("torch.") in (
-            BOOLEAN,
-            "bool",
-            "bool_",
-        )
         layout_type = as_choice("layout_type", layout_type, LAYOUT_TYPES)
         property_type = as_choice("property_type", property_type, PROPERTY_TYPES)
         dims = None if dims is None else _sizes("dims", dims, 0)
@@ -85,7 +85,7 @@ class LogicalTensor:
         is_known = dims is not None and UNKNOWN_DIM not in dims
         if strides is None and is_known and layout_type == "strided":
             strides = row_major([max(each, 1) for each in dims or ()])
-        own_type = BOOLEAN if is_flag else as_data_type("data_type", data_type)
+        own_type = _as_type(data_type)
         self.__attrs_init__(as_id("id", id), own_type, dims, layout_type, property_type, strides)
         if is_known:
             MemoryDesc(dims or (1,), stored_type(self), strides=strides or None)
@@ -131,6 +131,22 @@ def dims_agree(a: Dims | None, b: Dims | None) -> bool:
 def require_alike(given: LogicalTensor, known: LogicalTensor) -> None:
     if given.data_type != known.data_type or not dims_agree(given.dims, known.dims):
         raise mismatch(f"tensor {given.id}", f"{_text(known)}, as it is elsewhere", _text(given))
+
+
+def merged(given: LogicalTensor, known: LogicalTensor) -> LogicalTensor:
+    """All that two descriptions of one tensor say. They must not contradict each other."""
+    if given == known:
+        return known
+    require_alike(given, known)
+    properties = {given.property_type, known.property_type} - {"undef"}
+    layouts = {memory_desc(it) for it in (given, known) if has_dims(it) and it.strides}
+    if len(properties) > 1 or len(layouts) > 1:
+        raise mismatch(f"tensor {given.id}", f"{known}, as it is elsewhere", given)
+    ranked = [each.dims for each in (given, known) if each.dims is not None]
+    dims = tuple(map(max, zip(*ranked, strict=True))) if ranked else None  # UNKNOWN_DIM is least
+    laid_out = given if known.strides is None and given.strides is not None else known
+    described = known.id, known.data_type, dims, laid_out.layout_type
+    return LogicalTensor(*described, next(iter(properties), "undef"), strides=laid_out.strides)
 
 
 def _text(tensor: LogicalTensor) -> str:

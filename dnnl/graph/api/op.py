@@ -11,9 +11,11 @@ from dnnl.core.enums import MAX_INPUTS
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, invalid, mismatch
 from dnnl.core.spelling import suggestion
 from dnnl.core.values import as_tuple, shown
+from dnnl.graph.api.attributes import attribute_value, frozen
 from dnnl.graph.api.kinds import movement, pointwise, products, quantization, reductions, windows  # noqa: F401
 from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, as_id
-from dnnl.graph.api.schema import KINDS, REQUIRED, attribute_value
+from dnnl.graph.api.schema import KINDS, REQUIRED
+from dnnl.graph.api.type_rules import check_types
 
 
 def title(id: object, kind: object, name: object = "") -> str:
@@ -45,7 +47,7 @@ def logical_tensors(name: str, given: Iterable[LogicalTensor]) -> tuple[LogicalT
 class Op:
     """An operation. Its inputs and outputs are positional, and `attrs` are oneDNN's by name.
 
-    Adding it to a graph checks how many tensors it has, and that no attribute is missing.
+    An attribute of None has its default. A graph checks the tensors and attributes of its ops.
     """
 
     id: int
@@ -72,7 +74,8 @@ class Op:
                 raise mismatch("attrs", "a mapping from names to values", shown(attrs))
             tensors = logical_tensors("inputs", inputs), logical_tensors("outputs", outputs)
             kind = as_choice("kind", kind, KINDS)
-            self.__attrs_init__(as_id("id", id), kind, *tensors, name, dict(attrs or {}))
+            values = {key: frozen(it) for key, it in (attrs or {}).items() if it is not None}
+            self.__attrs_init__(as_id("id", id), kind, *tensors, name, values)
 
     def __str__(self) -> str:
         return title(self.id, self.kind, self.name)
@@ -82,47 +85,26 @@ def checked_attributes(op: Op) -> dict[str, Any]:
     """With the defaults of those that it lacks. It checks the rest of the op too."""
     kind = KINDS[op.kind]
     with naming(op):
-        for name, count, counts in (
-            ("inputs", op.inputs, kind.inputs),
-            ("outputs", op.outputs, kind.outputs),
-        ):
-            if len(count) not in counts:
-                raise mismatch(
-                    name, " to ".join(map(str, sorted({counts[0], counts[-1]}))), len(count)
-                )
-        _check_types(op)
+        _require_count("inputs", len(op.inputs), kind.inputs)
+        _require_count("outputs", len(op.outputs), kind.outputs)
+        check_types(op.kind, op.inputs, op.outputs)
         if op.kind == "Wildcard":
             return {}
-        for name in op.attrs:
-            if name not in kind.defaults:
-                hint = suggestion(name, kind.defaults)
-                raise mismatch("attrs", f"some of {list(kind.defaults)}", shown(name) + hint)
-        values = {**kind.defaults, **{it: attribute_value(it, op.attrs[it]) for it in op.attrs}}
+        values = dict(kind.defaults)
+        for name, value in op.attrs.items():
+            if name not in values:
+                hint = suggestion(name, values)
+                raise mismatch("attrs", f"some of {list(values)}", shown(name) + hint)
+            values[name] = attribute_value(name, value, kind.choices.get(name))
         for name, value in values.items():
             if value is REQUIRED:
                 raise invalid(name, " is missing from attrs")
     return values
 
 
-def _check_types(op: Op) -> None:
-    is_quantized = op.kind.endswith("equantize")
-    for each in op.outputs:
-        if each.property_type == "host_scalar":
-            raise mismatch(f"tensor {each.id}", "memory, as it is an output", "a host scalar")
-    if op.kind == "Select" and op.inputs[0].data_type not in ("boolean", "u8", "s8"):
-        raise mismatch(f"tensor {op.inputs[0].id}", "boolean", op.inputs[0].data_type)
-    if KINDS[op.kind].lower and op.kind not in _TAKE_ANY_TYPE:
-        computed = op.outputs if is_quantized else op.inputs[:1]
-        for each in computed:
-            if not str(each.data_type).startswith(("f", "bf")):
-                raise mismatch(f"tensor {each.id}", "a float type", each.data_type)
-
-
-_TAKE_ANY_TYPE = {
-    *pointwise.BINARY,
-    *("Concat", "Convolution", "ConvTranspose", "GenIndex", "MatMul", "MaxPool", "Reorder"),
-    *("Select", "StaticReshape", "StaticTranspose", "TypeCast"),
-}
+def _require_count(name: str, count: int, allowed: range) -> None:
+    if count not in allowed:
+        raise mismatch(name, " to ".join(map(str, sorted({allowed[0], allowed[-1]}))), count)
 
 
 def unsupported(op: Op) -> str | None:

@@ -1,7 +1,7 @@
 """Ops that are compiled and run as one."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.enums import EngineKind, as_member
@@ -31,16 +31,13 @@ class Partition:
         if not isinstance(op, Op):
             raise mismatch("op", "a dnnl.graph.Op", shown(op))
         checked_attributes(op)
-        self._fill([op], as_member("engine_kind", engine_kind, EngineKind).name, ATTR, op.outputs)
+        self._fill([op], as_member("engine_kind", engine_kind, EngineKind).name, ATTR)
+        self.input_ports = tuple({each.id: each for each in op.inputs}.values())
+        self.output_ports = op.outputs
 
-    def _fill(
-        self, ops: Sequence[Op], kind: str, attr: PrimitiveAttr, outputs: Sequence[LogicalTensor]
-    ) -> None:
+    def _fill(self, ops: Sequence[Op], kind: str, attr: PrimitiveAttr) -> None:
         self.id, self.engine_kind, self._ops, self._attr = next(_ids), kind, ops, attr
         self.ops, self.reason = tuple(each.id for each in ops), unsupported(ops[0])
-        inner = {each.id for op in ops for each in op.outputs}
-        ports = {each.id: each for op in ops for each in op.inputs if each.id not in inner}
-        self.input_ports, self.output_ports = tuple(ports.values()), tuple(outputs)
 
     @property
     def is_supported(self) -> bool:
@@ -50,11 +47,6 @@ class Partition:
         self, inputs: Iterable[LogicalTensor], outputs: Iterable[LogicalTensor], engine: Engine
     ) -> CompiledPartition:
         """Takes the ports in any order. An output may have unknown dims, or the layout `any`."""
-        return CompiledPartition(self._subgraph(inputs, outputs, engine), engine)
-
-    def _subgraph(
-        self, inputs: Iterable[LogicalTensor], outputs: Iterable[LogicalTensor], engine: Engine
-    ) -> Subgraph:
         if as_instance("engine", engine, Engine).kind != self.engine_kind:
             raise mismatch("engine", f"one of the graph's kind, {self.engine_kind}", engine)
         if self.reason:
@@ -62,9 +54,8 @@ class Partition:
         given = _matched("inputs", inputs, self.input_ports)
         for each in given:
             memory_desc(each)
-        return Subgraph(
-            self._ops, self._attr, given, _matched("outputs", outputs, self.output_ports)
-        )
+        wanted = _matched("outputs", outputs, self.output_ports)
+        return CompiledPartition(Subgraph(self._ops, self._attr, given, wanted), engine)
 
     def __repr__(self) -> str:
         kinds = ", ".join(each.kind for each in self._ops[:8]) + ", ..." * (len(self._ops) > 8)
@@ -73,10 +64,18 @@ class Partition:
 
 
 def partition_of(
-    ops: Sequence[Op], engine_kind: str, attr: PrimitiveAttr, outputs: Sequence[LogicalTensor]
+    ops: Sequence[Op],
+    engine_kind: str,
+    attr: PrimitiveAttr,
+    tensors: Mapping[int, LogicalTensor],
+    outputs: Iterable[int],
 ) -> Partition:
-    partition = Partition.__new__(Partition)
-    partition._fill(ops, engine_kind, attr, outputs)
+    """`tensors` has all that the graph knows of each id."""
+    partition, inner = Partition.__new__(Partition), {it.id for op in ops for it in op.outputs}
+    partition._fill(ops, engine_kind, attr)
+    inputs = dict.fromkeys(each.id for op in ops for each in op.inputs if each.id not in inner)
+    partition.input_ports = tuple(tensors[id] for id in inputs)
+    partition.output_ports = tuple(tensors[id] for id in outputs)
     return partition
 
 

@@ -1,6 +1,7 @@
 """How a kind of op is declared, and what its lowering is given."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,52 +10,12 @@ from dnnl.core.attr import PrimitiveAttr
 from dnnl.core.data_type import Array, DataType, as_data_type
 from dnnl.core.errors import mismatch
 from dnnl.core.layout import Dims
-from dnnl.core.values import as_bool, as_float, as_int_between, as_tuple
-from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, has_dims, stored_type
+from dnnl.core.values import as_int_between
+from dnnl.graph.api.logical_tensor import LogicalTensor, has_dims, stored_type
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.nodes import Node
 
 REQUIRED = object()  # in place of an attribute's default
-_MAX_ITEMS = 1 << 20  # of a list, such as a scale for each channel
-
-_TYPES = {
-    "s64": "axis begin_norm_axis groups",
-    "f32": "alpha beta epsilon max min momentum",
-    "bool": "exclude_pad keep_dims keep_stats per_channel_broadcast special_zero transpose_a"
-    " transpose_b use_affine use_dst",
-    "s64[]": "axes dilations dst_shape group_shape kernel order output_padding pads_begin pads_end"
-    " shape sizes src_shape strides weights_shape zps",
-    "f32[]": "scales",
-}
-CHOICES = {
-    "accumulation_mode": "strict relaxed any f32 s32 f16",
-    "auto_broadcast": "numpy none",
-    "auto_pad": "None VALID SAME_UPPER SAME_LOWER",
-    "coordinate_transformation_mode": "half_pixel align_corners",
-    "data_format": "NXC NCX",
-    "mode": "gelu_erf gelu_tanh none inf_as_zero nearest linear bilinear trilinear",
-    "qtype": "per_tensor per_channel per_group",
-    "rounding_type": "floor ceil",
-    "weights_format": "XIO OIX XOI IOX",
-}
-# As oneDNN's JSON names them.
-ATTRIBUTE_TYPES = {name: kind for kind, names in _TYPES.items() for name in names.split()}
-ATTRIBUTE_TYPES |= dict.fromkeys(CHOICES, "string")
-
-
-def attribute_value(name: str, value: Any) -> Any:
-    own = ATTRIBUTE_TYPES[name]
-
-    def number(item: Any) -> float:
-        if own.startswith("f32"):
-            return as_float(name, item)
-        return as_int_between(name, item, -(2**63), 2**63 - 1)
-
-    if own == "string":
-        return as_choice(name, value, CHOICES[name].split())
-    if own.endswith("[]"):
-        return tuple(map(number, as_tuple(name, value, _MAX_ITEMS)))
-    return as_bool(name, value) if own == "bool" else number(value)
 
 
 class Recording:
@@ -93,6 +54,19 @@ class OpCall:
 
     def optional(self, number: int) -> Node | None:
         return self.inputs[number] if number < len(self.inputs) else None
+
+    def alike(self) -> tuple[Node, Node]:
+        """The first two inputs of a gradient, which do not broadcast."""
+        a, b = self.inputs[:2]
+        if a.dims != b.dims:
+            raise mismatch("the first two inputs", "equal dims", f"{a.dims} and {b.dims}")
+        return a, b
+
+    def reshaped(self, name: str, given: Node, dims: Dims) -> Node:
+        """An input, such as gamma, whose elements alone count."""
+        if given.size != prod(dims):
+            raise mismatch(name, f"{prod(dims)} values", f"dims {given.dims}")
+        return self.g.reshape(given, dims)
 
     def shape(self, name: str) -> Dims:
         """Of the first output: an attribute, unless the output's own dims say it."""
@@ -139,6 +113,7 @@ class OpKind(NamedTuple):
     defaults: Mapping[str, Any]  # of its attributes, with None for one that may be missing
     lower: Lowering | None
     shape_input: int | None  # the input that may stand for an attribute, as oneDNN allows
+    choices: Mapping[str, str]  # for a string that other kinds give other values
 
 
 KINDS: dict[str, OpKind] = {}
@@ -149,6 +124,7 @@ def kind(
     inputs: int | tuple[int, int] = 1,
     outputs: int | tuple[int, int] = 1,
     shape_input: int | None = None,
+    choices: Mapping[str, str] = {},
     **defaults: Any,
 ) -> Callable[[Any], Any]:
     """Declares the kind that a function lowers. A pair is the fewest and the most."""
@@ -157,7 +133,7 @@ def kind(
         counts = ((it, it) if isinstance(it, int) else it for it in (inputs, outputs))
         given, produced = (range(fewest, most + 1) for fewest, most in counts)
         given = given if shape_input is None else range(given.start, shape_input + 2)
-        KINDS[name] = OpKind(given, produced, defaults, lower, shape_input)
+        KINDS[name] = OpKind(given, produced, defaults, lower, shape_input, choices)
         return lower
 
     return declare

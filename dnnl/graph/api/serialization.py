@@ -2,21 +2,30 @@
 
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.values import shown
-from dnnl.graph.api.logical_tensor import UNKNOWN_DIM, LogicalTensor
+from dnnl.graph.api.attributes import ATTRIBUTE_TYPES, attribute_value
+from dnnl.graph.api.logical_tensor import LAYOUT_TYPES, UNKNOWN_DIM, LogicalTensor, as_choice
 from dnnl.graph.api.op import Op, naming, title
-from dnnl.graph.api.schema import ATTRIBUTE_TYPES, attribute_value
 
 T = TypeVar("T")
 
 MAX_OPS = 20_000
 MAX_FILE_BYTES = 64 << 20
 _FORMAT_VERSION = "3.13.0"  # of oneDNN
+_FLOAT_ROUNDING = 1024  # so much below -2^63 is still that number in f64
+_TOO_LARGE = f"a graph's file has at most {MAX_FILE_BYTES >> 20} MiB"
+# By NumPy's kind and rank.
+_FOREIGN_TYPES = {("b", 0): "bool", ("U", 0): "string", ("i", 0): "s64", ("f", 0): "f32"}
+_FOREIGN_TYPES |= {("i", 1): "s64[]", ("f", 1): "f32[]"}
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list"}
 
 
@@ -37,7 +46,7 @@ def read(path: str | os.PathLike[str]) -> GraphFile:
     with as_path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise InvalidArgumentsError(f"a graph's file has at most {MAX_FILE_BYTES >> 20} MiB")
+        raise InvalidArgumentsError(_TOO_LARGE)
     try:
         top = _typed("the file", json.loads(data), dict)
     except InvalidArgumentsError:
@@ -67,18 +76,14 @@ def _member(owner: dict[str, Any], name: str, kind: type[Any] = object) -> Any:
 
 
 def _flag(value: Any) -> Any:
-    return {"true": True, "false": False}.get(value.lower(), value) if type(value) is str else value
+    return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower(), value)
 
 
 def _whole(value: Any) -> Any:
     """A tool that has only floats writes 2 as 2.0, and rounds the unknown dim to its own value."""
     if isinstance(value, list):
         return [each if isinstance(each, list) else _whole(each) for each in value]
-    if (
-        type(value) is int
-        and value < UNKNOWN_DIM
-        and float(max(value, 2 * UNKNOWN_DIM)) == UNKNOWN_DIM
-    ):
+    if type(value) is int and UNKNOWN_DIM - _FLOAT_ROUNDING <= value < UNKNOWN_DIM:
         return UNKNOWN_DIM
     return int(value) if type(value) is float and value.is_integer() else value
 
@@ -98,18 +103,19 @@ def _op(number: int, given: object) -> Op:
 
 def _attribute(name: str, given: object) -> object:
     with naming(f"attribute {shown(name)}"):
-        value = _member(_typed("it", given, dict), "value")
-    return value if ATTRIBUTE_TYPES.get(name, "").startswith("f32") else _flag(_whole(value))
+        value = _member(fields := _typed("it", given, dict), "value")
+    own = ATTRIBUTE_TYPES.get(name) or str(fields.get("type"))
+    if own == "bool":
+        return _flag(_whole(value))
+    return _whole(value) if own.startswith("s64") else value
 
 
 def _tensor(given: object) -> LogicalTensor:
     fields = _typed("a tensor", given, dict)
     id = _whole(_member(fields, "id"))
     with naming(f"tensor {shown(id)}"):
-        dims, layout = (
-            _whole(_member(fields, "shape", list)),
-            fields.get("layout_type") or "strided",
-        )
+        dims = _whole(_member(fields, "shape", list))
+        layout = as_choice("layout_type", fields.get("layout_type") or "strided", LAYOUT_TYPES)
         is_ranked = dims != [UNKNOWN_DIM]
         strides = _whole(fields.get("stride")) if is_ranked and layout == "strided" else None
         return LogicalTensor(
@@ -134,28 +140,49 @@ def write(path: str | os.PathLike[str], graph: GraphFile) -> None:
         "fpmath_mode_apply_to_int": str(graph.apply_to_int).lower(),
         "input_ports": [each for each in read_ids if each not in written_ids],
         "output_ports": [each for each in written_ids if each not in read_ids],
-        "graph": [
-            {
-                "id": op.id,
-                "name": op.name,
-                "kind": op.kind,
-                "attrs": {
-                    it: _attribute_fields(it, op.attrs[it])
-                    for it in op.attrs
-                    if op.kind != "Wildcard"
-                },
-                "inputs": [*map(_tensor_fields, op.inputs)],
-                "outputs": [*map(_tensor_fields, op.outputs)],
-            }
-            for op in graph.ops
-        ],
+        "graph": [*map(_op_fields, graph.ops)],
     }
-    as_path(path).write_text(json.dumps(top, indent=2) + "\n", "utf-8")
+    if len(data := f"{json.dumps(top, indent=2)}\n".encode()) > MAX_FILE_BYTES:
+        raise InvalidArgumentsError(_TOO_LARGE)
+    _replace(as_path(path).resolve(), data)
 
 
-def _attribute_fields(name: str, given: object) -> dict[str, object]:
-    value = attribute_value(name, given)
-    return {"type": ATTRIBUTE_TYPES[name], "value": int(value) if type(value) is bool else value}
+def _replace(path: Path, data: bytes) -> None:
+    """All at once, so that a failure leaves what was there."""
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise PermissionError(f"{path} is not a file that may be written")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        (partial := Path(folder, path.name)).write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+
+
+def _op_fields(op: Op) -> dict[str, object]:
+    is_foreign = op.kind == "Wildcard"
+    with naming(op):
+        attributes = {
+            name: _attribute_fields(name, it, is_foreign) for name, it in op.attrs.items()
+        }
+    return {
+        "id": op.id,
+        "name": op.name,
+        "kind": op.kind,
+        "attrs": attributes,
+        "inputs": [*map(_tensor_fields, op.inputs)],
+        "outputs": [*map(_tensor_fields, op.outputs)],
+    }
+
+
+def _attribute_fields(name: str, value: object, is_foreign: bool) -> dict[str, object]:
+    """A Wildcard's attributes are the caller's own, so their values give their types."""
+    if not is_foreign:
+        own, value = ATTRIBUTE_TYPES[name], attribute_value(name, value)
+    elif own := _FOREIGN_TYPES.get(((array := np.asarray(value)).dtype.kind, array.ndim), ""):
+        value = array.tolist()
+    else:
+        raise mismatch(name, "a flag, a string, a number or a list of numbers", shown(value))
+    return {"type": own, "value": int(value) if type(value) is bool else value}
 
 
 def _tensor_fields(tensor: LogicalTensor) -> dict[str, object]:

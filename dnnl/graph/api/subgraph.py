@@ -9,13 +9,8 @@ from dnnl.core.data_type import Array
 from dnnl.core.errors import mismatch
 from dnnl.core.fields import require_disjoint
 from dnnl.core.layout import dims_text
-from dnnl.graph.api.logical_tensor import (
-    LogicalTensor,
-    dims_agree,
-    has_dims,
-    memory_desc,
-    stored_type,
-)
+from dnnl.core.memory_desc import MemoryDesc
+from dnnl.graph.api.logical_tensor import LogicalTensor, dims_agree, stored_type
 from dnnl.graph.api.op import Op, checked_attributes, naming
 from dnnl.graph.api.schema import KINDS, OpCall, Recording
 from dnnl.graph.builder import GraphBuilder
@@ -72,12 +67,15 @@ class Subgraph:
         ports = {each.id: each for each in self.outputs}
         for op in self.ops:
             g.label, attributes = f"{op.kind} {op.id}", checked_attributes(op)
-            with naming(op):
+            # A primitive's message has the dims in its own order.
+            given = ", ".join(dims_text(nodes[each.id].dims) or "()" for each in op.inputs[:6])
+            with naming(f"{op} of {given}"):
                 nodes |= _lowered(op, recording, attributes, nodes, ports)
         for each in self.outputs:
             node, strides = nodes[each.id], each.strides
-            if has_dims(each) and strides is not None:
-                require_disjoint(f"tensor {each.id}", memory_desc(each))
+            if strides:
+                desc = MemoryDesc(node.dims, node.type, strides=strides)
+                require_disjoint(f"tensor {each.id}", desc)
             is_free = each.layout_type in ("any", "opaque")
             g.output(node, strides or (None if is_free else row_major(node.dims)), is_separate=True)
         return recording.tables

@@ -4,6 +4,7 @@ from math import prod
 
 from dnnl.core.enums import MAX_INPUTS
 from dnnl.core.errors import mismatch
+from dnnl.graph.api.logical_tensor import BOOLEAN
 from dnnl.graph.api.schema import REQUIRED, OpCall, kind
 from dnnl.graph.nodes import Node
 
@@ -14,7 +15,8 @@ kind("Wildcard", (0, MAX_INPUTS), (0, MAX_INPUTS))(None)
 @kind("Reorder")
 @kind("TypeCast")
 def _converted(call: OpCall) -> Node:
-    return call.g.cast(call.inputs[0], call.dtype)
+    (x,), is_flag = call.inputs, call.outputs[0].data_type == BOOLEAN
+    return call.g.map("ne", x, 0) if is_flag else call.g.cast(x, call.dtype)
 
 
 @kind("Concat", (1, MAX_INPUTS), axis=REQUIRED)

@@ -15,7 +15,7 @@ UNARY: dict[str, tuple[str, tuple[float | str, ...], dict[str, Any]]] = {
     "Clamp": ("clip_v2", ("min", "max"), _BOUNDS),
     "Elu": ("elu", ("alpha",), _ALPHA),
     "Exp": ("exp", (), {}),
-    "GELU": ("gelu_erf", (), {"mode": "gelu_erf"}),
+    "GELU": ("gelu_erf", (), {"mode": "gelu_erf", "choices": {"mode": "gelu_erf gelu_tanh"}}),
     "HardSigmoid": ("hardsigmoid", ("alpha", "beta"), _ALPHA | {"beta": REQUIRED}),
     "HardSwish": ("hardswish", (1 / 6, 0.5), {}),
     "LeakyReLU": ("relu", ("alpha",), _ALPHA),
@@ -47,14 +47,14 @@ BINARY = {
 def _unary(name: str, call: OpCall) -> Node:
     function, given, _ = UNARY[name]
     parameters = [call[each] if isinstance(each, str) else each for each in given]
-    if name == "GELU" and not (function := call["mode"]).startswith("gelu"):
-        raise mismatch("mode", "gelu_erf or gelu_tanh", function)
-    x, *gradient = call.inputs
-    if gradient:
+    function = call["mode"] or function
+    if len(call.inputs) == 2:
+        x, dy = call.alike()
         function += "_from_dst" if call["use_dst"] else "_diff"
-    elif function == "pow":
-        return call.g.power(x, parameters[1], call.dtype)
-    return call.g.map(function, *gradient, x, *parameters, dtype=call.dtype)
+        return call.g.map(function, dy, x, *parameters, dtype=call.dtype)
+    if function == "pow":
+        return call.g.power(call.inputs[0], parameters[1], call.dtype)
+    return call.g.map(function, call.inputs[0], *parameters, dtype=call.dtype)
 
 
 def _broadcasting(function: str, call: OpCall) -> Node:
@@ -111,6 +111,8 @@ def _prelu(call: OpCall) -> Node:
 @kind("PReLUBackward", 3, 2, data_format="NXC")
 def _prelu_backward(call: OpCall) -> list[Node]:
     (x, given, dy), slope, g = call.inputs, _slope(call, True), call.g
+    if dy.dims != x.dims:
+        raise mismatch("diff_dst", f"the dims of src, {x.dims}", dy.dims)
     is_positive, wide = g.map("gt", x, 0), layers.widened(g, dy)
     axes = (axis for axis, extent in enumerate(slope.dims) if extent == 1)
     total = g.reduce("sum", g.where(is_positive, 0.0, g.mul(wide, x)), axes)

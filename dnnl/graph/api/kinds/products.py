@@ -39,15 +39,11 @@ def _matmul(call: OpCall) -> Node:
         )
         attr, tensors = scaling(call, attr, args[place], scaled)
         factors[place], quantization = scaled.values, quantization | tensors
-    return layers.matmul(
-        g,
-        factors[0],
-        factors[1],
-        call.optional(2),
-        dtype=call.dtype,
-        attr=attr,
-        others=quantization,
-    )
+    bias = call.optional(2)
+    if bias and bias.size == 1:  # the product of two vectors has no axis for it
+        bias = g.reshape(bias, ())
+    a, b = factors
+    return layers.matmul(g, a, b, bias, dtype=call.dtype, attr=attr, others=quantization)
 
 
 def _quantized_factors(call: OpCall, weights_alone: bool) -> tuple[int, ...]:
@@ -142,6 +138,10 @@ def _forward(is_transposed: bool, call: OpCall) -> Node:
     x, given = _data(call, 0), call.inputs[1]
     weights = _Filter(call, given.dims, src=x.dims[1] if is_transposed else None)
     geometry = _geometry(call, weights, x.dims, not is_transposed)
+    if weights.inputs != x.dims[1]:
+        formats = f"{call['weights_format']}, with groups={call['groups']}"
+        expected = f"the {x.dims[1]} channels of the {call['data_format']} data"
+        raise mismatch("the weights", expected, f"{weights.inputs}, as they are {formats}")
     op: type[Op] = conv.ConvolutionForwardOp
     if is_transposed:
         op, (geometry, sizes) = deconv.DeconvolutionForwardOp, _spread(call, geometry, x.dims[2:])
@@ -163,9 +163,8 @@ def _quantized_convolution(call: OpCall, weights: _Filter) -> tuple[PrimitiveAtt
     own = w.scales.dims[weights.order[0]]
     is_per_output = w.scales.size == own and own in (1, weights.outputs)
     singles = (it.size == 1 for it in (x.scales, x.zero_points, w.zero_points) if it)
-    if not (is_per_output and all(singles)) or not PACKED.isdisjoint(
-        [x.values.type, w.values.type]
-    ):
+    is_packed = x.values.type in PACKED or w.values.type in PACKED
+    if is_packed or not (is_per_output and all(singles)):
         return attr, {}
     tensors: dict[int, Node] = {
         Arg.SRC: call.channels_first(x.values),
@@ -198,11 +197,9 @@ def _backward_data(is_transposed: bool, call: OpCall) -> Node:
 def _backward_weights(is_transposed: bool, call: OpCall) -> Node:
     x, dy = _data(call, 0), _data(call, 1)
     weights = _Filter(call, call.shape("weights_shape"), src=x.dims[1] if is_transposed else None)
-    op = (
-        deconv.DeconvolutionBackwardWeightsOp
-        if is_transposed
-        else conv.ConvolutionBackwardWeightsOp
-    )
+    op: type[Op] = conv.ConvolutionBackwardWeightsOp
+    if is_transposed:
+        op = deconv.DeconvolutionBackwardWeightsOp
     geometry = _geometry(call, weights, (dy if is_transposed else x).dims)
     inputs = {Arg.SRC: x, Arg.DIFF_DST: dy}
     return weights.as_given(_called(call, op, inputs, Arg.DIFF_WEIGHTS, weights.dims, geometry))
@@ -211,6 +208,7 @@ def _backward_weights(is_transposed: bool, call: OpCall) -> Node:
 for _name, _is_transposed in (("Convolution", False), ("ConvTranspose", True)):
     _shared: dict[str, Any] = WINDOW | {"dilations": REQUIRED, "groups": 1}
     _shared["weights_format"] = "XOI" if _is_transposed else "XIO"
+    _shared["choices"] = {"weights_format": "XOI IOX" if _is_transposed else "XIO OIX"}
     _padded: dict[str, Any] = _shared | {"output_padding": None}
     _shaped: dict[str, Any] = _padded | {"dst_shape": None, "shape_input": 2}
     kind(_name, (2, 3), **_padded if _is_transposed else _shared)(partial(_forward, _is_transposed))

@@ -14,6 +14,8 @@ from dnnl.graph.api.schema import REQUIRED, OpCall, kind
 from dnnl.graph.nodes import Node
 from dnnl.graph.views import as_axis
 
+_STORED_TYPES = *PACKED, DataType.s8, DataType.u8, DataType.f8_e4m3, DataType.f8_e5m2
+
 
 class Scaled(NamedTuple):
     """Values, with scales and zero points of their rank, whose dims divide theirs."""
@@ -49,6 +51,13 @@ class Scaled(NamedTuple):
 
         return cls(x, shaped("scales", scales), zero_points and shaped("zps", zero_points))
 
+    def suits_a_product(self) -> bool:
+        """Whether a primitive takes tensors of these types."""
+        values, scales, zero_points = self
+        if zero_points and not (values.type in INTEGERS and zero_points.type in ZERO_POINT_TYPES):
+            return False
+        return values.type in _STORED_TYPES and scales.type in SCALE_TYPES
+
     def broadcasting(self, call: OpCall) -> "Scaled":
         """Each dim is split into its groups and their members."""
         g, dims = call.g, self.values.dims
@@ -63,8 +72,11 @@ class Scaled(NamedTuple):
         return Scaled(g.reshape(self.values, split), scales, zero_points)
 
 
-@kind("Quantize", qtype="per_tensor", axis=1, scales=REQUIRED, zps=None)
-@kind("DynamicQuantize", (2, 3), qtype="per_tensor", axis=1)
+_UNGROUPED = {"qtype": "per_tensor per_channel"}
+
+
+@kind("Quantize", qtype="per_tensor", axis=1, scales=REQUIRED, zps=None, choices=_UNGROUPED)
+@kind("DynamicQuantize", (2, 3), qtype="per_tensor", axis=1, choices=_UNGROUPED)
 def _quantize(call: OpCall) -> Node:
     g, (x, scales, zero_points) = call.g, Scaled.of(call).broadcasting(call)
     y = g.div(x, scales, DataType.f32)
@@ -72,26 +84,14 @@ def _quantize(call: OpCall) -> Node:
     return g.reshape(g.cast(y, call.dtype), call.inputs[0].dims)
 
 
-@kind("Dequantize", qtype="per_tensor", axis=1, scales=REQUIRED, zps=None)
+@kind("Dequantize", qtype="per_tensor", axis=1, scales=REQUIRED, zps=None, choices=_UNGROUPED)
 @kind("DynamicDequantize", (2, 3), qtype="per_tensor", axis=1, group_shape=None)
 def _dequantize(call: OpCall) -> Node:
     g, given = call.g, Scaled.of(call)
     x, scales, zero_points = given.broadcasting(call)
     x = x if zero_points is None else g.sub(x, zero_points, DataType.f32)
     y = g.reshape(g.mul(x, scales, call.dtype), given.values.dims)
-    is_stored = given.values.type in (
-        *PACKED,
-        DataType.s8,
-        DataType.u8,
-        DataType.f8_e4m3,
-        DataType.f8_e5m2,
-    )
-    is_shifted = given.zero_points is not None
-    fits = given.scales.type in SCALE_TYPES and (
-        not is_shifted
-        or (given.values.type in INTEGERS and zero_points and zero_points.type in ZERO_POINT_TYPES)
-    )
-    if is_stored and fits:
+    if given.suits_a_product():
         call.recording.dequantized[y] = given
     return y
 

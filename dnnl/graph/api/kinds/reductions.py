@@ -18,11 +18,9 @@ def _reduce(function: str, call: OpCall) -> Node:
         y = g.map("sqrt", y) if function == "square" else y
     else:
         y = g.reduce(function, x, axes, call.dtype)
-    return (
-        y
-        if call["keep_dims"]
-        else g.reshape(y, [n for it, n in enumerate(y.dims) if it not in axes])
-    )
+    if call["keep_dims"]:
+        return y
+    return g.reshape(y, [extent for axis, extent in enumerate(y.dims) if axis not in axes])
 
 
 _FUNCTIONS = {"L1": "abs", "L2": "square"} | {
@@ -32,10 +30,8 @@ for _name, _function in _FUNCTIONS.items():
     kind(f"Reduce{_name}", shape_input=1, axes=(), keep_dims=False)(partial(_reduce, _function))
 
 
-@kind("SoftMax", 1, (1, 2), axis=1, mode="none")
+@kind("SoftMax", 1, (1, 2), axis=1, mode="none", choices={"mode": "none inf_as_zero"})
 def _softmax(call: OpCall) -> list[Node]:
-    if call["mode"] not in ("none", "inf_as_zero"):
-        raise mismatch("mode", "none or inf_as_zero", call["mode"])
     is_safe = call["mode"] == "inf_as_zero"
     return [*layers.softmax_and_log_sum(call.g, call.inputs[0], call["axis"], call.dtype, is_safe)]
 
@@ -47,13 +43,13 @@ def _log_softmax(call: OpCall) -> Node:
 
 @kind("SoftMaxBackward", 2, axis=1)
 def _softmax_backward(call: OpCall) -> Node:
-    dy, y = call.inputs
+    dy, y = call.alike()
     return layers.softmax_backward(call.g, dy, y, call["axis"], call.dtype)
 
 
 @kind("LogSoftmaxBackward", 2, axis=-1)
 def _log_softmax_backward(call: OpCall) -> Node:
-    dy, y = call.inputs
+    dy, y = call.alike()
     return layers.log_softmax_backward(call.g, dy, y, call["axis"], call.dtype)
 
 
@@ -87,13 +83,14 @@ def _batch_norm_training(call: OpCall) -> list[Node]:
     scale, shift = _per_channel(call, 3, 4)
     y = layers.normalize(g, x, mean, factor, scale, shift, call.dtype)
     batch = _flat(call, [mean, variance])
-    pairs = zip(call.inputs[1:3], batch, strict=True)
+    running = (call.reshaped("a running statistic", it, (mean.size,)) for it in call.inputs[1:3])
+    pairs = zip(running, batch, strict=True)
     return [y, *(g.add(g.mul(old, kept), g.mul(new, 1 - kept)) for old, new in pairs), *batch]
 
 
 @kind("BatchNormTrainingBackward", (4, 5), (1, 3), epsilon=REQUIRED, data_format="NXC")
 def _batch_norm_backward(call: OpCall) -> list[Node]:
-    (x, dy), (mean, variance, scale) = call.inputs[:2], _per_channel(call, 2, 3, 4)
+    (x, dy), (mean, variance, scale) = call.alike(), _per_channel(call, 2, 3, 4)
     assert variance
     factor, axes = layers.inverse_deviation(call.g, variance, call["epsilon"]), _batch_axes(call)
     dx, *sums = layers.normalize_backward(call.g, dy, x, mean, factor, scale, axes, axes)
@@ -110,9 +107,9 @@ def _affine(call: OpCall, *numbers: int) -> list[Node | None]:
     dims, given = call.inputs[0].dims[_row_axes(call).start :], map(call.optional, numbers)
     if call["use_affine"] and call.optional(numbers[0]) is None:
         raise mismatch("inputs", "gamma, as use_affine is set", len(call.inputs))
-    return [
-        None if call["use_affine"] is False else it and call.g.reshape(it, dims) for it in given
-    ]
+    if call["use_affine"] is False:
+        return [None for _ in numbers]
+    return [each and call.reshaped("gamma or beta", each, dims) for each in given]
 
 
 @kind("RMSNorm", (1, 2), epsilon=1e-5, begin_norm_axis=-1)
@@ -129,9 +126,9 @@ def _layer_norm(call: OpCall) -> list[Node]:
 
 @kind("LayerNormBackward", (4, 6), (1, 3), epsilon=1e-5, begin_norm_axis=-1, use_affine=True)
 def _layer_norm_backward(call: OpCall) -> list[Node]:
-    g, (x, dy), axes, (scale,) = call.g, call.inputs[:2], _row_axes(call), _affine(call, 4)
+    g, (x, dy), axes, (scale,) = call.g, call.alike(), _row_axes(call), _affine(call, 4)
     kept = *x.dims[: axes.start], *[1] * len(axes)
-    mean, variance = (g.reshape(each, kept) for each in call.inputs[2:4])
+    mean, variance = (call.reshaped("a statistic", each, kept) for each in call.inputs[2:4])
     factor = layers.inverse_deviation(g, variance, call["epsilon"])
     dx, *sums = layers.normalize_backward(g, dy, x, mean, factor, scale, axes, range(axes.start))
     dims = call.inputs[4].dims if scale else x.dims[axes.start :]
@@ -161,7 +158,8 @@ def _group_norm(call: OpCall) -> list[Node]:
         g, grouped, range(2, len(grouped.dims)), call["epsilon"]
     )
     given = call.inputs[1:] if call["use_affine"] else (None, None)
-    scale, shift = (each and g.reshape(each, (*parts, *[1] * len(spatial))) for each in given)
+    dims = *parts, *[1] * len(spatial)
+    scale, shift = (each and call.reshaped("gamma or beta", each, dims) for each in given)
     y = g.reshape(layers.normalize(g, grouped, mean, factor, scale, shift, call.dtype), x.dims)
     return [
         call.in_data_format(y),

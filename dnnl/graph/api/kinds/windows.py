@@ -1,16 +1,16 @@
 """Pooling and interpolation, and the geometry that convolutions share with them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dnnl.core.enums import Arg
 from dnnl.core.errors import mismatch
 from dnnl.core.layout import Dims
+from dnnl.core.memory_desc import MAX_BYTES
 from dnnl.graph.api.schema import REQUIRED, OpCall, kind
 from dnnl.graph.nodes import Node
 from dnnl.primitives.pooling import PoolingBackwardOp, PoolingForwardOp
-from dnnl.primitives.resampling import ResamplingBackwardOp, ResamplingForwardOp
+from dnnl.primitives.resampling import ResamplingBackwardOp, ResamplingForwardOp, scaled_size
 
 WINDOW: dict[str, Any] = dict.fromkeys(("strides", "pads_begin", "pads_end"), REQUIRED)
 WINDOW |= {"auto_pad": "None", "data_format": "NXC"}
@@ -55,9 +55,10 @@ class WindowSizes(NamedTuple):
 
 def spatial(call: OpCall, name: str, rank: int, lowest: int) -> Dims:
     """oneDNN's files may have more items than dims."""
-    values = tuple(call[name] or (lowest,) * rank)[:rank]
+    is_needed = name in ("kernel", "strides")
+    values = tuple(call[name] if call[name] or is_needed else (lowest,) * rank)[:rank]
     if len(values) < rank or min(values, default=lowest) < lowest:
-        raise mismatch(name, f"{rank} integers of at least {lowest}", call[name])
+        raise mismatch(name, f"at least {lowest} for each of {rank} spatial dims", call[name])
     return values
 
 
@@ -132,11 +133,10 @@ def _pool_backward(call: OpCall) -> Node:
 
 _INTERPOLATION: dict[str, Any] = {"mode": REQUIRED, "sizes": None, "scales": None}
 _INTERPOLATION |= {"coordinate_transformation_mode": "half_pixel", "data_format": "NXC"}
+_INTERPOLATION["choices"] = {"mode": "nearest linear bilinear trilinear"}
 
 
 def _resampling(call: OpCall) -> dict[str, Any]:
-    if not call["mode"].endswith(("nearest", "linear")):
-        raise mismatch("mode", "nearest, linear, bilinear or trilinear", call["mode"])
     algorithm = "nearest" if call["mode"] == "nearest" else "linear"
     is_aligned = call["coordinate_transformation_mode"] == "align_corners"
     return {
@@ -151,8 +151,8 @@ def _interpolate(call: OpCall) -> Node:
     dims, scales = channels_first(call, call.inputs[0].dims), call["scales"] or ()
     if call["sizes"]:
         sizes = spatial(call, "sizes", len(dims) - 2, 1)
-    elif len(scales) == len(dims) - 2 and all(0 < each < math.inf for each in scales):
-        sizes = tuple(math.floor(n * each) for n, each in zip(dims[2:], scales, strict=True))
+    elif len(scales) == len(dims) - 2 and all(0 < each < MAX_BYTES for each in scales):
+        sizes = tuple(map(scaled_size, dims[2:], scales))
     else:
         raise mismatch("scales", "a positive one for each spatial dim, or else sizes", scales)
     results = call.g.call(
