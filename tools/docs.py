@@ -14,7 +14,7 @@ import dnnl
 from dnnl.core.fields import TensorField
 from dnnl.core.op import OPS, Op
 from dnnl.runtime.backend import backends
-from tools.benchmark import report
+from tools.benchmark import charts, report
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -22,6 +22,8 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 _CLASSES = {each.PrimitiveDesc._op: each for each in dnnl.Primitive.__subclasses__()}
 _BLOCK = re.compile(r"(<!-- generated: ([\w.]+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
+# The benchmark's blocks, each with a section that it needs.
+_PUBLISHED = {"benchmark": ("main", report.appendix), "layers": ("layers", report.layer_tables)}
 _MASKS = {"common": "one {}", "any": "{}s with any mask", "grouped": "{}s with any mask and groups"}
 
 
@@ -107,10 +109,10 @@ GENERATORS: dict[str, Callable[[Path], str]] = {
 
 
 def generated(page: Path) -> str:
-    """The page as it should be. The benchmark's block stays until a run is published."""
+    """The page as it should be. The benchmark's blocks stay until a run is published."""
 
     def fill(block: re.Match[str]) -> str:
-        stays = block[2] == "benchmark" and "benchmark" not in GENERATORS
+        stays = block[2] in _PUBLISHED and block[2] not in GENERATORS
         return block[0] if stays else f"{block[1]}\n{GENERATORS[block[2]](page)}\n\n"
 
     return _BLOCK.sub(fill, page.read_text("utf-8"))
@@ -119,7 +121,9 @@ def generated(page: Path) -> str:
 if __name__ == "__main__":
     if sys.argv[1:]:
         results = json.loads(Path(sys.argv[1]).read_text("utf-8"))
-        GENERATORS["benchmark"] = lambda page: report.appendix(results)
-        report.chart(report.measured(results), DOCS / "performance.png")
+        for block, (section, tables) in _PUBLISHED.items():
+            if section in results:
+                GENERATORS[block] = lambda page, tables=tables: tables(results)
+        charts.draw(report.measured(results), DOCS)
     for page in sorted(PAGES, key=lambda page: -len(page.parts)):  # the primitives' feed the others
         page.write_text(generated(page), "utf-8")

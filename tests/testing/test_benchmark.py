@@ -27,3 +27,26 @@ def test_a_peer_agrees_unless_it_is_wrong(line):
     first, *others = function(*arguments(workload.by_arg(0)))
     assert workload.agrees_with([first, *others])
     assert not workload.agrees_with([first * 1.1, *others])
+
+
+@pytest.mark.slow
+def test_every_layer_takes_its_arguments():
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    from tools.benchmark import compiled, layers
+
+    with torch.device("meta"):
+        for layer in (each for suite in layers.SUITES.values() for each in suite()):
+            inputs = compiled.arguments_of(layer, "meta")
+            result, *_ = compiled.step_of(layer, layer.function, inputs)()
+            assert len(result) == len(inputs[0]), layer
+            assert result.requires_grad == ("train" in layer.arguments), layer
+
+
+def test_a_layer_is_compared_with_its_fastest_peer():
+    from tools.benchmark import report
+
+    row = {"suite": "Norms", "problem": "A", "dnnl": 2e-5, "PyTorch": 4e-4, "torch.compile": 3e-5}
+    failed = {"suite": "Norms", "problem": "B", "failure": "it is wrong"}
+    text = report.markdown({"machine": "", "copy_bandwidth": 1, "layers": [row, failed]})
+    assert "| A | 20.0 | 400 | 30.0 | 1.50 |" in text
+    assert "| dnnl | layers | `B` | it is wrong |" in text

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import importlib
 import json
 import os
 import sys
@@ -8,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tools.benchmark import report
+from tools.benchmark import charts, report
 
 SECTIONS = [
     "first",
@@ -26,8 +27,11 @@ SECTIONS = [
     "rows",
     "network",
     "main",
+    "layers",
+    "models",
 ]
-_UNCHECKED = "first", "host", "fresh", "training", "batches"  # they time no kernel
+# These time no kernel, or are checked against PyTorch as they run.
+_UNCHECKED = "first", "host", "fresh", "training", "batches", "layers", "models"
 
 
 def main() -> None:
@@ -39,13 +43,13 @@ def main() -> None:
                         help=f"some of: {', '.join(SECTIONS)}")  # fmt: skip
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["DNNL_CACHE_DIR"] = empty  # so that "first" compiles everything
+        for cache in ("DNNL_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
+            os.environ[cache] = empty  # so that a first result compiles everything
         results = _run(options)
     text = report.markdown(results)
     (options.out / "results.md").write_text(text, "utf-8")
     print(text)
-    if report.measured(results).get("main"):
-        report.chart(report.measured(results), options.out / "results.png")
+    charts.draw(report.measured(results), options.out)
     if report.failures(results, "failure"):
         sys.exit("dnnl failed on some problems")
 
@@ -57,10 +61,14 @@ def _run(options: argparse.Namespace) -> report.Results:
         dnnl.Engine("gpu")
         import cupy
         import torch
-    except (dnnl.DeviceError, ImportError) as error:
-        sys.exit(f"the benchmark needs a GPU, CuPy, PyTorch and Matplotlib: {error}")
 
-    from tools.benchmark import clocks, fresh_arrays, measure, sections, workload
+        for package in ("matplotlib", *("timm", "transformers") * ("models" in options.only)):
+            importlib.import_module(package)
+    except (dnnl.DeviceError, ImportError) as error:
+        needs = "a GPU, CuPy, PyTorch and Matplotlib, and for its models timm and transformers"
+        sys.exit(f"the benchmark needs {needs}: {error}")
+
+    from tools.benchmark import clocks, compiled, fresh_arrays, measure, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
 
     suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
@@ -83,6 +91,8 @@ def _run(options: argparse.Namespace) -> report.Results:
         "atomic": lambda: sections.with_atomics(problems),
         "small": sections.small_tensors,
         "batches": lambda: batch_sizes(problems),
+        "layers": lambda: compiled.layer_times(peers),
+        "models": lambda: compiled.model_times(peers),
     }
     torch.manual_seed(0)
     versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"

@@ -43,6 +43,18 @@ def device_time(calls: Sequence[Call]) -> float:
     return statistics.median(run() for _ in range(runs)) / count
 
 
+def wall_time(calls: Sequence[Call]) -> float:
+    """Takes the calls in turn on an idle GPU, so that the host's time counts too."""
+
+    def queue() -> None:
+        for index in range(_CALLS):
+            calls[index % len(calls)]()
+
+    queue()
+    torch.cuda.synchronize()
+    return statistics.median(_between_events(queue) for _ in range(_RUNS)) / _CALLS
+
+
 def graph_time(call: Call, count: int = 50) -> float:
     """Replays a CUDA graph of `count` calls, which must use PyTorch's current stream."""
     call()

@@ -1,8 +1,9 @@
 """Times one case in one library, and checks results."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import cupy
 import torch
@@ -15,12 +16,27 @@ from tools.benchmark.peers.peer import NoCounterpart
 from tools.benchmark.peers.pytorch import compiled, eager
 from tools.benchmark.workload import Workload, parse
 
+Row = dict[str, Any]
+
 PEERS = {"PyTorch": eager, "torch.compile": compiled, "CuPy": with_cupy}
 _MOST_JOBS = 16  # each holds a few gigabytes
+_MOST_CACHED = 32 << 30  # bytes that PyTorch may keep from CuPy, and so from dnnl
 
 
 def failure_text(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:200]
+
+
+def each_measured(measure: Callable[[Any], Row | None], problems: Iterable[Any]) -> Iterator[Row]:
+    for problem in problems:
+        try:
+            if torch.cuda.memory_reserved() > _MOST_CACHED:
+                torch.cuda.empty_cache()
+            row = measure(problem)
+        except Exception as error:  # it must not cost a long run its other results
+            row = {"problem": str(problem), "failure": failure_text(error)}
+        if row:
+            yield row
 
 
 def wrong_results(lines: Iterable[str], shift: int) -> dict[str, str]:

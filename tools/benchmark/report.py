@@ -1,8 +1,7 @@
-"""A run's results as Markdown tables and a chart. This needs no GPU."""
+"""A run's results as Markdown tables. This needs no GPU."""
 
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from itertools import groupby
 from statistics import geometric_mean
 from typing import Any
 
@@ -49,8 +48,19 @@ def failures(results: Results, key: str) -> list[tuple[str, str, str]]:
     return [(name, r["problem"], r[key]) for name, rows in sections for r in rows if key in r]
 
 
-def _share(results: Results, row: dict[str, Any], library: str = "dnnl") -> float:
+def share(results: Results, row: dict[str, Any], library: str = "dnnl") -> float:
     return row["bytes"] / row[library] / results["copy_bandwidth"]
+
+
+def speedup(row: dict[str, Any]) -> float:
+    """Against the fastest peer."""
+    return min(row[peer] for peer in PEERS if row.get(peer)) / row["dnnl"]
+
+
+def by_suite(results: Results) -> dict[str, list[dict[str, Any]]]:
+    """The layers and the models."""
+    rows = [*results.get("layers", ()), *results.get("models", ())]
+    return {suite: list(own) for suite, own in groupby(rows, lambda row: row["suite"])}
 
 
 def _spread(values: Sequence[float], unit: str = "") -> str:
@@ -61,17 +71,18 @@ def _against_peers(results: Results) -> Iterator[tuple[str, str]]:
     for name in ("main", "rows", "network"):
         rows, title = results.get(name, ()), f"{name.capitalize()} suite"
         for library in ("dnnl", *PEERS):
-            if shares := [_share(results, row, library) for row in rows if row.get(library)]:
+            if shares := [share(results, row, library) for row in rows if row.get(library)]:
                 yield f"{title}, {library} on {len(shares)} problems", _spread(shares)
-        times = [[row[peer] / row["dnnl"] for peer in PEERS if row.get(peer)] for row in rows]
-        if ratios := [min(each) for each in times if each]:
+        if ratios := [speedup(row) for row in rows if any(map(row.get, PEERS))]:
             yield f"{title}, speed against the fastest peer on each problem", _spread(ratios, "x")
+    for suite, rows in by_suite(results).items():
+        yield f"{suite}, speed against the fastest peer", _spread([*map(speedup, rows)], "x")
 
 
 def _headline(results: Results) -> Iterator[tuple[str, str]]:
     for section, title in _ALONE.items():
         if section in results:
-            yield title, _spread([_share(results, row) for row in results[section]])
+            yield title, _spread([share(results, row) for row in results[section]])
     for section, over, under, title in _RATIOS:
         if section in results:
             yield title, f"at most {max(row[over] / row[under] for row in results[section]):.3f}x"
@@ -114,7 +125,7 @@ def _problem_table(results: Results, section: str) -> str:
 
     def cell(row: dict[str, Any], name: str) -> str:
         if row.get(name):
-            return f"{row[name] * 1e6:.0f} ({_share(results, row, name):.2f})"
+            return f"{row[name] * 1e6:.0f} ({share(results, row, name):.2f})"
         return "failed" if _failure_key(name) in row else "none"
 
     lines = [[f"`{row['problem']}`", *(cell(row, name) for name in names)] for row in rows]
@@ -141,27 +152,24 @@ def appendix(results: Results) -> str:
     return "\n\n".join(parts)
 
 
+def _layer_table(suite: str, rows: Sequence[dict[str, Any]]) -> str:
+    names = [name for name in ("dnnl", *PEERS) if name in rows[0]]
+    firsts = [name for name in names if suite == "Models" and f"{name} first" in rows[0]]
+    header = [f"{suite}: µs", *names, "Speed-up", *(f"{it}'s first result, s" for it in firsts)]
+
+    def line(row: dict[str, Any]) -> list[str]:
+        times = (f"{(us := row[name] * 1e6):.{int(us < 100)}f}" for name in names)
+        seconds = (f"{row[f'{name} first']:.0f}" for name in firsts)
+        return [row["problem"], *times, f"{speedup(row):.2f}", *seconds]
+
+    return table(header, [*map(line, rows)])
+
+
+def layer_tables(results: Results) -> str:
+    return "\n\n".join(_layer_table(*each) for each in by_suite(measured(results)).items())
+
+
 def markdown(results: Results) -> str:
     summary = [*_against_peers(measured(results)), *_headline(measured(results))]
-    return f"{table(['Measure', 'Result'], summary)}\n\n{appendix(results)}\n"
-
-
-def chart(results: Results, path: Path) -> None:
-    """Each library's share of copy bandwidth on each problem of the main suite."""
-    from matplotlib.figure import Figure
-
-    rows = results["main"]
-    figure = Figure(figsize=(10, 1.2 + 0.24 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    styles = {"CuPy": "v", "PyTorch": "s", "torch.compile": "^", "dnnl": "o"}
-    for name, marker in styles.items():
-        points = [(_share(results, row, name), y) for y, row in enumerate(rows) if row.get(name)]
-        if points:
-            axes.plot(*zip(*points, strict=True), marker, label=name, markersize=6, alpha=0.85)
-    labels = [re.sub(r"--(\w+=)?", "", row["problem"]) for row in rows]
-    axes.set_yticks(range(len(rows)), labels, fontsize=8)
-    axes.set(xlabel="Share of copy bandwidth", xlim=(0, 1.1), ylim=(len(rows) - 0.5, -0.5))
-    axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
-    axes.grid(axis="y", alpha=0.25)
-    figure.legend(loc="outside upper right", ncols=4, frameon=False, reverse=True)
-    figure.savefig(path, dpi=110)
+    parts = table(["Measure", "Result"], summary), appendix(results), layer_tables(results)
+    return "\n\n".join(filter(None, parts)) + "\n"

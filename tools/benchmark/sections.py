@@ -1,9 +1,8 @@
 """The parts of the benchmark. Each returns rows for the report."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import attrs
 import cupy
@@ -13,14 +12,11 @@ import dnnl
 from dnnl.runtime.primitive import primitive_of
 from dnnl.testing.case import Case
 from tools.benchmark.clocks import graph_time, host_time
-from tools.benchmark.measure import failure_text, time_dnnl, time_peer
+from tools.benchmark.measure import Row, each_measured, time_dnnl, time_peer
 from tools.benchmark.peers.pytorch import eager
 from tools.benchmark.workload import Workload, parse
 
-Row = dict[str, Any]
-
 _POST_OPS = "linear:2:1+add:f32:common+relu"
-_MOST_CACHED = 32 << 30  # bytes that PyTorch may keep from CuPy, and so from dnnl
 _SMALL = (
     "--reduction --alg=sum {n}x4x256:{n}x4x1",
     "--prelu --dir=FWD_I --stag=abx:abx {n}x16x8x8:1x16x1x1",
@@ -47,21 +43,9 @@ def _row(workload: Workload) -> Row:
     }
 
 
-def _each(measure: Callable[[Case], Row | None], problems: Iterable[Case]) -> Iterator[Row]:
-    for problem in problems:
-        try:
-            if torch.cuda.memory_reserved() > _MOST_CACHED:
-                torch.cuda.empty_cache()
-            row = measure(problem)
-        except Exception as error:  # it must not cost a long run its other results
-            row = {"problem": str(problem), "failure": failure_text(error)}
-        if row:
-            yield row
-
-
 def first_results(problems: Sequence[Case]) -> Iterator[Row]:
     """From the request to the result, for each problem that needs a kernel not yet compiled."""
-    return _each(_first_result, problems)
+    return each_measured(_first_result, problems)
 
 
 def _first_result(problem: Case) -> Row | None:
@@ -87,11 +71,11 @@ def against_peers(problems: Sequence[Case], names: Sequence[str]) -> Iterator[Ro
                 row[f"{name} failure"] = failure
         return row
 
-    return _each(measure, problems)
+    return each_measured(measure, problems)
 
 
 def alone(problems: Sequence[Case], shift: int = 0) -> Iterator[Row]:
-    return _each(lambda problem: _row(Workload(problem, shift=shift)), problems)
+    return each_measured(lambda problem: _row(Workload(problem, shift=shift)), problems)
 
 
 def aspect_ratios() -> Iterator[Row]:
@@ -113,19 +97,21 @@ def _beside(problem: Case, **options: str) -> Row:
 
 def with_post_ops(problems: Sequence[Case]) -> Iterator[Row]:
     reductions = (each for each in problems if each.driver == "reduction")
-    return _each(partial(_beside, **{"attr-post-ops": _POST_OPS}), reductions)
+    return each_measured(partial(_beside, **{"attr-post-ops": _POST_OPS}), reductions)
 
 
 def with_atomics(problems: Sequence[Case]) -> Iterator[Row]:
     """The problems that are split across blocks, where the two merges differ."""
     engine = dnnl.Engine("gpu")
     split = (each for each in problems if "splits" in each.describe(engine)._plan.describe())
-    return _each(partial(_beside, impl="atomic"), split)
+    return each_measured(partial(_beside, impl="atomic"), split)
 
 
 def small_tensors() -> Iterator[Row]:
     """Tensors of 64 KB, 1 MB and 16 MB, replayed from a CUDA graph."""
-    return _each(_in_graph, parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL))
+    return each_measured(
+        _in_graph, parse(line.format(n=n) for n in (16, 256, 4096) for line in _SMALL)
+    )
 
 
 def _in_graph(problem: Case) -> Row:
