@@ -1,6 +1,7 @@
 """`cuda:cudnn`: on the library with a GPU, and on a fake of its front end without."""
 
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 
@@ -139,3 +140,15 @@ def test_a_failure_of_the_library_is_a_device_error(faked, monkeypatch):
     monkeypatch.setattr(fake.pygraph, "check_support", lambda _: {}["no engine"])
     with pytest.raises(dnnl.DeviceError, match=r"cuDNN failed on conv_fprop .*no engine"):
         check(faked, f"--conv --impl=cudnn --dir=FWD_D {FIRST} mb2_ic8oc8_ih7kh3ph1")
+
+
+def test_a_call_of_ops_never_waits_for_it(monkeypatch):
+    from ..ops import test_shape_classes as classes
+
+    monkeypatch.setattr(cudnn_api, "_binding", binding := Mock())
+    x, w = classes.array(1, (32, 128, 28, 28), "f"), classes.array(2, (128, 128, 3, 3), "f")
+    allocator = classes.cupy.cuda.using_allocator(lambda size: classes.memory(classes.GIB, size))
+    with serving(device := classes.Recorder()), allocator:
+        dnnl.ops.conv(x, w, padding=1)  # the shape that a primitive gives to the library
+    assert device.launches
+    assert not binding.called
