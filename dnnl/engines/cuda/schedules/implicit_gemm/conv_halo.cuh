@@ -160,7 +160,8 @@ struct ConvHalo {
     DEVICE void store(const Sums& sums, Index tile) const {
         constexpr int VEC = Epilogue::VEC, VECS = COLUMNS / 4 / VEC;
         // Vectors whose inputs are loaded together, as registers allow.
-        constexpr int AT_ONCE = COLUMNS > 96 ? 8 / VEC * (COLUMNS % 64 ? 1 : 2) : VECS;
+        constexpr int RUNS = COLUMNS % 64 || CONSUMERS > 3 ? 1 : 2;
+        constexpr int AT_ONCE = COLUMNS > 96 ? 8 / VEC * RUNS : VECS;
         const auto &[w, h, d] = tiles.taps.dims;
         const u32 lane = threadIdx.x % WARP, top = threadIdx.x / WARP % WARPS * 16 + lane / 4;
         const u32 left = first_column() + lane % 4 * 8;
