@@ -12,20 +12,9 @@ from dnnl.core.enums import Arg
 from dnnl.core.layout import Dims
 from dnnl.graph import layers, tuning
 from dnnl.graph.builder import GraphBuilder
-from dnnl.graph.nodes import (
-    ConstantNode,
-    IotaNode,
-    MapNode,
-    Node,
-    PrimitiveNode,
-    ResultNode,
-    Users,
-)
-from dnnl.graph.strided import Strided
+from dnnl.graph.masks import HIDDEN, MAX_DEPTH, compact, corner_of, number_of
+from dnnl.graph.nodes import MapNode, Node, PrimitiveNode, ResultNode, Users
 from dnnl.primitives.matmul import MatmulOp
-
-_HIDDEN = -1e30  # no score can be told from this once it is added
-_MAX_DEPTH = 12  # nodes between the first product and the softmax, or within a mask
 
 
 class _Scores(NamedTuple):
@@ -60,71 +49,7 @@ def _unchanged(node: Node) -> Node:
         node = base.args[0]
 
 
-def _number(node: Node) -> float | None:
-    while isinstance(node := node.base, MapNode) and node.function in ("cast", "copy"):
-        if node.type in INTEGERS:
-            return None
-        node = node.args[0]
-    return node.value if isinstance(node, ConstantNode) else None
-
-
-def _varies(node: Node, dims: Dims, depth: int = _MAX_DEPTH) -> list[bool]:
-    """Along each of these dims, which have its elements."""
-    if isinstance(node, MapNode) and depth and node.size > 1:
-        each = (_varies(arg, dims, depth - 1) for arg in node.args)
-        return [any(along) for along in zip(*each, strict=True)]
-    strides = (0,) * len(dims) if isinstance(node, ConstantNode) else node.index.over(dims)
-    return [n > 1 and (strides is None or bool(strides[dim])) for dim, n in enumerate(dims)]
-
-
-def _compact(g: GraphBuilder, node: Node, dims: Dims) -> Node:
-    """With these dims, but 1 where it does not vary."""
-    varies, node = _varies(node, dims), g.reshape(node, dims)
-    for dim, is_varying in enumerate(varies):
-        node = node if is_varying else g.slice(node, dim, 0, 1)
-    return node
-
-
-def _linear(node: Node, index: Strided | None, dims: Dims, depth: int) -> tuple[float, ...] | None:
-    """An integer's coefficients of the batch, the row, the column and 1."""
-    index, node = index and index.then(node.index), node.base
-    if isinstance(node, ConstantNode):
-        return 0, 0, 0, node.value
-    if index and isinstance(node, IotaNode) and (strides := index.over(dims)):
-        return *(it * (n > 1) for it, n in zip(strides, dims, strict=True)), index.offset
-    if not (index and depth and isinstance(node, MapNode)):
-        return None
-    terms = [_linear(each, index, dims, depth - 1) for each in node.args]
-    is_exact = node.type in (DataType.s32, DataType.s64)
-    if None in terms or not is_exact or node.function not in ("cast", "copy", "wrap", "add", "sub"):
-        return None
-    signs = 1, -1 if node.function == "sub" else 1
-    return tuple(
-        sum(it[i] * sign for it, sign in zip(terms, signs, strict=False) if it) for i in range(4)
-    )
-
-
-def _corner(condition: Node, shows: bool, dims: Dims) -> str | None:
-    """The causal mask that shows a score where the condition is `shows`, if there is one."""
-    node, (queries, keys) = condition.base, dims[-2:]
-    if not isinstance(node, MapNode) or node.function not in ("ge", "gt", "le", "lt"):
-        return None
-    flat = math.prod(dims[:-2]), queries, keys
-    a, b = (_linear(each, condition.index, flat, _MAX_DEPTH) for each in node.args)
-    if a is None or b is None:
-        return None
-    # It shows where this is at least 0.
-    sign = 1 if node.function.startswith("g") == shows else -1
-    *steps, diagonal = (sign * (x - y) for x, y in zip(a, b, strict=True))
-    diagonal -= node.function.endswith("t") == shows
-    if steps != [0, int(queries > 1), -1]:
-        return None
-    return (
-        "top_left" if diagonal == 0 else "bottom_right" if diagonal == keys - queries >= 0 else None
-    )
-
-
-def _scores(g: GraphBuilder, node: Node, dims: Dims, depth: int = _MAX_DEPTH) -> _Scores | None:
+def _scores(g: GraphBuilder, node: Node, dims: Dims, depth: int = MAX_DEPTH) -> _Scores | None:
     node = _unchanged(node)
     if product := _product(node):
         return _Scores(product)
@@ -143,19 +68,19 @@ def _after(
     """The scores once they have been this argument of the node."""
     function, mask = node.function, scores.mask
     other = node.args[3 - place if function == "where" else 1 - place]
-    number, other = _number(other), _compact(g, other, dims)
+    number, other = number_of(other), compact(g, other, dims)
     if function in ("add", "sub"):
         other = g.map("neg", other) if function == "sub" else other
         other = g.cast(other, DataType.f32) if other.type in INTEGERS else other
         return scores._replace(mask=other if mask is None else g.add(mask, other, DataType.f32))
     if function == "where":
-        if number is None or not number <= _HIDDEN:
+        if number is None or not number <= HIDDEN:
             return None
-        corner = None if scores.causal else _corner(node.args[0], place == 1, dims)
+        corner = None if scores.causal else corner_of(g, node.args[0], place == 1, dims)
         # With a finite number, a row that the mask hides whole would see past the diagonal too.
         if corner and (number == -math.inf or mask is None):
             return scores._replace(causal=corner)
-        shows = g.map("ne" if place == 1 else "eq", _compact(g, node.args[0], dims), 0)
+        shows = g.map("ne" if place == 1 else "eq", compact(g, node.args[0], dims), 0)
         if number > -math.inf or mask is not None:
             return scores._replace(mask=g.where(shows, mask or 0.0, number, DataType.f32))
         return scores._replace(keep=g.map("and", scores.keep, shows) if scores.keep else shows)
@@ -180,6 +105,17 @@ def _between(first: Node, last: Node, users: Users) -> list[Node]:
     return [*found, last]
 
 
+def _unscaled(g: GraphBuilder, factor: Node, users: Users) -> tuple[Node, float]:
+    """A factor before it was multiplied by a number, and that number."""
+    node = factor.base
+    if isinstance(node, MapNode) and node.function in ("mul", "div") and node in users:
+        x, number = node.args[0], number_of(node.args[1])
+        if number and 0 < number < math.inf and x.type is node.type:
+            scale = number if node.function == "mul" else 1 / number
+            return g.view(x, factor.dims, factor.index), scale
+    return factor, 1.0
+
+
 def recognized_attention(g: GraphBuilder, node: Node, users: Users) -> Node | None:
     second = _product(node)
     if not second or (weights := _unchanged(second.args[0])) not in g.softmaxes:
@@ -198,17 +134,19 @@ def recognized_attention(g: GraphBuilder, node: Node, users: Users) -> Node | No
     def by_heads(x: Node, outer: Dims) -> Node:
         return g.reshape(g.expand(x, (*outer, *x.dims[-2:])), (*heads, *x.dims[-2:]))
 
-    query, key = (by_heads(each, first.results[Arg.DST].dims[:-2]) for each in first.args)
+    (query, of_query), (key, of_key) = (_unscaled(g, each, users) for each in first.args)
+    query, key = (by_heads(each, first.results[Arg.DST].dims[:-2]) for each in (query, key))
     key, value = g.permute(key, (0, 1, 3, 2)), by_heads(second.args[1], node.dims[:-2])
     mask = scores.mask or scores.keep
     if scores.mask and scores.keep:
         mask = g.where(scores.keep, scores.mask, -math.inf)
     if mask:
-        mask = _compact(g, by_heads(g.expand(mask, dims), batch), (*heads, *dims[-2:]))
+        mask = compact(g, by_heads(g.expand(mask, dims), batch), (*heads, *dims[-2:]))
     for function, factor in scores.factors:  # the primitive takes its scale as a number
         query = g.map(function, query, g.reshape(factor, ()), dtype=query.type)
+    scale = scores.scale * of_query * of_key
     (result,) = layers.attention(
-        g, query, key, value, mask, scale=scores.scale, causal=scores.causal, dtype=node.type
+        g, query, key, value, mask, scale=scale, causal=scores.causal, dtype=node.type
     )
     if isinstance(call := result.args[0], PrimitiveNode):
         call.replaces = tuple(each.label for each in replaced)

@@ -27,7 +27,7 @@ from dnnl.graph.nodes import (
     UpdateNode,
 )
 from dnnl.graph.recipe import Signature
-from dnnl.graph.strided import row_major
+from dnnl.graph.strided import Strided, row_major
 from dnnl.graph.views import ViewBuilder, as_axis, broadcast_shapes
 
 Term = Node | float
@@ -49,6 +49,7 @@ class GraphBuilder(ViewBuilder):
         # A caller that allocates as it goes may take the inner tensors past this size as buffers.
         self.max_arena_tensor_bytes = math.inf
         self.softmaxes: dict[Node, Node] = {}  # those along the last axis, and their arguments
+        self.known_integers: dict[Node, Strided] = {}  # from an element's number to its value
 
     def input(
         self,

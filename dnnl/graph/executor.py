@@ -1,5 +1,6 @@
 """Runs a graph on addresses. A repeated call is one allocation and the launches."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import TorchStream
 from dnnl.runtime.implementation import Launcher
 from dnnl.runtime.primitive import primitive_of
+from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.runtime.workspace import Workspace, kept_memory
 
 # Launchers, and for each address that they take, a slot and what to add to it.
@@ -66,13 +68,17 @@ class Executable:
         return quick
 
     def _load_missing(self, found: list[AlignedKernels | None]) -> None:
-        missing = [
-            (number, *it) for number, it in enumerate(self.plan.problems) if not found[number]
-        ]
-        descriptors = [family.descriptor(sizes) for _, family, sizes in missing]
-        self._device.preload(spec for each in descriptors for spec in each._specs())
-        for (number, family, sizes), pd in zip(missing, descriptors, strict=True):
-            found[number] = family.kernels_of(primitive_of(pd)._program)
+        @functools.cache
+        def descriptor(number: int) -> PrimitiveDesc:
+            family, sizes = self.plan.problems[number]
+            return family.descriptor(sizes)
+
+        missing = [number for number, each in enumerate(found) if not each]
+        # The first kernels compile while the later problems are planned.
+        self._device.preload(spec for each in missing for spec in descriptor(each)._specs())
+        for number in missing:
+            family, sizes = self.plan.problems[number]
+            found[number] = family.kernels_of(primitive_of(descriptor(number))._program)
             if not sizes:
                 family.fixed = found[number]
             elif found[number]:

@@ -31,7 +31,7 @@ class _Cost(NamedTuple):
     reads: dict[Node, None]
 
 
-def _widens(node: Node) -> bool:
+def widens(node: Node) -> bool:
     is_cast = isinstance(node, MapNode) and node.function == "cast"
     return is_cast and ITEM_BITS[node.type] > ITEM_BITS[node.args[0].type]
 
@@ -41,12 +41,17 @@ def inlined_nodes(nodes: Sequence[Node], layouts: Layouts) -> set[Node]:
     costs: dict[Node, _Cost] = {}
     totals: set[Node] = set()  # reductions, and what has a value for each of their results
     overwritten: set[Node] = set()
+    # What is only ever reduced. Its reductions mostly share a kernel, which computes it once.
+    terms: set[Node] = set()
+    for node in reversed(users):
+        if all(isinstance(it, ReduceNode) or it in terms for it, _ in users[node]):
+            terms.update([node] if isinstance(node, MapNode) and node not in layouts.stored else ())
 
     def demand(node: Node) -> int:
         """How many of its elements its users compute. One that widens them only passes them on."""
         return (
             sum(
-                demand(user) if _widens(user) and arg.size == node.size else arg.index.footprint
+                demand(user) if widens(user) and arg.size == node.size else arg.index.footprint
                 for user, arg in users[node]
             )
             or node.size
@@ -57,9 +62,10 @@ def inlined_nodes(nodes: Sequence[Node], layouts: Layouts) -> set[Node]:
             return True
         if node in layouts.constants and any(it not in layouts.constants for it, _ in users[node]):
             return not (cost.is_cheap and cost.instructions <= 2)
-        if demand(node) > node.size and not _widens(node):
+        if demand(node) > node.size and not widens(node):
             read = sum(min(each.size, node.size) * ITEM_BITS[each.type] for each in cost.reads)
             reads_more = read > node.size * ITEM_BITS[node.type] * tuning.RECOMPUTED_READS
+            reads_more = reads_more and node not in terms
             if reads_more or not cost.is_cheap or cost.instructions > tuning.MAX_RECOMPUTED:
                 return True
         spread = [arg.size for _, arg in users[node] if arg.index.broadcasts]

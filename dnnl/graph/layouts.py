@@ -32,6 +32,7 @@ class Layouts:
         self.of: dict[Node, Strided] = {}
         self.stored: set[Node] = set()  # what is read by address, and so cannot be fused away
         self.constants: set[Node] = set()  # what follows from constant inputs alone
+        self.homes: dict[Node, Node] = {}  # the concatenation that a piece lies in
         self._g, self._wanted = g, _wanted_layouts(g)
         self._weights: dict[Node, int] = {}  # the size of the tensor that a layout came from
         self._copies: dict[Node, list[tuple[Strided, Node]]] = {}  # of views, by their base
@@ -47,6 +48,12 @@ class Layouts:
         """From the number of an element to its offset in its base's memory."""
         layout = self.of.get(node.base)
         return layout and node.index.then(layout)
+
+    def owner(self, tensor: Node) -> Node:
+        """The node whose memory it lies in."""
+        while isinstance(tensor, UpdateNode) or tensor in self.homes:
+            tensor = self.homes.get(tensor) or tensor.args[0]
+        return tensor
 
     def desc(self, node: Node) -> TensorDesc | None:
         if not node.size:

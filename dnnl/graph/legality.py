@@ -12,7 +12,7 @@ from dnnl.graph import tuning
 from dnnl.graph.cluster import Access, Cluster, Pattern
 from dnnl.graph.nodes import PrimitiveNode, UpdateNode
 
-_WITH_EPILOGUE = "convolution", "deconvolution", "matmul"
+WITH_EPILOGUE = "convolution", "deconvolution", "matmul"
 
 
 def check_joined(cluster: Cluster) -> None:
@@ -96,7 +96,7 @@ def _check_rows(cluster: Cluster, rows: Pattern) -> None:
 def _check_epilogue(cluster: Cluster, node: PrimitiveNode) -> None:
     (result,), (op, attr, _) = node.results.values(), node.signature
     is_last = not (Arg.DST in attr.scales or Arg.DST in attr.zero_points or attr.dropout)
-    takes = op.kind in _WITH_EPILOGUE and Arg.DST in node.results and result.type not in INTEGERS
+    takes = op.kind in WITH_EPILOGUE and Arg.DST in node.results and result.type not in INTEGERS
     require(takes and is_last, f"this {op.kind} has no epilogue")
     for function, data_type, _, access in cluster.program:
         require(function not in ("gather", "index", "scalar"), f"an epilogue has no {function}")

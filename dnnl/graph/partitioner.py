@@ -82,7 +82,10 @@ class Partitioner:
                 self._writers.update({each: [vertex] for each in node.results.values()})
             case ConcatNode():
                 for piece, region in node.regions():
-                    self._place(Member(node, piece, region))
+                    if piece.base in self._layouts.homes:
+                        self._writers.setdefault(node, []).extend(self._writers[piece.base])
+                    else:
+                        self._place(Member(node, piece, region))
             case UpdateNode():
                 self._place(Member(node, node.args[1], node.region))
             case MapNode() | GatherNode() | ReduceNode():

@@ -8,6 +8,7 @@ from dnnl.core.enums import Arg
 from dnnl.core.symbolic import example, maximum
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.layouts import Layouts
+from dnnl.graph.nesting import nest_pieces
 from dnnl.graph.nodes import InputNode, Node, UpdateNode
 from dnnl.graph.partitioner import Partitioner
 from dnnl.graph.problems import ProblemFamily, family_of
@@ -64,7 +65,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     buffers: list[TensorDesc] = []
     outputs = []
     for node in layouts.outputs:
-        desc, base = layouts.desc(node), _owner(node.base)
+        desc, base = layouts.desc(node), layouts.owner(node.base)
         assert desc
         if base not in slots:
             slots[base] = len(slots)
@@ -75,7 +76,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     uses: dict[Node, list[int]] = {}
     for number, draft in enumerate(drafts):
         for each in draft.arguments:
-            uses.setdefault(_owner(each.tensor), []).append(number)
+            uses.setdefault(layouts.owner(each.tensor), []).append(number)
     constant_steps = sum(each.is_constant for each in drafts)
     kept = [it for it, at in uses.items() if it not in slots and at[0] < constant_steps <= at[-1]]
     inner = (it for it in uses if it not in slots and it not in kept)
@@ -97,7 +98,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
             problems[key] = len(distinct)
             distinct.append((family, numbers))
         places = tuple(
-            (slots[_owner(it.tensor)], b"" if it.tensor.is_on_host else it.displacement)
+            (slots[layouts.owner(it.tensor)], b"" if it.tensor.is_on_host else it.displacement)
             for it in arguments
         )
         written = tuple(number for number, each in enumerate(arguments) if each.is_written)
@@ -109,13 +110,6 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     return GraphPlan(*parts_of_plan, lifetimes, offsets, arena_bytes, constant_steps, len(kept))
 
 
-def _owner(tensor: Node) -> Node:
-    """The node whose memory it lies in."""
-    while isinstance(tensor, UpdateNode):
-        tensor = tensor.args[0]
-    return tensor
-
-
 def _buffer(tensor: Node, layouts: Layouts) -> TensorDesc:
     return TensorDesc(*layouts.of[tensor], tensor.type)
 
@@ -125,8 +119,9 @@ def _labels(labels: Any) -> tuple[str, ...]:
 
 
 def _fused(g: GraphBuilder, layouts: Layouts) -> Iterator[_Draft]:
+    nest_pieces(g, layouts)
     vertices = Partitioner(g, layouts).in_order()
-    needed = {each.base for each in layouts.outputs}
+    needed = {*layouts.homes, *(each.base for each in layouts.outputs)}
     needed.update(each for each in g.nodes if isinstance(each, UpdateNode))
     needed.update(tensor for each in vertices for tensor in each.cluster.sources())
     numbers = {vertex: number for number, vertex in enumerate(vertices)}
@@ -138,9 +133,9 @@ def _fused(g: GraphBuilder, layouts: Layouts) -> Iterator[_Draft]:
 
 
 def _unfused(g: GraphBuilder, layouts: Layouts) -> Iterator[_Draft]:
-    latest = {_owner(each): each for each in g.nodes if isinstance(each, UpdateNode)}
+    latest = {layouts.owner(each): each for each in g.nodes if isinstance(each, UpdateNode)}
     results = (each.base for each in layouts.outputs if each.size)
-    written = {*latest.values(), *(it for it in results if _owner(it) not in g.inputs)}
+    written = {*latest.values(), *(it for it in results if layouts.owner(it) not in g.inputs)}
     read = {it.base for each in g.nodes for it in each.args if isinstance(it.base, InputNode)}
     arguments, loaded, stored = {}, dict[Node, int](), dict[Node, int]()
     for arg, node in enumerate(

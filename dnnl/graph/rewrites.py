@@ -6,10 +6,15 @@ from dnnl.core.enums import Arg
 from dnnl.graph import tuning
 from dnnl.graph.attention import recognized_attention
 from dnnl.graph.builder import GraphBuilder
+from dnnl.graph.folding import folded
+from dnnl.graph.gathers import gathered_first
 from dnnl.graph.grouped_heads import GroupedHeads
+from dnnl.graph.masks import simplified_mask
 from dnnl.graph.nodes import (
     ConcatNode,
     ConstantNode,
+    GatherNode,
+    IotaNode,
     MapNode,
     Node,
     PrimitiveNode,
@@ -19,6 +24,7 @@ from dnnl.graph.nodes import (
     ViewNode,
     users_of,
 )
+from dnnl.graph.repeats import Repeats
 from dnnl.primitives.convolution import ConvolutionBackwardDataOp
 from dnnl.primitives.deconvolution import DeconvolutionForwardOp
 
@@ -28,16 +34,22 @@ Rule = Callable[[GraphBuilder, Node, Users], Node | None]
 
 
 def rewrite(g: GraphBuilder) -> None:
+    if any(isinstance(each, IotaNode) for each in g.nodes):
+        _apply(folded, g)
     updated = {each.args[0] for each in g.nodes if isinstance(each, UpdateNode)}
     kept = {each.node.base for each in g.outputs}
     if copies := {it for it in g.nodes if _is_copy(it) and it.args[0].base not in updated} - kept:
         # Choosing the layouts adds a copy wherever one is needed.
         _apply(lambda g, node, _: node.args[0] if node in copies else None, g)
+    if any(isinstance(each, GatherNode) for each in g.nodes):
+        _apply(gathered_first, g)
     if g.softmaxes:
         _apply(recognized_attention, g)
     ops = {each.signature.op for each in g.nodes if isinstance(each, PrimitiveNode)}
     if any(each.kind == "sdpa" for each in ops):
+        _apply(simplified_mask, g)
         _apply(GroupedHeads(g), g)
+    _apply(Repeats(g), g)
     if ConvolutionBackwardDataOp in ops:
         _apply(_as_deconvolution, g)
     if any(isinstance(each, ConcatNode) for each in g.nodes):

@@ -23,4 +23,6 @@ SIBLING_DISTANCE = 16
 MAX_SIBLING_SIZE = 1 << 20
 MAX_SMALL_SIZE, MAX_SMALL_OPERANDS = 1 << 13, 48
 MAX_SPLIT_PIECES = 4  # of a concatenation that the map after it is split along
+# A gather that takes at most one in so many elements computes them itself, and they are not stored.
+MIN_SPARSE_GATHER = 16
 MAX_HEAD_SIZE = 256  # of recognized attention; past it, the products are faster by themselves

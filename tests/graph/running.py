@@ -6,6 +6,7 @@ import dnnl
 from dnnl.core.data_type import ITEM_SIZES, NUMPY_TYPES, as_data_type
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.graph.executor import GraphFunction
+from dnnl.graph.rewrites import rewrite
 from dnnl.runtime.engine import OfflineEngine, device_of
 
 H100 = OfflineEngine(OfflineDevice(TYPICAL_GPUS[90]))
@@ -80,6 +81,18 @@ def executable_of(engine, formula, *arrays):
 def run(engine, formula, *arrays):
     """The formula's results."""
     return launched(executable_of(engine, formula, *arrays), arrays)[0]
+
+
+def rewritten(engine, formula, *arrays):
+    """The result of the graph that a GPU would get, on the reference engine."""
+
+    def build(g, _):
+        pairs = zip(arrays, types_of(arrays), strict=True)
+        g.output(formula(g, *(g.input(each.shape, data_type) for each, data_type in pairs)))
+        g.prune()
+        rewrite(g)
+
+    return launched(GraphFunction(build, engine).executable(), arrays)[0][0]
 
 
 def shaped(dims, data_type="f32", order=None):

@@ -5,13 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from dnnl import Arg, DataType
+from dnnl import Arg
 from dnnl.graph import layers
-from dnnl.graph.executor import GraphFunction
-from dnnl.graph.rewrites import rewrite
 from dnnl.primitives.sdpa import SdpaBackwardOp
 
-from .running import implementations, launched, run
+from .running import implementations, rewritten, run
 
 B, H, SQ, SKV, D = 2, 4, 5, 7, 8
 SCORES = B, H, SQ, SKV
@@ -74,17 +72,6 @@ def inputs(kv_heads=H):
     return arrays
 
 
-def rewritten(engine, formula, arrays):
-    """The results of the graph that a GPU would get, on the reference engine."""
-
-    def build(g, _):
-        g.output(formula(g, *(g.input(each.shape, DataType.f32) for each in arrays)))
-        g.prune()
-        rewrite(g)
-
-    return launched(GraphFunction(build, engine).executable(), arrays)[0][0]
-
-
 @pytest.mark.parametrize("kv_heads", [H, 2, 1])
 @pytest.mark.parametrize("name", RECOGNIZED)
 def test_it_is_recognized_and_gives_the_same(cpu, name, kv_heads):
@@ -92,13 +79,24 @@ def test_it_is_recognized_and_gives_the_same(cpu, name, kv_heads):
     found = implementations(formula, *arrays)
     assert [each for each in found if "map" not in each] == ["attention_simt"]
     np.testing.assert_allclose(
-        rewritten(cpu, formula, arrays), run(cpu, formula, *arrays)[0], atol=2e-6
+        rewritten(cpu, formula, *arrays), run(cpu, formula, *arrays)[0], atol=2e-6
     )
 
 
 @pytest.mark.parametrize("name", ["plain", "top left", "hidden above", "strictly"])
 def test_a_causal_mask_and_repeated_heads_take_no_memory(name):
     assert implementations(written_out(RECOGNIZED[name], 2), *inputs(2)) == ["attention_simt"]
+
+
+def test_factors_that_are_scaled_first_are_read_as_they_were(cpu):
+    def formula(g, q, k, *others):
+        return written_out(RECOGNIZED["plain"])(g, g.mul(q, 0.3), g.div(k, 2.0), *others)
+
+    arrays = inputs()
+    assert implementations(formula, *arrays) == ["attention_simt"]
+    np.testing.assert_allclose(
+        rewritten(cpu, formula, *arrays), run(cpu, formula, *arrays)[0], atol=2e-6
+    )
 
 
 @pytest.mark.parametrize("name", LEFT)
@@ -133,5 +131,5 @@ def test_gradients_that_are_summed_over_repeated_heads_are_found_so(cpu):
     arrays = inputs(2)
     assert not any("reduce" in each for each in implementations(formula, *arrays))
     np.testing.assert_allclose(
-        rewritten(cpu, formula, arrays), run(cpu, formula, *arrays)[0], atol=1e-5
+        rewritten(cpu, formula, *arrays), run(cpu, formula, *arrays)[0], atol=1e-5
     )

@@ -17,9 +17,11 @@ _OTHERS = """
     celu threshold hardtanh_backward log_sigmoid_forward log_sigmoid_backward _prelu_kernel_backward
     binary_cross_entropy_with_logits nll_loss_forward nll_loss_backward nll_loss2d_forward
     nll_loss2d_backward native_dropout_backward addcdiv addcmul lerp logsumexp linalg_vector_norm
-    nan_to_num xlogy frac eye roll repeat pixel_shuffle pixel_unshuffle channel_shuffle
+    nan_to_num xlogy frac eye repeat pixel_shuffle pixel_unshuffle channel_shuffle
     reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
 """
+# In steps, the logits are saved, and not their log-probabilities, which are often twice as wide.
+_IN_TRAINING = "_log_softmax _log_softmax_backward_data"
 _FOREACH = "abs add addcdiv addcmul clamp_max clamp_min div lerp mul neg pow reciprocal sqrt sub"
 
 
@@ -41,9 +43,10 @@ def _transposed(x: Tensor, first: int, second: int) -> Tensor:
 
 
 @cache
-def decompositions() -> dict[Any, Any]:
+def decompositions(is_training: bool = False) -> dict[Any, Any]:
     names = [
         *_OTHERS.split(),
+        *_IN_TRAINING.split() * is_training,
         *(it + end for it in _WITH_BACKWARD.split() for end in ("", "_backward")),
     ]
     return {

@@ -15,7 +15,7 @@ _VIEWS = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
 }
-_BY_INDEX = {
+BY_INDEX = {
     aten.index_put.default: aten.index_put_.default,
     aten.index_copy.default: aten.index_copy_.default,
 }
@@ -28,7 +28,7 @@ def write_in_place(graph: fx.Graph, has_fallback: bool) -> None:
     for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
         x, new = copy.args[:2]
         is_large = has_fallback and (hint(fake(x).numel()) or 0) > _MAX_REWRITTEN_ELEMENTS
-        if not (new.target in _VIEWS or (new.target in _BY_INDEX and is_large)):
+        if not (new.target in _VIEWS or (new.target in BY_INDEX and is_large)):
             continue
         # The old values must not be needed afterwards, nor the new ones beyond this call.
         is_safe = (
@@ -38,7 +38,7 @@ def write_in_place(graph: fx.Graph, has_fallback: bool) -> None:
                 it is copy or not (it.op == "output" or nodes.writes(it)) for it in _readers(new)
             )
             and not any(nodes.base_of(it) is x for it in _nodes_in(new.args[1:]))
-            and (new.target in _BY_INDEX or fake(new.args[1]).dtype == fake(x).dtype)
+            and (new.target in BY_INDEX or fake(new.args[1]).dtype == fake(x).dtype)
         )
         if is_safe:
             with graph.inserting_before(new):
@@ -50,8 +50,8 @@ def write_in_place(graph: fx.Graph, has_fallback: bool) -> None:
 
 def _write(graph: fx.Graph, new: fx.Node) -> None:
     x, source, *where = new.args
-    if new.target in _BY_INDEX:
-        graph.call_function(_BY_INDEX[new.target], new.args, new.kwargs).meta["val"] = fake(x)
+    if new.target in BY_INDEX:
+        graph.call_function(BY_INDEX[new.target], new.args, new.kwargs).meta["val"] = fake(x)
     else:
         view = graph.call_function(_VIEWS[new.target], (x, *where), new.kwargs)
         write = graph.call_function(aten.copy_.default, (view, source))

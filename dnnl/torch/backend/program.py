@@ -66,11 +66,24 @@ class AtenProgram:
         boxed._boxed_call = True  # type: ignore[attr-defined]
         return boxed
 
-    def partitions(self) -> list[PartitionInfo]:
+    def partitions(self, strides: dict[str, Sequence[int]]) -> list[PartitionInfo]:
+        """`strides` are those of the saved tensors, by name. A forward pass adds its own."""
         alone = "dnnl.torch", 0, "a function of dnnl.torch runs by itself", ""
-        found = [each for segment in self.segments for each in segment.partitions()]
+        found: list[PartitionInfo] = []
+        for segment in self.segments:
+            executable = segment.as_traced(strides)
+            found += executable.partitions()
+            for node, (_, desc) in zip(segment.outputs, executable.outputs, strict=True):
+                strides |= self._saved_strides(node, desc.strides)
         own = (each for each in self._nodes if each in self._foreign and _is_ours(each))
         return found + [PartitionInfo((nodes.name_of(each),), *alone) for each in own]
+
+    def _saved_strides(self, node: fx.Node, strides: Sequence[int]) -> dict[str, Sequence[int]]:
+        found = {node.name: strides} if node in self._free else {}
+        for user in (each for each in node.users if _is_permuted(each, node)):
+            order = user.args[1] if user.args[1:] else range(len(strides))[::-1]
+            found |= self._saved_strides(user, [strides[dim] for dim in order])
+        return found
 
     def _foreign_nodes(self) -> set[fx.Node]:
         has_gpu = any(each.is_cuda for each in tensors_of(*self._nodes))
@@ -148,7 +161,7 @@ class AtenProgram:
         updates = [each for each in members if nodes.writes(each)]
         outputs = [it for it in members if not nodes.writes(it) and self._leaves(it, inside)]
         inputs = list(dict.fromkeys(self._sources(members, inside, set())))
-        free = {it for it in outputs if it in self._free and self._is_only_saved(it, inside)}
+        free = {it for it in outputs if self._is_only_saved(it, inside)}
         has_graphs = self._options.cuda_graphs
         segment = Segment(members, inputs, outputs, self._guarded, free, has_graphs)
         self.segments.append(segment)
@@ -191,8 +204,16 @@ class AtenProgram:
 
     def _is_only_saved(self, node: fx.Node, inside: set[fx.Node]) -> bool:
         return all(
-            it.op == "output" and used is node for it, used in self._outer_users(node, inside)
+            it.op == "output" and used in self._free and _is_permuted(used, node)
+            for it, used in self._outer_users(node, inside)
         )
+
+
+def _is_permuted(view: fx.Node, base: fx.Node) -> bool:
+    """Whether it is a view that any layout has."""
+    while view.target in (aten.permute.default, aten.t.default):
+        view = view.args[0]
+    return view is base
 
 
 def _as_list(*tensors: Tensor) -> list[Tensor]:

@@ -36,19 +36,14 @@ def explain(model: Callable[..., Any], /, *inputs: Any, **keywords: Any) -> Comp
     if not callable(model):
         raise mismatch("model", "a module or a function", shown(model))
     partitions, fallbacks, lines = [], [], []
-    for title, program in import_lazily("dnnl.torch.backend.survey").passes(
-        model, inputs, keywords
-    ):
-        own = program.partitions()
+    survey = import_lazily("dnnl.torch.backend.survey")
+    for title, own, left in survey.passes(model, inputs, keywords):
         kernels = sum(each.kernels for each in own)
-        lines.append(
-            f"{title}: {len(own)} partitions, {kernels} kernels,"
-            f" {len(program.fallbacks)} in PyTorch"
-        )
+        lines.append(f"{title}: {len(own)} partitions, {kernels} kernels, {len(left)} in PyTorch")
         for number, each in enumerate(own):
             lines += f"  partition {number}: {each}", f"    apart: {each.reason}"
-        for each, count in Counter(program.fallbacks).items():
+        for each, count in Counter(left).items():
             lines.append(f"  in PyTorch: {each}" + f" ({count} times)" * (count > 1))
         partitions += own
-        fallbacks += program.fallbacks
+        fallbacks += left
     return CompileReport(partitions, fallbacks, "\n".join(lines) or "no operator was traced")

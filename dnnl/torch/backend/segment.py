@@ -1,6 +1,6 @@
 """A run of operators with no fallback between them: one graph, called on tensors."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,8 +8,7 @@ from torch import Tensor, fx
 
 from dnnl.core.data_type import DataType
 from dnnl.graph.builder import GraphBuilder
-from dnnl.graph.executor import GraphFunction
-from dnnl.graph.explaining import PartitionInfo
+from dnnl.graph.executor import Executable, GraphFunction
 from dnnl.graph.strided import row_major
 from dnnl.torch.backend import nodes
 from dnnl.torch.backend.cuda_graphs import GraphPool, Replayed, Run
@@ -62,25 +61,26 @@ class Segment:
         """It empties the list, so that each tensor is freed after its last use."""
         sizes = numbers
         if self._varying:
-            sizes = self._sizes(tensors, numbers)
+            found = list(numbers)
+            for place in self._varying:
+                found += tensors[place].shape
+                found += tensors[place].stride()
+            sizes = tuple(found)
         if (run := self._runs.get(sizes)) is None:
             run = self._prepare(sizes)
         if self.is_random:
             tensors.append(torch.randint(2**62, (), device=self.device))
         return run(tensors)
 
-    def partitions(self) -> list[PartitionInfo]:
-        """At the sizes of the trace."""
-        sizes = self._sizes([*map(fake, self.tensors)], [*map(fake, self.numbers)])
-        return self._function.executable(tuple(map(hint, sizes))).partitions()
+    def as_traced(self, strides: Mapping[str, Sequence[int]]) -> Executable:
+        """At the sizes of the trace, but for the strides of the inputs that are named."""
+        return self._function.executable(self.traced_sizes(strides))
 
-    def _sizes(self, tensors: Sequence[Tensor], numbers: Sequence[int]) -> tuple[int, ...]:
-        sizes = list(numbers)
-        for place in self._varying:
-            tensor = tensors[place]
-            sizes += tensor.shape
-            sizes += tensor.stride()
-        return tuple(sizes)
+    def traced_sizes(self, strides: Mapping[str, Sequence[int]]) -> tuple[int, ...]:
+        sizes = [*map(fake, self.numbers)]
+        for node in map(self.tensors.__getitem__, self._varying):
+            sizes += *fake(node).shape, *strides.get(node.name, fake(node).stride())
+        return tuple(map(hint, sizes))
 
     def _prepare(self, sizes: tuple[int, ...]) -> Run:
         dtypes = [fake(each).dtype for each in self.outputs]

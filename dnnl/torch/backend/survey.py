@@ -8,9 +8,10 @@ import torch
 from functorch.compile import make_boxed_func
 from torch import fx
 
+from dnnl.graph.explaining import PartitionInfo
 from dnnl.torch.backend.entry import Compilation, Compiled
 from dnnl.torch.backend.options import CompileOptions
-from dnnl.torch.backend.program import AtenProgram
+from dnnl.torch.backend.program import AtenProgram, Fallback
 
 
 class _Survey(Compilation):
@@ -31,7 +32,7 @@ class _Survey(Compilation):
 
 def passes(
     model: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any]
-) -> list[tuple[str, AtenProgram]]:
+) -> list[tuple[str, list[PartitionInfo], list[Fallback]]]:
     """Each with a title. A graph break starts another graph."""
     surveys: list[_Survey] = []
     traced: list[CodeType] = []
@@ -49,8 +50,9 @@ def passes(
     finally:
         for code in traced:
             torch._dynamo.reset_code(code)
-    return [
-        (f"graph {number}, {name}", program)
-        for number, survey in enumerate(surveys)
-        for name, program in survey.programs.items()
-    ]
+    found = []
+    for number, survey in enumerate(surveys):
+        saved: dict[str, Sequence[int]] = {}
+        for name, program in survey.programs.items():
+            found.append((f"graph {number}, {name}", program.partitions(saved), program.fallbacks))
+    return found

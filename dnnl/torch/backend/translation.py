@@ -15,6 +15,7 @@ from dnnl.core.tags import MAX_DIMS
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.nodes import Node
 from dnnl.torch.backend import nodes
+from dnnl.torch.backend.in_place import BY_INDEX
 from dnnl.torch.backend.lowering import DATA_TYPES, Lowering
 from dnnl.torch.backend.nodes import aten, fake, hint, tensors_of
 from dnnl.torch.backend.rules import rule_of
@@ -87,6 +88,7 @@ def _size_function(function: Any, *args: Any) -> Any:
 def reason_against(node: fx.Node, has_fallback: bool) -> str | None:
     """Why an operator must run in PyTorch. It is tried alone, at the sizes of the trace."""
     try:
+        require(node.target not in BY_INDEX.values(), "PyTorch's kernel writes only what changes")
         require(rule_of(node) or node.target is aten.copy_.default, "dnnl has no such operator")
         _check_arguments(node)
         if has_fallback and node.target in QUADRATIC:

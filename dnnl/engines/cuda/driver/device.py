@@ -3,10 +3,11 @@
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache
 from importlib import resources
+from itertools import chain, islice
 from typing import Any
 
 from dnnl.core.forking import import_lazily
@@ -48,15 +49,25 @@ class CudaDevice(Device):
         return kernel
 
     def preload(self, specs: Iterable[KernelSpec]) -> None:
-        """NVRTC releases the GIL, so threads suffice. `load` raises what went wrong in them."""
-        missing = [each for each in dict.fromkeys(specs) if each not in self._kernels]
-        if len(missing) > 1:
+        """Each starts as soon as it is given. NVRTC releases the GIL, so threads suffice.
+
+        `load` raises what went wrong in them.
+        """
+        missing = self._missing(specs)
+        if len(first := list(islice(missing, 2))) > 1:
             with (
                 suppress(RuntimeError),  # a process that is exiting can start no pool
                 import_lazily("concurrent.futures.thread").ThreadPoolExecutor() as pool,
             ):
-                for spec in missing:
+                for spec in chain(first, missing):
                     pool.submit(self.load, spec)
+
+    def _missing(self, specs: Iterable[KernelSpec]) -> Iterator[KernelSpec]:
+        seen = set()
+        for spec in specs:
+            if spec not in self._kernels and spec not in seen:
+                seen.add(spec)
+                yield spec
 
     def for_library(self) -> AbstractContextManager[object]:
         """Within it, a vendor library works on this device, and may allocate during a capture."""

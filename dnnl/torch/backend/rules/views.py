@@ -69,6 +69,21 @@ def _flip(c: Lowering, x: Node, dims: Sequence[int]) -> Node:
     return x
 
 
+def _roll(c: Lowering, x: Node, shifts: Sequence[int], dims: Sequence[int] = ()) -> Node:
+    """One gather, where PyTorch's decomposition has one for each dim."""
+    g, source = c.g, x if dims else c.g.reshape(x, (x.size,))
+    if not (x.size and x.dims):
+        return x
+    moves = [0] * len(source.dims)
+    for dim, shift in zip(dims or [0], shifts, strict=True):
+        moves[dim] += shift
+    indices = [g.iota(source.dims, axis) for axis in range(len(moves))]
+    for axis, (n, move) in enumerate(zip(source.dims, moves, strict=True)):
+        if move % n:  # a negative index counts from the end
+            indices[axis] = g.sub(indices[axis], move % n)
+    return g.reshape(g.gather(source, indices), x.dims)
+
+
 def _cat(c: Lowering, tensors: Sequence[Node], dim: int = 0) -> Node:
     # A tensor of shape (0,) may stand beside any others.
     pieces = [each for each in tensors if len(each.dims) == c.like.dim()]
@@ -146,6 +161,7 @@ RULES: Rules = {
     aten.split_with_sizes: _split_with_sizes,
     aten.unbind.int: lambda c, x, dim=0: [_select(c, x, dim, i) for i in range(len(c.results))],
     aten.flip: _flip,
+    aten.roll: _roll,
     aten.cat: _cat,
     aten.stack: lambda c, xs, dim=0: _cat(c, [_unsqueeze(c, each, dim) for each in xs], dim),
     aten.constant_pad_nd: _pad,

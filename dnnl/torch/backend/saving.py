@@ -1,0 +1,74 @@
+"""What the forward pass saves for the backward one, and what that computes again."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from functorch.compile import min_cut_rematerialization_partition
+from torch import fx
+from torch.utils.checkpoint import CheckpointPolicy
+
+from dnnl.torch.backend import nodes
+from dnnl.torch.backend.nodes import aten
+from dnnl.torch.backend.rules import rule_of
+from dnnl.torch.backend.rules.pointwise import RANDOM_RULES
+
+
+def cut(joint: fx.GraphModule, inputs: Any, **given: Any) -> Any:
+    """The forward graph and the backward one."""
+    graph = joint.graph
+    for node in graph.find_nodes(op="call_function", target=aten.alias.default):
+        if all(each.op != "output" for each in node.users):
+            node.replace_all_uses_with(node.args[0])
+    for attention in graph.find_nodes(op="call_function", target=torch.ops.dnnl.attention.default):
+        _, key, value, mask = attention.args[:4]
+        _recompute([*_repetition(key), *_repetition(value), *_making_of(mask)])
+    return min_cut_rematerialization_partition(joint, inputs, **given)
+
+
+def free_of_layout(forward: fx.GraphModule, backward: fx.GraphModule, results: int) -> set[str]:
+    """The names of the saved tensors that only rules read. PyTorch may rely on traced strides."""
+
+    def meets_only_rules(node: fx.Node) -> bool:
+        users = [each for each in node.users if each.target not in nodes.CHECKED_ALREADY]
+        known = all(rule_of(it) or nodes.is_number(it) or nodes.is_item(it) for it in users)
+        return known and all(meets_only_rules(each) for each in users if nodes.is_view(each))
+
+    returned = set(forward.graph.output_node().args[0][:results])
+    saved = backward.graph.find_nodes(op="placeholder")
+    return {it.name for it in saved if meets_only_rules(it)} - {it.name for it in returned if it}
+
+
+def _recompute(chosen: Iterable[fx.Node]) -> None:
+    for each in chosen:
+        each.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+        each.meta.setdefault("ac_graph_id", 0)
+
+
+def _repetition(node: fx.Node) -> list[fx.Node]:
+    """Models repeat their keys and values for each group of heads. Attention needs no such copy."""
+    chain: list[fx.Node] = []
+    while nodes.is_view(node) or node.target in (aten.clone.default, aten._to_copy.default):
+        chain, node = [*chain, node], node.args[0]
+    while chain and chain[-1].target is not aten.expand.default:
+        chain.pop()
+    return chain
+
+
+def _making_of(mask: fx.Node | None) -> set[fx.Node]:
+    """The steps on truths and integers that lead to it, from which a causal mask is recognized."""
+    found, pending = set[fx.Node](), [mask] if mask else []
+    while pending:
+        node = pending.pop()
+        is_exact = not any(
+            each.is_floating_point() for each in nodes.tensors_of(node, *node.all_input_nodes)
+        )
+        if (
+            node not in found
+            and is_exact
+            and rule_of(node)
+            and not nodes.look_up(RANDOM_RULES, node)
+        ):
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
