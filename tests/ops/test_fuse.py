@@ -1,6 +1,9 @@
 """A function under `ops.fuse` gives what it gives without."""
 
 import pickle
+from collections import OrderedDict
+from operator import iadd
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,6 +52,7 @@ FORMULAS = {
     ],
     "captured": lambda x, y: ops.relu(x @ WEIGHTS) + WEIGHTS[::-1, 0],
     "indices": lambda x, y: x[(y[0, 0] > 0).astype("int32") - 1],
+    "one index": lambda x, y: x[(y[0, 0, 0] > 0).astype("int32")],
 }
 
 
@@ -152,6 +156,23 @@ def test_it_writes_to_its_arguments_in_order(library):
         assert_same(*pair)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_reshape_shares_memory_only_where_numpys_does(order):
+    def function(x):
+        flat, other = x.reshape(-1), x.T.reshape(-1)
+        x *= 2
+        flat += 1
+        return flat + 0, other + 0
+
+    ours, theirs = (ramp(2, 3).copy(order) for _ in range(2))
+    assert_close((*ops.fuse(function)(ours), ours), (*function(theirs), theirs))
+
+
+def test_it_does_not_run_unfused_for_want_of_an_array():
+    with pytest.raises(ValueError, match="at least one array"):
+        ops.fuse(lambda held: held.x + 1)(SimpleNamespace(x=ramp(2)))
+
+
 def test_a_captured_array_is_read_at_each_call():
     weights, x = ramp(3), ramp(3)
     scaled = ops.fuse(lambda x: weights * x)
@@ -216,6 +237,7 @@ def write_a_temporary(x):
     y[0] = 0
 
 
+BROADCAST = np.lib.stride_tricks.as_strided(ramp(3), (2, 3), (0, 4))
 READ_ONLY = np.broadcast_to(ramp(2, 3), (2, 3))
 
 
@@ -232,6 +254,14 @@ READ_ONLY = np.broadcast_to(ramp(2, 3), (2, 3))
         (lambda x: ops.quantize(x, "s8"), (), ValueError, "got TracedArray <traced"),
         (lambda x: x & 1, (), ValueError, "and: expected integers"),
         (write_a_temporary, (), dnnl.UnimplementedError, "writes only to arguments"),
+        (lambda x: x[:, x[0].astype("int32")], (), dnnl.UnimplementedError, "the whole index"),
+        (lambda x: -(x > 0), (), ValueError, "whose opposite is ~"),
+        (lambda x, y: iadd(y, x), (ramp(2, 3, dtype="i4"),), ValueError, "in place: expected int"),
+        (lambda x, y: iadd(y, x), (BROADCAST,), ValueError, "distinct elements"),
+        (lambda x: OrderedDict(y=x + 1), (), ValueError, "lists and dicts, got OrderedDict"),
+        (lambda x: [SimpleNamespace(y=x + 1)], (), ValueError, "got SimpleNamespace"),
+        (lambda x, y: y.update(k=x + 1), ({"k": ramp(2)},), ValueError, "cannot change a list"),
+        (lambda x, y: y.append(x), ([],), ValueError, "cannot change a list"),
         (lambda x, y: x, ({1},), ValueError, "hashable"),
         (lambda x, y: ops.exp(x, out=y), (READ_ONLY,), ValueError, "read-only"),
         (

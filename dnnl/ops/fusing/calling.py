@@ -1,7 +1,9 @@
 """A fused function for one kind of arguments: its graph, and the call at each of their shapes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ from dnnl.core.errors import InvalidArgumentsError, mismatch
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.executor import Executable, GraphFunction
 from dnnl.graph.recipe import TensorDesc
-from dnnl.ops.fusing.structure import ARRAY, Structure, flatten, rebuild
+from dnnl.ops.fusing.structure import ARRAY, Structure, flatten, is_container, rebuild
 from dnnl.ops.fusing.traced import TracedArray
 from dnnl.ops.fusing.tracer import Tracer, addressable
 from dnnl.ops.inputs import Given
@@ -66,10 +68,15 @@ class FusedKind:
             tracer.input(dims, _in_elements(own, dims, strides, data_type), data_type, is_bool)
         args, kwargs = rebuild(self._structure, iter(inputs[:]), given)
         try:
+            before = _contents((args, kwargs))
             result = self._function(*args, **kwargs)
+            if _contents((args, kwargs)) != before:
+                raise InvalidArgumentsError(
+                    "ops.fuse cannot change a list or a dict that it is given; return the new items"
+                )
             arrays: list[Any] = []
             numbers: list[Any] = []
-            structure = flatten(result, lambda it: hasattr(it, "ndim"), arrays, numbers)
+            structure = flatten(result, _is_array_result, arrays, numbers)
             results = [tracer.array(each) for each in arrays]
         finally:
             tracer.is_open = False
@@ -112,6 +119,24 @@ class FusedKind:
             return rebuild(structure, map(held.__getitem__, places), iter(constants))
 
         return call
+
+
+def _contents(arguments: Any) -> object:
+    """The leaves count by identity, as their `==` would record an operation or a guard."""
+    leaves: list[Any] = []
+    structure = flatten(arguments, lambda it: isinstance(it, TracedArray), leaves, leaves)
+    return structure, [*map(id, leaves)]
+
+
+def _is_array_result(value: Any) -> bool:
+    """Any other object is returned at every call as it is, and so must hold no traced array."""
+    if hasattr(value, "ndim"):
+        return True
+    may_hold = isinstance(value, Iterable) or is_dataclass(value) or hasattr(value, "__dict__")
+    if may_hold and not (is_container(value) or isinstance(value, str | Enum | type)):
+        expected = "arrays and plain values, in tuples, lists and dicts"
+        raise mismatch("the result of a fused function", expected, type(value).__name__)
+    return False
 
 
 @lru_cache(maxsize=1024)

@@ -64,7 +64,7 @@ class FusedFunction:
             structure, arrays, numbers, key = _in_order(len(args)), args, (), keys
         else:
             structure, arrays, numbers, keys = _examined(args, kwargs)
-            if len(keys) < len(arrays) or not keys:  # within another fused function, it is inlined
+            if len(keys) < len(arrays):  # within another fused function, it is inlined
                 return self._function(*args, **kwargs)
             key = structure, keys, *numbers
         if (call := _look_up(self._calls, key)) is None:
@@ -75,8 +75,6 @@ class FusedFunction:
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What a call with these arguments would run, and why it is cut so. Nothing is run."""
         structure, arrays, numbers, keys = _examined(args, kwargs)
-        if not arrays:
-            raise mismatch("arguments", "at least one array", "none")
         return str(self._kind(structure, arrays, keys).executable(keys, numbers).explain())
 
     def _kind(self, structure: Any, arrays: Sequence[Any], keys: tuple[Any, ...]) -> Any:
@@ -99,6 +97,10 @@ def _examined(args: Any, kwargs: Any) -> tuple[Any, Any, Any, tuple[Any, ...]]:
     arrays: list[Any] = []
     numbers: list[Any] = []
     structure = flatten((args, kwargs), _is_leaf, arrays, numbers)
+    if not arrays:
+        raise mismatch(
+            "arguments", "at least one array, alone or in tuples, lists or dicts", "none"
+        )
     real = (each for each in arrays if not isinstance(each, Placeholder))
     return structure, arrays, numbers, tuple([_key_functions[type(each)](each) for each in real])
 

@@ -11,6 +11,11 @@ Structure = Any
 ARRAY, NUMBER = "array", "number"
 
 
+def is_container(value: Any) -> bool:
+    is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
+    return is_named_tuple or type(value) in (tuple, list, dict)
+
+
 def flatten(
     value: Any, is_array: Callable[[Any], bool], arrays: list[Any], numbers: list[Any]
 ) -> Structure:
@@ -24,7 +29,7 @@ def flatten(
         return NUMBER if kind is not float else "float"
     if kind is dict:
         return dict, tuple(value), flatten([*value.values()], is_array, arrays, numbers)
-    if kind in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_fields")):
+    if is_container(value):
         return kind, *[flatten(each, is_array, arrays, numbers) for each in value]
     # As keys, -0.0 would be 0.0, and NaN never itself.
     return (float, repr(value)) if kind is float else (object, kind, value)

@@ -13,7 +13,7 @@ from dnnl.graph.views import as_axis
 from dnnl.ops.functions import binary, eltwise, reduction
 from dnnl.ops.functions.matmul import matmul
 from dnnl.ops.fusing.slicing import sliced
-from dnnl.ops.fusing.tracer import TracedValue
+from dnnl.ops.fusing.tracer import TracedValue, has_strides
 from dnnl.ops.shapes import filled_in
 
 
@@ -21,7 +21,10 @@ def _arithmetic(function: Callable[..., Any]) -> Any:
     """The method, its reflection, and its form in place."""
 
     def in_place(self: "TracedArray", other: Any) -> "TracedArray":
-        self.tracer.write(self, function(self, other))
+        result = function(self, other)
+        if self.node.type in INTEGERS and result.node.type not in INTEGERS:
+            raise mismatch("a result in place", f"integers, as in {self.dtype}", result.dtype)
+        self.tracer.write(self, result)
         return self
 
     return function, lambda b, a: function(a, b), in_place
@@ -77,7 +80,11 @@ class TracedArray(TracedValue):
         return self.swapaxes(-1, -2)
 
     def reshape(self, *shape: Any) -> "TracedArray":
-        return self._view(self.tracer.g.reshape(self.node, filled_in(_integers(shape), self.size)))
+        g = self.tracer.g
+        node = g.reshape(self.node, filled_in(_integers(shape), self.size))
+        if self.is_argument and not has_strides(node):  # the array's own library would copy it
+            return TracedArray(self.tracer, g.copy(node), self.is_bool)
+        return self._view(node)
 
     def permute(self, *axes: Any) -> "TracedArray":
         return self._view(self.tracer.g.permute(self.node, _integers(axes)))
@@ -111,7 +118,9 @@ class TracedArray(TracedValue):
 
     def __getitem__(self, key: Any) -> "TracedArray":
         g, x = self.tracer.g, self.node
-        if not isinstance(key, tuple) and getattr(key, "ndim", 0) > 0:
+        if isinstance(key, tuple) and any(map(_is_array, key)):
+            raise UnimplementedError("in ops.fuse, an array of indices must be the whole index")
+        if _is_array(key):
             index = self.tracer.array(key)
             if index.is_bool:
                 raise UnimplementedError("a mask as an index gives a shape that depends on data")
@@ -137,6 +146,8 @@ class TracedArray(TracedValue):
         return map(self.__getitem__, range(len(self)))
 
     def __neg__(self) -> "TracedArray":
+        if self.is_bool:
+            raise mismatch("-", "numbers", "truths, whose opposite is ~")
         self.tracer.g.label = "neg"
         return TracedArray(self.tracer, self.tracer.g.map("neg", self.node))
 
@@ -173,6 +184,10 @@ class TracedArray(TracedValue):
 
     def __repr__(self) -> str:
         return f"<traced array of shape {self.shape} and dtype {self.node.type}>"
+
+
+def _is_array(index: Any) -> bool:
+    return isinstance(index, TracedValue) or getattr(index, "ndim", 0) > 0
 
 
 def _integers(given: Sequence[Any]) -> list[int]:

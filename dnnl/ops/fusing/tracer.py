@@ -9,6 +9,7 @@ from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.symbolic import SymInt
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.nodes import InputNode, Node, UpdateNode
+from dnnl.graph.strided import Strided
 from dnnl.ops.binding import Binder, Placeholder
 from dnnl.ops.fusing.recording import record
 from dnnl.ops.inputs import Given, examined
@@ -63,11 +64,10 @@ class Tracer:
         return value if is_plain else self.array(value).node
 
     def write(self, target: "TracedValue", value: Any) -> None:
-        base = target.node.base
-        while isinstance(base, UpdateNode):
-            base = base.args[0]
-        term = self.term(value)
-        if isinstance(base, InputNode) and target.is_argument:
+        base, term = _input_of(target.node), self.term(value)
+        if base and target.is_argument:
+            if Strided.of(base.dims, base.strides).broadcasts:
+                raise mismatch("an array that is written", "distinct elements", "a broadcast one")
             self.g.label = "assignment"
             self.written.add(base)
             self.g.update(target.node, _converted(self.g, term, target))
@@ -76,6 +76,21 @@ class Tracer:
             raise UnimplementedError(message)
         else:
             target.node = self.g.expand(_converted(self.g, term, target), target.shape)
+
+
+def _input_of(node: Node) -> InputNode | None:
+    """The one whose memory it is a view of."""
+    base = node.base
+    while isinstance(base, UpdateNode):
+        base = base.args[0]
+    return base if isinstance(base, InputNode) else None
+
+
+def has_strides(view: Node) -> bool:
+    """Whether it is a view in an input's own layout too."""
+    base = _input_of(view)
+    place = base and view.index.then(Strided.of(base.dims, base.strides))
+    return place is not None and place.over(view.dims) is not None
 
 
 def addressable(named: Mapping[str, Any]) -> list[Given]:
