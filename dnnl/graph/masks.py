@@ -11,6 +11,7 @@ from dnnl.core.enums import Arg
 from dnnl.core.layout import Dims
 from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.folding import values_of, weighted_sum
+from dnnl.graph.functions import COMPARISONS
 from dnnl.graph.nodes import ConstantNode, MapNode, Node, PrimitiveNode, Users
 
 HIDDEN = -1e30  # no score can be told from this once it is added
@@ -44,8 +45,25 @@ def compact(g: GraphBuilder, node: Node, dims: Dims) -> Node:
     return node
 
 
+def _as_truth(node: Node) -> tuple[Node, bool] | None:
+    """If it is 1 or 0 by a condition: that, and which value of it gives 1."""
+    if not isinstance(node, MapNode):
+        return None
+    first, numbers = node.args[0], [number_of(each) for each in node.args[1:]]
+    if node.function in ("eq", "ne") and numbers == [0]:
+        return first, node.function == "ne"
+    if node.function == "where" and numbers in ([1, 0], [0, 1]):
+        return first, numbers[0] == 1
+    is_flag = isinstance(first.base, MapNode) and (
+        first.base.function in COMPARISONS or _as_truth(first.base)
+    )
+    return (first, False) if node.function == "xor" and numbers == [1] and is_flag else None
+
+
 def corner_of(g: GraphBuilder, condition: Node, shows: bool, dims: Dims) -> str | None:
     """The causal mask that shows a score where the condition is `shows`, if there is one."""
+    while truth := _as_truth(condition.base):
+        condition, shows = g.view(truth[0], condition.dims, condition.index), shows == truth[1]
     node, (queries, keys) = condition.base, dims[-2:]
     if not isinstance(node, MapNode) or node.function not in ("ge", "gt", "le", "lt"):
         return None
@@ -91,10 +109,11 @@ def _simplest(
     dims, condition, hidden = mask.dims, mask, None
     if mask.type is not DataType.u8:
         choice = _arguments(g, mask, "where", users)
-        hidden = number_of(choice[2]) if choice and number_of(choice[1]) == 0 else None
+        numbers = [number_of(each) for each in choice[1:]]
+        hidden = numbers[1 - numbers.index(0)] if 0 in numbers else None
         if hidden is None or not hidden <= HIDDEN:
             return None if number_of(mask) == 0 else mask, causal
-        condition = choice[0]
+        condition = choice[0] if numbers[0] == 0 else g.map("eq", choice[0], 0)
     terms = list(_conditions(g, condition, users))
     rest = [each for each in terms if number_of(each) != 1]
     # With a finite number, a row that the rest hides whole would see past the diagonal too.

@@ -164,7 +164,8 @@ def test_a_cache_is_written_only_where_it_changes(by_index, fused_device, monkey
     ]
     assert_same_as_eager(append, *given)
     report = dnnl.torch.explain(append, *given)
-    assert [each.operator for each in report.fallbacks] == ["aten.index_put_"] * by_index
+    left = "aten.index_put_: PyTorch's kernel writes only what changes"
+    assert [str(each) for each in report.fallbacks] == [left] * by_index
     assert len(report.partitions) == 2 - by_index
 
 
@@ -270,6 +271,46 @@ def test_repeated_heads_are_not_saved(device):
         got = compiled(function)(*inputs)
     assert max(each.numel() for each in saved) == inputs[0].numel()
     assert_close(*(torch.autograd.grad(it.sum(), inputs) for it in (got, function(*inputs))))
+
+
+@slow
+def test_a_loss_saves_its_logits_and_not_their_wider_log_probabilities():
+    def function(x, labels):
+        return F.cross_entropy(x.float(), labels)
+
+    x, labels = torch.randn(4, 64).bfloat16().requires_grad_(), torch.tensor([0, 63, -100, 5])
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: saved.append(it) or it, lambda it: it):
+        got = compiled(function)(x, labels)
+    assert max(each.nbytes for each in saved) == x.nbytes
+    expected = function(x, labels)
+    assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, x) for each in (got, expected)))
+
+
+@slow
+def test_a_causal_mask_is_built_in_neither_pass(fused_device):
+    def function(q):
+        mask = torch.ones(64, 64, dtype=torch.bool, device=q.device).tril()
+        return F.scaled_dot_product_attention(q, q.detach(), q.detach(), mask)
+
+    q = torch.randn(1, 2, 64, 16, device=fused_device, requires_grad=True)
+    assert [each.operators for each in dnnl.torch.explain(function, q).partitions] == [
+        ("dnnl.attention",),
+        ("dnnl.attention_backward",),
+    ]
+
+
+@slow
+def test_the_backward_pass_of_an_nchw_network_stays_channels_last(fused_device):
+    """Even beside an operator of PyTorch's."""
+    layers = (it for _ in range(3) for it in (nn.Conv2d(16, 16, 1, bias=False), nn.Tanh()))
+    model = nn.Sequential(*layers).to(fused_device, torch.bfloat16)
+    x = torch.randn(2, 16, 8, 8).to(fused_device, torch.bfloat16)
+    report = dnnl.torch.explain(lambda x: model(x).mean((2, 3)).sort().values.atan(), x)
+    assert "aten.sort" in str(report)
+    gradients = [it.operators for it in report.partitions if "aten.tanh_backward" in it.operators]
+    assert [("aten.convolution_backward" in each) for each in gradients] == [False, True, True]
 
 
 @slow

@@ -28,7 +28,7 @@ NAMES = """
     scatter select select_scatter sgn sigmoid sign sin slice slice_scatter softmax split
     split_with_sizes sqrt squeeze stack std sub sum t tanh transpose tril triu trunc unbind
     unsqueeze var var_mean view where xlogy zeros zeros_like __getitem__ isneginf isposinf
-    index_add index_copy index_put scatter_add
+    std_mean index_add index_copy index_put scatter_add
     torch.ops.aten._safe_softmax.default
 """
 FUNCTIONAL = """
@@ -185,6 +185,17 @@ DECLINED = (
 _compared = set()
 
 
+def assert_call_agrees(call, tensors, dtype, text):
+    mine, theirs, reasons = *([it.detach().clone() for it in tensors] for _ in range(2)), []
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        got, expected = compiled_alone(call, reasons)(*mine), call(*theirs)
+    try:
+        assert_agree((got, mine), (expected, theirs), dtype, text)
+    except AssertionError:  # eager's own roundings may be the larger
+        assert_agree((got, mine), in_float64(call, tensors, (expected, theirs)), dtype, text)
+    assert [each for each in reasons if not each.reason.startswith(DECLINED)] == [], text
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", NAMES.split() + functional(FUNCTIONAL))
 def test_each_operator_agrees_with_eager(name, dtype, device):
@@ -198,16 +209,60 @@ def test_each_operator_agrees_with_eager(name, dtype, device):
             if operator is torch.ops.aten.index.Tensor and MASKS & {it.dtype for it in tensors[1:]}:
                 continue  # its shape depends on data, and only Dynamo can trace that
             _compared.add((text, device))
-            mine, theirs, reasons = *([it.detach().clone() for it in tensors] for _ in range(2)), []
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                got, expected = compiled_alone(call, reasons)(*mine), call(*theirs)
-            try:
-                assert_agree((got, mine), (expected, theirs), dtype, text)
-            except AssertionError:  # eager's own roundings may be the larger
-                assert_agree(
-                    (got, mine), in_float64(call, tensors, (expected, theirs)), dtype, text
-                )
-            assert [each for each in reasons if not each.reason.startswith(DECLINED)] == [], text
+            assert_call_agrees(call, tensors, dtype, text)
+
+
+# Operators that no OpInfo calls, with their arguments from two (32, 32) matrices and some indices.
+UNSAMPLED = {
+    "_int_mm": lambda x, y, i: ((x * 9).char(), (y * 9).char().T),
+    "_unsafe_index": lambda x, y, i: (x, [None, i]),
+    "_unsafe_index_put": lambda x, y, i: (x, [i], y[:3], True),
+    "copy": lambda x, y, i: (x, y[0].long()),
+    "fill": lambda x, y, i: (x, y[0, 0]),
+    "unsafe_split": lambda x, y, i: (x, 12, 1),
+    "zero": lambda x, y, i: (x,),
+    **{f"_foreach_{it}": lambda x, y, i: ([x, y[0]],) for it in ("abs", "neg", "reciprocal")},
+    **{
+        f"_foreach_{it}": lambda x, y, i: ([x, y[0]], [y, x[1]])
+        for it in ("add", "sub", "mul", "div", "clamp_min", "clamp_max")
+    },
+    **{
+        f"_foreach_{it}": lambda x, y, i: ([x, y[0]], [y, x[1]], [x + 9, y[2] + 9], [0.5, -2])
+        for it in ("addcdiv", "addcmul")
+    },
+    "_foreach_lerp": lambda x, y, i: ([x, y[0]], [y, x[1]], 0.25),
+    "_foreach_pow": lambda x, y, i: ([x, y[0]], [2, 3]),
+    "_foreach_sqrt": lambda x, y, i: ([x.abs(), y[0].abs()],),
+}
+# Those that tracing or a decomposition makes of the sampled ones, or that only CUDA has.
+INDIRECT = "prims.", "dnnl.", "aten._native_batch_norm_legit", "aten.lift_", "aten._fused_rms_norm"
+
+
+@pytest.mark.parametrize("name", UNSAMPLED)
+def test_so_does_each_that_has_no_opinfo(name, device):
+    given = (*torch.randn(2, 32, 32), torch.tensor([4, 0, 4]))
+    arguments = UNSAMPLED[name](*(each.to(device) for each in given))
+    assert_call_agrees(
+        *of_tensors(getattr(torch.ops.aten, name), arguments, {}), torch.float32, name
+    )
+
+
+def test_every_operator_that_is_taken_is_sampled():
+    from dnnl.torch.backend.decompositions import decompositions
+    from dnnl.torch.backend.rules import RULES
+    from dnnl.torch.backend.rules.pointwise import RANDOM_RULES
+
+    def name_of(operator):
+        return str(getattr(operator, "overloadpacket", operator))
+
+    sampled = {f"aten.{each}" for each in UNSAMPLED} | set(map(name_of, RANDOM_RULES))
+    for name in NAMES.split() + functional(FUNCTIONAL):
+        for dtype in (torch.float32, torch.int64):
+            with warnings.catch_warnings(action="ignore"):
+                for sample in samples_of(name, "cpu", dtype, 12):
+                    sampled.update(name_of(each[0]) for each in aten_calls(*sample))
+    left = set(map(name_of, [*RULES, *decompositions(is_training=True)])) - sampled
+    assert [it for it in left if not (it.startswith(INDIRECT) or "empty" in it)] == []
 
 
 @pytest.mark.parametrize("name", functional(TWINS))

@@ -173,6 +173,10 @@ def both(g, padding):
     return g.map("and", is_before(g), is_real(g, padding))
 
 
+def triangle(g):
+    return g.where(is_before(g), 1.0, 0.0)
+
+
 def everywhere(g):
     return g.map("ge", g.iota(SCORES, 2), 0)
 
@@ -182,6 +186,10 @@ MASKS = {
     "causal": (lambda g, _: is_before(g), "top_left", None),
     "packed": (in_one_sequence, "top_left", None),
     "nothing": (lambda g, _: everywhere(g), None, None),
+    "a triangle": (lambda g, _: g.map("ne", triangle(g), 0), "top_left", None),
+    "its opposite": (lambda g, _: g.map("eq", triangle(g), 0), None, B * S * S),
+    "not above": (lambda g, _: g.map("xor", is_before(g, "gt"), 1), "top_left", None),
+    "filled": (lambda g, _: g.where(g.map("eq", triangle(g), 0), -1e38, 0.0), "top_left", None),
     "padding": (lambda g, it: g.map("and", everywhere(g), is_real(g, it)), None, B * S),
     "both": (both, "top_left", B * S),
     "added": (lambda g, _: g.where(is_before(g), 0.0, -3e38), "top_left", None),

@@ -89,7 +89,7 @@ def _input_of(node: Node) -> InputNode | None:
 def has_strides(view: Node) -> bool:
     """Whether it is a view in an input's own layout too."""
     base = _input_of(view)
-    place = base and view.index.then(Strided.of(base.dims, base.strides))
+    place = view.index.then(Strided.of(base.dims, base.strides)) if base else None
     return place is not None and place.over(view.dims) is not None
 
 

@@ -53,6 +53,11 @@ def _var_mean(
     return [_kept(c, each, axes, keepdim) for each in (variance, c.g.reduce("mean", wide, axes))]
 
 
+def _std_mean(c: Lowering, *args: Any, **options: Any) -> list[Node]:
+    variance, mean = _var_mean(c, *args, **options)
+    return [c.map("sqrt", variance), mean]
+
+
 def _extreme(function: str, part: int | slice) -> Rule:
     def rule(c: Lowering, x: Node, dim: int | None = None, keepdim: bool = False) -> Any:
         is_whole = dim is None or not x.dims
@@ -172,7 +177,8 @@ RULES: Rules = {
     aten.all: lambda c, x, *args: c.g.map("eq", _any(c, c.g.map("eq", x, 0), *args), 0),
     aten.var_mean.correction: _var_mean,
     aten.var.correction: lambda *args, **options: _var_mean(*args, **options)[0],
-    aten.std.correction: lambda c, *args, **kept: c.map("sqrt", _var_mean(c, *args, **kept)[0]),
+    aten.std.correction: lambda *args, **options: _std_mean(*args, **options)[0],
+    aten.std_mean.correction: _std_mean,
     aten._softmax: lambda c, x, dim, _: layers.softmax(c.g, x, dim, c.type),
     aten._safe_softmax: lambda c, x, dim, dtype=None: layers.softmax(
         c.g, x, dim, c.type, is_safe=True
