@@ -16,7 +16,7 @@ from dnnl.testing.graph_case import GraphCase
 from dnnl.testing.graph_run import GraphRun
 from dnnl.testing.logged import PROBLEM, LoggedProblem
 from dnnl.testing.options import ENGINE
-from dnnl.testing.repro import arguments, driver_of
+from dnnl.testing.repro import arguments
 
 _USAGE = f"""\
 usage: dnnl explain [--arch=sm_NN[:MULTIPROCESSORS]] [--source] --DRIVER [OPTIONS] PROBLEM ...
@@ -68,9 +68,7 @@ def _from_log(args: Sequence[str], needs_gpu: bool) -> list[str]:
     for line in pasted.splitlines():
         for match in re.finditer(rf"\b{PROBLEM}", line):
             logged = LoggedProblem(*match[1].strip().split(","))
-            if not (driver := driver_of(logged.primitive)):
-                raise UsageError(f"dnnl has no {logged.primitive}")
-            *options, shapes = arguments(driver, logged)
+            *options, shapes = arguments(logged)
             # `given` may choose another engine than the line's.
             options = [each for each in options if not (needs_gpu and each == "--engine=cpu")]
             found += ["--engine=", *options, *given, shapes]

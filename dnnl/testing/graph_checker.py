@@ -5,13 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dnnl.core.data_type import (
-    INTEGERS,
-    MANTISSA_BITS,
-    SMALLEST_NORMALS,
-    Array,
-    DataType,
-)
+from dnnl.core.data_type import INTEGERS, MANTISSA_BITS, SMALLEST_NORMALS, Array, DataType
 from dnnl.graph import Graph, Tensor
 from dnnl.graph.api.logical_tensor import BOOLEAN, stored_type
 from dnnl.runtime.engine import Engine

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dnnl.core.data_type import (
-    INTEGERS,
-    NUMPY_TYPES,
-    Array,
-    DataType,
-    integer_range,
-)
+from dnnl.core.data_type import INTEGERS, NUMPY_TYPES, Array, DataType, integer_range
 from dnnl.graph import Graph, LogicalTensor, Op
 from dnnl.graph.api.logical_tensor import BOOLEAN, stored_type
 

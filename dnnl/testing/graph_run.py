@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from dnnl.core.data_type import (
-    Array,
-)
+from dnnl.core.data_type import Array
 from dnnl.graph import CompiledPartition, Graph, LogicalTensor, Tensor
 from dnnl.runtime.engine import Engine
 from dnnl.runtime.primitive_desc import PrimitiveDesc

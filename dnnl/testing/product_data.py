@@ -10,15 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from dnnl.core.data_type import (
-    INTEGERS,
-    PACKED,
-    UNSIGNED,
-    Array,
-    DataType,
-    integer_range,
-    largest,
-)
+from dnnl.core.data_type import INTEGERS, PACKED, UNSIGNED, Array, DataType, integer_range, largest
 from dnnl.core.enums import Arg
 from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import MemoryDesc

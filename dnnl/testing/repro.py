@@ -15,11 +15,18 @@ _OPERAND = re.compile(r":(\d+)(?::([a-zA-Z]\w*))?(?::(-?\d+x[-\dx]+))?")
 _DROPOUT = re.compile(r"(?:(?!s32|s64)(\w+))?(?::?s(?:32|64):([01]):([01]))?")
 
 
-def driver_of(kind: str) -> type[Case] | None:
-    return next((drivers[op] for op in OPS if op.kind == kind), None)
+def _driver(logged: LoggedProblem) -> type[Case]:
+    is_fused = "fused" in named_values(logged.attributes).get("attr-post-ops", "")
+    if is_fused or logged.primitive in ("fused", "graph"):
+        raise UsageError("a log does not describe a graph's fused work")
+    for op in OPS:
+        if op.kind == logged.primitive:
+            return drivers[op]
+    raise UsageError(f"dnnl has no {logged.primitive}")
 
 
-def arguments(driver: type[Case], logged: LoggedProblem) -> list[str]:
+def arguments(logged: LoggedProblem) -> list[str]:
+    driver = _driver(logged)
     for each in logged.tensors():
         if each.format_kind not in ("blocked", "any") or each.flags not in ("f0", ""):
             raise UsageError(f"the layout of {each.label} is private to oneDNN")

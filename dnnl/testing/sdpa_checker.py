@@ -13,13 +13,7 @@ from dnnl.engines.reference.sdpa import Heads, of_rows, transposed
 from dnnl.engines.reference.tensor import Chunk
 from dnnl.primitives.sdpa import SdpaBackwardOp, SdpaForwardOp, SdpaOp
 from dnnl.testing import values
-from dnnl.testing.bounds import (
-    FUNCTION_ROUNDINGS,
-    Bounds,
-    roundings_in_sum,
-    smallest_normal,
-    unit,
-)
+from dnnl.testing.bounds import FUNCTION_ROUNDINGS, Bounds, roundings_in_sum, smallest_normal, unit
 from dnnl.testing.checker import Checker, ForwardPass
 from dnnl.testing.values import Data, Derived, Values
 

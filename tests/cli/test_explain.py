@@ -95,6 +95,8 @@ def test_a_refused_problem_gives_its_reasons_and_the_next_one_follows(explain):
         ("--source --engine=cpu --sum 2", "has no CUDA"),
         ("onednn_verbose,v1,primitive,exec,cpu,sum", "expected a whole exec"),
         ("cpu,zero_pad,a,b,c,d,e,2x3", "dnnl has no zero_pad"),
+        ("gpu,fused,a,b,c,d,e,2x3", "does not describe a graph's fused work"),
+        ("gpu,matmul,a,b,c,attr-post-ops:binary_add:f32:0+fused,e,2x3", "a graph's fused work"),
         ("--arch=sm_90 --sum", "see `dnnl explain --help`"),
     ],
 )

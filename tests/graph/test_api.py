@@ -119,6 +119,15 @@ def test_wrong_dims_are_named_as_they_were_given(cpu, kind, shapes, attrs, messa
         one_op(cpu, kind, [np.ones(each, np.float32) for each in shapes], attrs)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("excludes", "expected"), [(False, [2, 6, 10, 6]), (True, [3, 6, 10, 12])])
+def test_the_padding_that_ceil_mode_adds_is_not_counted(engine, excludes, expected):
+    attrs = {"kernel": [3], "strides": [2], "pads_begin": [1], "pads_end": [1]}
+    attrs |= {"rounding_type": "ceil", "exclude_pad": excludes, "data_format": "NCX"}
+    (y,) = one_op(engine, "AvgPool", [np.float32([[[2, 4, 6, 8, 10, 12]]])], attrs)
+    assert y.tolist() == [[expected]]
+
+
 def test_a_cast_to_boolean_keeps_what_is_not_zero(cpu):
     (flags,) = one_op(cpu, "TypeCast", [np.float32([0.25, -3, 256, 0])], outputs=[bool])
     assert flags.tolist() == [True, True, True, False]
@@ -183,6 +192,14 @@ def test_a_long_chain_is_one_partition(cpu):
     ops = [Op(id, "Add", [ones[id], ones[0]], [ones[id + 1]]) for id in range(1, 1001)]
     assert executed(graph_of(cpu, *ops[::-1]), cpu, {0: X[2, 1:2], 1: X[2, :1]})[1001] == 1000
     assert compiled_of(H100, *ops).explain().count("cuda:") <= 8
+
+
+@pytest.mark.slow
+def test_a_partition_has_more_ports_than_an_op_may(cpu):
+    ones = [LogicalTensor(id, "f32", (1,)) for id in range(6401)]
+    ops = [Op(id, "Add", ones[id : id + 2], [ones[id + 2]]) for id in range(0, 6400, 2)]
+    data = dict.fromkeys([0, *range(1, 6400, 2)], np.ones(1, np.float32))
+    assert executed(graph_of(cpu, *ops), cpu, data)[6400] == 3201
 
 
 def test_compiling_infers_dims_and_honours_strides(engine):

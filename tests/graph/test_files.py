@@ -149,6 +149,12 @@ def test_a_large_file_is_refused(file):
         Graph.load(file)
 
 
+def test_a_file_of_millions_of_lists_is_refused_unread(file):
+    file.write_bytes(b"[]," * 4_000_001)
+    with pytest.raises(InvalidArgumentsError, match="over 4,000,000 lists"):
+        Graph.load(file)
+
+
 def test_benchdnn_finds_and_rewrites_a_case(file, tmp_path, capsys):
     (batch := tmp_path / "cases" / "list").write_text(
         "--in-shapes=0:3x5x8*acb,1:6x7 --op-kind=9:Tanh+8:undef --dt=f16 --case=cases/layer.json\n"

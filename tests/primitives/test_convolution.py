@@ -130,17 +130,25 @@ def test_a_padded_tap_adds_nothing_whatever_the_zero_points(engine):
     assert run(engine, pd, inputs).tolist() == [[[-1, 5, -1], [-63, 127, -3]]]
 
 
-@pytest.mark.gpu
-def test_the_weights_gradient_is_the_same_each_time(gpu):
+def test_dilation_with_groups_and_a_stride(engine):
+    x, w = np.arange(18).reshape(1, 2, 9), [[[[1, 2, 3]]], [[[-1, 0, 1]]]]
+    descs = desc(x), desc(w), None, MemoryDesc((1, 2, 4), "f32")
+    pd = Forward(engine, "forward", "direct", *descs, [2], [2], [2], [2])
+    y = run(engine, pd, {Arg.SRC: x, Arg.WEIGHTS: w})
+    assert_same(y, [[[14, 24, 36, 18], [13, 6, 6, -13]]])
+
+
+@pytest.mark.slow
+def test_the_weights_gradient_is_the_same_each_time(real_engine):
     descs = [MemoryDesc(it, "f32") for it in [(64, 3, 32, 32), (4, 3, 3, 3), (4,), (64, 4, 30, 30)]]
     window, attr = ([1, 1], None, [0, 0], [0, 0]), PrimitiveAttr(deterministic=True)
     random = np.random.default_rng(0)
-    for pd in directions("Convolution", gpu, descs, window, attr=attr)[2].implementations():
+    for pd in directions("Convolution", real_engine, descs, window, attr=attr)[2].implementations():
         args = {
-            a: Buffer(it, gpu, random.normal(size=it.dims)).memory
+            a: Buffer(it, real_engine, random.normal(size=it.dims)).memory
             for a, it in pd._arguments.items()
         }
-        call, found = primitive_of(pd).bind(dnnl.Stream(gpu), args), set()
+        call, found = primitive_of(pd).bind(dnnl.Stream(real_engine), args), set()
         for _ in range(100):
             call()
             found.add(b"".join(args[arg].numpy().tobytes() for arg in pd._problem.outputs))

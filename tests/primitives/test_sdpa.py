@@ -102,6 +102,24 @@ def test_no_queries_give_gradients_of_zero(engine):
     assert_near(attend(engine, [], [1, 2], [3, 4], diff_dst=1)[3:], [[0, 0], [0, 0]])
 
 
+@pytest.mark.slow
+def test_a_growing_cache_compiles_nothing_new(real_engine):
+    engine = real_engine
+    query, cache = MemoryDesc((1, 1, 1, 64), "f32"), MemoryDesc((1, 1, 1000, 64), "f32")
+    q, k, v, dst = (dnnl.Memory(each, engine) for each in (query, cache, cache, query))
+    q.copy_from(np.zeros(query.dims)), k.copy_from(np.ones(cache.dims))
+    v.copy_from(np.broadcast_to(np.arange(1000.0)[:, None], cache.dims))
+    before = dnnl.cache_info().compilations
+    for length in range(1, 1001):
+        part = cache.submemory_desc((1, 1, length, 64), (0,) * 4)
+        pd = dnnl.SdpaForward.PrimitiveDesc(engine, "forward_inference", query, part, part, query)
+        keys, values = (dnnl.Memory(part, engine, each) for each in (k, v))
+        args = {Arg.QUERIES: q, Arg.KEYS: keys, Arg.VALUES: values, Arg.DST: dst}
+        dnnl.SdpaForward(pd).execute(dnnl.Stream(engine), args)
+        np.testing.assert_allclose(dst.numpy(), (length - 1) / 2, rtol=1e-6)
+    assert dnnl.cache_info().compilations - before <= 10
+
+
 def described(engine, **changes):
     dims = {"query": (2, 4, 5, 8), "key": (2, 2, 7, 8), "value": (2, 2, 7, 3), "dst": (2, 4, 5, 3)}
     given = {f"{name}_desc": MemoryDesc(each, "f32") for name, each in dims.items()}

@@ -9,7 +9,7 @@ from dnnl.runtime.verbose import verbose
 from dnnl.testing.checker import bytes_moved
 from dnnl.testing.errors import Skipped
 from dnnl.testing.logged import LoggedProblem
-from dnnl.testing.repro import arguments, driver_of
+from dnnl.testing.repro import arguments
 
 
 class Repro(NamedTuple):
@@ -19,10 +19,8 @@ class Repro(NamedTuple):
 
 
 def repro(logged: LoggedProblem) -> Repro:
-    if not (driver := driver_of(logged.primitive)):
-        return Repro("", f"dnnl has no {logged.primitive}")
     try:
-        (case,) = Script(arguments(driver, logged))
+        (case,) = Script(arguments(logged))
         command = f"dnnl benchdnn {case}"
         try:
             with verbose("none"):

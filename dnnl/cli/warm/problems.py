@@ -18,7 +18,7 @@ from dnnl.testing.errors import UsageError, quoted
 from dnnl.testing.graph_case import GraphCase
 from dnnl.testing.graph_run import GraphRun
 from dnnl.testing.logged import PROBLEM, LoggedProblem
-from dnnl.testing.repro import arguments, driver_of
+from dnnl.testing.repro import arguments
 
 TYPES = "f32", "f16", "bf16"
 # A kernel serves a class of shapes, which follows from the sizes and from what divides them.
@@ -85,9 +85,7 @@ def logged(names: Sequence[str], passed_over: Counter[str]) -> Iterator[Problem]
         found |= own
     for problem in (LoggedProblem(*text.split(",")) for text in found):
         try:
-            if not (driver := driver_of(problem.primitive)):
-                raise UsageError(f"dnnl has no {problem.primitive}")
-            (case,) = Script(arguments(driver, problem))
+            (case,) = Script(arguments(problem))
         except Error as error:
             passed_over[str(error)] += 1
         else:

@@ -38,7 +38,7 @@ ATTRIBUTE_TYPES |= dict.fromkeys(_CHOICES, "string")
 
 def frozen(value: Any) -> Any:
     """As it is now, though the caller may change a list later, and an iterator ends."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     return tuple(islice(value, _MAX_ITEMS + 1)) if isinstance(value, list | Iterator) else value
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from dnnl.core.data_type import ITEM_BITS, as_data_type
-from dnnl.core.enums import MAX_INPUTS, Arg
+from dnnl.core.enums import Arg
 from dnnl.core.errors import invalid, mismatch
 from dnnl.core.memory_desc import MemoryDesc
 from dnnl.core.values import as_instance, as_int, as_tuple, shown
 from dnnl.graph.api.logical_tensor import LogicalTensor, memory_desc
+from dnnl.graph.api.op import MAX_PORTS
 from dnnl.graph.api.subgraph import Subgraph
 from dnnl.graph.api.tensor import Tensor
 from dnnl.graph.executor import Executable, GraphFunction
@@ -133,7 +134,7 @@ class CompiledPartition:
     def _checked(
         self, name: str, given: Tensors, ports: Sequence[LogicalTensor]
     ) -> dict[int, Tensor]:
-        tensors, found = as_tuple(name, given, MAX_INPUTS), dict[int, Tensor]()
+        tensors, found = as_tuple(name, given, MAX_PORTS), dict[int, Tensor]()
         if len(tensors) != len(ports):
             raise mismatch(name, f"{len(ports)} tensors, as it was compiled for", len(tensors))
         for each, port in zip(tensors, ports, strict=True):

@@ -7,7 +7,6 @@ from typing import Any
 import attrs as _attrs
 
 from dnnl.core.data_type import SMALL_TYPES
-from dnnl.core.enums import MAX_INPUTS
 from dnnl.core.errors import InvalidArgumentsError, UnimplementedError, invalid, mismatch
 from dnnl.core.spelling import suggestion
 from dnnl.core.values import as_tuple, shown
@@ -16,6 +15,8 @@ from dnnl.graph.api.kinds import movement, pointwise, products, quantization, re
 from dnnl.graph.api.logical_tensor import LogicalTensor, as_choice, as_id
 from dnnl.graph.api.schema import KINDS, REQUIRED
 from dnnl.graph.api.type_rules import check_types
+
+MAX_PORTS = 1 << 20  # a partition may be a whole network, with all its weights
 
 
 def title(id: object, kind: object, name: object = "") -> str:
@@ -36,7 +37,7 @@ def naming(subject: object) -> Iterator[None]:
 
 
 def logical_tensors(name: str, given: Iterable[LogicalTensor]) -> tuple[LogicalTensor, ...]:
-    tensors = as_tuple(name, given, MAX_INPUTS)
+    tensors = as_tuple(name, given, MAX_PORTS)
     for each in tensors:
         if not isinstance(each, LogicalTensor):
             raise mismatch(name, "dnnl.graph.LogicalTensors", shown(each))

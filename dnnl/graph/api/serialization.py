@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from dnnl.core.errors import InvalidArgumentsError, invalid, mismatch
 from dnnl.core.values import shown
 from dnnl.graph.api.attributes import ATTRIBUTE_TYPES, attribute_value
@@ -20,13 +18,13 @@ T = TypeVar("T")
 
 MAX_OPS = 20_000
 MAX_FILE_BYTES = 64 << 20
+_MAX_CONTAINERS = 4_000_000  # more than tensors can fill a file with; empty ones take a minute
 _FORMAT_VERSION = "3.13.0"  # of oneDNN
 _FLOAT_ROUNDING = 1024  # so much below -2^63 is still that number in f64
 _TOO_LARGE = f"a graph's file has at most {MAX_FILE_BYTES >> 20} MiB"
-# By NumPy's kind and rank.
-_FOREIGN_TYPES = {("b", 0): "bool", ("U", 0): "string", ("i", 0): "s64", ("f", 0): "f32"}
-_FOREIGN_TYPES |= {("i", 1): "s64[]", ("f", 1): "f32[]"}
-_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list"}
+_FOREIGN_TYPES = {bool: "bool", str: "string", int: "s64", float: "f32"}
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 class GraphFile(NamedTuple):
@@ -47,6 +45,8 @@ def read(path: str | os.PathLike[str]) -> GraphFile:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InvalidArgumentsError(_TOO_LARGE)
+    if data.count(b"[") + data.count(b"{") > _MAX_CONTAINERS:
+        raise InvalidArgumentsError(f"it has over {_MAX_CONTAINERS:,} lists and objects")
     try:
         top = _typed("the file", json.loads(data), dict)
     except InvalidArgumentsError:
@@ -76,7 +76,7 @@ def _member(owner: dict[str, Any], name: str, kind: type[Any] = object) -> Any:
 
 
 def _flag(value: Any) -> Any:
-    return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower(), value)
+    return _FLAGS.get(str(value).lower(), value) if type(value) in (str, int) else value
 
 
 def _whole(value: Any) -> Any:
@@ -104,7 +104,7 @@ def _op(number: int, given: object) -> Op:
 def _attribute(name: str, given: object) -> object:
     with naming(f"attribute {shown(name)}"):
         value = _member(fields := _typed("it", given, dict), "value")
-    own = ATTRIBUTE_TYPES.get(name) or str(fields.get("type"))
+    own = ATTRIBUTE_TYPES.get(name) or _typed('"type"', fields.get("type", ""), str)
     if own == "bool":
         return _flag(_whole(value))
     return _whole(value) if own.startswith("s64") else value
@@ -174,15 +174,21 @@ def _op_fields(op: Op) -> dict[str, object]:
     }
 
 
-def _attribute_fields(name: str, value: object, is_foreign: bool) -> dict[str, object]:
-    """A Wildcard's attributes are the caller's own, so their values give their types."""
-    if not is_foreign:
-        own, value = ATTRIBUTE_TYPES[name], attribute_value(name, value)
-    elif own := _FOREIGN_TYPES.get(((array := np.asarray(value)).dtype.kind, array.ndim), ""):
-        value = array.tolist()
+def _attribute_fields(name: str, value: Any, is_foreign: bool) -> dict[str, object]:
+    if is_foreign:
+        own = _foreign_type(name, value)
     else:
-        raise mismatch(name, "a flag, a string, a number or a list of numbers", shown(value))
+        own, value = ATTRIBUTE_TYPES[name], attribute_value(name, value)
     return {"type": own, "value": int(value) if type(value) is bool else value}
+
+
+def _foreign_type(name: str, value: object) -> str:
+    """A Wildcard's attributes are the caller's own, so their values give their types."""
+    if isinstance(value, tuple) and (types := set(map(type, value))) <= {int, float}:
+        return "f32[]" if float in types else "s64[]"
+    if type(value) not in _FOREIGN_TYPES:
+        raise mismatch(name, "a flag, a string, a number or a list of numbers", shown(value))
+    return _FOREIGN_TYPES[type(value)]
 
 
 def _tensor_fields(tensor: LogicalTensor) -> dict[str, object]:

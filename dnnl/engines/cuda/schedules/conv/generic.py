@@ -12,13 +12,7 @@ from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import WARP
 from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
 from dnnl.engines.cuda.schedules.conv.epilogue import ConvEpilogue
-from dnnl.engines.cuda.schedules.conv.factors import (
-    GROUP,
-    INPUT,
-    OUTPUT,
-    ConvFactor,
-    images_along,
-)
+from dnnl.engines.cuda.schedules.conv.factors import GROUP, INPUT, OUTPUT, ConvFactor, images_along
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.conv.tuning import THREADS, GenericConvTuning
 from dnnl.engines.cuda.schedules.conv.windows import window_axis

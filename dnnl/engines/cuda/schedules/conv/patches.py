@@ -84,6 +84,5 @@ def _rated(conv: ConvFusion, patch: Patch) -> tuple[float, int]:
     turn = products + rows * span * tile.sources + tuning.access_cost * loads
     stores = patch.rows * (patch.columns if conv.innermost == CHANNEL else 1)
     cost = (turns * turn + tuning.access_cost * stores + tuning.patch_cost) / patch.results
-    return cost * tuning.slowdowns.get(blocks, 1) * (
-        tuning.loop_slowdown if turns > 1 else 1
-    ), blocks
+    cost *= tuning.slowdowns.get(blocks, 1)
+    return cost * tuning.loop_slowdown if turns > 1 else cost, blocks

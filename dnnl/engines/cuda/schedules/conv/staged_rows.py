@@ -4,16 +4,9 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Index, Member, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES
-from dnnl.engines.cuda.schedules.conv.factors import (
-    ConvFactor,
-)
+from dnnl.engines.cuda.schedules.conv.factors import ConvFactor
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion
-from dnnl.engines.cuda.schedules.conv.sliding import (
-    LaneAxis,
-    Sliding,
-    StripShape,
-    strip_axes,
-)
+from dnnl.engines.cuda.schedules.conv.sliding import LaneAxis, Sliding, StripShape, strip_axes
 from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
 from dnnl.engines.cuda.schedules.conv.tuning import THREADS, SlidingTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up

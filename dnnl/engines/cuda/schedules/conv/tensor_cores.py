@@ -18,10 +18,7 @@ from dnnl.engines.cuda.schedules.conv.factors import (
 )
 from dnnl.engines.cuda.schedules.conv.generic import direct_sums
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion, conv_schedule
-from dnnl.engines.cuda.schedules.conv.sliding import (
-    MAX_COLUMNS,
-    StripShape,
-)
+from dnnl.engines.cuda.schedules.conv.sliding import MAX_COLUMNS, StripShape
 from dnnl.engines.cuda.schedules.conv.staged_rows import StagedSliding
 from dnnl.engines.cuda.schedules.conv.tall_image import TallImage
 from dnnl.engines.cuda.schedules.conv.tuning import THREADS, SlidingTuning, blocks_that_fit

@@ -8,10 +8,7 @@ from dnnl.engines.cuda.codegen.params import FastDivmod, Member, Struct
 from dnnl.engines.cuda.driver.properties import REGISTER_BYTES
 from dnnl.engines.cuda.schedules.conv.channel_tile import ChannelTile
 from dnnl.engines.cuda.schedules.conv.depthwise import require_few_inputs
-from dnnl.engines.cuda.schedules.conv.factors import (
-    ConvFactor,
-    images_along,
-)
+from dnnl.engines.cuda.schedules.conv.factors import ConvFactor, images_along
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, COLUMN, ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.conv.sliding import (
     MAX_COLUMNS,

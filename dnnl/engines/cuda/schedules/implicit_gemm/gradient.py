@@ -7,11 +7,7 @@ from dnnl.core.errors import require
 from dnnl.engines.cuda.driver.properties import LINE_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import TapMatrices
-from dnnl.engines.cuda.schedules.implicit_gemm.images import (
-    Images,
-    channels_last,
-    pixel_dims,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.images import Images, channels_last, pixel_dims
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
     Mainloop,
     dot_of,
@@ -20,12 +16,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
     patches_of,
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
-from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    Reindexing,
-    buffer_of,
-    packed,
-    replaced,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
 from dnnl.engines.cuda.schedules.implicit_gemm.weights import matrix_of
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries

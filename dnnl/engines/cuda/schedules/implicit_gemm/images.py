@@ -57,9 +57,8 @@ def channels_last(
         if operand := in_place(value, dims, data_type, axes, conv.misalignment):
             return Images(operand, groups, channels, pitch)
         operand = packed(name, dims, data_type, axes)
-        return Images(
-            operand, groups, channels, pitch, packing(operand, value, conv.gpu, conv.misalignment)
-        )
+        kernels = packing(operand, value, conv.gpu, conv.misalignment)
+        return Images(operand, groups, channels, pitch, kernels)
 
     def split(step: int) -> Reindexing:
         rest = [(0, {dim + 1: 1}) for dim in range(2, len(dims))]
@@ -68,9 +67,8 @@ def channels_last(
 
     operand = packed(name, (images, groups * pitch, *spatial), data_type, axes)
     used, grouped = split(pitch).of_operand(operand), split(channels).of_value(value)
-    return Images(
-        operand, groups, channels, pitch, packing(used, grouped, conv.gpu, conv.misalignment)
-    )
+    kernels = packing(used, grouped, conv.gpu, conv.misalignment)
+    return Images(operand, groups, channels, pitch, kernels)
 
 
 def is_foldable(conv: ConvFusion, row: DimTaps, data_type: DataType) -> bool:

@@ -8,9 +8,7 @@ from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided
 from dnnl.engines.cuda.schedules.gemm.matrix import float_format, integer_types
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches, TapMatrices
-from dnnl.engines.cuda.schedules.implicit_gemm.images import (
-    Images,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.images import Images
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps, Phases
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel

@@ -25,12 +25,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases, phases_of
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
-from dnnl.engines.cuda.schedules.implicit_gemm.views import (
-    Reindexing,
-    buffer_of,
-    packed,
-    replaced,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
 from dnnl.engines.cuda.schedules.implicit_gemm.weights import packed_once, weights_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.convolution import WeightsGradient

@@ -11,9 +11,7 @@ from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import TapMatrices
-from dnnl.engines.cuda.schedules.implicit_gemm.images import (
-    Images,
-)
+from dnnl.engines.cuda.schedules.implicit_gemm.images import Images
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
