@@ -99,13 +99,20 @@ class Layouts:
             self.of[base] = layout
         return self.desc(node) is not None
 
+    def _way(self, node: Node, index: Strided, copy: Node) -> Strided | None:
+        """From its elements to those of a copy of a view of its base, if strides can follow it."""
+        way = copy.index if index == node.index and copy.size == node.size else None
+        if not way and copy.size == node.base.size and (inverse := index.inverse()):
+            way = node.index.then(inverse)
+        elif not way and copy.size == node.size:
+            way = node.index.reordering(index)
+        place = way and way.then(self.of[copy])
+        return way if place and place.over(node.dims) is not None else None
+
     def _copied(self, node: Node) -> Node:
-        """An earlier copy serves, if it has the same elements in a way that strides can follow."""
+        """An earlier copy serves, if it has the same elements."""
         for index, copy in (copies := self._copies.setdefault(node.base, [])):
-            way = copy.index if index == node.index and copy.size == node.size else None
-            if not way and copy.size == node.base.size and (inverse := index.inverse()):
-                way = node.index.then(inverse)
-            if way and (place := way.then(self.of[copy])) and place.over(node.dims) is not None:
+            if way := self._way(node, index, copy):
                 return self._g.view(copy, node.dims, way)
         copies.append((node.index, self.stored_copy(node)))
         return copies[-1][1]
@@ -180,6 +187,15 @@ class Layouts:
         node.args = tuple(args)
         self.of.update({result: layout_of(source) for source, result in node.results.items()})
 
+    def _spare_copy(self, node: Node, wanted: Strided | None) -> Node | None:
+        """One that a primitive needed, and that can be the output too."""
+        for index, copy in self._copies.get(node.base, ()):
+            way = self._way(node, index, copy) if copy.size == node.size else None
+            is_spare = way and way.inverse() and copy not in self._given_out
+            if way and is_spare and wanted in (None, way.then(self.of[copy])):
+                return self._g.view(copy, node.dims, way)
+        return None
+
     def _output(self, node: Node, strides: Dims | None, is_separate: bool) -> Node:
         if not node.size:
             return self._g.full(node.dims, 0, node.type)
@@ -189,9 +205,9 @@ class Layouts:
         is_shared = base in self._given_out or isinstance(base, InputNode | UpdateNode)
         is_whole = node.size == base.size and node.index.inverse() is not None
         if (is_separate and (is_shared or not is_whole)) or (wanted and wanted != place):
-            node = self.stored_copy(node, wanted)
+            node = self._spare_copy(node, wanted) or self.stored_copy(node, wanted)
         elif not (desc := self.desc(node)) or min(desc.strides, default=0) < 0 or base.is_on_host:
-            node = self.stored_copy(node)
+            node = self._spare_copy(node, None) or self.stored_copy(node)
         self.stored.add(node.base)
         self._given_out.add(node.base)
         return node

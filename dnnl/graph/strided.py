@@ -123,6 +123,18 @@ class Strided(NamedTuple):
         order, weights = self.order(), row_major(self.extents)
         return Strided.of([self.extents[it] for it in order], [weights[it] for it in order])
 
+    def reordering(self, other: "Strided") -> "Strided | None":
+        """To the position at which `other` has the same index, if they differ only in order."""
+        if self.broadcasts or self._ascending() != other._ascending():
+            return None
+        back = other.densified().inverse()
+        return back and self.densified().then(back)
+
+    def _ascending(self) -> "Strided":
+        order = self.order()
+        extents, strides = ([each[it] for it in order] for each in (self.extents, self.strides))
+        return Strided.of(extents, strides, self.offset)
+
     def over(self, dims: Dims) -> Dims | None:
         """A stride for each of these dims, unless one of them spans several digits."""
         pending = list(zip(self.extents, self.strides, strict=True))

@@ -288,6 +288,39 @@ def test_a_loss_saves_its_logits_and_not_their_wider_log_probabilities():
     torch.testing.assert_close(*(torch.autograd.grad(each, x) for each in (got, expected)))
 
 
+def scaled_by(q, count):
+    return q * (count * 2.0)
+
+
+def masked_by(q, count):
+    return F.scaled_dot_product_attention(q, q, q, torch.arange(5)[None] < count)
+
+
+@slow
+@pytest.mark.parametrize("function", [scaled_by, masked_by])
+def test_gradients_follow_an_input_as_it_was_before_it_was_written(function):
+    def step(q, count):
+        y = function(q, count)
+        count += 1
+        return y.square().sum()
+
+    q = torch.randn(1, 2, 5, 4, requires_grad=True)
+    assert_close(*(torch.autograd.grad(it(q, torch.tensor(2)), q) for it in (compiled(step), step)))
+
+
+@slow
+def test_the_copy_that_a_product_needs_is_the_one_that_is_saved(fused_device):
+    def function(x):
+        q, k = (x * 2).unflatten(2, (2, 3, 16)).permute(2, 0, 3, 1, 4)
+        return q @ k.mT
+
+    x = torch.randn(2, 8, 96, device=fused_device, requires_grad=True)
+    forward = str(dnnl.torch.explain(function, x)).partition("backward")[0]
+    assert forward.count("_map") <= 3  # the product by 2, and a copy of each factor
+    results = compiled(function)(x), function(x)
+    assert_close(*(torch.autograd.grad(each.square().sum(), x) for each in results), 1e-3)
+
+
 @slow
 def test_a_causal_mask_is_built_in_neither_pass(fused_device):
     def function(q):

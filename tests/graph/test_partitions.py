@@ -1,5 +1,6 @@
 """Where a graph is cut, and what it keeps in memory."""
 
+import numpy as np
 import pytest
 
 from dnnl import DataType
@@ -7,7 +8,7 @@ from dnnl.graph import layers
 
 from . import formulas
 from .formulas import NHWC
-from .running import H100, executable_of, implementations, shaped
+from .running import H100, executable_of, implementations, run, shaped
 
 X, W = shaped((8, 6, 6, 64), "bf16"), shaped((64, 64), "bf16")
 
@@ -76,3 +77,17 @@ def test_a_network_stays_channels_last_and_reuses_its_memory():
     plan = executable_of(H100, formula, x, weights).plan
     assert (len(plan.steps), len(plan.problems), plan.arena_bytes) == (8, 2, 2 * x.nbytes)
     assert plan.outputs[0][1].strides[1] == 1
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 0, 1)])
+def test_an_output_lies_in_the_copy_that_a_product_needed(cpu, order):
+    def formula(g, x):
+        heads = g.permute(g.slice(g.map("neg", x), 3, 4, 8), (0, 2, 1, 3))
+        rows = g.reshape(heads, (6, 5, 4))
+        g.output(g.permute(rows, order), is_separate=True)
+        return layers.matmul(g, rows, g.permute(rows, (0, 2, 1)))
+
+    x = np.arange(240, dtype=np.float32).reshape(2, 5, 3, 8)
+    assert len(implementations(formula, x)) == 2
+    rows = -x[..., 4:].transpose(0, 2, 1, 3).reshape(6, 5, 4)
+    np.testing.assert_array_equal(run(cpu, formula, x)[0], rows.transpose(order))

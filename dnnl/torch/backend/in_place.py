@@ -3,13 +3,11 @@
 AOTAutograd states `x[i] = y` as a new tensor, which it copies over all of x at the end.
 """
 
-from collections.abc import Iterator
-
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
 from dnnl.torch.backend import nodes
-from dnnl.torch.backend.nodes import aten, fake, hint
+from dnnl.torch.backend.nodes import aten, fake, hint, readers
 
 _VIEWS = {
     aten.slice_scatter.default: aten.slice.Tensor,
@@ -33,9 +31,9 @@ def write_in_place(graph: fx.Graph, has_fallback: bool) -> None:
         # The old values must not be needed afterwards, nor the new ones beyond this call.
         is_safe = (
             new.args[0] is x
-            and all(it is copy or places.get(it, len(places)) <= places[new] for it in _readers(x))
+            and all(it is copy or places.get(it, len(places)) <= places[new] for it in readers(x))
             and all(
-                it is copy or not (it.op == "output" or nodes.writes(it)) for it in _readers(new)
+                it is copy or not (it.op == "output" or nodes.writes(it)) for it in readers(new)
             )
             and not any(nodes.base_of(it) is x for it in _nodes_in(new.args[1:]))
             and (new.target in BY_INDEX or fake(new.args[1]).dtype == fake(x).dtype)
@@ -60,8 +58,3 @@ def _write(graph: fx.Graph, new: fx.Node) -> None:
 
 def _nodes_in(arguments: object) -> list[fx.Node]:
     return [each for each in tree_leaves(arguments) if isinstance(each, fx.Node)]
-
-
-def _readers(node: fx.Node) -> Iterator[fx.Node]:
-    for user in node.users:
-        yield from _readers(user) if nodes.is_view(user) else [user]

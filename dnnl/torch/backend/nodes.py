@@ -1,7 +1,7 @@
 """What the back end asks of the nodes of an FX graph, and of their fake tensors."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
@@ -53,6 +53,12 @@ def device_of(node: Node) -> Any:
 
 def base_of(node: Node) -> Node:
     return base_of(node.args[0]) if is_view(node) or node.target is aten.copy_.default else node
+
+
+def readers(node: Node) -> Iterator[Node]:
+    """Its users, and those of its views."""
+    for user in node.users:
+        yield from readers(user) if is_view(user) else [user]
 
 
 def is_item(node: Node) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor, fx
 from dnnl.graph.explaining import PartitionInfo
 from dnnl.torch.backend import nodes
 from dnnl.torch.backend.in_place import write_in_place
-from dnnl.torch.backend.nodes import aten, fake, tensors_of
+from dnnl.torch.backend.nodes import aten, fake, hint, tensors_of
 from dnnl.torch.backend.options import CompileOptions
 from dnnl.torch.backend.rules.pointwise import CONSTANT_RULES
 from dnnl.torch.backend.segment import Segment
@@ -32,8 +32,9 @@ class Fallback(NamedTuple):
 class AtenProgram:
     """Views and arithmetic on sizes belong to no step. Whoever needs one repeats it.
 
-    So a segment's outputs are whole tensors, and their views alias as they do in PyTorch. The
-    graph's outputs in `free` may have any layout. With `has_guards`, its inputs have theirs.
+    So a segment's outputs are whole tensors, and their views alias as they do in PyTorch. But the
+    graph's outputs in `free` are only saved, and may have any memory and layout. With `has_guards`,
+    its inputs have the strides that were traced.
     """
 
     def __init__(
@@ -73,17 +74,10 @@ class AtenProgram:
         for segment in self.segments:
             executable = segment.as_traced(strides)
             found += executable.partitions()
-            for node, (_, desc) in zip(segment.outputs, executable.outputs, strict=True):
-                strides |= self._saved_strides(node, desc.strides)
+            pairs = zip(segment.outputs, executable.outputs, strict=True)
+            strides |= {node.name: desc.strides for node, (_, desc) in pairs if node in self._free}
         own = (each for each in self._nodes if each in self._foreign and _is_ours(each))
         return found + [PartitionInfo((nodes.name_of(each),), *alone) for each in own]
-
-    def _saved_strides(self, node: fx.Node, strides: Sequence[int]) -> dict[str, Sequence[int]]:
-        found = {node.name: strides} if node in self._free else {}
-        for user in (each for each in node.users if _is_permuted(each, node)):
-            order = user.args[1] if user.args[1:] else range(len(strides))[::-1]
-            found |= self._saved_strides(user, [strides[dim] for dim in order])
-        return found
 
     def _foreign_nodes(self) -> set[fx.Node]:
         has_gpu = any(each.is_cuda for each in tensors_of(*self._nodes))
@@ -159,9 +153,10 @@ class AtenProgram:
     def _write_segment(self, members: list[fx.Node]) -> None:
         graph, inside = self._graph, set(members)
         updates = [each for each in members if nodes.writes(each)]
-        outputs = [it for it in members if not nodes.writes(it) and self._leaves(it, inside)]
-        inputs = list(dict.fromkeys(self._sources(members, inside, set())))
-        free = {it for it in outputs if self._is_only_saved(it, inside)}
+        results = [it for it in members if not nodes.writes(it) and self._leaves(it, inside)]
+        saved = {each: self._only_saved(each, inside) for each in results}
+        outputs, free = [saved[each] or each for each in results], set(filter(None, saved.values()))
+        inputs = list(dict.fromkeys(self._sources([*members, *outputs], inside, set())))
         has_graphs = self._options.cuda_graphs
         segment = Segment(members, inputs, outputs, self._guarded, free, has_graphs)
         self.segments.append(segment)
@@ -173,9 +168,9 @@ class AtenProgram:
 
         tensors = graph.call_function(_as_list, tuple(map(on_device, segment.tensors)))
         numbers = map(self._outside, segment.numbers)
-        results = graph.call_function(_named(segment), (tensors, *numbers))
+        returned = graph.call_function(_named(segment), (tensors, *numbers))
         for place, node in enumerate(outputs):
-            self._copies[node] = graph.call_function(operator.getitem, (results, place))
+            self._copies[node] = graph.call_function(operator.getitem, (returned, place))
         for node in (each for each in updates if each.users):
             self._copies[node] = self._outside(node.args[0])
 
@@ -202,18 +197,14 @@ class AtenProgram:
     def _leaves(self, node: fx.Node, inside: set[fx.Node]) -> bool:
         return any(self._outer_users(node, inside))
 
-    def _is_only_saved(self, node: fx.Node, inside: set[fx.Node]) -> bool:
-        return all(
-            it.op == "output" and used in self._free and _is_permuted(used, node)
-            for it, used in self._outer_users(node, inside)
-        )
-
-
-def _is_permuted(view: fx.Node, base: fx.Node) -> bool:
-    """Whether it is a view that any layout has."""
-    while view.target in (aten.permute.default, aten.t.default):
-        view = view.args[0]
-    return view is base
+    def _only_saved(self, node: fx.Node, inside: set[fx.Node]) -> fx.Node | None:
+        """The node, or one view of all of it, if that is free and nothing else needs it."""
+        (user, used), *others = self._outer_users(node, inside)
+        if others or user.op != "output" or used not in self._free or nodes.is_number(used):
+            return None
+        is_whole = hint(fake(used).numel()) == hint(fake(node).numel())
+        has_sizes = all(each in self._copies for each in self._sources([used], inside, set()))
+        return used if is_whole and has_sizes else None
 
 
 def _as_list(*tensors: Tensor) -> list[Tensor]:

@@ -20,9 +20,13 @@ def cut(joint: fx.GraphModule, inputs: Any, **given: Any) -> Any:
     for node in graph.find_nodes(op="call_function", target=aten.alias.default):
         if all(each.op != "output" for each in node.users):
             node.replace_all_uses_with(node.args[0])
+    for write in graph.find_nodes(op="call_function", target=aten.copy_.default):
+        # The backward pass would compute these again from the input's new values.
+        _mark(nodes.readers(nodes.base_of(write)), CheckpointPolicy.MUST_SAVE)
     for attention in graph.find_nodes(op="call_function", target=torch.ops.dnnl.attention.default):
         _, key, value, mask = attention.args[:4]
-        _recompute([*_repetition(key), *_repetition(value), *_making_of(mask)])
+        again = *_repetition(key), *_repetition(value), *_making_of(mask)
+        _mark(again, CheckpointPolicy.MUST_RECOMPUTE)
     return min_cut_rematerialization_partition(joint, inputs, **given)
 
 
@@ -34,14 +38,15 @@ def free_of_layout(forward: fx.GraphModule, backward: fx.GraphModule, results: i
         known = all(rule_of(it) or nodes.is_number(it) or nodes.is_item(it) for it in users)
         return known and all(meets_only_rules(each) for each in users if nodes.is_view(each))
 
-    returned = set(forward.graph.output_node().args[0][:results])
+    returned = forward.graph.output_node().args[0][:results]
     saved = backward.graph.find_nodes(op="placeholder")
-    return {it.name for it in saved if meets_only_rules(it)} - {it.name for it in returned if it}
+    free = {each.name for each in saved if meets_only_rules(each)}
+    return free - {each.name for each in returned if isinstance(each, fx.Node)}
 
 
-def _recompute(chosen: Iterable[fx.Node]) -> None:
-    for each in chosen:
-        each.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+def _mark(chosen: Iterable[fx.Node], policy: CheckpointPolicy) -> None:
+    for each in (it for it in chosen if it.op == "call_function" and not nodes.writes(it)):
+        each.meta.setdefault("recompute", policy)
         each.meta.setdefault("ac_graph_id", 0)
 
 
