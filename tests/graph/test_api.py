@@ -128,6 +128,13 @@ def test_the_padding_that_ceil_mode_adds_is_not_counted(engine, excludes, expect
     assert y.tolist() == [[expected]]
 
 
+@pytest.mark.slow
+def test_a_window_wholly_in_that_padding_gives_zero(engine):
+    attrs = WINDOW | {"kernel": [2], "strides": [3], "rounding_type": "ceil", "exclude_pad": False}
+    (y,) = one_op(engine, "AvgPool", [np.arange(1, 7, dtype=np.float32).reshape(1, 6, 1)], attrs)
+    assert y.ravel().tolist() == [1.5, 4.5, 0]
+
+
 def test_a_cast_to_boolean_keeps_what_is_not_zero(cpu):
     (flags,) = one_op(cpu, "TypeCast", [np.float32([0.25, -3, 256, 0])], outputs=[bool])
     assert flags.tolist() == [True, True, True, False]

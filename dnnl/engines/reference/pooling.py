@@ -23,7 +23,7 @@ def _taps(dim: WindowDim) -> Taps:
 def _divisors(problem: PoolingOp, dim: WindowDim) -> Array:
     taps = _taps(dim)
     counted = taps.indices < dim.end - dim.overhang if problem.counts_padding else taps.weights
-    return np.asarray(counted.sum(0))
+    return np.asarray(np.maximum(counted.sum(0), 1))  # a window wholly in the overhang gives 0
 
 
 def _number(problem: PoolingOp, tap: Tap) -> Array:
