@@ -209,16 +209,21 @@ def normalize_backward(
         of_centred, of_dy = summed(g.mul(dy, centred), inner), summed(dy, inner)
         of_products = g.mul(of_centred, factor)
         by_variance, by_mean = (summed(scaled(each), rest) for each in (of_products, of_dy))
-        direct = g.mul(dy, scaled(widened(g, factor)))
-    else:
-        of_products, of_dy, samples = g.mul(g.mul(dy, centred), factor), dy, shared
-        by_variance, by_mean = (summed(scaled(each), axes) for each in (of_products, of_dy))
-        direct = g.mul(scaled(dy), factor)
-    if axes:
         share = g.mul(widened(g, factor), 1 / (count or 1))
-        direct = g.sub(direct, g.mul(g.mul(centred, factor), g.mul(by_variance, share)))
-        direct = direct if mean is None else g.sub(direct, g.mul(by_mean, share))
-    dx = g.map("copy", direct, dtype=x.type)
+        dx = g.mul(dy, scaled(widened(g, factor)))
+        dx = g.sub(dx, g.mul(g.mul(centred, factor), g.mul(by_variance, share)))
+        dx = dx if mean is None else g.sub(dx, g.mul(by_mean, share))
+    else:
+        # In this order a row's kernel keeps the fewest values for each element.
+        normalized, dx = g.mul(centred, factor), scaled(dy)
+        of_products, of_dy, samples = g.mul(dy, normalized), dy, shared
+        if axes:
+            terms = g.mul(dx, normalized), dx
+            by_variance, by_mean = (g.mul(summed(it, axes), 1 / (count or 1)) for it in terms)
+            dx = g.sub(dx, g.mul(normalized, by_variance))
+            dx = dx if mean is None else g.sub(dx, by_mean)
+        dx = g.mul(dx, factor)
+    dx = g.map("copy", dx, dtype=x.type)
     return dx, g.reduce("sum", of_products, samples), g.reduce("sum", of_dy, samples)
 
 

@@ -11,7 +11,7 @@ from dnnl.graph import layers
 
 from . import formulas
 from .formulas import NHWC
-from .running import executable_of, implementations, launched, shaped
+from .running import H100, executable_of, implementations, launched, shaped
 
 IMAGES, ROWS, C = (4, 16, 20, 20), (2, 12, 64), (16,)
 LAYERS = {
@@ -123,3 +123,19 @@ def test_the_first_of_two_passes_stores_what_the_second_would_compute_again(
     ):
         actual, expected = actual.astype(float), expected.astype(float)
         assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [768, 1024])
+def test_a_transformers_norm_spills_nothing_in_its_backward_pass(width):
+    pytest.importorskip("cupy")
+
+    def formula(g, residual, *given):
+        dx, *sums = formulas.layer_norm_backward(g, *given)
+        return (total := g.add(dx, residual)), *sums, g.reduce("sum", total, [0, 1])
+
+    rows, statistics = shaped((16, 512, width), "bf16"), shaped((16, 512, 1))
+    given = rows, rows, rows, statistics, statistics, shaped((width,), "bf16")
+    ((family, sizes),) = executable_of(H100, formula, *given).plan.problems
+    sources = diagnostics.kernel_sources(family.descriptor(sizes))
+    assert [diagnostics.resources(each, H100).spill_stores for each in sources] == [0, 0]

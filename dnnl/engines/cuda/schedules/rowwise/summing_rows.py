@@ -42,6 +42,12 @@ def _column_sums(space: RowSpace) -> Accumulator | None:
     return Accumulator(sums) if len(set(sums)) == len(values) and len(types) == 1 else None
 
 
+def _is_crowded(space: RowSpace, item_size: int) -> bool:
+    """With a third sum, or a narrow input that all rows share, which the compiler keeps widened."""
+    shared = (each for each in space.cached if space.is_shared_by_rows(each))
+    return len(space.stages.columns) > 2 or any(ITEM_SIZES[it.type] < item_size for it in shared)
+
+
 def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     """None, unless a row is contiguous and its sums fit a row group's registers."""
     tuning, sums = gpu.tuning(RowwiseTuning), _column_sums(space)
@@ -54,7 +60,10 @@ def summing_kernels(space: RowSpace, gpu: DeviceProperties) -> list[Kernel]:
     least = 2 * vec.size if vec.is_peeled else min(tuning.min_group, vecs)
     group = ceil_power_of_two(max(ceil_div(vecs, each), least))
     # More threads, up to a block, where the inputs would not leave the sums their registers.
-    roomy = ceil_div(vecs, max(tuning.summing_cached_bytes // max(space.cached_bytes(vec), 1), 1))
+    most = tuning.summing_cached_bytes // max(space.cached_bytes(vec), 1)
+    if _is_crowded(space, ITEM_SIZES[data_type]):
+        most = min(most, tuning.crowded_columns // vec.size)
+    roomy = ceil_div(vecs, max(most, 1))
     group = max(group, min(ceil_power_of_two(roomy), REGISTERS // tuning.summing_registers))
     cluster = max(group * tuning.summing_registers // REGISTERS, 1)
     if cluster > 1 and cluster > min(tuning.max_summing_cluster, gpu.max_cluster):

@@ -33,6 +33,7 @@ class RowwiseTuning:
     summed_column_bytes: int = 96
     summing_registers: int = 128
     summing_cached_bytes: int = 192  # of its inputs; with more it spills
+    crowded_columns: int = 16  # of a thread that holds more for each; at 24 it spills 250 bytes
     # Its blocks all run at once, and multiprocessors come in pairs: larger clusters leave gaps.
     max_summing_cluster: int = 2
     max_prefetched_wave: int = 11 << 19  # bytes; a larger one is asked for half a row's time ahead
