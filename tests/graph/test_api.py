@@ -129,9 +129,11 @@ def test_the_padding_that_ceil_mode_adds_is_not_counted(engine, excludes, expect
 
 
 @pytest.mark.slow
-def test_a_window_wholly_in_that_padding_gives_zero(engine):
+@pytest.mark.parametrize("data_type", ["f32", "f16"])
+def test_a_window_wholly_in_that_padding_gives_zero(engine, data_type):
     attrs = WINDOW | {"kernel": [2], "strides": [3], "rounding_type": "ceil", "exclude_pad": False}
-    (y,) = one_op(engine, "AvgPool", [np.arange(1, 7, dtype=np.float32).reshape(1, 6, 1)], attrs)
+    x = np.arange(1, 7, dtype=np.float32).reshape(1, 6, 1)
+    (y,) = one_op(engine, "AvgPool", [x], attrs, [data_type])
     assert y.ravel().tolist() == [1.5, 4.5, 0]
 
 

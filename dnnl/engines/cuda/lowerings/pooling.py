@@ -68,7 +68,10 @@ def _finished(problem: PoolingForwardOp, args: Arguments, x: Value) -> Value:
 def _forward(problem: PoolingForwardOp, args: Arguments) -> dict[int, Value]:
     windows = _windows(problem)
     if not problem.is_max:
-        mean = divided(window_sum(args[Arg.SRC], windows), _divisor(problem), problem.dst.data_type)
+        count: Value | int = _divisor(problem)
+        if any(each.overhang and each.overhang >= each.reach for each in problem.pooled_dims):
+            count = call("max", count, 1)  # the last window has nothing to count
+        mean = divided(window_sum(args[Arg.SRC], windows), count, problem.dst.data_type)
         return {Arg.DST: with_post_ops(mean, args)}
     x, winner = comparable(args.load(Arg.SRC)), None
     if Arg.WORKSPACE in args:
