@@ -19,7 +19,8 @@ def gathered_first(g: GraphBuilder, node: Node, users: Users) -> Node | None:
         base = x.base
         if not (isinstance(base, MapNode) and base in users and base.function in _PASS_NAN):
             return False
-        whole = [it for it in base.args if not (it.index.broadcasts or _is_constant(it))]
+        tensors = (each for each in base.args if not isinstance(each, ConstantNode))
+        whole = [each for each in tensors if not each.index.broadcasts]
         if x.index != base.index or len(whole) != 1 or {x.type, whole[0].type} & INTEGERS:
             return False
         # An epilogue stores its value in place of the primitive's result.
@@ -39,7 +40,3 @@ def gathered_first(g: GraphBuilder, node: Node, users: Users) -> Node | None:
     if is_sparse and is_computed_after(table) and len(users[table.base]) == 1:
         return gathered(table, tuning.MAX_RECOMPUTED)
     return None
-
-
-def _is_constant(node: Node) -> bool:
-    return isinstance(node, ConstantNode)

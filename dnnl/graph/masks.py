@@ -84,7 +84,7 @@ def corner_of(g: GraphBuilder, condition: Node, shows: bool, dims: Dims) -> str 
 
 
 def _arguments(g: GraphBuilder, node: Node, function: str, users: Users) -> list[Node]:
-    """Those of the map that it is a view of, each viewed alike. None if it has another function."""
+    """Those of the map that it is a view of, each viewed alike, if it has this function."""
     base = node.base
     if not (isinstance(base, MapNode) and base.function == function and base in users):
         return []

@@ -100,6 +100,16 @@ def test_sizes_vary_without_tracing_again(device):
 
 
 @slow
+def test_arithmetic_on_a_float_that_varies():
+    def function(x, scale):
+        return x * (scale / 3) + (1 - scale) / (scale + 2)
+
+    run, x = compiled(function, dynamic=True), torch.randn(3)
+    for scale in (0.5, 1.5):
+        assert_close(run(x, scale), function(x, scale))
+
+
+@slow
 @on_few_devices
 def test_autocast_gives_eagers_types(device):
     ours = nn.Sequential(small_cnn(), nn.LayerNorm(4)).to(device)

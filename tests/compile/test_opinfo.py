@@ -219,6 +219,7 @@ UNSAMPLED = {
     "_unsafe_index_put": lambda x, y, i: (x, [i], y[:3], True),
     "copy": lambda x, y, i: (x, y[0].long()),
     "fill": lambda x, y, i: (x, y[0, 0]),
+    "true_divide": lambda x, y, i: (x, y),
     "unsafe_split": lambda x, y, i: (x, 12, 1),
     "zero": lambda x, y, i: (x,),
     **{f"_foreach_{it}": lambda x, y, i: ([x, y[0]],) for it in ("abs", "neg", "reciprocal")},

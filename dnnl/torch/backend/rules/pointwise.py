@@ -178,6 +178,7 @@ RULES: Rules = {
     aten.rsub: lambda c, a, b, alpha=1: c.map("sub", b, _scaled(c, a, alpha)),
     inductor_prims.fma: lambda c, a, b, addend: _add(c, addend, a, b),
     aten.div: _divide,
+    aten.true_divide: _divide,  # of a float that Dynamo has made a tensor
     aten.floor_divide: lambda c, a, b: c.map("floor_div", a, b),
     aten.remainder: _remainder,
     aten.reciprocal: lambda c, x: c.map("div", 1.0, x),
