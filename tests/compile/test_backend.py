@@ -321,14 +321,14 @@ def test_gradients_follow_an_input_as_it_was_before_it_was_written(function):
 @slow
 def test_the_copy_that_a_product_needs_is_the_one_that_is_saved(fused_device):
     def function(x):
-        q, k = (x * 2).unflatten(2, (2, 3, 16)).permute(2, 0, 3, 1, 4)
+        q, k = (x @ x[0].T @ x[1]).unflatten(2, (2, 3, 16)).permute(2, 0, 3, 1, 4)
         return q @ k.mT
 
-    x = torch.randn(2, 8, 96, device=fused_device, requires_grad=True)
-    forward = str(dnnl.torch.explain(function, x)).partition("backward")[0]
-    assert forward.count("_map") <= 3  # the product by 2, and a copy of each factor
+    x = (torch.randn(2, 8, 96, device=fused_device) / 8).requires_grad_()
+    forward = str(dnnl.torch.explain(function, x)).partition("backward:")[0]
+    assert "_map" not in forward.rpartition("gemm")[2]
     results = compiled(function)(x), function(x)
-    assert_close(*(torch.autograd.grad(each.square().sum(), x) for each in results), 1e-3)
+    assert_close(*(torch.autograd.grad(each.square().sum(), x) for each in results), 1e-4)
 
 
 @slow
