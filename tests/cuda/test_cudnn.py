@@ -1,7 +1,6 @@
 """`cuda:cudnn`: on the library with a GPU, and on a fake of its front end without."""
 
 from importlib.util import find_spec
-from unittest.mock import Mock
 
 import pytest
 
@@ -46,7 +45,6 @@ def cudnn(request):
 
 
 def verdict(line):
-    """With the pinned entry's, which comes last."""
     lines = case_of(line).describe(offline_gpu(90)).explain().splitlines()
     return " ".join(each for each in lines if "cuda:cudnn:" in each)
 
@@ -116,17 +114,15 @@ def test_engines_that_would_break_a_promise_are_ruled_out(faked, options, notes)
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        (LARGE, "chosen"),
-        (LARGE.replace("mb32", "mb1"), "only larger"),
-        (LARGE.replace(" ", " --dt=bf16 ", 1), "only f32"),
-        (LARGE.replace(" ", " --attr-deterministic=true ", 1), "no deterministic problem"),
+        (LARGE, "accepts"),
         (LARGE.replace(" ", " --dt=s8 ", 1), "integers"),
         (f"--sdpa --ktag=abdc --dt=f16 {dims(1, 1, 1, 64, 64, 64)}", "accepts"),
         (f"--sdpa --ktag=abdc --dt=f16 --mask=buffer {dims(1, 1, 1, 64, 64, 64)}", "no mask"),
     ],
 )
-def test_it_says_why_it_is_taken_or_not(line, words):
+def test_it_is_never_chosen_and_says_whether_it_could_be_pinned(line, words):
     assert words in verdict(line)
+    assert "chosen" not in verdict(line)
 
 
 def test_the_variable_leaves_it_out_and_a_missing_package_is_named(monkeypatch):
@@ -140,15 +136,3 @@ def test_a_failure_of_the_library_is_a_device_error(faked, monkeypatch):
     monkeypatch.setattr(fake.pygraph, "check_support", lambda _: {}["no engine"])
     with pytest.raises(dnnl.DeviceError, match=r"cuDNN failed on conv_fprop .*no engine"):
         check(faked, f"--conv --impl=cudnn --dir=FWD_D {FIRST} mb2_ic8oc8_ih7kh3ph1")
-
-
-def test_a_call_of_ops_never_waits_for_it(monkeypatch):
-    from ..ops import test_shape_classes as classes
-
-    monkeypatch.setattr(cudnn_api, "_binding", binding := Mock())
-    x, w = classes.array(1, (32, 128, 28, 28), "f"), classes.array(2, (128, 128, 3, 3), "f")
-    allocator = classes.cupy.cuda.using_allocator(lambda size: classes.memory(classes.GIB, size))
-    with serving(device := classes.Recorder()), allocator:
-        dnnl.ops.conv(x, w, padding=1)  # the shape that a primitive gives to the library
-    assert device.launches
-    assert not binding.called

@@ -9,8 +9,8 @@ from dnnl.engines.cuda.lowerings.lowering import (
     Arguments,
     implementations,
     lazy_schedules,
-    lazy_vendor,
     scheduled,
+    then_cudnn,
 )
 from dnnl.engines.cuda.lowerings.windows import transposed
 from dnnl.ir.convolution import convolution_windows, convolved, weights_gradient
@@ -84,13 +84,7 @@ def _lower(problem: ConvolutionOp, args: Arguments) -> dict[int, Value]:
     return results(x + args[Arg.BIAS] if Arg.BIAS in args else x, args)
 
 
-_cudnn = partial(lazy_vendor, "cudnn_convolution")
-
-IMPLEMENTATIONS = [
-    *scheduled(_lower, {"cuda:cudnn": _cudnn(), **CONV}),
-    # Only `impl=` gets this far.
-    *scheduled(_lower, {"cuda:cudnn": _cudnn(is_pinned=True), **CONV})[:1],
-]
+IMPLEMENTATIONS = then_cudnn(partial(scheduled, _lower), CONV, "cudnn_convolution")
 
 implementations.of(ConvolutionForwardOp, ConvolutionBackwardDataOp, ConvolutionBackwardWeightsOp)(
     IMPLEMENTATIONS

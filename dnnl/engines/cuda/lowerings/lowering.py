@@ -46,11 +46,6 @@ def lazy_schedules(**modules: str) -> dict[str, Schedule]:
     }
 
 
-def lazy_vendor(name: str, **options: Any) -> Planner:
-    """The planner that a module of `vendor` is named for."""
-    return partial(_lazily, f"vendor.{name}", name, **options)
-
-
 def starting_early(schedule: Planner, *given: Any) -> list[Step]:
     """For kernels that follow each other closely, so that each hides its launch behind the last."""
     kernels = (each for each in schedule(*given) if isinstance(each, Kernel))
@@ -126,6 +121,16 @@ def in_order(
         Implementation(name, partial(plan, dict(items[number:])))
         for number, name in enumerate(schedules)
     ]
+
+
+def then_cudnn(
+    listed: Callable[[Mapping[str, Planner]], list[Implementation]],
+    schedules: Mapping[str, Planner],
+    planner: str,
+) -> list[Implementation]:
+    """Only `impl=` gets as far as cuDNN. The schedules stand in for it where a call needs."""
+    cudnn = {"cuda:cudnn": partial(_lazily, f"vendor.{planner}", planner)}
+    return [*listed(schedules), *listed({**cudnn, **schedules})[:1]]
 
 
 def _plan(

@@ -11,7 +11,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     implementations,
     in_order,
     lazy_schedules,
-    lazy_vendor,
+    then_cudnn,
 )
 from dnnl.engines.cuda.plan import FusionPlan, Planner
 from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
@@ -67,8 +67,7 @@ _BACKWARD = lazy_schedules(
 
 
 def _listed(kind: type[Attention], schedules: Mapping[str, Planner]) -> list[Implementation]:
-    plan, vendor = partial(_plan, kind), {"cuda:cudnn": lazy_vendor("cudnn_attention")}
-    return [*in_order(plan, schedules), *in_order(plan, {**vendor, **schedules})[:1]]
+    return then_cudnn(partial(in_order, partial(_plan, kind)), schedules, "cudnn_attention")
 
 
 implementations[SdpaForwardOp] = _listed(Attention, _FORWARD)
