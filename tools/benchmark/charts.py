@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from tools.benchmark.report import Results, by_suite, share, speedup
+from tools.benchmark.report import PEERS, Results, by_suite, share, speedup
 
 
 def draw(results: Results, folder: Path) -> None:
@@ -42,13 +42,13 @@ def _bandwidths(results: Results) -> Any:
 
 
 def _speedups(results: Results) -> Any:
-    """Each model, and each suite of layers, against the faster of PyTorch and torch.compile."""
+    """Each model, and each suite of layers, against the fastest peer."""
     figure, suites = _figure(3.2), by_suite(results)
     models = {
         re.sub(r": \w+ (\d+)\S+( nhwc| tokens)?", r", batch \1", row["problem"]): [row]
         for row in suites.pop("Models")
     }
-    titles = "Whole models", "Layers: the geometric mean, and each problem"
+    titles = "Whole models", "Layers: mean, and each problem"
     for axes, groups, title in zip(figure.subplots(1, 2), (models, suites), titles, strict=True):
         ratios = [[*map(speedup, rows)] for rows in groups.values()]
         means = [*map(geometric_mean, ratios)]
@@ -62,5 +62,6 @@ def _speedups(results: Results) -> Any:
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set(title=title, ylim=(len(groups) - 0.5, -0.5))
         axes.axvline(1, color="grey", linewidth=0.8)
-    figure.supxlabel("Speed against the faster of PyTorch and torch.compile", fontsize="medium")
+    peers = " and ".join(name for name in PEERS if name in results["models"][0])
+    figure.supxlabel(f"Speed against the best of {peers}", fontsize="medium")
     return figure
