@@ -128,6 +128,17 @@ def test_a_random_problem_matches_the_reference(seed):
 
 
 @pytest.mark.slow
+def test_the_parts_of_a_split_gradient_are_not_rounded():
+    """Each half of the queries gives the values 80,000, which f16 lacks, and the halves cancel."""
+    zeros, diff_dst = np.zeros((1, 1, 128, 16)), np.full((1, 1, 128, 16), 20_000.0)
+    diff_dst[..., 64:, :] *= -1
+    keys = zeros[..., :16, :]
+    data = {Arg.QUERIES: zeros, Arg.KEYS: keys, Arg.VALUES: keys, Arg.DIFF_DST: diff_dst}
+    options, sizes = f"{BACKWARD} --dt=f16", (1, 1, 1, 128, 16, 16)
+    check_on(new_device(**small()), options, sizes, "2 splits", data=data)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "line", "fault"),
     [
@@ -185,6 +196,7 @@ def test_every_head_size_and_mask_fits_in_shared_memory():
                 ("", (8, 8, 8, 2048, 2048, 256), "128 queries by 64 keys"),
                 (BACKWARD, (8, 16, 16, 2048, 2048, 64), "128 keys"),
                 (BACKWARD, (8, 16, 16, 2048, 2048, 128), "128 keys"),
+                *((BACKWARD, (1, 8, 8, 4096, 300, size), "splits") for size in (64, 128, 256)),
                 *(
                     (f"{direction} {mask}", (8, 16, 16, 2048, 2048, size), "")
                     for direction in ("", BACKWARD, f"{BACKWARD} {ORDERED}")

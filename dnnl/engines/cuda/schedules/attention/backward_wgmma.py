@@ -145,8 +145,7 @@ class _Backward:
             tma.tma_input(problem.value, keys, self.value_size),
             tma.tma_input(problem.diff_dst, _QUERIES, self.value_size),
             tma.tma_mask(problem, _QUERIES, keys),
-            tma.tma_output(diff_key),
-            tma.tma_output(diff_value),
+            *map(tma.tma_output if splits == 1 else tma.partial_sums, (diff_key, diff_value)),
             adder,
             self.tiles,
             queue.members(),
@@ -197,13 +196,11 @@ def _partials(
 ) -> tuple[Operand, list[Kernel]]:
     """A temporary with a batch for each split, and the kernels that add those up."""
     (batch, *others), data_type = total.desc.dims, total.desc.data_type
-    partials = Operand(f"partial {total.name}", MemoryDesc((batch * splits, *others), data_type))
-    parts = Operand(
-        partials.name, MemoryDesc((batch, splits, *others), data_type), view_of=partials
-    )
+    partials = Operand(f"partial {total.name}", MemoryDesc((batch * splits, *others), "f32"))
+    parts = Operand(partials.name, MemoryDesc((batch, splits, *others), "f32"), view_of=partials)
     outer, *inner = layout_of(total.desc).strides
     layout = Layout((batch, 1, *others), (outer, 0, *inner), (), total.desc.offset)
     result = Operand(total.name, describe(layout, data_type), view_of=total)
-    value = sum_of(load(parts).to(DataType.f32), [1])
+    value = sum_of(load(parts), [1])
     fusion = Fusion(parts.dims, {result: value}, problem.deterministic)
     return partials, pass_kernels(fusion, problem.gpu, problem.misalignment)

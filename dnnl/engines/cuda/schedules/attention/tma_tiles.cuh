@@ -115,6 +115,25 @@ template <class T, int PATCHES> struct TmaOutput {
     }
 };
 
+// A dense tensor that stands in for a TmaOutput, for parts of sums, which must not be rounded.
+struct PartialSums {
+    f32* data;
+    s32 heads, rows, columns;
+
+    template <int N> DEVICE void store(const f32 (&sums)[N], u8*, Place at, s32 column) const {
+        const s32 lane = threadIdx.x % WARP, top = at.row + lane / 4, left = column + lane % 4 * 2;
+        f32* const first = data + (u64(at.batch * heads + at.head) * rows + top) * columns + left;
+        PRAGMA_UNROLL for (int i = 0; i < N; i += 2) {
+            const s32 down = i / 2 % 2 * 8, across = i / 4 * 8;
+            // Adding 0 makes copies. ptxas spills wgmma's registers if a store reads them.
+            const Vec<f32, 2> pair{sums[i] + 0.f, sums[i + 1] + 0.f};
+            if (top + down < rows && left + across < columns)
+                store_vec(first + down * columns + across, pair);
+        }
+        __syncwarp();  // as above
+    }
+};
+
 // As `Pipeline::fill`, with a description of work that arrives with the stage's bytes.
 template <class Ring, class Work>
 DEVICE Mbarrier& announce(const Ring& ring, Work* works, const Work& work, u32 bytes) {

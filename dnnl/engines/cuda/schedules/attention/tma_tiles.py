@@ -94,6 +94,10 @@ def tma_output(operand: Operand, patches: int = 1) -> Struct:
     return Struct("TmaOutput", constants, _tensor_map(operand, operand.desc.dims, WARP_ROWS))
 
 
+def partial_sums(operand: Operand) -> Struct:
+    return Struct("PartialSums", (), pointer_to(operand), *operand.desc.dims[1:])
+
+
 class MaskKind(NamedTuple):
     item_size: int = 0
     is_per_query: bool = False
