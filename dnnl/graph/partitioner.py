@@ -174,21 +174,21 @@ class Partitioner:
                         inverse and index.footprint == member.size and (way := index.then(inverse))
                     ):
                         yield vertex, way
-        for vertex in self._siblings(member, alone)[-1:]:
-            yield vertex, Strided.identity(member.size)
+        if sibling := self._sibling(member, alone):
+            yield sibling, Strided.identity(member.size)
 
-    def _siblings(self, member: Member, alone: Cluster) -> list[Vertex]:
-        """Maps that share no tensor with it, but may share its launch."""
+    def _sibling(self, member: Member, alone: Cluster) -> Vertex | None:
+        """The last map that shares no tensor with it, but may share its launch."""
         if alone.rows:
-            return []
+            return None
         needed = set(self._needed_by(alone.sources()))
         found = self._small[:] if not needed and member.size <= tuning.MAX_SMALL_SIZE else []
         if member.size <= tuning.MAX_SIBLING_SIZE:
             recent = self._vertices[-tuning.SIBLING_DISTANCE :]
             found += (each for each in recent if each.before.keys() == needed)
         found += self._writers.get(member.tensor, [])  # the other pieces of a concatenation
-        clusters = ((each, each.cluster) for each in found if each.cluster.size == member.size)
-        return [each for each, cluster in clusters if not (cluster.primitive or cluster.rows)]
+        alike = (each for each in reversed(found) if each.cluster.size == member.size)
+        return next((it for it in alike if not (it.cluster.primitive or it.cluster.rows)), None)
 
     def _needed_by(self, tensors: list[Node] | tuple[Node, ...]) -> list[Vertex]:
         return [vertex for each in tensors for vertex in self._writers.get(each, ())]

@@ -39,7 +39,9 @@ def explain(model: Callable[..., Any], /, *inputs: Any, **keywords: Any) -> Comp
     survey = import_lazily("dnnl.torch.backend.survey")
     for title, own, left in survey.passes(model, inputs, keywords):
         kernels = sum(each.kernels for each in own)
-        lines.append(f"{title}: {len(own)} partitions, {kernels} kernels, {len(left)} in PyTorch")
+        counts = {"partition": len(own), "kernel": kernels}
+        summary = ", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        lines.append(f"{title}: {summary}, {len(left)} in PyTorch")
         for number, each in enumerate(own):
             lines += f"  partition {number}: {each}", f"    apart: {each.reason}"
         for each, count in Counter(left).items():
