@@ -34,6 +34,7 @@ needs_nvmath = pytest.mark.skipif(not find_spec("nvmath"), reason="needs nvmath-
 def installed(monkeypatch):
     monkeypatch.delenv("DNNL_VENDOR")
     monkeypatch.setattr(library, "find_spec", lambda name: True)
+    monkeypatch.setattr("dnnl.engines.cuda.vendor.cublaslt.is_loadable", lambda name: True)
     with emptied_cache(100):
         yield
         dnnl.set_primitive_cache_capacity(0)  # or later tests would find these choices
@@ -263,11 +264,13 @@ def test_it_can_be_left_out_or_missing(monkeypatch):
         linear(offline_gpu(90))
 
 
-def test_planning_imports_nothing_of_it(tmp_path):
+def test_planning_does_not_import_the_binding(tmp_path):
     (tmp_path / "nvmath.py").write_text("raise SystemExit(1)")
     script = f"""
 import sys, dnnl
 from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.vendor import library
+library.is_loadable = lambda name: True
 sys.path.insert(0, {str(tmp_path)!r})
 md = dnnl.MemoryDesc((2048, 2048), "f32")
 print(dnnl.Matmul.PrimitiveDesc(offline_gpu(90), md, md, None, md).impl_info_str())
@@ -324,3 +327,14 @@ def test_the_fake_has_the_names_and_types_of_the_binding():
             assert np.dtype(dtype_of(each)) == fake.ATTRIBUTES[each.name].dtype
     assert real.MatmulHeuristicResult(1).ptr
     assert real.matmul_heuristic_result_dtype.fields["algo"][1] == 0
+
+
+def test_a_binding_without_its_library_is_passed_over(monkeypatch):
+    pathfinder = pytest.importorskip("cuda.pathfinder")
+    missing = Mock(side_effect=pathfinder.DynamicLibNotFoundError)
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", missing)
+    uncached = library.is_loadable.__wrapped__
+    monkeypatch.setattr("dnnl.engines.cuda.vendor.cublaslt.is_loadable", uncached)
+    pd = planned("--dt=f32 2048x2048:2048x2048")
+    assert pd.impl_info_str() == "cuda:gemm_simt"
+    assert "cuBLAS is not installed" in pd.explain()
