@@ -165,3 +165,12 @@ def random_line(seed):
 def test_random_windows_match_the_reference(request, seed):
     gpu = request.getfixturevalue("gpu" if seed % 5 == 0 else "small_gpu")
     check(gpu, random_line(seed), shifts=(0, 0, 0, 0, 0, 1, 2)[seed % 7])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("direction", ["FWD_B", "BWD_D", "BWD_W"])
+@pytest.mark.parametrize("rows", ["", "ih6kh3ph1"])
+@pytest.mark.parametrize("columns", ["iw1ow4kw4pw3", "iw4ow1kw4pw0"])
+def test_a_row_of_one_element_is_reached_from_its_padding(small_gpu, direction, rows, columns):
+    sizes = f"g8mb2_ic8oc8_{rows}{columns}"
+    check(small_gpu, f"--conv --dir={direction} --dt=f16 --stag=abx --dtag=abx {sizes}")

@@ -93,10 +93,13 @@ class ConvFactor(NamedTuple):
 def images_along(conv: ConvFusion, value: Value, dims: Dims, dim: int) -> ConvFactor:
     """Data or results that are contiguous along CHANNEL or COLUMN."""
     factor = ConvFactor.in_place(conv, value, dims)
-    if factor and factor.is_contiguous(dim):
-        return factor
-    order = [0, *range(2, len(dims)), 1] if dim == CHANNEL else range(len(dims))
-    return ConvFactor.packed(conv, value, dims, order, value.type)
+    if not (factor and factor.is_contiguous(dim)):
+        order = [0, *range(2, len(dims)), 1] if dim == CHANNEL else range(len(dims))
+        factor = ConvFactor.packed(conv, value, dims, order, value.type)
+    # A row is reached from the padding before it, so even one of a single element needs its stride.
+    strides = list(factor.strides)
+    strides[dim] = 1
+    return factor._replace(strides=tuple(strides))
 
 
 def weights_in_place(conv: ConvFusion) -> ConvFactor | None:
