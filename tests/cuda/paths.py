@@ -386,7 +386,7 @@ a narrow gradient's halos
     cuda:conv_halo: chosen | conv_halo_weights
 a deconvolution's phases, gathered by TMA
     --deconv --impl=conv_wgmma --dt=bf16 --attr-post-ops=sum mb2_ic72oc40_ih5oh10kh3sh2ph1
-    cuda:conv_wgmma: chosen | then conv_wgmma
+    cuda:conv_wgmma: accepts | then conv_wgmma
 """
 
 
