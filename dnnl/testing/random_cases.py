@@ -17,6 +17,7 @@ from dnnl.core.tags import Block, Tag
 from dnnl.runtime.engine import Engine
 from dnnl.testing import schema
 from dnnl.testing.case import Case, drivers
+from dnnl.testing.checker import checkers
 from dnnl.testing.entries import ARG_NAMES
 from dnnl.testing.logged import LoggedTensor
 
@@ -27,7 +28,7 @@ _NARROW_TYPES = ["s4", "u4", "f4_e2m1", "s8", "u8", "f8_e4m3"]
 _SCALE_TYPES = ["f32", "bf16", "f16", "e8m0", "f8_e4m3"]
 _ZERO_POINT_TYPES = ["s32", "s8", "u8", "s4", "u4"]
 _GROUPS = [2, 3, 16, 32, 64, 128]
-_ATTEMPTS = 1000
+_ATTEMPTS = 5000  # attention takes only 4-D draws, and few of those
 _SETTINGS = {
     "attr-scratchpad": "user",
     "attr-deterministic": "true",
@@ -45,7 +46,8 @@ def random_case(op: type[Op], seed: int, sizes: Sequence[int] = (2_000, 30_000, 
         # Only the op knows which values go together.
         with contextlib.suppress(Error):
             case = draw.case(op, draw.dims(draw.choice(sizes)))
-            case.primitive_desc(Engine("cpu"))
+            problem = case.executed(case.primitive_desc(Engine("cpu")))._problem
+            checkers[type(problem)](problem).forward_pass()  # which must write what it is to read
             return case
     raise RuntimeError(f"no random case of {op.__name__} is valid; give its driver `samples`")
 
