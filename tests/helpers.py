@@ -197,3 +197,12 @@ def emptied_cache(capacity):
         yield
     finally:
         dnnl.set_primitive_cache_capacity(previous)
+
+
+@contextmanager
+def vendor_libraries(monkeypatch):
+    """Lets dispatch take them during a block, which the tests otherwise forbid."""
+    monkeypatch.delenv("DNNL_VENDOR")
+    with emptied_cache(100):
+        yield
+        dnnl.set_primitive_cache_capacity(0)  # or later tests would find these choices

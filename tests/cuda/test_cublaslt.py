@@ -20,7 +20,7 @@ from dnnl.testing.random_cases import random_case
 
 from ..conftest import HAS_GPU, new_device, serving
 from ..core.test_package import output_of
-from ..helpers import emptied_cache
+from ..helpers import vendor_libraries
 from ..host_device import HostDevice
 from . import fake_cublaslt as fake
 from .compare import check
@@ -32,12 +32,10 @@ needs_nvmath = pytest.mark.skipif(not find_spec("nvmath"), reason="needs nvmath-
 
 @pytest.fixture(autouse=True)
 def installed(monkeypatch):
-    monkeypatch.delenv("DNNL_VENDOR")
     monkeypatch.setattr(library, "find_spec", lambda name: True)
     monkeypatch.setattr("dnnl.engines.cuda.vendor.cublaslt.is_loadable", lambda name: True)
-    with emptied_cache(100):
+    with vendor_libraries(monkeypatch):
         yield
-        dnnl.set_primitive_cache_capacity(0)  # or later tests would find these choices
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.vendor import cudnn_api, library
 
 from ..conftest import HAS_GPU, serving
-from ..helpers import emptied_cache
+from ..helpers import vendor_libraries
 from ..host_device import HostDevice
 from .compare import case_of, check
 from .test_attention import dims
@@ -22,11 +22,9 @@ LARGE = "--conv --stag=abx --dtag=abx mb32_ic128oc128_ih28kh3ph1"
 
 @pytest.fixture(autouse=True)
 def installed(monkeypatch):
-    monkeypatch.delenv("DNNL_VENDOR")
     monkeypatch.setattr(library, "find_spec", lambda name: name == "cudnn")
-    with emptied_cache(100):
+    with vendor_libraries(monkeypatch):
         yield
-        dnnl.set_primitive_cache_capacity(0)  # or later tests would find these choices
 
 
 @pytest.fixture
