@@ -85,8 +85,9 @@ struct alignas(8) ConvDepthwise {
                 const ResultRow own = place(i / COLUMNS);
                 const Index position = own.first + i % COLUMNS * own.column_step;
                 const u32 slot = position - blockIdx.x * block_positions;
-                // Sums past the plane's edge go to a spare place, which needs no branch.
-                shared_at<Acc>(0)[own.columns >> i % COLUMNS & 1 ? slot : u32(block_positions)] =
+                // Sums past the plane's edge go to the thread's spare place, which needs no branch.
+                const u32 spare = block_positions + threadIdx.x;
+                shared_at<Acc>(0)[own.columns >> i % COLUMNS & 1 ? slot : spare] =
                     sums[i / COLUMNS][i % COLUMNS];
             }
         } else {

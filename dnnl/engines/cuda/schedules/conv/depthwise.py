@@ -91,7 +91,7 @@ def conv_depthwise(conv: ConvFusion) -> list[Kernel]:
         ceil_div(patches, block_patches),
         max(patches, conv.max_index(MAX_SIDE), epilogue.space.max_offset, *spans),
         note + f", {block_planes} planes a block" * has_whole_planes,
-        (block_positions + 1) * ITEM_SIZES[node.type] * has_whole_planes,
+        (block_positions + THREADS) * ITEM_SIZES[node.type] * has_whole_planes,
         bounds=LaunchBounds(THREADS, blocks_per_sm),
     )
     return [*data.packing, *weights.packing, kernel]
