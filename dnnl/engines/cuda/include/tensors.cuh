@@ -11,7 +11,17 @@
 // N elements as the words of WIDTH that were loaded, so that narrow ones share registers.
 template <class T, int N, int WIDTH> struct Fragment {
     Word<T, WIDTH> words[N / WIDTH];
-    DEVICE Vec<T, N> unpack() const { return bit_cast<Vec<T, N>>(*this); }
+    DEVICE Vec<T, N> unpack() const {
+        if constexpr (IS_SAME<T, bf16> && WIDTH > 1) {
+            // Given the shift, the compiler widens a high half in one instruction, and not two.
+            const auto pairs = bit_cast<Vec<u32, N / 2>>(*this);
+            Vec<T, N> vec;
+            PRAGMA_UNROLL for (int e = 0; e < N; ++e) vec[e].bits = u16(pairs[e / 2] >> e % 2 * 16);
+            return vec;
+        } else {
+            return bit_cast<Vec<T, N>>(*this);
+        }
+    }
 };
 
 // Loads up to MAX_WIDTH contiguous and aligned elements to an access.

@@ -72,10 +72,10 @@ DEVICE void round_into(bf16& result, f32 value) {
 DEVICE void round_into(f8_e5m2& result, f32 x) { result.bits = Format<5, 2, true>::encode(x); }
 DEVICE void round_into(f8_e4m3& result, f32 x) {
 #if __CUDA_ARCH__ >= 890
-    // The instruction saturates what should round past the largest value, to NaN.
+    // The instruction saturates what should round past the largest value, to the NaN after it.
     u16 pair;
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
-    result.bits = fabs(x) <= 464 ? u8(pair) : u8(bit_cast<u32>(x) >> 24 | 0x7f);
+    result.bits = u8(fabs(x) > 464 ? pair | 1 : pair);
 #else
     result.bits = Format<4, 3, false>::encode(x);
 #endif
