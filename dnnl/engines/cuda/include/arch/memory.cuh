@@ -43,6 +43,13 @@ DEVICE void prefetch(const void* address) {
 #endif
 }
 
+// The same for a run whose address and size are multiples of 16 bytes, from sm_90 on.
+DEVICE void bulk_prefetch(const void* address, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(bytes));
+#endif
+}
+
 // Starts a copy from global to shared memory. Those of 4 bytes or more bypass the registers, so a
 // thread can have any number in flight. One of 16 brings its FETCHED aligned bytes into L2.
 template <int N, int FETCHED = 128, class T> DEVICE void cp_async(T* shared, const T* global) {

@@ -70,9 +70,10 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), coefficients, epilogue.to_struct()
     product = "WarpgroupProduct" if by_wgmma else "WarpProduct"
     constants = product, stages, team, _can_fold(data_type, values.type, zero_point)
+    early_depth = tuning.early_bytes // resident * 8 // (columns * bits)
     kernel = Kernel(
         f"schedules/gemm/gemm_weight_only{'_wgmma' * by_wgmma}.cuh",
-        Struct("WeightOnlyMainloop", constants, *parts, stage),
+        Struct("WeightOnlyMainloop", constants, *parts, stage, early_depth),
         tiles.blocks,
         max(count, epilogue.space.max_offset, gemm.depth, a.operand.desc.size, b.operand.desc.size),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",

@@ -80,6 +80,7 @@ struct alignas(8) WeightOnlyMainloop {
     Coefficients coefficients;
     Epilogue epilogue;
     u32 stage_bytes;  // a stage may have room for only the rows that there are
+    u32 early_depth;  // of the weights that L2 is asked for while the kernel before this one ends
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
@@ -96,6 +97,11 @@ struct alignas(8) WeightOnlyMainloop {
                                                      tile.k_stop);
         const Own product(staged_a, staged_b, table, column, slice,
                           smaller<Index>(a.extent - tile.row, ROWS));
+        if (threadIdx.x < smaller<Index>(b.extent - tile.column, COLUMNS)) {
+            const u32 depth = smaller<Index>(tile.k_stop - tile.k, early_depth);
+            if (const u32 bytes = depth * B::ITEM_BITS / 128 * 16)
+                bulk_prefetch(b.chunk_at(tile.batch, tile.column + threadIdx.x, tile.k), bytes);
+        }
         wait_for_prior_grid();
 
         // The first turns only load. Each turn's copies replace what the last one multiplied.
