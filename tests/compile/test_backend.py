@@ -298,6 +298,24 @@ def test_a_loss_saves_its_logits_and_not_their_wider_log_probabilities():
     torch.testing.assert_close(*(torch.autograd.grad(each, x) for each in (got, expected)))
 
 
+@slow
+@on_few_devices
+@pytest.mark.parametrize("affine", [False, True])
+@pytest.mark.parametrize("activation", [nn.SiLU(), nn.Hardswish(inplace=True), nn.ReLU6()], ids=str)
+def test_a_batch_norms_result_is_not_saved_beside_its_input(activation, affine, device):
+    model = nn.Sequential(nn.BatchNorm2d(4, affine=affine), activation).to(device)
+    for each in model.parameters():
+        nn.init.normal_(each)
+    x, saved = torch.randn(3, 4, 5, 5, device=device, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: saved.append(it) or it, lambda it: it):
+        got = compiled(model)(x)
+    assert [each.data_ptr() for each in saved if each.numel() == x.numel()] == [x.data_ptr()]
+    expected, leaves = copy.deepcopy(model), [x, *model.parameters()]
+    gradients = torch.autograd.grad(got.square().sum(), leaves)
+    y, leaves = expected(x), [x, *expected.parameters()]
+    assert_close((got, gradients), (y, torch.autograd.grad(y.square().sum(), leaves)), 1e-4)
+
+
 def scaled_by(q, count):
     return q * (count * 2.0)
 

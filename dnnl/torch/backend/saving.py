@@ -9,9 +9,11 @@ from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from dnnl.torch.backend import nodes
-from dnnl.torch.backend.nodes import aten
+from dnnl.torch.backend.nodes import aten, fake
 from dnnl.torch.backend.rules import rule_of
 from dnnl.torch.backend.rules.pointwise import RANDOM_RULES
+
+_BATCH_NORM = aten._native_batch_norm_legit_functional.default
 
 
 def cut(joint: fx.GraphModule, inputs: Any, **given: Any) -> Any:
@@ -20,6 +22,8 @@ def cut(joint: fx.GraphModule, inputs: Any, **given: Any) -> Any:
     for node in graph.find_nodes(op="call_function", target=aten.alias.default):
         if all(each.op != "output" for each in node.users):
             node.replace_all_uses_with(node.args[0])
+    for norm in graph.find_nodes(op="call_function", target=_BATCH_NORM):
+        _normalize_in_steps(norm)
     for write in graph.find_nodes(op="call_function", target=aten.copy_.default):
         # The backward pass would compute these again from the input's new values.
         _mark(nodes.readers(nodes.base_of(write)), CheckpointPolicy.MUST_SAVE)
@@ -48,6 +52,37 @@ def _mark(chosen: Iterable[fx.Node], policy: CheckpointPolicy) -> None:
     for each in (it for it in chosen if it.op == "call_function" and not nodes.writes(it)):
         each.meta.setdefault("recompute", policy)
         each.meta.setdefault("ac_graph_id", 0)
+
+
+def _normalize_in_steps(norm: fx.Node) -> None:
+    """An activation's gradient may need the result. In steps, that follows from the saved input."""
+    x, weight, bias, _, _, is_training = norm.args[:6]
+    y, mean, factor = map({each.args[1]: each for each in norm.users}.get, range(3))
+    if not (is_training and y and mean and factor) or fake(mean).itemsize < 4:
+        return
+    if len(y.users) < 2 or not all(map(_is_pointwise, y.users)):
+        return
+
+    def call(operator: Any, *args: Any, **kwargs: Any) -> fx.Node:
+        node = norm.graph.call_function(operator, args, kwargs)
+        value = operator(*fx.node.map_arg(args, fake), **kwargs)
+        node.meta = {key: it for key, it in y.meta.items() if key != "tensor_meta"} | {"val": value}
+        return node
+
+    def along_channels(vector: fx.Node) -> fx.Node:
+        return call(aten.view.default, vector, [-1, *[1] * (fake(x).dim() - 2)])
+
+    with norm.graph.inserting_before(max(y, mean, factor).next):
+        scale = call(aten.mul.Tensor, factor, weight) if weight else factor
+        result = call(aten.sub.Tensor, x, along_channels(mean))
+        result = call(aten.mul.Tensor, result, along_channels(scale))
+        result = call(aten.add.Tensor, result, along_channels(bias)) if bias else result
+        y.replace_all_uses_with(call(aten._to_copy.default, result, dtype=fake(y).dtype))
+
+
+def _is_pointwise(node: fx.Node) -> bool:
+    is_cast = node.target is aten._to_copy.default
+    return is_cast or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
 
 def _repetition(node: fx.Node) -> list[fx.Node]:
