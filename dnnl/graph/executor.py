@@ -14,7 +14,7 @@ from dnnl.runtime import cache
 from dnnl.runtime.call_cache import announce, verbose_settings
 from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.foreign import TorchStream
-from dnnl.runtime.implementation import Launcher
+from dnnl.runtime.implementation import Addresses, Launcher
 from dnnl.runtime.primitive import primitive_of
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.runtime.workspace import Workspace, kept_memory
@@ -24,6 +24,8 @@ _Launches = tuple[Sequence[Launcher], Sequence[tuple[int, Any]]]
 _SCRATCH_AND_COUNTERS = (-2, 0), (-1, 0)
 _ALL = slice(None)
 _MAX_EXECUTABLES = 256  # of a function
+# A step that needs more allocates its own, or the whole run would hold that much.
+_MAX_SHARED_SCRATCH = 1 << 24
 
 
 class Executable:
@@ -59,13 +61,27 @@ class Executable:
         for step in self.plan.steps:
             if kernels := found[step.problem]:
                 places = *map(step.places.__getitem__, kernels.order), *_SCRATCH_AND_COUNTERS
-                quick.append((kernels.kernels, places))
+                if kernels.scratch_bytes > _MAX_SHARED_SCRATCH:
+                    quick.append(([self._with_own_scratch(kernels)], places))
+                else:
+                    quick.append((kernels.kernels, places))
+                    self._scratch_bytes = max(self._scratch_bytes, kernels.scratch_bytes)
             else:
                 quick.append(([self._launcher(step.problem)], step.places))
-        self._scratch_bytes = max((each.scratch_bytes for each in found if each), default=0)
         self._counters_bytes = max((each.counters_bytes for each in found if each), default=0)
         self._quick = quick
         return quick
+
+    def _with_own_scratch(self, kernels: AlignedKernels) -> Launcher:
+        device, torch = self._device, self._torch
+
+        def launch(values: Addresses, stream: int) -> None:
+            workspace = Workspace(device, stream, private=True, torch=torch)
+            values = *values[:-2], workspace.scratch(kernels.scratch_bytes), values[-1]
+            for kernel in kernels.kernels:
+                kernel(values, stream)
+
+        return launch
 
     def _load_missing(self, found: list[AlignedKernels | None]) -> None:
         @functools.cache

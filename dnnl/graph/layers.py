@@ -88,12 +88,12 @@ class SoftmaxParts(NamedTuple):
     total: Node
 
 
-def softmax_parts(g: GraphBuilder, x: Node, axis: int, dtype: DataType) -> SoftmaxParts:
+def softmax_parts(g: GraphBuilder, x: Node, axis: int, is_quick: bool) -> SoftmaxParts:
+    """With `is_quick`, the small weights lose their last bits."""
     wide = widened(g, x)
     peak = g.reduce("max", wide, [axis])
     shifted = g.sub(wide, peak)
-    # A narrow result cannot show the last bits of an f32.
-    weights = g.map("quick_exp" if ITEM_SIZES[dtype] < 4 else "exp", shifted)
+    weights = g.map("quick_exp" if is_quick else "exp", shifted)
     return SoftmaxParts(peak, shifted, weights, g.reduce("sum", weights, [axis]))
 
 
@@ -107,7 +107,7 @@ def softmax(
 def softmax_and_log_sum(
     g: GraphBuilder, x: Node, axis: int, dtype: DataType, is_safe: bool
 ) -> tuple[Node, Node]:
-    parts = softmax_parts(g, x, axis, dtype)
+    parts = softmax_parts(g, x, axis, is_quick=ITEM_SIZES[dtype] < 4)
     y = g.mul(parts.weights, g.div(1.0, parts.total), dtype)
     log_sum = g.add(parts.peak, g.map("log", parts.total))
     if is_safe:
@@ -119,8 +119,8 @@ def softmax_and_log_sum(
 
 
 def log_softmax(g: GraphBuilder, x: Node, axis: int, dtype: DataType | None = None) -> Node:
-    parts = softmax_parts(g, x, axis, dtype := dtype or x.type)
-    return g.sub(parts.shifted, g.map("log", parts.total), dtype)
+    parts = softmax_parts(g, x, axis, is_quick=True)  # as only their sum counts
+    return g.sub(parts.shifted, g.map("log", parts.total), dtype or x.type)
 
 
 def softmax_backward(g: GraphBuilder, dy: Node, y: Node, axis: int, dtype: DataType) -> Node:

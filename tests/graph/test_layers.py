@@ -79,6 +79,42 @@ def test_a_fused_layer_agrees_with_the_reference(cpu, gpu, formula, data_type):
         assert np.linalg.norm(actual - expected) <= bound * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize(("activation", "kernels"), [("relu", 1), ("swish", 2), ("elu", 2)])
+def test_a_large_norm_reads_twice_before_a_slow_activation(activation, kernels):
+    def formula(g, x):
+        grouped = g.reshape(x, (16, 32, 10, 96 * 96))
+        mean, _, factor = layers.statistics(g, grouped, [2, 3], 1e-5)
+        y = g.reshape(layers.normalize(g, grouped, mean, factor), x.dims)
+        return g.map(activation, y, 1.0)
+
+    x = shaped((16, 320, 96, 96), "bf16", NHWC)
+    assert [each.kernels for each in executable_of(H100, formula, x).partitions()] == [kernels]
+
+
+@pytest.mark.parametrize(("data_type", "is_quick"), [("f8_e4m3", True), ("f32", False)])
+def test_a_clipped_quotient_is_exact_only_if_its_result_can_show_that(data_type, is_quick):
+    def formula(g, x, y):
+        return g.cast(g.map("clip", g.div(x, y), -448, 448), DataType(data_type))
+
+    ((family, sizes),) = executable_of(H100, formula, shaped(ROWS), shaped(ROWS)).plan.problems
+    (source,) = diagnostics.kernel_sources(family.descriptor(sizes))
+    assert ("op::div(" not in source) == is_quick
+
+
+@pytest.mark.slow
+def test_a_large_scratchpad_is_held_only_during_its_step(small_gpu, monkeypatch):
+    def formula(g, x):
+        return g.reduce("sum", g.map("neg", g.reduce("sum", x, [0])), [1])
+
+    x = np.random.default_rng(0).integers(-3, 4, (9000, 8)).astype(np.float32)
+    shared = executable_of(small_gpu, formula, x)
+    shared.load()
+    monkeypatch.setattr("dnnl.graph.executor._MAX_SHARED_SCRATCH", shared._scratch_bytes - 1)
+    own = executable_of(small_gpu, formula, x)
+    assert launched(own, [x])[0][0].item() == -x.sum()
+    assert own._scratch_bytes < shared._scratch_bytes
+
+
 def residual_backward(g, first, second, y, x, *per_channel):
     dy = g.map("relu_from_dst", g.add(first, second), y, 0)
     axes = [0, 2, 3]

@@ -155,17 +155,18 @@ class LoweredProgram:
         if function in _COMPARISONS:
             return typed_call(_U8, function, *values).to(data_type)
         names = _INTEGER_NAMES if wide in INTEGERS else _NAMES
-        names = (
-            _NARROW_NAMES if self._feeds_only_narrow_floats() and wide not in INTEGERS else names
-        )
+        if wide not in INTEGERS and self._feeds_only_narrow_floats(len(self._values)):
+            names = _NARROW_NAMES
         return _wrapped(call(names.get(function, function), *values), data_type)
 
-    def _feeds_only_narrow_floats(self) -> bool:
-        """Whether the instruction that is being lowered is one, or is only ever cast to one."""
-        number = len(self._values)
-        users = (each for each in self._program[number:] if number in each.args)
-        is_cast = all(each.function == "cast" and _is_narrow(each.type) for each in users)
-        return is_cast or _is_narrow(self._program[number].type)
+    def _feeds_only_narrow_floats(self, number: int) -> bool:
+        """Whether an instruction is one, or is only ever cast to one, clipped or not."""
+        return _is_narrow(self._program[number].type) or all(
+            (user.function == "cast" and _is_narrow(user.type))
+            or (user.function == "clip" and self._feeds_only_narrow_floats(later))
+            for later, user in enumerate(self._program[number:], number)
+            if number in user.args
+        )
 
     def _reduced(self, instruction: Instruction) -> Value:
         function, data_type, numbers, axes = instruction

@@ -1,5 +1,6 @@
 """Plans channel_tiles.cuh."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import attrs
@@ -27,7 +28,7 @@ from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.engines.cuda.schedules.space import plain_operand
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Leaf
+from dnnl.ir.values import Call, Leaf, walk
 
 _HEADER_BYTES = 16  # of shared memory, through which one thread tells the others
 _SLAB_COUNTERS_BYTES = 8
@@ -147,13 +148,20 @@ def _reduce_kernel(phase: TileReduce, gpu: DeviceProperties) -> Kernel:
 
 
 def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> Kernel | None:
-    """None if a slab is too large to hold."""
+    """None if a slab is too large to hold, or reading it twice is faster."""
     tuning, space = gpu.tuning(ChannelTuning), reduce.space
     staged = list(dict.fromkeys([*reduce.loop.staged, *map.loop.staged]))
     blocks = _Blocks(space, staged, tuning.holding, tuning.run_bytes, gpu)
     tiling = blocks.tiling
     if tiling.splits > max(int(tuning.max_slab_share * blocks.resident), 1):
         return None
+
+    # What fits L2 is better left there, for the next primitive.
+    is_streaming = 2 * sum(each.desc.size for each in space.streamed) > gpu.l2_bytes
+    if is_streaming and space.side_by_side and tiling.splits > 1:
+        calls = (each.function for each in walk(map.loop.results) if isinstance(each, Call))
+        if any(re.search(tuning.slow_functions, each) for each in calls):
+            return None
 
     # The partials lie before the tile, and over its first steps where room runs out.
     partials = reduce.partials_bytes(tiling)
@@ -163,8 +171,6 @@ def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> 
     places = blocks.places(_HEADER_BYTES + apart)
     shared_bytes = _HEADER_BYTES + max(apart + blocks.batch_bytes, partials)
 
-    # What fits L2 is better left there, for the next primitive.
-    is_streaming = 2 * sum(each.desc.size for each in space.streamed) > gpu.l2_bytes
     # Prefetching a line in pieces costs more than it gains.
     takes_lines = space.side_by_side or tiling.stride * space.item_size >= LINE_BYTES
     ahead = tuning.prefetch_bytes // blocks.batch_bytes if takes_lines else 0
