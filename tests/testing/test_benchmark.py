@@ -42,6 +42,17 @@ def test_every_layer_takes_its_arguments():
             assert result.requires_grad == ("train" in layer.arguments), layer
 
 
+def test_a_model_has_each_compilers_first_result_and_peak_memory():
+    from tools.benchmark import report
+
+    row = {"suite": "Models", "problem": "A", "dnnl": 1e-3, "PyTorch": 4e-3, "torch.compile": 2e-3}
+    row |= {"dnnl first": 5.2, "torch.compile first": 20}
+    peaks = {"dnnl peak": 3e8, "torch.compile peak": 4e8}
+    text = report.layer_tables({"models": [row, row | peaks]})
+    assert "| 2.00 | 5, 20 |  |\n" in text
+    assert text.endswith("| 2.00 | 5, 20 | 300, 400 |")
+
+
 def test_a_layer_is_compared_with_its_fastest_peer():
     from tools.benchmark import report
 

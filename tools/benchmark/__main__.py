@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 from tools.benchmark import charts, report
@@ -70,6 +71,7 @@ def _run(options: argparse.Namespace) -> report.Results:
 
     from tools.benchmark import clocks, compiled, fresh_arrays, measure, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
+    from tools.benchmark.quantized import quantized_times
 
     suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
     problems = workload.suite(options.suite) if options.suite else suites["workloads"]
@@ -91,7 +93,7 @@ def _run(options: argparse.Namespace) -> report.Results:
         "atomic": lambda: sections.with_atomics(problems),
         "small": sections.small_tensors,
         "batches": lambda: batch_sizes(problems),
-        "layers": lambda: compiled.layer_times(peers),
+        "layers": lambda: chain(compiled.layer_times(peers), quantized_times()),
         "models": lambda: compiled.model_times(peers),
     }
     torch.manual_seed(0)

@@ -57,6 +57,14 @@ def error_of(step: Step, eager: Step) -> float:
     return max(((got - want).norm() / want.norm()).nan_to_num(1).item() for got, want in pairs)
 
 
+def _peak_bytes(step: Step) -> int:
+    """Beyond the inputs and the weights."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    step()
+    return torch.cuda.max_memory_allocated() - before
+
+
 def _row(layer: Layer, kind: str, names: Iterable[str]) -> Row:
     # A layer alternates between two sets of inputs, so that L2 does not hold them.
     sets = [arguments_of(layer, "cuda") for _ in range(2 if kind == "layer" else 1)]
@@ -73,6 +81,8 @@ def _row(layer: Layer, kind: str, names: Iterable[str]) -> Row:
         if (error := error_of(steps[0], eager[0])) > _MOST_ERROR[kind]:
             raise ArithmeticError(f"{name} differs from eager PyTorch by {error:.2g}")
         row |= {f"{name} first": time.perf_counter() - start, name: clock(steps)}
+        if not is_host_bound:  # a CUDA graph's pool hides it
+            row[f"{name} peak"] = _peak_bytes(steps[0])
     return row
 
 

@@ -154,13 +154,21 @@ def appendix(results: Results) -> str:
 
 def _layer_table(suite: str, rows: Sequence[dict[str, Any]]) -> str:
     names = [name for name in ("dnnl", *PEERS) if name in rows[0]]
-    firsts = [name for name in names if suite == "Models" and f"{name} first" in rows[0]]
-    header = [f"{suite}: µs", *names, "Speed-up", *(f"{it}'s first result, s" for it in firsts)]
+    compilers = [name for name in names if suite == "Models" and f"{name} first" in rows[0]]
+    others = (
+        {"first": ("First result, s", 1), "peak": ("Peak memory, MB", 1e6)} if compilers else {}
+    )
+    titles = (f"{title}: {', '.join(compilers)}" for title, _ in others.values())
+    header = [f"{suite}: µs", *names, "Speed-up", *titles]
+
+    def of_each(row: dict[str, Any], measure: str, unit: float) -> str:
+        keys = (f"{name} {measure}" for name in compilers)
+        return ", ".join(f"{row[key] / unit:.0f}" for key in keys if key in row)
 
     def line(row: dict[str, Any]) -> list[str]:
         times = (f"{(us := row[name] * 1e6):.{int(us < 100)}f}" for name in names)
-        seconds = (f"{row[f'{name} first']:.0f}" for name in firsts)
-        return [row["problem"], *times, f"{speedup(row):.2f}", *seconds]
+        more = (of_each(row, measure, unit) for measure, (_, unit) in others.items())
+        return [row["problem"], *times, f"{speedup(row):.2f}", *more]
 
     return table(header, [*map(line, rows)])
 
