@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from dnnl.graph.builder import GraphBuilder
@@ -19,13 +20,23 @@ from dnnl.runtime.primitive import primitive_of
 from dnnl.runtime.primitive_desc import PrimitiveDesc
 from dnnl.runtime.workspace import Workspace, kept_memory
 
-# Launchers, and for each address that they take, a slot and what to add to it.
-_Launches = tuple[Sequence[Launcher], Sequence[tuple[int, Any]]]
+_Gather = Callable[[list[Any]], Addresses]  # a step's addresses, from those of the slots
+_Launches = tuple[Sequence[Launcher], _Gather]
 _SCRATCH_AND_COUNTERS = (-2, 0), (-1, 0)
 _ALL = slice(None)
 _MAX_EXECUTABLES = 256  # of a function
 # A step that needs more allocates its own, or the whole run would hold that much.
 _MAX_SHARED_SCRATCH = 1 << 24
+
+
+@functools.lru_cache(4096)
+def _gather(places: tuple[tuple[int, Any], ...], order: tuple[int, ...] | None = None) -> _Gather:
+    """A place is a slot, and what to add to it. Kernels take some in `order`, and then two more."""
+    if order is not None:
+        places = *map(places.__getitem__, order), *_SCRATCH_AND_COUNTERS
+    if len(places) > 1 and not any(more for _, more in places):
+        return itemgetter(*(slot for slot, _ in places))
+    return lambda bases: tuple([bases[slot] + more for slot, more in places])
 
 
 class Executable:
@@ -60,14 +71,15 @@ class Executable:
         quick: list[_Launches] = []
         for step in self.plan.steps:
             if kernels := found[step.problem]:
-                places = *map(step.places.__getitem__, kernels.order), *_SCRATCH_AND_COUNTERS
+                gather = _gather(step.places, kernels.order)
                 if kernels.scratch_bytes > _MAX_SHARED_SCRATCH:
-                    quick.append(([self._with_own_scratch(kernels)], places))
+                    quick.append(([self._with_own_scratch(kernels)], gather))
                 else:
-                    quick.append((kernels.kernels, places))
-                    self._scratch_bytes = max(self._scratch_bytes, kernels.scratch_bytes)
+                    quick.append((kernels.kernels, gather))
+                    if kernels.scratch_bytes > self._scratch_bytes:
+                        self._scratch_bytes = kernels.scratch_bytes
             else:
-                quick.append(([self._launcher(step.problem)], step.places))
+                quick.append(([self._launcher(step.problem)], _gather(step.places)))
         self._counters_bytes = max((each.counters_bytes for each in found if each), default=0)
         self._quick = quick
         return quick
@@ -129,7 +141,7 @@ class Executable:
             bits |= addresses[slot]
         if bits % ALIGNMENT or setting.topics or setting.listeners:
             self._announce(setting)
-            launches = [([self._launcher(each.problem)], each.places) for each in plan.steps]
+            launches = [([self._launcher(it.problem)], _gather(it.places)) for it in plan.steps]
         size, counters = plan.arena_bytes + self._scratch_bytes, self._counters_bytes
         arena = 0
         if size or counters:
@@ -145,11 +157,11 @@ class Executable:
                 arena, counters = size and own.scratch(size), counters and shared.counters(counters)
         rest = [*[arena + offset for offset in plan.offsets], arena + plan.arena_bytes, counters]
         bases = addresses + rest
-        for number, (kernels, places) in enumerate(launches[steps], steps.start or 0):
+        for number, (kernels, gather) in enumerate(launches[steps], steps.start or 0):
             if hooks and number in hooks:
                 hooks[number]()
                 bases = addresses + rest
-            values = tuple([bases[slot] + more for slot, more in places])
+            values = gather(bases)
             for kernel in kernels:
                 kernel(values, stream)
 

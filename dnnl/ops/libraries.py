@@ -23,6 +23,7 @@ from dnnl.runtime.foreign import class_of
 from dnnl.runtime.memory import Memory
 
 Allocator = Callable[[], Any]
+_CUPY_ADDRESS: Reader = attrgetter("data.ptr")
 
 
 class Library(ABC):
@@ -96,7 +97,7 @@ class _CuPy(Library):
         return _on_device(cupy.cuda, engine.index, allocate)
 
     def new_address_reader(self) -> Reader | None:
-        return attrgetter("data.ptr")
+        return _CUPY_ADDRESS
 
     def temporary(self, array: Any) -> Any:
         device = device_of(Engine("gpu", array.data.device_id))
