@@ -10,8 +10,8 @@
 // the other, and each loads some of b for all.
 // If COOPERATIVE, a block's two consumers have half of its rows each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-template <int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT, bool PREFETCHES,
-          int EARLY_STEPS, class A, class B, class Tiles, class Epilogue>
+template <int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT, bool PREFETCHES, class A,
+          class B, class Tiles, class Epilogue>
 struct GemmWgmma {
     using Acc = typename Epilogue::Acc;
     using Ring = Pipeline<STAGES, CLUSTER>;
@@ -95,16 +95,7 @@ struct GemmWgmma {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
                 Mbarrier& full = ring.fill(bytes);
                 // So late that the first tile is worked out meanwhile.
-                if (is_first) {
-                    if constexpr (EARLY_STEPS > 0) {
-                        const s32 early = row == 0 ? EARLY_STEPS * Tiles::DEPTH : 0;
-                        const s32 stop = smaller<s32>(tile.k + early, k_stop);
-                        PRAGMA_NO_UNROLL for (s32 i = k; i < stop; i += PRODUCERS * Tiles::DEPTH)
-                            b.prefetch(b_place, column, COLUMNS, i);
-                    }
-                    wait_for_prior_grid();
-                    is_first = false;
-                }
+                if (is_first) wait_for_prior_grid(), is_first = false;
                 if (CLUSTER == 1 || sharers == 1)
                     b.template load<COLUMNS, 1>(stage + A_BYTES, b_place, column, k, full, 0);
                 else

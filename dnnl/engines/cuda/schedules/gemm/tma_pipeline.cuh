@@ -20,12 +20,6 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
         }
     }
 
-    // Asks L2 for what such a copy takes.
-    template <int LINES> DEVICE void prefetch(s32 place, s32 line, s32 k) const {
-        PRAGMA_UNROLL for (int i = 0; i < LINES; i += K_MAJOR ? LINES : 64)
-            map.prefetch_box({K_MAJOR ? k : line + i, K_MAJOR ? line : k, place});
-    }
-
     DEVICE void store(const u8* tile, s32 place, s32 line, s32 k) const {
         static_assert(K_MAJOR);
         map.store(tile, {k, line, place});
@@ -44,13 +38,6 @@ template <int PIECE, class Matrix, class Edge> struct TmaPieces {
     DEVICE void prefetch() const {
         if (extent >= PIECE) whole.map.prefetch();
         if (extent % PIECE) edge.map.prefetch();
-    }
-
-    // The whole pieces of a tile, into L2.
-    DEVICE void prefetch(s32 place, s32 line, s32 lines, s32 k) const {
-        const s32 last = smaller(line + lines, extent) - PIECE;
-        PRAGMA_NO_UNROLL for (; line <= last; line += PIECE)
-            whole.template prefetch<PIECE>(place, line, k);
     }
 
     // That arrive for so many lines. The rest of the tile is left as it is.

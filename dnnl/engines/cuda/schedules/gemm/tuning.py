@@ -52,7 +52,8 @@ class WeightOnlyTuning:
     min_wave: float = 0.7  # tiles for each multiprocessor, under which K is split
     min_split_depth: int = 1024
     max_splits: int = 16  # which join in two levels
-    early_bytes: int = 32 << 10  # of weights, that a multiprocessor asks for before it may read
+    # Of weights, that a multiprocessor asks L2 for before it may read. gemm_wgmma loses 2% by that.
+    early_bytes: int = 32 << 10
 
 
 @attrs.frozen
@@ -67,7 +68,6 @@ class WgmmaTuning:
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     # With up to so many steps, L2 is asked for a's next tile. The stages hide less than DRAM takes.
     max_prefetched_steps: int = 32
-    early_steps: int = 8  # of b, that a block asks L2 for while the kernel before it ends
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # The rest is fitted to some 400 timings on an H100, and counts cycles.

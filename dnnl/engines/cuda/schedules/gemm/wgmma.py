@@ -67,11 +67,9 @@ def wgmma_kernels(
     other = _CONSUMER_WARPS * epilogue.buffer_bytes(down, columns) + _OTHER_BYTES
     stages = (gpu.max_shared_bytes - other) // stage
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
-    early_steps = tuning.early_steps if isinstance(b, Matrix) and not b.packing else 0
-    can_split = may_split(shapes[number], work, tuning)
     parameter = Struct(
         "GemmWgmma",
-        (cluster, is_cooperative, stages, can_split, prefetches, early_steps),
+        (cluster, is_cooperative, stages, may_split(shapes[number], work, tuning), prefetches),
         _in_pieces(a, gemm.rows, gemm.depth, rows),
         _in_pieces(b, gemm.columns, gemm.depth, columns // cluster),
         tiles.to_struct(),
