@@ -8,9 +8,7 @@ from types import SimpleNamespace
 import torch
 import torch.nn.functional as F
 
-data_type = SimpleNamespace(
-    DOUBLE=torch.float64, FLOAT=torch.float32, HALF=torch.float16, BFLOAT16=torch.bfloat16
-)
+data_type = SimpleNamespace(FLOAT=torch.float32, HALF=torch.float16, BFLOAT16=torch.bfloat16)
 heur_mode = enum.Enum("heur_mode", "A FALLBACK")
 numerical_note = enum.Enum(
     "numerical_note",

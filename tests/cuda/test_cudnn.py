@@ -62,7 +62,7 @@ PATHS = [
     ),
     *(
         (f"--conv --dt={it} {LAST} --dir=FWD_D mb2_ic16oc32_ih7kh3ph1", f"({it}, channels last)", 0)
-        for it in ("f16", "bf16", "f32", "f64")
+        for it in ("f16", "bf16", "f32")
     ),
     (f"--conv --dir=FWD_D --attr-fpmath=tf32 {LAST} mb2_ic16oc32_ih7kh3ph1", "(tf32", 0),
     (f"--conv --dir=BWD_WB {FIRST} mb2_ic8oc8_ih7kh3ph1", "conv_wgrad", 1),
@@ -113,7 +113,8 @@ def test_engines_that_would_break_a_promise_are_ruled_out(faked, options, notes)
     ("line", "words"),
     [
         (LARGE, "accepts"),
-        (LARGE.replace(" ", " --dt=s8 ", 1), "integers"),
+        (LARGE.replace(" ", " --dt=s8 ", 1), "no sums in s32"),
+        (LARGE.replace(" ", " --dt=f64 ", 1), "no sums in f64"),
         (f"--sdpa --ktag=abdc --dt=f16 {dims(1, 1, 1, 64, 64, 64)}", "accepts"),
         (f"--sdpa --ktag=abdc --dt=f16 --mask=buffer {dims(1, 1, 1, 64, 64, 64)}", "no mask"),
     ],
