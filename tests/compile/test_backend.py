@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 import weakref
+from functools import partial
 
 import pytest
 
@@ -316,6 +317,24 @@ def test_a_batch_norms_result_is_not_saved_beside_its_input(activation, affine, 
     assert_close((got, gradients), (y, torch.autograd.grad(y.square().sum(), leaves)), 1e-4)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_indices_on_the_cpu_reach_into_a_tensor_on_the_gpu(dynamic):
+    def function(x, rows):
+        return (x * 2)[rows] + 1, x.index_put([rows + 1], x[0])
+
+    x, rows = torch.randn(6, 5, device="cuda"), torch.tensor([4, 1, 0, 2, 2, 0])[::2]
+    assert_same_as_eager(function, x, rows, dynamic=dynamic)
+
+
+@slow
+def test_the_terms_of_a_narrow_loss_are_not_rounded_before_they_cancel():
+    x, target, weights = torch.tensor([[1, 1 + 2**-7], [0, 0], [256, -256]]).bfloat16()
+    loss = partial(F.binary_cross_entropy_with_logits, reduction="sum")
+    expected = loss(x.double(), target.double(), weights.double()).bfloat16()
+    torch.testing.assert_close(compiled(loss)(x, target, weights), expected)
+
+
 def scaled_by(q, count):
     return q * (count * 2.0)
 
@@ -355,7 +374,8 @@ def test_a_causal_mask_is_built_in_neither_pass(fused_device):
         mask = torch.ones(64, 64, dtype=torch.bool, device=q.device).tril()
         return F.scaled_dot_product_attention(q, q.detach(), q.detach(), mask)
 
-    q = torch.randn(1, 2, 64, 16, device=fused_device, requires_grad=True)
+    # On CUDA, PyTorch gives the result this order whatever the query's.
+    q = torch.randn(1, 64, 2, 16, device=fused_device).transpose(1, 2).requires_grad_()
     assert [each.operators for each in dnnl.torch.explain(function, q).partitions] == [
         ("dnnl.attention",),
         ("dnnl.attention_backward",),
@@ -482,6 +502,8 @@ def test_explain_has_both_passes_and_may_be_asked_again_and_again(fused_device):
     ],
 )
 def test_a_bad_option_is_refused(given, message):
+    import dnnl.torch
+
     with pytest.raises(dnnl.InvalidArgumentsError, match=message):
         torch.compile(lambda x: x + 1, backend="dnnl", **given)(torch.ones(1))
 

@@ -42,6 +42,15 @@ def _transposed(x: Tensor, first: int, second: int) -> Tensor:
     return x.permute(order)
 
 
+def _in_f32(decomposition: Any, x: Tensor, target: Tensor, *others: Any, **options: Any) -> Any:
+    """For a loss whose terms cancel, so that they are not rounded first."""
+
+    def widened(each: Any) -> Any:
+        return each.float() if isinstance(each, Tensor) and each.itemsize < 4 else each
+
+    return decomposition(*map(widened, (x, target, *others)), **options).to(target.dtype)
+
+
 @cache
 def decompositions(is_training: bool = False) -> dict[Any, Any]:
     names = [
@@ -49,8 +58,11 @@ def decompositions(is_training: bool = False) -> dict[Any, Any]:
         *_IN_TRAINING.split() * is_training,
         *(it + end for it in _WITH_BACKWARD.split() for end in ("", "_backward")),
     ]
+    theirs = get_decompositions([getattr(aten, name) for name in names])
+    with_logits = aten.binary_cross_entropy_with_logits.default
     return {
-        **get_decompositions([getattr(aten, name) for name in names]),
+        **theirs,
+        with_logits: partial(_in_f32, theirs[with_logits]),
         **{
             getattr(packet, overload): partial(_for_each, name)
             for name in _FOREACH.split()

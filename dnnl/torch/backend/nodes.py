@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 aten = torch.ops.aten
 CHECKED_ALREADY = {aten._assert_tensor_metadata.default}  # by tracing
+_INDEXING = aten.index.Tensor, aten.index_put.default
 NUMBERS = int, float, torch.SymInt, torch.SymFloat, torch.SymBool
 
 
@@ -45,8 +46,10 @@ def look_up(table: Mapping[object, T], node: Node) -> T | None:
 
 
 def device_of(node: Node) -> Any:
-    """None if it has several. A CPU tensor of no dims may be an argument beside any others."""
-    arguments = (it for it in tensors_of(*node.all_input_nodes) if it.dim() or not it.is_cpu)
+    """None if it has several. Indices, and tensors of no dims, may be on the CPU beside others."""
+    indices = node.args[1] if node.target in _INDEXING else ()
+    others = tensors_of(*(each for each in node.all_input_nodes if each not in indices))
+    arguments = (it for it in others if it.dim() or not it.is_cpu)
     devices = {each.device for each in (*tensors_of(node), *arguments)}
     return devices.pop() if len(devices) == 1 else None
 
