@@ -114,6 +114,20 @@ def test_an_h100_takes_common_layers_so(line, name, words):
 
 
 @pytest.mark.parametrize(
+    "line",
+    [
+        "--dt=bf16 mb128_ic64oc64_ih16kh3ph1",
+        "--dt=bf16 mb128_ic32oc64_ih16kh3ph1",
+        "--dt=bf16 mb64_ic256oc256_ih14kh3ph1",
+        "--dt=f32 mb64_ic32oc32_ih32kh3ph1",
+    ],
+)
+def test_the_partial_sums_of_a_weights_gradient_take_about_as_much_as_its_inputs(line):
+    pd = planned(f"--dir=BWD_W {line}")
+    assert pd._plan.scratch_size < 1.5 * (pd.src_desc().size + pd.diff_dst_desc().size)
+
+
+@pytest.mark.parametrize(
     ("line", "architecture", "name", "reason"),
     [
         ("--dt=f16 ic64oc64_ih56kh3ph1", 80, "halo", "sm_90a"),

@@ -44,7 +44,8 @@ Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
 
 
 def with_temporaries(kernels: Iterable[Kernel], *temporaries: Operand) -> list[Kernel]:
-    return [attrs.evolve(each, temporaries=[*each.temporaries, *temporaries]) for each in kernels]
+    buffers = [each.view_of or each for each in temporaries]
+    return [attrs.evolve(each, temporaries=[*each.temporaries, *buffers]) for each in kernels]
 
 
 def first_accepting(

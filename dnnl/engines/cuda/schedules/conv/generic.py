@@ -108,6 +108,8 @@ def _weights_gradient(conv: ConvFusion) -> list[Kernel]:
     pixels = node.images * prod(each.result for each in conv.windows)
     tiles = prod(node.weights_dims) // (tile.results * tile.inputs)
     wanted = ceil_div(conv.gpu.multiprocessors * tuning.gradient_threads_per_sm, tiles)
+    if wanted * prod(node.weights_dims) > prod(node.data_dims) + prod(node.result_dims):
+        wanted = max(wanted // 2, 1)
     part_pixels = max(ceil_div(pixels, wanted), tuning.min_part_pixels)
     parts = max(ceil_div(pixels, part_pixels), 1)
     partials, lanes = partial_weights(node, parts), _lanes(conv, tile)

@@ -16,7 +16,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
     patches_of,
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
-from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, packed, replaced
 from dnnl.engines.cuda.schedules.implicit_gemm.weights import matrix_of
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
@@ -54,4 +54,4 @@ def weights_gradient(
         indices[2], indices[-2] = (0, {2: 1, rank - 1: images.folded_pitch}), (0, {})
     parts = Reindexing((*node.weights_dims, splits), indices).of_operand(sums)
     totals = conv.summed(parts, conv.fusion, node)
-    return [*with_temporaries(mainloop.kernels(gemm, gradient, patches), buffer_of(sums)), *totals]
+    return [*with_temporaries(mainloop.kernels(gemm, gradient, patches), sums), *totals]

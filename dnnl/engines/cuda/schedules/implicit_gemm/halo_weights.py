@@ -1,9 +1,10 @@
 """Plans conv_halo_weights.cuh, for sm_90."""
 
-from math import prod
+from math import isqrt, prod
 
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
+from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import Member, Pointer, Struct, TensorLayout, TensorMap
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
@@ -29,16 +30,23 @@ _MAX_CONSUMERS, _MAX_SUMS = 3, 96  # of a thread
 
 
 def halo_weights(conv: ConvFusion, types: tuple[DataType, DataType]) -> list[Kernel]:
-    node, least = conv.node, conv.gpu.tuning(HaloTuning).min_gradient_tiles
+    node, tuning = conv.node, conv.gpu.tuning(HaloTuning)
     is_narrow = max(node.in_channels, node.out_channels) <= _MAX_CHANNELS
     require(is_narrow, f"it finds the gradient for up to {_MAX_CHANNELS} channels")
 
     def splits(patches: Patches) -> int:
-        blocks = min(patches.rows // PIXELS // least, conv.gpu.multiprocessors)
+        (blocks,) = _blocks(patches.rows // PIXELS, conv.gpu.multiprocessors, tuning)
         require(blocks > 1, "it has too few pixels to share out")
         return blocks
 
     return implicit_gemm(conv, Mainloop(types, _row_bytes, [2], _kernels, 0, splits))
+
+
+@search
+def _blocks(tiles: int, multiprocessors: int, tuning: HaloTuning) -> tuple[int]:
+    """At best, each block's products take as long as adding up all the blocks' sums."""
+    balanced = isqrt(tiles * tuning.sums_per_gradient_tile)
+    return (min(tiles // tuning.min_gradient_tiles, balanced, multiprocessors),)
 
 
 def _row_bytes(channel_bytes: int) -> int:

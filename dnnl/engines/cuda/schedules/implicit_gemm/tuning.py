@@ -34,3 +34,5 @@ class HaloTuning:
     min_streamed_tiles: int = 2  # of a block; with fewer, im2col splits K
     max_raster_bytes: int = 18 << 10  # a halo of which eight leave room for weights
     min_gradient_tiles: int = 4  # for a block, to repay writing out its sums
+    # So many blocks' sums go out and back while one multiplies a tile, by the rates above.
+    sums_per_gradient_tile: int = 8
