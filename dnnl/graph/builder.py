@@ -47,7 +47,8 @@ class GraphBuilder(ViewBuilder):
         self.inputs: list[InputNode] = []
         self.outputs: list[GraphOutput] = []
         # A caller that allocates as it goes may take the inner tensors past this size as buffers.
-        self.max_arena_tensor_bytes = math.inf
+        # A scratchpad past it is allocated for its step alone.
+        self.large_bytes = math.inf
         self.softmaxes: dict[Node, Node] = {}  # those along the last axis, and their arguments
         self.known_integers: dict[Node, Strided] = {}  # from an element's number to its value
 

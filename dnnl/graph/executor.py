@@ -25,8 +25,6 @@ _Launches = tuple[Sequence[Launcher], _Gather]
 _SCRATCH_AND_COUNTERS = (-2, 0), (-1, 0)
 _ALL = slice(None)
 _MAX_EXECUTABLES = 256  # of a function
-# A step that needs more allocates its own, or the whole run would hold that much.
-_MAX_SHARED_SCRATCH = 1 << 24
 
 
 @functools.lru_cache(4096)
@@ -72,7 +70,7 @@ class Executable:
         for step in self.plan.steps:
             if kernels := found[step.problem]:
                 gather = _gather(step.places, kernels.order)
-                if kernels.scratch_bytes > _MAX_SHARED_SCRATCH:
+                if kernels.scratch_bytes > self.plan.large_bytes:
                     quick.append(([self._with_own_scratch(kernels)], gather))
                 else:
                     quick.append((kernels.kernels, gather))

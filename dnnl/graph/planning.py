@@ -41,6 +41,7 @@ class GraphPlan(NamedTuple):
     lifetimes: tuple[tuple[int, int], ...]
     offsets: tuple[int, ...]
     arena_bytes: int
+    large_bytes: float  # past which a tensor or a scratchpad is allocated by itself
     constant_steps: int  # the first so many fill the last `constant_buffers`
     constant_buffers: int
     result: Any = None  # what the function that recorded the graph returned
@@ -80,7 +81,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     constant_steps = sum(each.is_constant for each in drafts)
     kept = [it for it, at in uses.items() if it not in slots and at[0] < constant_steps <= at[-1]]
     inner = (it for it in uses if it not in slots and it not in kept)
-    large = [it for it in inner if example(bytes_of(it.size, it.type)) > g.max_arena_tensor_bytes]
+    large = [it for it in inner if example(bytes_of(it.size, it.type)) > g.large_bytes]
     for node in (*large, *kept):
         slots[node] = len(slots)
         buffers.append(_buffer(node, layouts))
@@ -107,7 +108,8 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     if any(each.base in layouts.constants and each.base.args for each in layouts.outputs):
         constant_steps = 0
     parts_of_plan = tuple(steps), tuple(distinct), pointers, tuple(buffers), tuple(outputs)
-    return GraphPlan(*parts_of_plan, lifetimes, offsets, arena_bytes, constant_steps, len(kept))
+    memory = lifetimes, offsets, arena_bytes, g.large_bytes
+    return GraphPlan(*parts_of_plan, *memory, constant_steps, len(kept))
 
 
 def _buffer(tensor: Node, layouts: Layouts) -> TensorDesc:

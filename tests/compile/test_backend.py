@@ -302,7 +302,11 @@ def test_a_loss_saves_its_logits_and_not_their_wider_log_probabilities():
 @slow
 @on_few_devices
 @pytest.mark.parametrize("affine", [False, True])
-@pytest.mark.parametrize("activation", [nn.SiLU(), nn.Hardswish(inplace=True), nn.ReLU6()], ids=str)
+@pytest.mark.parametrize(
+    "activation",
+    [nn.SiLU(), nn.Hardswish(inplace=True), nn.ReLU6(), nn.Sequential(nn.ReLU(), nn.MaxPool2d(2))],
+    ids=["silu", "hardswish", "relu6", "pooled relu"],
+)
 def test_a_batch_norms_result_is_not_saved_beside_its_input(activation, affine, device):
     model = nn.Sequential(nn.BatchNorm2d(4, affine=affine), activation).to(device)
     for each in model.parameters():
@@ -408,11 +412,9 @@ def test_large_inner_tensors_live_only_while_they_are_needed(fused_device, monke
 
         return allocate
 
-    for module in ("running", "segment"):
-        monkeypatch.setattr(f"dnnl.torch.backend.{module}.LARGE_BYTES", 0)
     monkeypatch.setattr(running, "torch_allocator", counted)
-    x = torch.randn(16, 16, device=fused_device) / 4
-    assert_same_as_eager(lambda x: x @ x @ x @ x @ x @ x, x)
+    x, w = torch.randn(1100, 16, device=fused_device), torch.randn(16, 16, device=fused_device) / 4
+    assert_same_as_eager(lambda x: x @ w @ w @ w @ w @ w, x)
     assert counts == [1, 2, 2, 2, 2]
 
 

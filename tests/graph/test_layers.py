@@ -8,6 +8,7 @@ import pytest
 from dnnl.core.data_type import NUMPY_TYPES, DataType
 from dnnl.engines.cuda import diagnostics
 from dnnl.graph import layers
+from dnnl.graph.executor import Executable
 
 from . import formulas
 from .formulas import NHWC
@@ -102,15 +103,14 @@ def test_a_clipped_quotient_is_exact_only_if_its_result_can_show_that(data_type,
 
 
 @pytest.mark.slow
-def test_a_large_scratchpad_is_held_only_during_its_step(small_gpu, monkeypatch):
+def test_a_large_scratchpad_is_held_only_during_its_step(small_gpu):
     def formula(g, x):
         return g.reduce("sum", g.map("neg", g.reduce("sum", x, [0])), [1])
 
     x = np.random.default_rng(0).integers(-3, 4, (9000, 8)).astype(np.float32)
     shared = executable_of(small_gpu, formula, x)
     shared.load()
-    monkeypatch.setattr("dnnl.graph.executor._MAX_SHARED_SCRATCH", shared._scratch_bytes - 1)
-    own = executable_of(small_gpu, formula, x)
+    own = Executable(shared.plan._replace(large_bytes=shared._scratch_bytes - 1), small_gpu, None)
     assert launched(own, [x])[0][0].item() == -x.sum()
     assert own._scratch_bytes < shared._scratch_bytes
 

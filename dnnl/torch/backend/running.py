@@ -20,9 +20,9 @@ from dnnl.torch.backend.cuda_graphs import Run
 # A long graph stops so often to free inputs and to allocate results. A backward pass then holds
 # few gradients beside its saved activations, and the GPU starts before all is allocated.
 _STAGES, _MIN_STEPS_PER_STAGE = 32, 4
-# It also stops for each tensor past this size, which can then take the memory of one just freed.
-# Writing so much takes the GPU as long as the stop takes the host.
-LARGE_BYTES = 1 << 24
+# It also stops for each large tensor, which can then take the memory of one just freed. That is one
+# of this share of its inputs and results, or one that takes longer to write than the stop takes.
+_LARGE_SHARE, _NEVER_LARGE, _ALWAYS_LARGE = 1 / 128, 1 << 16, 1 << 24
 
 # The slots to free, and those to allocate.
 _Stage = tuple[list[int], list[tuple[int, Callable[[], Tensor]]]]
@@ -35,6 +35,11 @@ def placement(device: torch.device) -> tuple[Engine, TorchStream | None]:
     stream = torch_stream(device_of(engine), engine.index, torch)
     assert isinstance(stream, TorchStream)
     return engine, stream
+
+
+def large_bytes(held_bytes: int) -> int:
+    """For a graph whose inputs and results take so many."""
+    return min(max(int(held_bytes * _LARGE_SHARE), _NEVER_LARGE), _ALWAYS_LARGE)
 
 
 def runner(
@@ -51,7 +56,7 @@ def runner(
     for place, desc in enumerate(buffers):
         dtype = dtypes[place] if place < len(dtypes) else getattr(torch, DTYPE_NAMES[desc.type])
         first = lifetimes[count + place][0]
-        is_large = prod(desc.dims) * dtype.itemsize > LARGE_BYTES
+        is_large = prod(desc.dims) * dtype.itemsize > executable.plan.large_bytes
         allocated = stages.setdefault(first if is_large else first - first % length, ([], []))[1]
         allocated.append((count + place, torch_allocator(desc.dims, desc.strides, dtype, device)))
     starts, results = sorted(stages), slice(count, count + len(dtypes))

@@ -60,7 +60,8 @@ def _normalize_in_steps(norm: fx.Node) -> None:
     y, mean, factor = map({each.args[1]: each for each in norm.users}.get, range(3))
     if not (is_training and y and mean and factor) or fake(mean).itemsize < 4:
         return
-    if len(y.users) < 2 or not all(map(_is_pointwise, y.users)):
+    is_needed = len(y.users) > 1 or all(map(_is_saved_only_as_a_mask, y.users))
+    if not (is_needed and all(map(_is_pointwise, y.users))):
         return
 
     def call(operator: Any, *args: Any, **kwargs: Any) -> fx.Node:
@@ -83,6 +84,12 @@ def _normalize_in_steps(norm: fx.Node) -> None:
 def _is_pointwise(node: fx.Node) -> bool:
     is_cast = node.target is aten._to_copy.default
     return is_cast or torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
+def _is_saved_only_as_a_mask(node: fx.Node) -> bool:
+    """As a ReLU is, before a pooling. A convolution's gradient needs its values."""
+    is_convolved = any(each.target is aten.convolution.default for each in node.users)
+    return node.target is aten.relu.default and not is_convolved
 
 
 def _repetition(node: fx.Node) -> list[fx.Node]:

@@ -15,7 +15,7 @@ from dnnl.torch.backend.cuda_graphs import GraphPool, Replayed, Run
 from dnnl.torch.backend.lowering import DATA_TYPES
 from dnnl.torch.backend.nodes import aten, fake, hint
 from dnnl.torch.backend.rules.pointwise import RANDOM_RULES
-from dnnl.torch.backend.running import LARGE_BYTES, placement, runner
+from dnnl.torch.backend.running import large_bytes, placement, runner
 from dnnl.torch.backend.translation import Translation
 
 _MAX_SHAPES = 256  # whose calls a segment keeps ready
@@ -52,6 +52,8 @@ class Segment:
         updates = (each for each in operators if each.target is aten.copy_.default)
         self._written = {nodes.base_of(each.args[0]) for each in updates}
         self._pool = GraphPool() if has_cuda_graphs and self.device.type == "cuda" else None
+        held = map(fake, (*self.tensors, *outputs))
+        self._large_bytes = large_bytes(sum(hint(it.numel()) * it.itemsize for it in held))
         engine, stream = placement(self.device)
         self._function = GraphFunction(self._build, engine, stream)
         self._stream = stream.current if stream else int
@@ -94,7 +96,7 @@ class Segment:
         return run
 
     def _build(self, g: GraphBuilder, sizes: Sequence[int]) -> None:
-        given, g.max_arena_tensor_bytes = iter(sizes), LARGE_BYTES
+        given, g.large_bytes = iter(sizes), self._large_bytes
         values: dict[fx.Node, Any] = {each: next(given) for each in self.numbers}
         for place, each in enumerate(self.tensors):
             tensor = fake(each)
