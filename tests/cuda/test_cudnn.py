@@ -71,11 +71,11 @@ PATHS = [
     (f"--deconv --dir=FWD_B {FIRST} g2mb2_ic8oc12_ih4oh8kh4sh2ph1", "conv_dgrad", 2),
     (f"--deconv --dir=BWD_W {FIRST} mb2_ic8oc12_ih4oh8kh4sh2ph1", "conv_wgrad", 1),
     *(
-        (f"--sdpa --ktag=abdc --dt=bf16 {options} {dims(2, 4, 2, 70, 70, 64)}", method, 0)
-        for options, method in (
-            ("--dir=FWD_I", "sdpa (bf16)"),
-            ("--dir=FWD_D --mask=causal_top_left", "sdpa (bf16)"),
-            ("--dir=BWD_D --mask=causal_top_left", "sdpa_backward (bf16)"),
+        (f"--sdpa --ktag=abdc --dt=bf16 {options} {dims(2, 4, groups, 70, 70, 64)}", method, 0)
+        for options, groups, method in (
+            ("--dir=FWD_I", 2, "sdpa (bf16)"),
+            ("--dir=FWD_D --mask=causal_top_left", 2, "sdpa (bf16)"),
+            ("--dir=BWD_D --mask=causal_top_left", 4, "sdpa_backward (bf16)"),
         )
     ),
 ]
@@ -117,6 +117,7 @@ def test_engines_that_would_break_a_promise_are_ruled_out(faked, options, notes)
         (LARGE.replace(" ", " --dt=f64 ", 1), "no sums in f64"),
         (f"--sdpa --ktag=abdc --dt=f16 {dims(1, 1, 1, 64, 64, 64)}", "accepts"),
         (f"--sdpa --ktag=abdc --dt=f16 --mask=buffer {dims(1, 1, 1, 64, 64, 64)}", "no mask"),
+        (f"--sdpa --ktag=abdc --dt=bf16 --dir=BWD_D {dims(2, 4, 2, 70, 70, 64)}", "grouped heads"),
     ],
 )
 def test_it_is_never_chosen_and_says_whether_it_could_be_pinned(line, words):
