@@ -10,6 +10,7 @@ from dnnl.graph.builder import GraphBuilder
 from dnnl.graph.layouts import Layouts
 from dnnl.graph.nesting import nest_pieces
 from dnnl.graph.nodes import InputNode, Node, UpdateNode
+from dnnl.graph.ordering import freeing_first
 from dnnl.graph.partitioner import Partitioner
 from dnnl.graph.problems import ProblemFamily, family_of
 from dnnl.graph.recipe import Recipe, TensorDesc
@@ -126,6 +127,7 @@ def _fused(g: GraphBuilder, layouts: Layouts) -> Iterator[_Draft]:
     needed = {*layouts.homes, *(each.base for each in layouts.outputs)}
     needed.update(each for each in g.nodes if isinstance(each, UpdateNode))
     needed.update(tensor for each in vertices for tensor in each.cluster.sources())
+    vertices = freeing_first(vertices, needed)
     numbers = {vertex: number for number, vertex in enumerate(vertices)}
     for each in vertices:
         recipe, arguments = recipe_of(each.cluster, layouts, needed)

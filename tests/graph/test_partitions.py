@@ -79,6 +79,18 @@ def test_a_network_stays_channels_last_and_reuses_its_memory():
     assert plan.outputs[0][1].strides[1] == 1
 
 
+@pytest.mark.parametrize(("is_read_later", "first_result"), [(False, 1), (True, 0)])
+def test_a_weights_gradient_runs_first_if_that_frees_the_activation(is_read_later, first_result):
+    def formula(g, dy, x, w):
+        dx, dw = layers.matmul(g, dy, w), layers.matmul(g, g.permute(dy, (1, 0)), x)
+        return dx, dw, *[g.reduce("sum", x, [0])] * is_read_later
+
+    dy, x, w = (shaped(dims, "bf16") for dims in ((4096, 64), (4096, 256), (64, 256)))
+    plan = executable_of(H100, formula, dy, x, w).plan
+    slot, _ = plan.outputs[first_result]
+    assert plan.lifetimes[slot] == (0, 0)
+
+
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 0, 1)])
 def test_an_output_lies_in_the_copy_that_a_product_needed(cpu, order):
     def formula(g, x):
