@@ -48,6 +48,7 @@ def test_random_images(small_gpu, seed):
     check(small_gpu, f"--skip-impl=rows {random_line(draw)}", shifts=draw.choice([0, 0, 1, 4]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("direction", ["FWD_D", "BWD_DW"])
 @pytest.mark.parametrize(
     ("problem", "most"),

@@ -50,6 +50,7 @@ def pairs():
         yield pytest.param(*pair, marks=[pytest.mark.sweep] * is_rare)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("src_type", "dst_type"), list(pairs()))
 def test_the_bits_match_the_reference(gpu, cpu, src_type, dst_type):
     with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, 1.5, 2.5, -2.5, 1e-30, 30, -
 MIXED_TYPES = [":".join(([*DTYPES] * 2)[i + 1 : i + 4]) for i in range(len(DTYPES))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     list(

@@ -18,6 +18,7 @@ OTHER_TYPES = ",".join([*DTYPES][3:] + [*DTYPES][:3])
 KEPT = broadcasts(6, 20, 37)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     list(
@@ -33,6 +34,7 @@ def test_every_algorithm_split_across_blocks(small_gpu, case):
     assert any("atomic" in pd.impl_info_str() for pd in ran) == (case["alg"] != "reduction_mul")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     list(

@@ -41,7 +41,7 @@ def check_runs(path, folder):
 
 def marked(example):
     downloads = "transformers" in optional_packages(example.read_text("utf-8"))
-    return pytest.param(example, marks=[pytest.mark.pretrained] if downloads else [])
+    return pytest.param(example, marks=pytest.mark.pretrained if downloads else pytest.mark.slow)
 
 
 @pytest.mark.parametrize("example", [marked(example) for example in EXAMPLES], ids=name_of)
@@ -49,6 +49,7 @@ def test_the_example_runs(example, tmp_path):
     check_runs(example, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", SCRIPTS, ids=name_of)
 def test_the_pages_code_runs(page, tmp_path):
     (script := tmp_path / f"{page.stem}_md.py").write_text(SCRIPTS[page], "utf-8")

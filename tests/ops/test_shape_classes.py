@@ -247,6 +247,7 @@ def test_growing_shapes_share_classes(device, monkeypatch, planned, call):
     assert check(device, monkeypatch, planned, call, cases) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusters", [2, pytest.param(15, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("name", CALLS)
 def test_a_class_serves_no_shape_wrongly(device, monkeypatch, planned, name, clusters):

@@ -133,6 +133,7 @@ def test_backward_reads_the_workspace_of_its_hint():
     assert_close(each_result(pd, exact)[0][Arg.DIFF_SRC], exact[Arg.DIFF_SRC], STEPS, size=4)
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("tag", ["abc", "acb"])
 @pytest.mark.parametrize("mean", [4e4, 4e6])
@@ -155,6 +156,7 @@ def test_a_large_common_offset_and_a_constant(engine, groups):
         assert_same(found[Arg.VARIANCE].ravel(), np.float32([1.25, 0]))
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_variance_that_overflows(engine, groups):
     x = np.tile([1e25, -1e25], (1, 4, 2))

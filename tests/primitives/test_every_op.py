@@ -220,6 +220,7 @@ def test_an_input_that_repeats_its_values(real_engine, op):
         check(op, real_engine, variant, DIMS, *layouts, inputs=inputs)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("chunks")
 @pytest.mark.parametrize("op", [op for op in OPS if any(it.in_place for it in op.tensor_fields)])
 @pytest.mark.parametrize("layout", ["nhwc", "nChw8c", "gapped", "flipped", "blocked part"])

@@ -63,6 +63,7 @@ def test_a_scale_of_one_rounds_nothing(engine):
         assert_same(result, x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["use_scale", "use_scale|rms_norm"])
 @pytest.mark.parametrize(("size", "stat_type"), [(1e25, "f32"), (1e19, "f32"), (1e3, "f16")])
 def test_a_norm_whose_variance_overflows(engine, flags, size, stat_type):

@@ -30,6 +30,7 @@ def logged(pd):
     return LoggedProblem(*pd.explain().partition("\n")[0].split(","))
 
 
+@pytest.mark.slow
 @every_op
 @pytest.mark.parametrize("count", [30, pytest.param(1000, marks=pytest.mark.sweep)])
 def test_a_problem_comes_back_from_its_verbose_line(op, count):

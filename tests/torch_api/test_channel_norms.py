@@ -153,6 +153,7 @@ def test_a_module_s_options(module, shape):
         assert_near(ours.state_dict().values(), theirs.state_dict().values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rebuild", "runs"),
     [

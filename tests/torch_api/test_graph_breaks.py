@@ -7,6 +7,7 @@ import dnnl
 from .cases import torch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way", ["tensors", "memories", "bind", "bound", "ops", "copies", "reorder"]
 )

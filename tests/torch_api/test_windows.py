@@ -117,6 +117,7 @@ def network():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize(
     ("rebuild", "runs"),
