@@ -19,7 +19,9 @@ endif
 
 PYTEST = $(PYTHON) -m pytest $(ARGS)
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool
-EVERY_KERNEL = $(PYTEST) tests/cuda/test_paths.py tests/cuda/test_attention.py -m "" --exact-allocations
+PATHS_OF = $(1:%=tests/cuda/test_%.py::test_a_path_matches_the_reference)
+EVERY_KERNEL = $(PYTEST) -m "" --exact-allocations tests/cuda/test_paths.py tests/cuda/test_attention.py \
+    $(call PATHS_OF,attention_wgmma implicit_gemm wgmma)
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test slow lint docs packaging pretrained sweep huge sanitize benchmark
