@@ -52,6 +52,11 @@ class Operand:
     covered: Dims = ()
     view_of: "Operand | None" = None  # whose buffer it lies in, if it has none of its own
 
+    @property
+    def buffer(self) -> "Operand":
+        """The operand whose memory it lies in."""
+        return self.view_of or self
+
     @classmethod
     def mapped(cls, name: str, desc: MemoryDesc, index_map: IndexMap) -> "Operand":
         """Where strides can say what the map does, they replace it, and every schedule applies."""

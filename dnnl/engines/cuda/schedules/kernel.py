@@ -44,7 +44,7 @@ Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]
 
 
 def with_temporaries(kernels: Iterable[Kernel], *temporaries: Operand) -> list[Kernel]:
-    buffers = [each.view_of or each for each in temporaries]
+    buffers = [each.buffer for each in temporaries]
     return [attrs.evolve(each, temporaries=[*each.temporaries, *buffers]) for each in kernels]
 
 

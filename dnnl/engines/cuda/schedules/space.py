@@ -29,7 +29,7 @@ class GlobalTensor:
     def __init__(self, operand: Operand, misalignment: Misalignment) -> None:
         self.operand, self.data_type = operand, operand.desc.data_type
         self.is_packed, self.item_size = self.data_type in PACKED, ITEM_SIZES[self.data_type]
-        self._buffer, bits = operand.view_of or operand, ITEM_BITS[self.data_type]
+        self._buffer, bits = operand.buffer, ITEM_BITS[self.data_type]
         self.max_width = 8 * ACCESS_BYTES // bits  # elements
         self.span = layout_of(operand.desc).span
         self.origin = operand.desc.offset - self.span.start  # the offset of element (0, 0, ...)

@@ -89,9 +89,7 @@ class ConvFusion:
         target, finish = self._target(epilogue, total)
         layout, extra = layout_of(target.desc), len(partials.dims) - rank
         longer = Layout(dims + (1,) * extra, layout.strides + (1,) * extra, (), layout.offset)
-        view = Operand(
-            target.name, describe(longer, target.desc.data_type), view_of=target.view_of or target
-        )
+        view = Operand(target.name, describe(longer, target.desc.data_type), view_of=target.buffer)
         sums = {view: sum_of(load(partials), range(rank, rank + extra))}
         return with_temporaries(self.kernels(Fusion(partials.dims, sums)), partials) + finish
 
@@ -101,7 +99,7 @@ class ConvFusion:
         (output, total), dims = self.bias, dims_of(self.bias[1])
         target, finish = self._target(Fusion(output.dims, {output: total}), total)
         flat = target.desc.reshape((1, prod(output.dims), *(1,) * (len(dims) - 2)))
-        view = Operand(target.name, flat, view_of=target.view_of or target)
+        view = Operand(target.name, flat, view_of=target.buffer)
         return self.kernels(Fusion(dims, {view: total})) + finish
 
     def _target(self, epilogue: Fusion, total: Value) -> tuple[Operand, list[Kernel]]:

@@ -126,7 +126,7 @@ class Matrix(NamedTuple):
     def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
         if (matrix := cls._lines(gemm, factor, is_k_major)) is None:
             return None
-        first = matrix.start + gemm.misalignment.get(matrix.operand.view_of or matrix.operand, 0)
+        first = matrix.start + gemm.misalignment.get(matrix.operand.buffer, 0)
         places = first, matrix.pitch, *(stride for _, stride in matrix.batch_axes)
         return None if any(each % ACCESS_BYTES for each in places) else matrix
 
@@ -163,7 +163,7 @@ class Matrix(NamedTuple):
 
     @property
     def pointer(self) -> Pointer:
-        return Pointer(self.operand.view_of or self.operand, self.start)
+        return Pointer(self.operand.buffer, self.start)
 
     def to_struct(self) -> Struct:
         return Struct(

@@ -76,7 +76,7 @@ class WarpEpilogue:
         batch_dims = gemm.order[len(gemm.a.line_dims) + len(gemm.b.line_dims) :]
         axes = [(dims[dim], stride_of(operand, dim) * _HALF_BYTES) for dim in batch_dims]
         start = operand.desc.offset * _HALF_BYTES
-        first = start + gemm.misalignment.get(operand.view_of or operand, 0)
+        first = start + gemm.misalignment.get(operand.buffer, 0)
         places = first, pitch, gemm.columns * _HALF_BYTES, *(stride for _, stride in axes)
         require(not any(each % ACCESS_BYTES for each in places), "its rows are misaligned")
         matrix = Matrix(operand, True, gemm.rows, start, pitch, axes)

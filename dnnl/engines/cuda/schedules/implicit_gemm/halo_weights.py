@@ -21,7 +21,6 @@ from dnnl.engines.cuda.schedules.implicit_gemm.pixel_tiles import (
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import HaloTuning
-from dnnl.engines.cuda.schedules.implicit_gemm.views import buffer_of
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
@@ -79,7 +78,7 @@ def _kernels(gemm: Gemm, gradient: Gathered, patches: Gathered) -> list[Kernel]:
         tiles.halos(planes),
         _gradient_tiles(gradient, tiles, patches.operand.dims[0]),
         tiles.to_struct(),
-        Pointer(buffer_of(gemm.fusion.lead)),
+        Pointer(gemm.fusion.lead.buffer),
         *products,
         *(gemm.batches, gemm.rows, gemm.columns),
         *(stage, box_bytes, tiles.eight_rows_pitch, tap_pitch),

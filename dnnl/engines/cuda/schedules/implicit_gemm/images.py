@@ -16,7 +16,6 @@ from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, ordered_space, str
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     Reindexing,
-    buffer_of,
     in_place,
     packed,
     packing,
@@ -94,7 +93,7 @@ def folded(conv: ConvFusion, row: DimTaps, data_type: DataType) -> Images:
         strides = [stride_of(rows, dim) for dim in range(len(dims))]
         strides[1], strides[-1] = 1, row.stride * pitch
         layout = Layout(wide, tuple(strides), (), rows.desc.offset + first * pitch)
-        return Operand(rows.name, describe(layout, rows.desc.data_type), view_of=buffer_of(rows))
+        return Operand(rows.name, describe(layout, rows.desc.data_type), view_of=rows.buffer)
 
     is_inside = 0 <= row.first <= row.source - row.span
     if is_inside and pitch == dims[1] and isinstance(value, Load) and is_strided(value.operand):
@@ -118,7 +117,7 @@ def _padded_rows(conv: ConvFusion, rows: Operand, first: int) -> Kernel:
     parameter = Struct(
         "PaddedRows",
         (data_type, int(rows.dims[1])),
-        Pointer(buffer_of(rows)),
+        Pointer(rows.buffer),
         FastDivmod(per_row),
         *map(Index, (vecs, first, dims[-1], dims[1])),
         space.inputs(inputs, SCALAR),
@@ -130,5 +129,5 @@ def _padded_rows(conv: ConvFusion, rows: Operand, first: int) -> Kernel:
         ceil_div(vecs, THREADS),
         max(space.max_offset, vecs * per_access),
         f"{dims[1]} channels as {rows.dims[1]}",
-        temporaries=[buffer_of(rows)],
+        temporaries=[rows.buffer],
     )

@@ -14,7 +14,7 @@ from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
 from dnnl.engines.cuda.schedules.gemm.simt import gemm_simt
 from dnnl.engines.cuda.schedules.gemm.wgmma import gemm_wgmma
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
-from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing
 from dnnl.engines.cuda.schedules.kernel import Kernel, first_accepting, with_temporaries
 from dnnl.ir.convolution import WeightsGradient
 from dnnl.ir.dot import dot
@@ -37,7 +37,7 @@ class _Flattened(Reindexing):
         dims = *operand.dims[:2], prod(operand.dims[2:])
         strides = stride_of(operand, 0), stride_of(operand, 1), step or 0
         desc = describe(Layout(dims, strides, (), operand.desc.offset), operand.desc.data_type)
-        return attrs.evolve(operand, desc=desc, view_of=buffer_of(operand))
+        return attrs.evolve(operand, desc=desc, view_of=operand.buffer)
 
 
 @conv_schedule

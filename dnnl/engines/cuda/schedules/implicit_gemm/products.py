@@ -25,7 +25,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import (
 )
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases, phases_of
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
-from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, packed, replaced
 from dnnl.engines.cuda.schedules.implicit_gemm.weights import packed_once, weights_of
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.convolution import WeightsGradient
@@ -81,7 +81,7 @@ def _by_way_of_a_temporary(conv: ConvFusion) -> tuple[Fusion, list[Kernel]]:
     stored, data_type = (result, output.desc.data_type) if stays else (conv.node, conv.node.type)
     temporary = packed("results", fusion.dims, data_type, [[1], pixel_dims(fusion.dims)])
     kernels = conv.kernels(replaced(fusion, stored, load(temporary)))
-    return fusion.storing({temporary: stored}), with_temporaries(kernels, buffer_of(temporary))
+    return fusion.storing({temporary: stored}), with_temporaries(kernels, temporary)
 
 
 def _product(

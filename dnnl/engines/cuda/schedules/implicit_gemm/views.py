@@ -25,10 +25,6 @@ def replaced(fusion: Fusion, old: Value, new: Value) -> Fusion:
     return fusion.storing({it: substituted(x, {old: new}) for it, x in fusion.outputs.items()})
 
 
-def buffer_of(operand: Operand) -> Operand:
-    return operand.view_of or operand
-
-
 class Reindexing:
     """New dims. For each old one, `indices` has an origin, and the steps of some new ones."""
 
@@ -48,7 +44,7 @@ class Reindexing:
         _, indices, fill = operand.index_map or IndexMap(operand.dims, units)
         index_map = IndexMap(self.dims, [self._index(it, operand) for it in indices], fill)
         mapped = Operand.mapped(operand.name, operand.desc, index_map)
-        return attrs.evolve(mapped, view_of=buffer_of(operand))
+        return attrs.evolve(mapped, view_of=operand.buffer)
 
     def _index(self, old: AffineIndex, operand: Operand) -> AffineIndex:
         steps, origin = [0] * len(self.dims), old.origin
@@ -100,7 +96,7 @@ def in_place(
     ):
         return None
     inner, *outer = (byte_stride(operand, each) for each in axes)
-    start = first_byte(operand) + misalignment.get(buffer_of(operand), 0)
+    start = first_byte(operand) + misalignment.get(operand.buffer, 0)
     is_aligned = all(it is not None and it % ACCESS_BYTES == 0 for it in (start, *outer))
     return operand if is_aligned and inner in (0, ITEM_SIZES[data_type]) else None
 
@@ -121,4 +117,4 @@ def packing(
     temporary: Operand, value: Value, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
     kernels = pass_kernels(Fusion(temporary.dims, {temporary: value}), gpu, misalignment)
-    return with_temporaries(kernels, buffer_of(temporary))
+    return with_temporaries(kernels, temporary)

@@ -17,7 +17,6 @@ from dnnl.engines.cuda.schedules.implicit_gemm.taps import Phases
 from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     Axes,
     Reindexing,
-    buffer_of,
     byte_stride,
     first_byte,
     in_place,
@@ -89,4 +88,4 @@ def matrix_of(
     least = round_up(run * ITEM_SIZES[operand.desc.data_type], ACCESS_BYTES)
     pitch = byte_stride(operand, axes[1]) or least
     extent, start = runs if is_k_major else run, first_byte(operand)
-    return Matrix(buffer_of(operand), is_k_major, extent, start, pitch, batch_axes, kernels)
+    return Matrix(operand.buffer, is_k_major, extent, start, pitch, batch_axes, kernels)

@@ -9,7 +9,7 @@ from dnnl.engines.cuda.schedules.conv.generic import conv_generic
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion
 from dnnl.engines.cuda.schedules.gemm.passes import storing
 from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
-from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, buffer_of, packed, replaced
+from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing, packed, replaced
 from dnnl.engines.cuda.schedules.kernel import Kernel, with_temporaries
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
@@ -44,4 +44,4 @@ def without_zero_points(conv: ConvFusion) -> tuple[list[Kernel], ConvFusion]:
     changed = attrs.evolve(
         conv, fusion=replaced(conv.fusion, node, plain - load(offsets)), node=plain
     )
-    return [*kernels, *with_temporaries(summing, buffer_of(offsets))], changed
+    return [*kernels, *with_temporaries(summing, offsets)], changed
