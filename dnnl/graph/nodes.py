@@ -6,7 +6,7 @@ from math import prod
 
 import attrs
 
-from dnnl.core.data_type import DataType
+from dnnl.core.data_type import DataType, bytes_of
 from dnnl.core.layout import Dims
 from dnnl.graph.recipe import Signature
 from dnnl.graph.strided import Strided, row_major
@@ -24,6 +24,10 @@ class Node:
     @cached_property
     def size(self) -> int:
         return prod(self.dims)
+
+    @property
+    def nbytes(self) -> int:
+        return bytes_of(self.size, self.type)
 
     @property
     def is_on_host(self) -> bool:

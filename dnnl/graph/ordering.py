@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterable
 
-from dnnl.core.data_type import bytes_of
 from dnnl.core.symbolic import example
 from dnnl.graph.cluster import Cluster
 from dnnl.graph.nodes import Node
@@ -37,4 +36,4 @@ def _written(cluster: Cluster, stored: Container[Node]) -> int:
 
 
 def _bytes(tensors: Iterable[Node]) -> int:
-    return sum(example(bytes_of(each.size, each.type)) for each in tensors)
+    return sum(example(each.nbytes) for each in tensors)

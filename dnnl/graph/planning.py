@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dnnl.core.data_type import bytes_of
 from dnnl.core.enums import Arg
 from dnnl.core.symbolic import example, maximum
 from dnnl.graph.builder import GraphBuilder
@@ -82,7 +81,7 @@ def planned(g: GraphBuilder, engine: Engine) -> GraphPlan:
     constant_steps = sum(each.is_constant for each in drafts)
     kept = [it for it, at in uses.items() if it not in slots and at[0] < constant_steps <= at[-1]]
     inner = (it for it in uses if it not in slots and it not in kept)
-    large = [it for it in inner if example(bytes_of(it.size, it.type)) > g.large_bytes]
+    large = [it for it in inner if example(it.nbytes) > g.large_bytes]
     for node in (*large, *kept):
         slots[node] = len(slots)
         buffers.append(_buffer(node, layouts))
@@ -159,7 +158,7 @@ def _arena(uses: dict[Node, list[int]]) -> tuple[dict[Node, int], tuple[int, ...
 
     From the largest down, a tensor takes the first part that is free for all of its steps.
     """
-    sizes = {each: bytes_of(each.size, each.type) for each in uses}
+    sizes = {each: each.nbytes for each in uses}
     busy: list[int] = []  # for each part, a bit for each step
     sharing: list[list[int]] = []
     parts = {}
