@@ -44,30 +44,34 @@ def _ours(product: Product, x: Tensor, w: Tensor) -> Call:
     return partial(ops.matmul, quantize(x, axis=1), quantize(w.T, axis=0))
 
 
-def _in_bf16(product: Product, x: Tensor, w: Tensor) -> Call:
+def _in_bf16(x: Tensor, w: Tensor) -> Call:
     return partial(torch.mm, x, w.T)
 
 
-def _theirs(product: Product, x: Tensor, w: Tensor) -> Call:
-    """On random values. PyTorch has no kernel that scales s8."""
+def _in_u4(x: Tensor, w: Tensor) -> Call:
     (outputs, inputs), device = w.shape, w.device
-    if product.data_type == "u4":
-        pairs = torch.randint(256, (outputs, inputs // 2), dtype=torch.uint8, device=device)
-        packed = torch._convert_weight_to_int4pack(pairs, 8)
-        coefficients = torch.rand(inputs // _GROUP, outputs, 2, dtype=x.dtype, device=device)
-        return partial(torch._weight_int4pack_mm, x, packed, _GROUP, coefficients)
-    if product.data_type == "f8_e4m3":
-        a, b = (each.to(torch.float8_e4m3fn) for each in (x, w))
-        scales = torch.rand(len(x), 1, device=device), torch.rand(1, outputs, device=device)
-        return partial(torch._scaled_mm, a, b.T, *scales, out_dtype=x.dtype)
-    return _in_bf16(product, x, w)
+    pairs = torch.randint(256, (outputs, inputs // 2), dtype=torch.uint8, device=device)
+    packed = torch._convert_weight_to_int4pack(pairs, 8)
+    coefficients = torch.rand(inputs // _GROUP, outputs, 2, dtype=x.dtype, device=device)
+    return partial(torch._weight_int4pack_mm, x, packed, _GROUP, coefficients)
+
+
+def _in_fp8(x: Tensor, w: Tensor) -> Call:
+    a, b = (each.to(torch.float8_e4m3fn) for each in (x, w))
+    scales = torch.rand(len(x), 1, device=x.device), torch.rand(1, len(w), device=x.device)
+    return partial(torch._scaled_mm, a, b.T, *scales, out_dtype=x.dtype)
+
+
+# PyTorch's quantized kernels run on random values. It has none that scales s8.
+_PEERS = {"u4": [_in_bf16, _in_u4], "s8": [_in_bf16], "f8_e4m3": [_in_bf16, _in_fp8]}
 
 
 def _row(product: Product) -> Row:
     random = partial(torch.randn, dtype=torch.bfloat16, device="cuda")
     x = random(product.rows, product.inputs)
     weights = [random(product.outputs, product.inputs) / product.inputs**0.5 for _ in range(_SETS)]
-    ours, *peers = ([way(product, x, w) for w in weights] for way in (_ours, _in_bf16, _theirs))
+    ours = [_ours(product, x, w) for w in weights]
+    peers = [[peer(x, w) for w in weights] for peer in _PEERS[product.data_type]]
     error = error_of(lambda: [ours[0]()], lambda: [peers[0][0]()])
     if error > _MOST_ERROR[product.data_type]:
         raise ArithmeticError(f"dnnl differs from the product in bf16 by {error:.2g}")
