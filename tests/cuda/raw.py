@@ -7,9 +7,10 @@ import numpy as np
 from dnnl.engines.cuda.codegen.spec import _with_includes
 
 
-def source_of(header, code):
-    """`code` defines `kernel`, whose one parameter holds its arrays' addresses."""
-    return f"using Index = unsigned;\nusing Offset = int;\n{_with_includes(header)}\n{code}"
+def source_of(*parts):
+    """Headers, and then code. That defines `kernel`, whose parameter holds arrays' addresses."""
+    *headers, code = parts
+    return f"using Index = unsigned;\nusing Offset = int;\n{_with_includes(*headers)}\n{code}"
 
 
 def launch(device, source, arrays, blocks=1, threads=32, shared_bytes=0, pack=None):

@@ -47,10 +47,10 @@ def test_thousands_of_row_counts_need_few_kernels(line):
         ("--dt=f32 64x64:64x64", 90, "gemm_mma", "fpmath_mode forbids"),
         ("--dt=f64 64x64:64x64", 90, "gemm_mma", "do not add floats up in f64"),
         ("--dt=f16 64x64:64x64", 75, "gemm_mma", "sm_80"),
-        ("--dt=f16 4x64:64x999", 90, "gemm_mma", "needs packing, which its 4 uses would not repay"),
+        ("--dt=s8 --wtag=ab 4x64:64x999", 90, "gemm_mma", "its 4 uses would not repay"),
         ("--dt=f16 8x1x64:1x64x64", 90, "gemv", "several vectors share one matrix"),
         ("--dt=f16:s8:f16 --wtag=ab 4x64:64x64", 90, "gemm_weight_only", "do not lie along K"),
-        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 512 rows"),
+        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 320 rows"),
     ],
 )
 def test_an_implementation_says_why_it_declines(line, architecture, name, reason):

@@ -143,9 +143,9 @@ def test_a_random_problem_matches_the_reference(seed):
                 ("128x256", " wgmma_fence();", ""),
                 ("128x256", "        wait_until_empty();", ""),
                 ("128x256", "ring.drain();", ""),
-                ("128x256", "bulk_wait_read<SLOTS - 1>();", "bulk_wait_read<SLOTS>();"),
+                ("128x256", "? SLOTS - 1 : 0>();", "? SLOTS : 0>();"),
                 ("128x128", "epilogue.finish_copy(buffer);", ""),
-                ("128x128", "turns()[consumer].wait_or_trap(turn / 2 + 1 - consumer);", ";"),
+                ("128x128", "turns()[consumer].wait_or_trap(turn + 1 - consumer);", ";"),
             ]
         ),
     ],

@@ -14,37 +14,66 @@ from .raw import launch, source_of
 from .test_mma import PAIRS
 
 # The types, the columns, and whether each operand is K-major, or with 2 in registers.
-VARIANTS = [
+ACCUMULATED = [
     (*pair, columns, *majors)
     for pair in PAIRS
     for columns in ([128] if pair[0].startswith("f8") else [128, 256])
     for majors in (itertools.product([1, 0], repeat=2) if "16" in pair[0] else [(1, 1)])
-] + [
+] + [("f16", "f16", 64, 1, 0), ("bf16", "bf16", 160, 1, 1), ("bf16", "bf16", 192, 0, 1)]
+IN_VARIABLES = [
     (name, name, columns, *majors)
     for name, columns, majors in [
         ("f16", 16, (2, 1)),
         ("f16", 80, (2, 0)),
+        ("f16", 128, (1, 0)),
+        ("f16", 256, (0, 1)),
         ("bf16", 32, (0, 0)),
         ("bf16", 176, (1, 1)),
         ("bf16", 256, (2, 0)),
     ]
 ]
+VARIANTS = [("accumulate", *it) for it in ACCUMULATED] + [("multiply", *it) for it in IN_VARIABLES]
 STEPS = "\n".join(
-    f"    if (*p.variant == {number}) multiply<{', '.join(map(str, variant))}>(p.out);"
-    for number, variant in enumerate(VARIANTS)
+    f"    if (*p.variant == {number}) {function}<{', '.join(map(str, arguments))}>(p.out);"
+    for number, (function, *arguments) in enumerate(VARIANTS)
 )
 SOURCE = source_of(
-    "include/arch/wgmma.cuh",
+    "include/arch/wgmma_accumulator.cuh",
+    "include/arch/wgmma_operands.cuh",
     """
 struct Parameters { const u32* variant; const uint4* tiles; u32* out; };
 constexpr u32 A_BYTES = 64 * 128, BYTES = A_BYTES + 256 * 128;
 
+// In braces, since two accumulators' registers have the same names.
+#ifdef __CUDA_ARCH__
+#define PTX(text) asm volatile(text)
+#else
+#define PTX(text)
+#endif
+template <class A, class B, int COLUMNS, bool K_A, bool K_B> DEVICE void accumulate(u32* out) {
+    PTX("{");
+    constexpr int LAST = COLUMNS <= 160;
+    Accumulator<decltype(widen(A{})), LAST + 1, COLUMNS / 2> accumulator;
+    const auto a = SharedMatrix<A, K_A>::at(first_tile());
+    const auto b = SharedMatrix<B, K_B>::at(first_tile()) + A_BYTES;
+    wgmma_fence();
+    PRAGMA_UNROLL for (int k = 0; k < 4; ++k)
+        accumulator.template multiply<LAST>(a.part(k), b.part(k), k > 0);
+    if constexpr (LAST) accumulator.template multiply<0>(a, b, false);
+    wgmma_commit();
+    wgmma_wait<0>();
+    typename decltype(accumulator)::Fragments d;
+    accumulator.read(d);
+    PTX("}");
+    PRAGMA_UNROLL for (int i = 0; i < COLUMNS / 2; ++i)
+        out[i * WARPGROUP + threadIdx.x] = bit_cast<u32>(d[LAST * COLUMNS / 8 + i / 4][i % 4]);
+}
+
 template <class A, class B, int COLUMNS, int K_A, bool K_B> DEVICE void multiply(u32* out) {
     const auto a = SharedMatrix<A, K_A != 0>::at(first_tile());
     const auto b = SharedMatrix<B, K_B>::at(first_tile()) + A_BYTES;
-    using Acc = decltype(widen(A{}));
-    Acc d[COLUMNS / 2];
-    PRAGMA_UNROLL for (Acc& sum : d) sum = 7;
+    f32 d[COLUMNS / 2];
+    PRAGMA_UNROLL for (f32& sum : d) sum = 7;
     u32 held[4][4];
     PRAGMA_UNROLL for (u32 i = 0; i < 16; ++i) {
         const u32 row = threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4 + i % 2 * 8;
@@ -92,9 +121,9 @@ def device():
     return device
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=lambda it: "{}-{}-n{}-k_major{}{}".format(*it))
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda it: "{}-{}-{}-n{}-k_major{}{}".format(*it))
 def test_wgmma_multiplies(device, variant):
-    a_type, b_type, columns, *majors = variant
+    _, a_type, b_type, columns, *majors = variant
     random, depth = np.random.default_rng(0), 128 // np.dtype(DTYPES[a_type]).itemsize
     a, b = (
         random.integers(*{"s8": (-128, 128), "u8": (0, 256)}.get(name, (-3, 4)), (lines, depth))

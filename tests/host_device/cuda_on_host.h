@@ -97,6 +97,7 @@ inline long long __double2ll_rn(double value) { return host_round(value, (long l
 HOST_MATH(copysign) HOST_MATH(erfc) HOST_MATH(exp) HOST_MATH(expm1) HOST_MATH(fabs) HOST_MATH(log)
 HOST_MATH(fma) HOST_MATH(log1p) HOST_MATH(log2) HOST_MATH(pow) HOST_MATH(rint) HOST_MATH(sqrt) HOST_MATH(tanh)
 HOST_MATH(ceil) HOST_MATH(cos) HOST_MATH(erf) HOST_MATH(floor) HOST_MATH(fmod) HOST_MATH(sin) HOST_MATH(trunc)
+HOST_MATH(exp2)
 #define ceil host_ceil
 #define cos host_cos
 #define erf host_erf
@@ -107,6 +108,7 @@ HOST_MATH(ceil) HOST_MATH(cos) HOST_MATH(erf) HOST_MATH(floor) HOST_MATH(fmod) H
 #define copysign host_copysign
 #define erfc host_erfc
 #define exp host_exp
+#define exp2 host_exp2
 #define expm1 host_expm1
 #define fabs host_fabs
 #define fma host_fma

@@ -117,12 +117,12 @@ FUNCTION hardswish_diff(T dy, T x, T alpha, T beta) {
 }
 
 FUNCTION gelu_erf(T x) {
-    const T tail = Normal<T>(fabs(x)).tail();
-    return max_nan(x, T(-Normal<T>::END)) * (x > 0 ? 1 - tail : tail);
+    const T distance = min_nan(fabs(x), T(Normal<T>::END));
+    return max_nan(T(-0.0), x) - distance * Normal<T>{distance}.tail();
 }
 FUNCTION gelu_erf_diff(T dy, T x) {
     const T distance = min_nan(fabs(x), T(Normal<T>::END));
-    const Normal<T> normal(distance);
+    const Normal<T> normal{distance};
     const T below = normal.tail() - distance * normal.density();
     return dy * (x > 0 ? 1 - below : below);
 }

@@ -21,27 +21,23 @@ template <class... Higher> DEVICE f32 polynomial(f32 x, f32 lowest, Higher... hi
 // The standard normal distribution, at a distance from its mean.
 template <class T> struct Normal {
     static constexpr int END = 40;  // from here on, the density rounds to 0 even in f64
-    T distance, bell;
-    DEVICE Normal(T distance) : distance(distance), bell(quick_exp(distance * distance, -0.5)) {}
+    T distance;
 
-    DEVICE T density() const { return bell * T(0.39894228040143268); }
+    DEVICE T density() const {
+        return quick_exp(distance * distance, -0.5) * T(0.39894228040143268);
+    }
 
-    // The probability of lying further out on one side.
+    // The probability of lying further out on one side, up to the END.
     DEVICE T tail() const {
         if constexpr (IS_SAME<T, f64>) {
             return erfc(distance * 0.70710678118654752) / 2;
         } else {
-            // Minimax fits: of (1/2 - tail) / distance up to 1.5, then of tail / bell up to 15.
-            const f32 square = distance * distance, t = reciprocal(1 + 0.53125f * distance);
-            const f32 near = polynomial(square, 0.398942053f, -0.0664877966f, 0.00996473245f,
-                                        -0.00117406819f, 0.000105460371f, -5.64016591e-06f);
-            const f32 far = polynomial(t, 0.211880714f, 0.213421911f, 0.136880711f, 0.112231903f,
-                                       -0.317309409f, 0.146227092f);
-#ifdef FEW_WARPS  // too few to hide a branch, so the work on several elements must interleave
-            return selp(distance < 1.5f, 0.5f - distance * near, far * t * bell);
-#else
-            return distance < 1.5f ? 0.5f - distance * near : far * t * bell;
-#endif
+            // A rational minimax fit of log2(2 tail) / distance. It needs no branch, which a
+            // product's epilogue has too few warps to hide.
+            const f32 line = polynomial(distance, -0.0535141639f, -0.72088474f);
+            const f32 above = polynomial(distance, -99.004715f, -30.3662872f, -4.70825624f);
+            const f32 below = polynomial(distance, 90.2023392f, 49.1669426f, 11.7111702f, 1.f);
+            return exp2(distance * (line + above * reciprocal(below)) - 1);
         }
     }
 };

@@ -8,17 +8,6 @@ DEVICE u32 opaque(u32 value) {
     return value;
 }
 
-// condition ? a : b, where the compiler would branch around the work for either.
-DEVICE f32 selp(bool condition, f32 a, f32 b) {
-#ifdef __CUDA_ARCH__
-    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %0, %1, p; }"
-        : "+f"(a) : "f"(b), "r"(u32(condition)));
-    return a;
-#else
-    return condition ? a : b;
-#endif
-}
-
 // As one predicated instruction, where the compiler would select and then add.
 template <class T> DEVICE void add_if(T& total, T term, s32 condition) {
 #ifdef __CUDA_ARCH__

@@ -3,6 +3,7 @@
 // A tile of some rows is cut into panels, each 128 bytes wide and swizzled, one after another.
 #pragma once
 #include "include/arch/mma.cuh"
+#include "include/arch/wgmma_operands.cuh"
 #include "schedules/attention/online_softmax.cuh"
 #include "schedules/gemm/tma_pipeline.cuh"
 

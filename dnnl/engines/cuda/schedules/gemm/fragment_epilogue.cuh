@@ -55,15 +55,19 @@ template <int N, class At> DEVICE auto picked(u32 number, At at) {
 
 // The inputs `across` vary only from column to column, and those `down` from row to row. A `whole`
 // one is a TmaMatrix or Nothing; results then replace it in its slots. With that or UnalignedRows
-// there is a slot for each patch, and else they take turns.
-template <int DOWN, int COLUMNS, int SLOTS, int UNROLL, class Sum, class Across, class Down,
-          class Whole, class Functor, class Out>
+// there is a slot for each patch, and else they take turns. If it HOLDS, results wait in registers
+// for `catch_up`.
+template <int DOWN, int COLUMNS, int SLOTS, int UNROLL, bool HOLDS, class Sum, class Across,
+          class Down, class Whole, class Functor, class Out>
 struct FragmentEpilogue {
     using Acc = Sum;
     static constexpr int ACROSS = COLUMNS / PATCH_COLUMNS, PATCHES = DOWN * ACROSS;
     static constexpr u32 BYTES = SLOTS * SLOT_BYTES;
     static constexpr bool HAS_WHOLE = !IS_SAME<Whole, Nothing>;
+    // A fence waits for stmatrix, so with a costly functor it comes after the next patch's.
+    static constexpr bool LAGS = UNROLL == 1 && 1 < SLOTS && SLOTS < PATCHES;
     static_assert(HAS_WHOLE || !IS_BY_TMA<Out> ? SLOTS == PATCHES : PATCHES % SLOTS == 0);
+    static_assert(!HOLDS || (UNROLL == PATCHES && IS_BY_TMA<Out> && !HAS_WHOLE));
     Index rows, columns;
     Across across;
     Down down;
@@ -76,6 +80,13 @@ struct FragmentEpilogue {
     struct Loaded {
         Pair<Across> across[ACROSS];
         Pair<Down> down[DOWN];
+    };
+
+    using Results = Vec<Vec<u32, 4>, 4>;  // of a patch, in pairs
+    struct Buffer : EpilogueBuffer {
+        u32 held = 0;  // patches that have yet to leave `results`, or pairs of rows the slots
+        Corner corner;  // theirs
+        Results results[HOLDS ? PATCHES : 1];
     };
 
     // A place outside the matrix stands for the nearest inside.
@@ -132,36 +143,68 @@ struct FragmentEpilogue {
 
     template <bool DEFERS = false>
     DEVICE void store(const Vec<Acc, 4> (&sums)[PATCHES * PATCH_FRAGMENTS], const Loaded& loaded,
-                      EpilogueBuffer& buffer, Corner at) const {
+                      Buffer& buffer, Corner at) const {
+        buffer.corner = at;
         _Pragma("unroll UNROLL") for (u32 p = 0; p < PATCHES; ++p) {
-            u8* const slot = buffer.bytes + p % SLOTS * SLOT_BYTES;
-            const auto own = picked<PATCHES>(p, [&](int i) {
-                return generated<PATCH_FRAGMENTS>([&](int j) {
-                    return sums[i * PATCH_FRAGMENTS + j];
-                });
-            });
-            const auto results = evaluated(
-                own, picked<ACROSS>(p % ACROSS, [&](int i) { return loaded.across[i]; }),
-                picked<DOWN>(p / ACROSS, [&](int i) { return loaded.down[i]; }), slot);
-            if constexpr (IS_BY_TMA<Out> && !HAS_WHOLE) {
-                if (elect_one()) bulk_wait_read<SLOTS - 1>();
-                __syncwarp();
+            Acc own[PATCH_FRAGMENTS][4];
+            PRAGMA_UNROLL for (u32 i = 0; i < PATCHES; ++i) {
+                if (i != p) continue;
+                memcpy(own, sums + i * PATCH_FRAGMENTS, sizeof own);
+                // This keeps the branch, whose moves are fewer than selections from all patches.
+                if constexpr (UNROLL == 1) wgmma_pin(own[0]);
             }
-            PRAGMA_UNROLL for (int i = 0; i < 4; ++i) stmatrix(own_row(slot, i), results[i].data);
-            if constexpr (IS_BY_TMA<Out>) {
-                fence_proxy_async();
-                __syncwarp();
-                const s32 row = at.row + p / ACROSS * STRIP_PITCH;
-                const s32 column = at.column + p % ACROSS * PATCH_COLUMNS;
-                const auto place = out.batch_place(at.batch);
-                if (elect_one()) out.store(slot, place, row, column), bulk_commit();
+            const auto of_columns =
+                picked<ACROSS>(p % ACROSS, [&](int i) { return loaded.across[i]; });
+            const auto of_rows = picked<DOWN>(p / ACROSS, [&](int i) { return loaded.down[i]; });
+            const Results results = evaluated(own, of_columns, of_rows, slot_of(buffer, p));
+            if constexpr (HOLDS) {
+                buffer.results[p] = results;
+            } else {
+                if constexpr (LAGS)
+                    if (p > 0) send(buffer, p - 1, 1);
+                if constexpr (IS_BY_TMA<Out> && !HAS_WHOLE) await_slot(p);
+                stage(results, slot_of(buffer, p));
+                if constexpr (SLOTS < PATCHES && !LAGS) send(buffer, p, 1);
             }
         }
-        if constexpr (!IS_BY_TMA<Out>) {
-            buffer.held = DOWN * PATCH_ROWS / 2, buffer.corner = at;
+        if constexpr (HOLDS) {
+            buffer.held = PATCHES;
+        } else if constexpr (!IS_BY_TMA<Out>) {
+            buffer.held = DOWN * PATCH_ROWS / 2;
             __syncwarp();
             if constexpr (!DEFERS || HAS_WHOLE) store_rows(buffer, 0);
+        } else if constexpr (SLOTS == PATCHES) {
+            send(buffer, 0, PATCHES);
+        } else if constexpr (LAGS) {
+            send(buffer, PATCHES - 1, 1);
         }
+    }
+
+    static DEVICE u8* slot_of(const Buffer& buffer, u32 patch) {
+        return buffer.bytes + patch % SLOTS * SLOT_BYTES;
+    }
+
+    // Where every patch has its own, the first waits for all.
+    static DEVICE void await_slot(u32 patch) {
+        if (SLOTS == PATCHES && patch > 0) return;
+        if (elect_one()) bulk_wait_read<SLOTS < PATCHES ? SLOTS - 1 : 0>();
+        __syncwarp();
+    }
+
+    static DEVICE void stage(const Results& results, u8* slot) {
+        PRAGMA_UNROLL for (int i = 0; i < 4; ++i) stmatrix(own_row(slot, i), results[i].data);
+    }
+
+    // Has TMA store so many patches from their slots.
+    DEVICE void send(const Buffer& buffer, u32 first, u32 count) const {
+        const Corner at = buffer.corner;
+        fence_proxy_async();
+        __syncwarp();
+        if (!elect_one()) return;
+        PRAGMA_UNROLL for (u32 i = 0, p = first; i < count; ++i, ++p)
+            out.store(slot_of(buffer, p), out.batch_place(at.batch),
+                      at.row + p / ACROSS * STRIP_PITCH, at.column + p % ACROSS * PATCH_COLUMNS);
+        bulk_commit();
     }
 
     // Where this lane points ldmatrix and stmatrix, for the i-th 16 columns of a slot.
@@ -169,10 +212,9 @@ struct FragmentEpilogue {
         return slot_chunk(slot, threadIdx.x % 16, 2 * i + threadIdx.x % WARP / 16);
     }
 
-    // A patch's results, in pairs.
-    DEVICE auto evaluated(const Vec<Vec<Acc, 4>, PATCH_FRAGMENTS>& sums, const Pair<Across>& held,
-                          const Pair<Down>& of_rows, u8* slot) const {
-        Vec<Vec<u32, 4>, 4> results;
+    DEVICE Results evaluated(const Acc (&sums)[PATCH_FRAGMENTS][4], const Pair<Across>& held,
+                             const Pair<Down>& of_rows, u8* slot) const {
+        Results results;
         PRAGMA_UNROLL for (int j = 0; j < PATCH_FRAGMENTS; ++j) {
             if constexpr (HAS_WHOLE)
                 if (j % 2 == 0) ldmatrix<4, false>(results[j / 2].data, own_row(slot, j / 2));
@@ -204,13 +246,25 @@ struct FragmentEpilogue {
         return held;
     }
 
-    DEVICE void catch_up(EpilogueBuffer& buffer, u32 calls) const {
+    DEVICE void catch_up(Buffer& buffer, u32 calls) const {
+        if (!buffer.held) return;
+        if constexpr (HOLDS) store_patches(buffer, smaller(buffer.held, calls) - 1);
         if constexpr (!IS_BY_TMA<Out> && !HAS_WHOLE)
-            if (buffer.held) store_rows(buffer, smaller(buffer.held, calls) - 1);
+            store_rows(buffer, smaller(buffer.held, calls) - 1);
     }
 
-    // Until only so many pairs are `left`.
-    DEVICE void store_rows(EpilogueBuffer& buffer, u32 left) const {
+    // These two go on until only so many are `left`.
+    DEVICE void store_patches(Buffer& buffer, u32 left) const {
+        PRAGMA_NO_UNROLL do {
+            const u32 p = PATCHES - buffer.held--;
+            await_slot(p);
+            PRAGMA_UNROLL for (u32 i = 0; i < PATCHES; ++i)
+                if (i == p) stage(buffer.results[i], slot_of(buffer, i));
+            send(buffer, p, 1);
+        } while (buffer.held > left);
+    }
+
+    DEVICE void store_rows(Buffer& buffer, u32 left) const {
         const Corner at = buffer.corner;
         const u32 length = smaller<Index>(columns - at.column, COLUMNS);
         PRAGMA_NO_UNROLL do {

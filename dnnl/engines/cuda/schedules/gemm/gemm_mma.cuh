@@ -1,6 +1,5 @@
 // A matrix product on tensor cores, by mma.sync, fed by a pipeline of asynchronous copies.
 #pragma once
-#define FEW_WARPS  // for special.cuh
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/matrix.cuh"
 #include "schedules/gemm/tiles.cuh"

@@ -58,8 +58,8 @@ template <int VEC, bool K_MAJOR, class Inputs, class Functor> struct alignas(8) 
 };
 
 // The lines that one of SIDE threads takes: runs of up to 16 bytes, which neighbours continue.
-template <class Acc, int LINES> struct ThreadLines {
-    static constexpr int SIDE = 16, COUNT = LINES / SIDE, PITCH = LINES + 4;
+template <class Acc, int LINES, int THREADS_ALONG> struct ThreadLines {
+    static constexpr int SIDE = THREADS_ALONG, COUNT = LINES / SIDE, PITCH = LINES + 4;
     static constexpr int RUN = COUNT * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : COUNT;
     u32 rank;
 
@@ -75,8 +75,8 @@ template <class Acc, int LINES> struct ThreadLines {
 template <class Tiles, class A, class B, class Epilogue> struct alignas(8) GemmSimt {
     using Acc = typename Epilogue::Acc;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
-    using Rows = ThreadLines<Acc, ROWS>;
-    using Columns = ThreadLines<Acc, COLUMNS>;
+    using Rows = ThreadLines<Acc, ROWS, THREADS / 16>;
+    using Columns = ThreadLines<Acc, COLUMNS, 16>;
     Tiles tiles;
     A a;
     B b;

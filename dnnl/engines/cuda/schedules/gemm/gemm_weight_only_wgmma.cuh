@@ -3,7 +3,7 @@
 // wgmma reads the rows' values itself, in the order of K. So each lane of a quad reads a whole
 // chunk of weights, and picks its own.
 #pragma once
-#include "include/arch/wgmma.cuh"
+#include "include/arch/wgmma_operands.cuh"
 #include "schedules/gemm/weight_only_mainloop.cuh"
 
 template <class Shape> struct WarpgroupProduct {

@@ -1,8 +1,8 @@
 // A matrix product on Hopper. A block takes tile after tile: threads of its first warpgroup
 // load their factors by TMA, and the other two warpgroups multiply and store.
 #pragma once
-#define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
+#include "include/arch/wgmma_accumulator.cuh"
 #include "schedules/gemm/fragment_epilogue.cuh"
 #include "schedules/gemm/tiles.cuh"
 
@@ -24,7 +24,9 @@ struct GemmWgmma {
     static constexpr bool PROMOTES = IS_FP8<typename A::Type>;
     static constexpr int WIDTH = PROMOTES ? 128 : COLUMNS > 256 ? COLUMNS / 2 : COLUMNS;
     static constexpr int DOWN = ROWS / TEAM / 64, ACROSS = COLUMNS / WIDTH;
-    using Sums = Acc[DOWN * ACROSS][WIDTH / 2];
+    static_assert(DOWN * ACROSS <= 2);
+    using Partial = Accumulator<Acc, PROMOTES ? 1 : DOWN * ACROSS, WIDTH / 2>;
+    using Sums = Vec<Acc, 4>[DOWN * COLUMNS / 8];
 
     // Shared memory holds the stages, and then for each consumer warp a buffer, and an mbarrier.
     // The consumers' turns and the ring's mbarriers follow.
@@ -42,6 +44,7 @@ struct GemmWgmma {
     u32 sharers, stride;
 
     DEVICE void run() const {
+        Partial partial;
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
         const Ring ring{turns() + 2, 0, 0, sharers};
@@ -63,13 +66,14 @@ struct GemmWgmma {
             if (warp < PRODUCERS && elect_one()) produce(ring, warp);
         } else {
             setmaxnreg_inc<232>();
-            consume(ring, warp - WARPS);
+            consume(partial, ring, warp - WARPS);
         }
         wait_for_prior_grid();  // a block without work must not end before it either
     }
 
     DEVICE u32 rank() const { return sharers > 1 ? blockIdx.x % CLUSTER : 0; }
     DEVICE Index first_item() const { return sharers > 1 ? blockIdx.x / CLUSTER : blockIdx.x; }
+    DEVICE Tile tile_of(Index item) const { return tiles.template of_block<MAY_SPLIT>(item); }
     DEVICE Index row_of(const Tile& tile) const { return tile.row * sharers + rank() * ROWS; }
     static DEVICE u32 steps_of(const Tile& tile) {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
@@ -81,13 +85,13 @@ struct GemmWgmma {
     DEVICE void produce(Ring ring, u32 steps_to_skip) const {
         bool is_first = true;
         PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride) {
-            const Tile tile = tiles.of_block(n);
+            const Tile tile = tile_of(n);
             const auto a_place = a.whole.batch_place(tile.batch);
             const auto b_place = b.whole.batch_place(tile.batch);
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
             const u32 bytes = a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
             // Of the blocks that will share the rows of this one's next tile, the first asks L2.
-            [[maybe_unused]] const Tile next = tiles.of_block(n + stride);
+            [[maybe_unused]] const Tile next = tile_of(n + stride);
             [[maybe_unused]] const bool prefetches = n + stride < items && next.column == 0;
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
@@ -112,50 +116,57 @@ struct GemmWgmma {
         ring.drain();
     }
 
-    DEVICE void consume(Ring ring, u32 warp) const {
+    DEVICE void consume(Partial& partial, Ring ring, u32 warp) const {
         const u32 consumer = warp / WARPS, top = COOPERATIVE ? consumer * DOWN * 64 : 0;
-        EpilogueBuffer buffer{buffer_of(warp), copies() + warp};
-        u32 turn = 0;
-        PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride, ++turn) {
-            const Tile tile = tiles.of_block(n);
-            if (!COOPERATIVE && turn % 2 != consumer) {
-                ring.skip(steps_of(tile));
-                continue;
-            }
-            const Corner at{tile.batch, row_of(tile) + top + warp % WARPS * 16, tile.column};
-            wait_for_prior_grid();
-            const auto loaded = epilogue.load(at);
-            Sums sums = {};
+        typename Epilogue::Buffer buffer;
+        buffer.bytes = buffer_of(warp), buffer.full = copies() + warp;
+        // In ping-pong, the other consumer has had a tile before all but the very first. Only a
+        // block's last can be split.
+        const u32 skipped = COOPERATIVE ? 0 : (tiles.depth + Tiles::DEPTH - 1) / Tiles::DEPTH;
+        const Index first = first_item() + (COOPERATIVE ? 0 : consumer * stride);
+        ring.skip(consumer * skipped);
+        wait_for_prior_grid();
+        PRAGMA_NO_UNROLL for (u32 turn = 0;; ++turn) {
+            const Index n = first + Index(turn) * (2 / TEAM * stride);
+            if (n >= items) break;
+            const u32 steps = steps_of(tile_of(n));
+            Corner at;
+            typename Epilogue::Loaded loaded;
+            Sums sums;
             // Turns also keep a consumer from looking at a stage a lap early, which parity hides.
-            if constexpr (!COOPERATIVE) turns()[consumer].wait_or_trap(turn / 2 + 1 - consumer);
-            const u32 steps = steps_of(tile);
-            multiply(sums, ring, steps, top, [&](u32 step) {
+            if constexpr (!COOPERATIVE) turns()[consumer].wait_or_trap(turn + 1 - consumer);
+            multiply(sums, partial, ring, steps, top, [&](u32 step) {
+                if (step == 0) {  // hundreds of cycles, in which the tensor cores need not rest
+                    const Tile tile = tile_of(n + opaque(step));
+                    at = {tile.batch, row_of(tile) + top + warp % WARPS * 16, tile.column};
+                    loaded = epilogue.load(at);
+                }
                 // By then, the last tile's stores have had time to leave.
                 if (step == smaller(steps / 2, 4u)) epilogue.start_copy(buffer, at);
                 if constexpr (COOPERATIVE) epilogue.catch_up(buffer, steps - step);
             });
+            if constexpr (!COOPERATIVE) ring.skip(skipped);
             epilogue.finish_copy(buffer);
             if (at.row >= epilogue.rows) continue;
-            Vec<Acc, 4> fragments[DOWN * COLUMNS / 8];
-            PRAGMA_UNROLL for (int i = 0; i < DOWN * COLUMNS / 2; ++i)
-                fragments[i / 4][i % 4] = sums[i / (WIDTH / 2)][i % (WIDTH / 2)];
             [[maybe_unused]] const u32 team = rank() * TEAM * WARPS + warp % (TEAM * WARPS);
             if constexpr (MAY_SPLIT)
-                if (!tiles.template join<WARP>(tile, fragments, team, sharers * TEAM * WARPS))
+                if (!tiles.template join<WARP>(tile_of(n), sums, team, sharers * TEAM * WARPS))
                     continue;
-            epilogue.template store<COOPERATIVE>(fragments, loaded, buffer, at);
+            epilogue.template store<COOPERATIVE>(sums, loaded, buffer, at);
         }
         if constexpr (COOPERATIVE) epilogue.catch_up(buffer, 1);
         epilogue.drain();
     }
 
     // Starts a step's products for the i-th of a consumer's results, with its rows from `top`.
-    static DEVICE void start(Acc (&d)[WIDTH / 2], int i, u32 stage, u32 top, bool adds) {
+    template <int INTO>
+    static DEVICE void start(Partial& partial, int i, u32 stage, u32 top, bool adds) {
         const u32 row = top + i / ACROSS * 64, column = i % ACROSS * WIDTH;
         const auto x = A::Shared::at(first_tile()) + stage * STAGE_BYTES + row * SWIZZLE_ROW;
         const auto y = B::Shared::at(first_tile() + A_BYTES) + stage * STAGE_BYTES;
         PRAGMA_UNROLL for (int k = 0; k < 4; ++k)
-            wgmma(d, x.part(k), (y + column * SWIZZLE_ROW).part(k), adds || k > 0);
+            partial.template multiply<INTO>(x.part(k), (y + column * SWIZZLE_ROW).part(k),
+                                            adds || k > 0);
     }
 
     static DEVICE void pass_turn() {
@@ -164,34 +175,37 @@ struct GemmWgmma {
 
     // `meanwhile` is called in each step.
     template <class Meanwhile>
-    DEVICE void multiply(Sums& sums, Ring& ring, u32 steps, u32 top, Meanwhile meanwhile) const {
+    static DEVICE void multiply(Sums& sums, Partial& partial, Ring& ring, u32 steps, u32 top,
+                                Meanwhile meanwhile) {
         u32 step = 0;
         if constexpr (PROMOTES) {
             // Tensor cores keep too few bits of a sum of fp8, so ordinary cores add up the steps'.
-            PRAGMA_NO_UNROLL for (; step < steps; ++step, ring.advance()) {
+            PRAGMA_UNROLL for (auto& each : sums) each = {};
+            PRAGMA_NO_UNROLL do {
                 meanwhile(step);
                 ring.wait_until_full();
                 PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {
-                    Acc part[WIDTH / 2];
                     wgmma_fence();
-                    start(part, i, ring.stage, top, false);
+                    start<0>(partial, i, ring.stage, top, false);
                     wgmma_commit();
                     wgmma_wait<0>();
-                    wgmma_pin(part);
                     if (i == DOWN * ACROSS - 1) ring.release();
-                    PRAGMA_UNROLL for (int e = 0; e < WIDTH / 2; ++e) sums[i][e] += part[e];
+                    typename Partial::Fragments part;
+                    partial.read(part);
+                    PRAGMA_UNROLL for (int e = 0; e < WIDTH / 2; ++e)
+                        sums[i * WIDTH / 8 + e / 4][e % 4] += part[e / 4][e % 4];
                 }
-            }
+                ring.advance();
+            } while (++step < steps);
             pass_turn();
         } else {
             // A step is started before the last has ended, so the tensor cores never rest.
             Ring last = ring;
-            wgmma_pin(sums);
             PRAGMA_NO_UNROLL do {
                 ring.wait_until_full();
                 wgmma_fence();
-                PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i)
-                    start(sums[i], i, ring.stage, top, true);
+                start<0>(partial, 0, ring.stage, top, step > 0);
+                if constexpr (DOWN * ACROSS == 2) start<1>(partial, 1, ring.stage, top, step > 0);
                 wgmma_commit();
                 wgmma_wait<1>();
                 if (step) last.release();
@@ -201,8 +215,8 @@ struct GemmWgmma {
             } while (++step < steps);
             pass_turn();
             wgmma_wait<0>();
-            wgmma_pin(sums);
             last.release();
+            partial.read(sums);
         }
     }
 };

@@ -110,12 +110,13 @@ class Matrix(NamedTuple):
             return matrix
         other = gemm.b if factor is gemm.a else gemm.a
         least = gemm.gpu.tuning(GemmTuning).min_packed_reuse
-        if other.extent < min(least, factor.extent):
+        lines = cls._lines(gemm, factor, is_k_major) if factor.value.type is data_type else None
+        if not lines and other.extent < min(least, factor.extent):
             name, uses = factor.operands[0].name, other.extent
             raise Declined(f"{name} needs packing, which its {uses} uses would not repay")
         packed = _packed(factor, data_type, is_k_major)
         matrix = cls._over(packed, factor, is_k_major)
-        if factor.value.type is data_type and (lines := cls._lines(gemm, factor, is_k_major)):
+        if lines:
             length = gemm.depth if is_k_major else factor.extent
             others = factor.extent if is_k_major else gemm.depth
             return matrix._replace(packing=[_realigning(lines, matrix, length, others, gemm)])

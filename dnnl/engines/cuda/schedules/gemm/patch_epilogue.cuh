@@ -20,19 +20,19 @@ struct EpilogueBuffer {
     u8* bytes;
     Mbarrier* full;
     u32 phase = 0;
-    u32 held = 0;  // pairs of rows that have yet to leave it
-    Corner corner = {};  // theirs
 };
 
 // Passes the sums through shared memory a patch at a time, which makes whole vectors of them and
 // lets the functor be a loop.
 template <int DOWN, int COLUMNS, class Epilogue> struct alignas(8) PatchEpilogue : Epilogue {
     using Acc = typename Epilogue::Acc;
+    using Buffer = EpilogueBuffer;
+    using Loaded = Nothing;
     static constexpr u32 ACROSS = COLUMNS / PATCH_COLUMNS, PATCHES = DOWN * ACROSS;
     static constexpr u32 BYTES = PATCH_ROWS * PATCH_COLUMNS * sizeof(Acc);
 
     DEVICE void prefetch() const {}
-    DEVICE Nothing load(Corner) const { return {}; }
+    DEVICE Loaded load(Corner) const { return {}; }
     DEVICE void start_copy(EpilogueBuffer, Corner) const {}
     DEVICE void finish_copy(EpilogueBuffer&) const {}
     DEVICE void catch_up(EpilogueBuffer&, u32) const {}

@@ -8,30 +8,31 @@ from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
+from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
+from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
-# By the bytes of a sum. A thread holds 1/256 of a tile's, and two steps fit 48 KB.
-_SHAPES = {
-    4: (TileShape(16, 64, 32, 4), TileShape(64, 64, 16, 3), TileShape(128, 128, 8, 2)),
-    8: (TileShape(16, 64, 16, 3), TileShape(64, 64, 16, 2)),
-}
-_SLAB_BYTES = 256  # down a column of the sums that are staged at once
+_THREADS_ACROSS = 16
 
 
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
-    gemm = gemm.oriented(_SHAPES[ITEM_SIZES[gemm.dot.type]][0].rows)
+    gemm = gemm.oriented(_THREADS_ACROSS)
     (a, a_offset), (b, b_offset) = _factor(gemm, gemm.a), _factor(gemm, gemm.b)
     return [simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a, b, max(a_offset, b_offset))]
 
 
 def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) -> Kernel:
     """`a` and `b` are SimtFactors, whose positions and offsets `max_offset` bounds."""
-    size = ITEM_SIZES[gemm.dot.type]
-    shapes = [each for each in _SHAPES[size] if each.columns <= 64 or gemm.columns > 64]
-    tiles, epilogue = Tiles.best(gemm, shapes, is_simt=True), Epilogue(gemm)
-    rows, columns, depth, blocks_per_sm = tiles.shape
+    size, gpu, tuning = ITEM_SIZES[gemm.dot.type], gemm.gpu, gemm.gpu.tuning(SimtTuning)
+    shapes = tuning.shapes if size == 4 else tuning.wide_shapes
+    sizes = gemm.batches, gemm.rows, gemm.columns, gemm.depth
+    number, splits = quickest(shapes, sizes, gpu.multiprocessors, tuning)
+    rows, columns, depth, blocks_per_sm, threads, _ = shapes[number]
+    tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, blocks_per_sm)), Epilogue(gemm)
+    tiles.split_last_wave(gpu.multiprocessors, splits)
+    slab = min(rows, threads // _THREADS_ACROSS * ACCESS_BYTES // size)  # rows staged at once
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
     return Kernel(
         header,
@@ -39,10 +40,10 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset),
         tiles.note,
-        max(buffers, staged_bytes(gemm, min(rows, _SLAB_BYTES // size), columns)),
+        max(buffers, staged_bytes(gemm, slab, columns)),
         tiles.scratch_bytes,
         tiles.counters_bytes,
-        LaunchBounds(min_blocks_per_sm=blocks_per_sm),
+        LaunchBounds(threads, blocks_per_sm, starts_early=True),
     )
 
 

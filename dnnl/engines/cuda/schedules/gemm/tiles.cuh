@@ -13,21 +13,23 @@ struct Tile {
 template <int TILE_ROWS, int TILE_COLUMNS, int TILE_DEPTH, int BAND, int FAN_IN>
 struct alignas(8) Tiles {
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = TILE_DEPTH;
+    static_assert((FAN_IN & (FAN_IN - 1)) == 0);
     void* partials;
     u32* tickets;
-    FastDivmod others, per_batch, per_band;
-    Index whole, down, split_depth, depth;
+    FastDivmod others, per_batch, per_band, last_height;
+    Index whole, last_band, split_depth, depth;
     u32 splits;
 
-    DEVICE Tile of_block(Index block) const {
-        const Index before = smaller(block, whole), split = others.quotient(block - before);
-        const Index number = before + others.remainder(block - before);
-        const Index in_batch = per_batch.remainder(number);
-        const Index top = per_band.quotient(in_batch) * BAND, k = split * split_depth;
-        const u32 in_band = per_band.remainder(in_batch), height = smaller<Index>(down - top, BAND);
-        const Index k_stop = block < whole ? depth : smaller(k + split_depth, depth);
-        return {number, split, per_batch.quotient(number), (top + in_band % height) * ROWS,
-                Index(in_band / height) * COLUMNS, k, k_stop};
+    template <bool MAY_SPLIT = true> DEVICE Tile of_block(Index block) const {
+        const bool is_whole = !MAY_SPLIT || block < whole;
+        const Index split = is_whole ? 0 : others.quotient(block - whole), k = split * split_depth;
+        const Index number = block - split * others.value, in_batch = per_batch.remainder(number);
+        const Index band = per_band.quotient(in_batch), in_band = per_band.remainder(in_batch);
+        const bool is_last = band == last_band;
+        const Index column = is_last ? last_height.quotient(in_band) : in_band / BAND;
+        const Index row = band * BAND + (is_last ? last_height.remainder(in_band) : in_band % BAND);
+        return {number, split, per_batch.quotient(number), row * ROWS, column * COLUMNS, k,
+                is_whole ? depth : smaller(k + split_depth, depth)};
     }
 
     // A tile's sums lie with some `teams`: one block, or warps. Every thread of a team must call
@@ -40,7 +42,7 @@ struct alignas(8) Tiles {
         const u32 count = tile.number < whole ? 1 : splits;
         PRAGMA_NO_UNROLL for (u32 own = tile.split, apart = 1; apart < count; apart *= FAN_IN) {
             const u32 first = (u32(tile.number - whole) * teams + team) * count;
-            const u32 start = own - own % (apart * FAN_IN);
+            const u32 start = own & (0 - apart * FAN_IN);
             const u32 stop = smaller(start + apart * FAN_IN, count);
             if (start + apart >= stop) continue;
             Slot* const slots = static_cast<Slot*>(partials) + u64(first) * (N * TEAM);
@@ -48,7 +50,8 @@ struct alignas(8) Tiles {
             PRAGMA_UNROLL for (int i = 0; i < N; ++i) written[i * TEAM] = {sums[i]};
             // No other group, at any level, has this split as its second.
             u32* const ticket = tickets + first + start + apart;
-            const u32 size = (stop - start + apart - 1) / apart;
+            u32 size = 2;
+            PRAGMA_UNROLL for (u32 i = 2; i < FAN_IN; ++i) size += start + i * apart < stop;
             if (TEAM == WARP ? !is_last_warp_to_arrive(ticket, size)
                              : !is_last_to_arrive(ticket, size))
                 return false;

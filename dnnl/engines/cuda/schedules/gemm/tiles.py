@@ -10,12 +10,23 @@ from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
 
+_FAN_IN = 4  # splits that one block adds up; it reads them one after another
+
 
 class TileShape(NamedTuple):
     rows: int
     columns: int
     depth: int  # elements of K in one step of the mainloop
     blocks_per_sm: int
+
+
+def join_cycles(splits: int, level: float, part: float) -> float:
+    """An estimate, from those for each `level` of the splits' tree and for adding up one `part`."""
+    cycles = 0.0
+    while splits > 1:
+        cycles += level + min(splits, _FAN_IN) * part
+        splits = ceil_div(splits, _FAN_IN)
+    return cycles
 
 
 class Tiles:
@@ -37,23 +48,21 @@ class Tiles:
         self.blocks = self._whole + (self.count - self._whole) * self.splits
 
     @classmethod
-    def filling(cls, gemm: Gemm, shape: TileShape, is_simt: bool = False) -> "Tiles":
+    def filling(cls, gemm: Gemm, shape: TileShape) -> "Tiles":
         """Splits bring few tiles up to one wave of blocks."""
         tiles, wave = cls(gemm, shape), gemm.gpu.multiprocessors * shape.blocks_per_sm
         least = tiles._tuning.split_depth_per_row * shape.rows
-        if is_simt:
-            least = tiles._tuning.simt_split_depth_per_row * max(shape.rows, 64)
         tiles.split_last_wave(wave, max(min(wave // tiles.count, gemm.depth // least), 1))
         return tiles
 
     @classmethod
-    def best(cls, gemm: Gemm, shapes: Sequence[TileShape], is_simt: bool = False) -> "Tiles":
+    def best(cls, gemm: Gemm, shapes: Sequence[TileShape]) -> "Tiles":
         """Of shapes from the smallest on: the largest that the matrix and the GPU have use for."""
-        best = cls.filling(gemm, shapes[0], is_simt)
+        best = cls.filling(gemm, shapes[0])
         for number, shape in enumerate(shapes[1:]):
             if gemm.rows <= best.shape.rows:
                 break
-            tiles = cls.filling(gemm, shape, is_simt)
+            tiles = cls.filling(gemm, shape)
             # The smallest is for few rows alone, as it reads b once for each row of tiles.
             if number and tiles.blocks < tiles._tuning.full_wave * gemm.gpu.multiprocessors:
                 break
@@ -78,15 +87,17 @@ class Tiles:
 
     def to_struct(self) -> Struct:
         band = self._tuning.band_tiles
+        last_band = (self._down - 1) // band
         buffers = [Pointer(SCRATCH), Pointer(COUNTERS)]
         return Struct(
             "Tiles",
-            (*self.shape[:3], band, self._tuning.fan_in),
+            (*self.shape[:3], band, _FAN_IN),
             *buffers,
             FastDivmod(self.count - self._whole),
             FastDivmod(self._down * self._across),
             FastDivmod(band * self._across),
+            FastDivmod(self._down - last_band * band),
             Index(self._whole),
-            *map(Index, (self._down, self._steps * self.shape.depth, self._gemm.depth)),
+            *map(Index, (last_band, self._steps * self.shape.depth, self._gemm.depth)),
             self.splits,
         )

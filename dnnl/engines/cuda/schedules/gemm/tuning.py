@@ -13,12 +13,43 @@ class GemmTuning:
     full_wave: float = 0.6
     # A split takes this much of K for each row of its tile, to repay writing the sums out and back.
     split_depth_per_row: int = 16
-    simt_split_depth_per_row: int = 2  # the same on ordinary cores, for tiles of at least 64 rows
-    fan_in: int = 4  # splits that one block adds up; it reads them one after another
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
+    # One that is only misaligned is always packed, as ordinary cores would load single elements.
     min_packed_reuse: int = 17
     pack_loads: int = 4  # vectors that a thread realigns at once
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
+
+
+class SimtShape(NamedTuple):
+    """Of a block's tiles, two steps of which fit 48 KB."""
+
+    rows: int
+    columns: int
+    depth: int
+    blocks_per_sm: int
+    threads: int
+    step_cycles: float  # of a multiprocessor that has enough blocks to be busy
+
+
+@attrs.frozen
+class SimtTuning:
+    """Fitted to some 200 timings of f32. Larger tiles gain 5%, and compile half as fast."""
+
+    shapes: tuple[SimtShape, ...] = (
+        SimtShape(16, 64, 32, 4, 128, 780),
+        SimtShape(32, 64, 32, 4, 128, 1160),
+        SimtShape(64, 64, 16, 4, 128, 880),
+        SimtShape(128, 128, 8, 2, 256, 1400),
+    )
+    wide_shapes: tuple[SimtShape, ...] = (  # for sums of 8 bytes
+        SimtShape(16, 64, 16, 3, 256, 700),
+        SimtShape(64, 64, 16, 2, 256, 1800),
+    )
+    splits: tuple[int, ...] = (1, 2, 3, 4, 8, 16, 1024)  # to try, as far as there is room
+    min_split_gain: float = 1.05  # that is worth the memory for the splits' sums
+    latency_cycles: float = 1000  # of a step's loads
+    join_cycles: float = 2600  # for each level of the splits' tree
+    part_cycles: float = 0.11  # to add one sum of one split
 
 
 class WeightOnlyShape(NamedTuple):
@@ -33,7 +64,7 @@ class WeightOnlyShape(NamedTuple):
 @attrs.frozen
 class WeightOnlyTuning:
     # With more rows, weights are better decompressed once than by every row of tiles.
-    max_rows: tuple[int, int] = (192, 512)  # by mma.sync, and by wgmma
+    max_rows: tuple[int, int] = (192, 320)  # by mma.sync, and by wgmma
     # Narrow tiles fill the GPU without a split, which costs 2 us. A multiprocessor needs 16 warps
     # to keep up with DRAM, so a block that is alone on it has that many.
     one_octet: tuple[WeightOnlyShape, WeightOnlyShape, WeightOnlyShape] = (
@@ -70,21 +101,24 @@ class WgmmaTuning:
     max_prefetched_steps: int = 32
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
-    # The rest is fitted to some 400 timings on an H100, and counts cycles.
+    # Results are stored during the next mainloop, if they fit beside its sums and those inputs.
+    max_held_registers: int = 204
+    # The rest is fitted to some 800 timings on an H100, and counts cycles.
     tma_bytes: float = 62  # that a multiprocessor receives in one
     dram_bytes: float = 1600
     run_columns: float = 8  # each run of results that DRAM takes costs as much as these more
     # To fetch a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
     line_cycles: tuple[float, float, float] = (1.6, 3.2, 4.2)
     # After the first wave, this share of fetching adds to a step, even one that it does not bound.
-    fetching_share: float = 0.3
+    fetching_share: float = 0.2
     sums_per_step_cycle: float = 32
-    step_cycles: float = 47  # beside the products
+    step_cycles: float = 90  # beside the products
+    shallow_ring: float = 1.05  # what a step takes with only three stages, against more
     # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
     in_patches: tuple[float, float] = (0.17, 0.05)
-    in_fragments: tuple[float, float] = (0.05, 0.0)
+    in_fragments: tuple[float, float] = (0.06, 0.035)
     in_unaligned_rows: tuple[float, float] = (0.07, 0.15)
     heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
-    join_cycles: float = 2500  # for each level of the splits' tree
-    part_cycles: float = 0.128  # for a consumer to add one sum of one split
-    sharing_cycles: float = 600  # for the blocks of a cluster to meet
+    join_cycles: float = 4200  # for each level of the splits' tree
+    part_cycles: float = 0.1  # for a consumer to add one sum of one split
+    sharing_cycles: float = 1000  # for the blocks of a cluster to meet

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from dnnl.core.data_type import DataType
+from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct
@@ -106,14 +106,19 @@ class WarpEpilogue:
         slots = self._slots(down * columns // _PATCH_COLUMNS)
         return slots * _PATCH_ROWS * _PATCH_COLUMNS * _HALF_BYTES
 
-    def to_struct(self, down: int, columns: int) -> Struct:
+    def to_struct(self, down: int, columns: int, may_defer: bool) -> Struct:
         if not self.is_in_fragments:
             return Struct("PatchEpilogue", (down, columns), self._general.to_struct())
         gemm, patches = self._gemm, down * columns // _PATCH_COLUMNS
         arguments = *self._across, *self._down, *self._wholes, gemm.dot
+        unroll, tuning = patches if self.is_light else 1, gemm.gpu.tuning(WgmmaTuning)
+        # A patch has 32 sums in each thread, 16 words of results, and two elements of a vector.
+        inputs = sum(ITEM_SIZES[it.type] for it in self._across) * columns // _PATCH_COLUMNS // 2
+        fits = 48 * patches + inputs + 2 * down * len(self._down) <= tuning.max_held_registers
+        holds = may_defer and fits and self.is_light and self._is_by_tma and not self._wholes
         return Struct(
             "FragmentEpilogue",
-            (down, columns, self._slots(patches), patches if self.is_light else 1, gemm.dot.type),
+            (down, columns, self._slots(patches), unroll, holds, gemm.dot.type),
             Index(gemm.rows),
             Index(gemm.columns),
             self.space.inputs(self._across, SCALAR),

@@ -3,7 +3,6 @@
 // The weights are the tensor cores' A, so that few rows fill their B. In each step a warp takes 32
 // columns, and 64 bytes of their K. With few columns in a tile, the warps lie along K.
 #pragma once
-#define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
 #include "include/arch/named_barrier.cuh"
 #include "schedules/gemm/decompress.cuh"

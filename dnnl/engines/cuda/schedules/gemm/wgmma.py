@@ -6,7 +6,7 @@ from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
@@ -54,26 +54,27 @@ def wgmma_kernels(
     steps = ceil_div(gemm.depth, depth)
     shapes = [WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b, steps)
     a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
-    work = Work(gemm.batches, gemm.rows, gemm.columns, steps, (a_pitch, b_pitch), epilogue.cycles)
+    shallow = tuple(it for it in shapes if _shared_memory(it, epilogue, gpu)[0] <= 3)
+    sizes = gemm.batches, gemm.rows, gemm.columns, steps
+    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles, shallow)
     number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
-    rows, columns, is_cooperative = shapes[number]
-    down, wave = rows // 64 // (1 + is_cooperative), gpu.multiprocessors // sharers
+    rows, columns, is_cooperative = shape = shapes[number]
+    wave = gpu.multiprocessors // sharers
     tiles = Tiles(gemm, TileShape(rows, columns, depth, 1), stacked=sharers)
     tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
 
     cluster = tuning.cluster
     prefetches = isinstance(a, Matrix) and a.is_k_major and steps <= tuning.max_prefetched_steps
-    stage = (rows + columns) * LINE_BYTES
-    other = _CONSUMER_WARPS * epilogue.buffer_bytes(down, columns) + _OTHER_BYTES
-    stages = (gpu.max_shared_bytes - other) // stage
+    stages, shared_bytes = _shared_memory(shape, epilogue, gpu)
+    may_defer = is_cooperative and a.data_type not in _FP8  # whose sums take more registers
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
-        (cluster, is_cooperative, stages, may_split(shapes[number], work, tuning), prefetches),
+        (cluster, is_cooperative, stages, may_split(shape, work, tuning), prefetches),
         _in_pieces(a, gemm.rows, gemm.depth, rows),
         _in_pieces(b, gemm.columns, gemm.depth, columns // cluster),
         tiles.to_struct(),
-        epilogue.to_struct(down, columns),
+        epilogue.to_struct(shape.down, columns, may_defer),
         Index(tiles.blocks),
         sharers,
         blocks // sharers,
@@ -87,12 +88,22 @@ def wgmma_kernels(
         + ("cooperative" if is_cooperative else "ping-pong")
         + f", {sharers} to a tile of b, epilogue in "
         + ("fragments" if epilogue.is_in_fragments else "patches"),
-        stages * stage + other,
+        shared_bytes,
         tiles.scratch_bytes,
         tiles.counters_bytes,
         LaunchBounds(_THREADS, 1, cluster, starts_early=True),
     )
     return [*a.packing, *b.packing, kernel]
+
+
+def _shared_memory(
+    shape: WgmmaShape, epilogue: WarpEpilogue, gpu: DeviceProperties
+) -> tuple[int, int]:
+    """The stages that fit, and the bytes in all."""
+    stage = (shape.rows + shape.columns) * LINE_BYTES
+    other = _CONSUMER_WARPS * epilogue.buffer_bytes(shape.down, shape.columns) + _OTHER_BYTES
+    stages = (gpu.max_shared_bytes - other) // stage
+    return stages, stages * stage + other
 
 
 def _in_pieces(factor: Loader, extent: int, depth: int, piece: int) -> Struct:

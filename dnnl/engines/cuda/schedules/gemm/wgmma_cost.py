@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES
+from dnnl.engines.cuda.schedules.gemm.tiles import join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 
@@ -17,6 +18,11 @@ class WgmmaShape(NamedTuple):
     columns: int
     is_cooperative: bool
 
+    @property
+    def down(self) -> int:
+        """The strips of 64 rows that one consumer has."""
+        return self.rows // 64 // (1 + self.is_cooperative)
+
 
 class Work(NamedTuple):
     batches: int
@@ -25,6 +31,7 @@ class Work(NamedTuple):
     steps: int
     pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
     epilogue: tuple[float, float]  # as in the tuning
+    shallow: tuple[WgmmaShape, ...]  # the shapes that leave room for only three stages
 
 
 def may_split(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> bool:
@@ -68,6 +75,7 @@ def _cycles(
     fetching, filling = rows * a + columns * b / sharers, (rows + columns) * LINE_BYTES
     products = area / tuning.sums_per_step_cycle + tuning.step_cycles
     step = max(products, fetching, filling / tuning.tma_bytes)
+    step *= tuning.shallow_ring if shape in work.shallow else 1
     steps = (waves - 1) * work.steps + ceil_div(work.steps, splits)
     cycles = steps * step + max(steps - work.steps, 0) * fetching * tuning.fetching_share
     epilogue, hidden = (area * each for each in work.epilogue)
@@ -80,7 +88,5 @@ def _cycles(
     memory = work.batches * (read + written) / tuning.dram_bytes
     cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
     part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
-    while splits > 1:
-        cycles += tuning.join_cycles + min(splits, 4) * part
-        splits = ceil_div(splits, 4)
+    cycles += join_cycles(splits, tuning.join_cycles, part)
     return float(cycles + tuning.sharing_cycles * (sharers > 1))

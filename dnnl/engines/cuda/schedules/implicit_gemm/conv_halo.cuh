@@ -1,8 +1,8 @@
 // A convolution on Hopper that loads a tile's pixels once, with their halo. Each tap multiplies
 // them from an address of its own.
 #pragma once
-#define FEW_WARPS  // for special.cuh
 #include "include/arch/grid_dependency.cuh"
+#include "include/arch/wgmma_operands.cuh"
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
 #include "schedules/implicit_gemm/staged_weights.cuh"

@@ -2,6 +2,7 @@
 // registers. It loads each tile of pixels once, with its halo, for every tap to multiply.
 #pragma once
 #include "include/arch/grid_dependency.cuh"
+#include "include/arch/wgmma_operands.cuh"
 #include "schedules/gemm/tma_pipeline.cuh"
 #include "schedules/implicit_gemm/pixel_tiles.cuh"
 
