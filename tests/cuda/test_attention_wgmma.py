@@ -162,7 +162,6 @@ def test_a_missing_step_fails_on_the_host_device(path, line, fault):
         ("--scale=-1", 64, 90, "scale is not positive"),
         ("--dt=bf16:bf16:bf16:f32", 64, 90, "dst is not bf16"),
         ("--mask=buffer --mmask=7", 64, 90, "the same for all keys"),
-        ("--mask=buffer --mstrides=0x0x99x1", 64, 90, "would expand it"),
         (f"{BACKWARD} --mask=buffer --diff-mdt=f32", 64, 90, "no gradient of the mask"),
     ],
 )
@@ -175,6 +174,22 @@ def on_an_h100(options, sizes):
     pd = case_of(line_of(options, sizes)).describe(offline_gpu(90))
     assert "wgmma" in pd.impl_info_str(), pd.explain()
     return pd._plan
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("direction", ["", BACKWARD])
+@pytest.mark.parametrize("strides", ["0x1x198x2", "0x0x99x1", "99x0x0x1"])
+def test_an_expanded_mask_is_realigned(direction, strides):
+    options = f"{direction} --mask=buffer --mstrides={strides}"
+    check_on(new_device(**TWO), options, (2, 2, 2, 70, 99, 16), "_wgmma", shifts=1)
+
+
+def test_realigning_a_mask_does_not_expand_it():
+    """As T5's, whose heads are innermost."""
+    options = "--mask=buffer --mdt=bf16 --mstrides=0x1x4096x8"
+    pd = case_of(line_of(options, (16, 8, 8, 512, 512, 64))).describe(offline_gpu(90))
+    assert "then attention_wgmma" in pd._plan.describe()
+    assert pd._plan.scratch_size == 2 * 8 * 512 * 512
 
 
 def test_every_head_size_and_mask_fits_in_shared_memory():

@@ -11,7 +11,7 @@ from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.core.tags import Tag
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
-from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
+from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward, strides_of
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
@@ -47,7 +47,17 @@ def with_aligned_rows(
         name for name, each in (problem.matrices | mask).items() if not problem.is_aligned(each)
     ]
     names = [name for name in names if name in problem.INPUTS or not inputs_only]
+    if "mask" in names:
+        problem = attrs.evolve(problem, mask=_unexpanded(mask["mask"]))
     return _packed(problem, names, plan)
+
+
+def _unexpanded(mask: Operand) -> Operand:
+    """With 1 in each outer dim that it does not move along, so that a copy is no larger."""
+    (*outer, keys), strides = mask.desc.dims, strides_of(mask)
+    dims = *(extent if step else 1 for extent, step in zip(outer, strides, strict=False)), keys
+    desc = describe(Layout(dims, strides, (), mask.desc.offset), mask.desc.data_type)
+    return attrs.evolve(mask, desc=desc, view_of=mask.buffer)
 
 
 def _packed(problem: A, names: Collection[str], plan: Planner[A]) -> list[Kernel]:

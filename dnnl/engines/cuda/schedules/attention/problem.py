@@ -120,7 +120,7 @@ class Attention:
         if operand.desc.inner_blks or (inner != 1 and operand.desc.dims[3] != 1):
             return False
         size = ITEM_SIZES[operand.desc.data_type]
-        start = self.misalignment.get(operand, 0) + operand.desc.offset * size
+        start = self.misalignment.get(operand.buffer, 0) + operand.desc.offset * size
         return not any(each % ACCESS_BYTES for each in (start, *(it * size for it in outer)))
 
     def tensor_core_type(self) -> DataType:

@@ -49,9 +49,6 @@ def require_tma(problem: Attention) -> None:
     if mask := problem.mask:
         require(mask.desc.data_type in _MASK_TYPES, f"it takes no {mask.desc.data_type} mask")
         require(mask.desc.dims[3] == problem.keys, "the mask is the same for all keys")
-        if not problem.is_aligned(mask):
-            pairs = zip(mask.desc.dims, strides_of(mask), strict=True)
-            require(all(n == 1 or step for n, step in pairs), "aligning the mask would expand it")
 
 
 def signed(number: int) -> int:

@@ -1,6 +1,5 @@
 """Plans channel_tiles.cuh."""
 
-import re
 from collections.abc import Collection, Sequence
 
 import attrs
@@ -20,6 +19,7 @@ from dnnl.engines.cuda.schedules.channels.phases import StagedPlaces, TileMap, T
 from dnnl.engines.cuda.schedules.channels.space import ChannelSpace, channel_space
 from dnnl.engines.cuda.schedules.channels.tiling import SlabTiling, block_shape
 from dnnl.engines.cuda.schedules.channels.tuning import ChannelTuning, Occupancy
+from dnnl.engines.cuda.schedules.function_costs import is_transcendental
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels
@@ -28,7 +28,7 @@ from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.engines.cuda.schedules.space import plain_operand
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.values import Call, Leaf, walk
+from dnnl.ir.values import Leaf, walk
 
 _HEADER_BYTES = 16  # of shared memory, through which one thread tells the others
 _SLAB_COUNTERS_BYTES = 8
@@ -158,10 +158,10 @@ def _holding_kernel(reduce: TileReduce, map: TileMap, gpu: DeviceProperties) -> 
 
     # What fits L2 is better left there, for the next primitive.
     is_streaming = 2 * sum(each.desc.size for each in space.streamed) > gpu.l2_bytes
-    if is_streaming and space.side_by_side and tiling.splits > 1:
-        calls = (each.function for each in walk(map.loop.results) if isinstance(each, Call))
-        if any(re.search(tuning.slow_functions, each) for each in calls):
-            return None
+    # The blocks of a slab all map at once, while DRAM waits. A costly functor outlasts a reread.
+    is_in_step = is_streaming and space.side_by_side and tiling.splits > 1
+    if is_in_step and is_transcendental(walk(map.loop.results)):
+        return None
 
     # The partials lie before the tile, and over its first steps where room runs out.
     partials = reduce.partials_bytes(tiling)

@@ -19,8 +19,6 @@ class ChannelTuning:
     partials_bytes: int = 3 << 10  # of a block's shared memory, that a batch leaves free
     # Of the blocks that run at once, for one slab. The others keep DRAM busy while these wait.
     max_slab_share: float = 0.35
-    # The blocks of a slab all map at once, while DRAM waits. With these, that outlasts a reread.
-    slow_functions: str = r"\belu|exp|gelu|logistic|mish|soft_relu|\bswish|quick_swish|tanh"
     prefetch_bytes: int = 3 << 20  # ahead
 
     max_vec: int = 8  # elements along a row

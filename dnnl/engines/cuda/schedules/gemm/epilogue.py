@@ -6,13 +6,13 @@ from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.axes import AxisSpace
+from dnnl.engines.cuda.schedules.function_costs import is_light
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, ordered_space
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.space import Space, Vectorization
-from dnnl.ir.values import Call, leaves, operands_of, walk
+from dnnl.ir.values import leaves, operands_of, walk
 
 _MAX_VEC = 8
-_LIGHT, _MAX_LIGHT_CALLS = {"add", "sub", "mul", "max", "min", "relu", "linear", "clip"}, 6
 PITCH_PADDING = 8  # elements after each row of staged sums, as in epilogue.cuh
 
 
@@ -25,10 +25,7 @@ class Epilogue:
     def __init__(self, gemm: Gemm) -> None:
         self._gemm, fusion = gemm, gemm.fusion
         self.leaves = leaves(fusion.outputs.values(), [gemm.dot])
-        values = walk(fusion.outputs.values(), [gemm.dot])
-        calls = [each.function for each in values if isinstance(each, Call)]
-        # Whether the functor takes so few instructions that it can be unrolled.
-        self.is_light = len(calls) <= _MAX_LIGHT_CALLS and set(calls) <= _LIGHT
+        self.is_light = is_light(walk(fusion.outputs.values(), [gemm.dot]))
         operands = [*fusion.outputs, *operands_of(self.leaves)]
         self.space = ordered_space(operands, fusion.dims, gemm.order, gemm.misalignment)
         widest = min(ACCESS_BYTES // max(self.space.item_sizes(fusion.outputs)), _MAX_VEC)

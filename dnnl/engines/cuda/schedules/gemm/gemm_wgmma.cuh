@@ -20,12 +20,13 @@ struct GemmWgmma {
     static constexpr u32 A_BYTES = ROWS * SWIZZLE_ROW;
     static constexpr u32 STAGE_BYTES = A_BYTES + COLUMNS * SWIZZLE_ROW;
 
-    // A consumer's sums are DOWN by ACROSS results of one wgmma, each 64 by WIDTH.
+    // A consumer's sums are DOWN by ACROSS results of one wgmma, each 64 by WIDTH. Those of fp8
+    // are promoted: one result's at a time are Running, and then added to the Sums.
     static constexpr bool PROMOTES = IS_FP8<typename A::Type>;
     static constexpr int WIDTH = PROMOTES ? 128 : COLUMNS > 256 ? COLUMNS / 2 : COLUMNS;
     static constexpr int DOWN = ROWS / TEAM / 64, ACROSS = COLUMNS / WIDTH;
     static_assert(DOWN * ACROSS <= 2);
-    using Partial = Accumulator<Acc, PROMOTES ? 1 : DOWN * ACROSS, WIDTH / 2>;
+    using Running = Accumulator<Acc, PROMOTES ? 1 : DOWN * ACROSS, WIDTH / 2>;
     using Sums = Vec<Acc, 4>[DOWN * COLUMNS / 8];
 
     // Shared memory holds the stages, and then for each consumer warp a buffer, and an mbarrier.
@@ -44,7 +45,7 @@ struct GemmWgmma {
     u32 sharers, stride;
 
     DEVICE void run() const {
-        Partial partial;
+        Running running;
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
         const Ring ring{turns() + 2, 0, 0, sharers};
@@ -66,7 +67,7 @@ struct GemmWgmma {
             if (warp < PRODUCERS && elect_one()) produce(ring, warp);
         } else {
             setmaxnreg_inc<232>();
-            consume(partial, ring, warp - WARPS);
+            consume(running, ring, warp - WARPS);
         }
         wait_for_prior_grid();  // a block without work must not end before it either
     }
@@ -116,7 +117,7 @@ struct GemmWgmma {
         ring.drain();
     }
 
-    DEVICE void consume(Partial& partial, Ring ring, u32 warp) const {
+    DEVICE void consume(Running& running, Ring ring, u32 warp) const {
         const u32 consumer = warp / WARPS, top = COOPERATIVE ? consumer * DOWN * 64 : 0;
         typename Epilogue::Buffer buffer;
         buffer.bytes = buffer_of(warp), buffer.full = copies() + warp;
@@ -135,8 +136,9 @@ struct GemmWgmma {
             Sums sums;
             // Turns also keep a consumer from looking at a stage a lap early, which parity hides.
             if constexpr (!COOPERATIVE) turns()[consumer].wait_or_trap(turn + 1 - consumer);
-            multiply(sums, partial, ring, steps, top, [&](u32 step) {
-                if (step == 0) {  // hundreds of cycles, in which the tensor cores need not rest
+            multiply(sums, running, ring, steps, top, [&](u32 step) {
+                // Hundreds of cycles, so they overlap a step. `opaque` keeps them in the loop.
+                if (step == 0) {
                     const Tile tile = tile_of(n + opaque(step));
                     at = {tile.batch, row_of(tile) + top + warp % WARPS * 16, tile.column};
                     loaded = epilogue.load(at);
@@ -160,12 +162,12 @@ struct GemmWgmma {
 
     // Starts a step's products for the i-th of a consumer's results, with its rows from `top`.
     template <int INTO>
-    static DEVICE void start(Partial& partial, int i, u32 stage, u32 top, bool adds) {
+    static DEVICE void start(Running& running, int i, u32 stage, u32 top, bool adds) {
         const u32 row = top + i / ACROSS * 64, column = i % ACROSS * WIDTH;
         const auto x = A::Shared::at(first_tile()) + stage * STAGE_BYTES + row * SWIZZLE_ROW;
         const auto y = B::Shared::at(first_tile() + A_BYTES) + stage * STAGE_BYTES;
         PRAGMA_UNROLL for (int k = 0; k < 4; ++k)
-            partial.template multiply<INTO>(x.part(k), (y + column * SWIZZLE_ROW).part(k),
+            running.template multiply<INTO>(x.part(k), (y + column * SWIZZLE_ROW).part(k),
                                             adds || k > 0);
     }
 
@@ -175,7 +177,7 @@ struct GemmWgmma {
 
     // `meanwhile` is called in each step.
     template <class Meanwhile>
-    static DEVICE void multiply(Sums& sums, Partial& partial, Ring& ring, u32 steps, u32 top,
+    static DEVICE void multiply(Sums& sums, Running& running, Ring& ring, u32 steps, u32 top,
                                 Meanwhile meanwhile) {
         u32 step = 0;
         if constexpr (PROMOTES) {
@@ -186,12 +188,12 @@ struct GemmWgmma {
                 ring.wait_until_full();
                 PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {
                     wgmma_fence();
-                    start<0>(partial, i, ring.stage, top, false);
+                    start<0>(running, i, ring.stage, top, false);
                     wgmma_commit();
                     wgmma_wait<0>();
                     if (i == DOWN * ACROSS - 1) ring.release();
-                    typename Partial::Fragments part;
-                    partial.read(part);
+                    typename Running::Fragments part;
+                    running.read(part);
                     PRAGMA_UNROLL for (int e = 0; e < WIDTH / 2; ++e)
                         sums[i * WIDTH / 8 + e / 4][e % 4] += part[e / 4][e % 4];
                 }
@@ -204,8 +206,8 @@ struct GemmWgmma {
             PRAGMA_NO_UNROLL do {
                 ring.wait_until_full();
                 wgmma_fence();
-                start<0>(partial, 0, ring.stage, top, step > 0);
-                if constexpr (DOWN * ACROSS == 2) start<1>(partial, 1, ring.stage, top, step > 0);
+                start<0>(running, 0, ring.stage, top, step > 0);
+                if constexpr (DOWN * ACROSS == 2) start<1>(running, 1, ring.stage, top, step > 0);
                 wgmma_commit();
                 wgmma_wait<1>();
                 if (step) last.release();
@@ -216,7 +218,7 @@ struct GemmWgmma {
             pass_turn();
             wgmma_wait<0>();
             last.release();
-            partial.read(sums);
+            running.read(sums);
         }
     }
 };

@@ -8,15 +8,15 @@ struct Tile {
     Index number, split, batch, row, column, k, k_stop;
 };
 
-// Tiles are numbered down the columns of a band of BAND rows of them, so that blocks which run
+// Tiles are numbered down the columns of a band of some rows of them, so that blocks which run
 // together share both operands in L2. The first `whole` take all of K, and the others are split.
-template <int TILE_ROWS, int TILE_COLUMNS, int TILE_DEPTH, int BAND, int FAN_IN>
+template <int TILE_ROWS, int TILE_COLUMNS, int TILE_DEPTH, int FAN_IN>
 struct alignas(8) Tiles {
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = TILE_DEPTH;
     static_assert((FAN_IN & (FAN_IN - 1)) == 0);
     void* partials;
     u32* tickets;
-    FastDivmod others, per_batch, per_band, last_height;
+    FastDivmod others, per_batch, per_band, height, last_height;
     Index whole, last_band, split_depth, depth;
     u32 splits;
 
@@ -25,9 +25,9 @@ struct alignas(8) Tiles {
         const Index split = is_whole ? 0 : others.quotient(block - whole), k = split * split_depth;
         const Index number = block - split * others.value, in_batch = per_batch.remainder(number);
         const Index band = per_band.quotient(in_batch), in_band = per_band.remainder(in_batch);
-        const bool is_last = band == last_band;
-        const Index column = is_last ? last_height.quotient(in_band) : in_band / BAND;
-        const Index row = band * BAND + (is_last ? last_height.remainder(in_band) : in_band % BAND);
+        const FastDivmod own = band == last_band ? FastDivmod(last_height) : FastDivmod(height);
+        const Index row = band * height.value + own.remainder(in_band);
+        const Index column = own.quotient(in_band);
         return {number, split, per_batch.quotient(number), row * ROWS, column * COLUMNS, k,
                 is_whole ? depth : smaller(k + split_depth, depth)};
     }

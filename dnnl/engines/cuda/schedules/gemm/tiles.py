@@ -86,16 +86,18 @@ class Tiles:
         return f"tiles of {rows}x{columns}x{depth}{split}{which}"
 
     def to_struct(self) -> Struct:
-        band = self._tuning.band_tiles
+        # Of even height, as a low one would read all of b for little.
+        band = ceil_div(self._down, ceil_div(self._down, self._tuning.band_tiles))
         last_band = (self._down - 1) // band
         buffers = [Pointer(SCRATCH), Pointer(COUNTERS)]
         return Struct(
             "Tiles",
-            (*self.shape[:3], band, _FAN_IN),
+            (*self.shape[:3], _FAN_IN),
             *buffers,
             FastDivmod(self.count - self._whole),
             FastDivmod(self._down * self._across),
             FastDivmod(band * self._across),
+            FastDivmod(band),
             FastDivmod(self._down - last_band * band),
             Index(self._whole),
             *map(Index, (last_band, self._steps * self.shape.depth, self._gemm.depth)),

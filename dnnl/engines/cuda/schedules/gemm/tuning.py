@@ -7,7 +7,7 @@ import attrs
 
 @attrs.frozen
 class GemmTuning:
-    # Blocks that run together take so many rows of tiles, and so share their operands in L2.
+    # Blocks that run together take up to so many rows of tiles, and so share their operands in L2.
     band_tiles: int = 8
     # A smaller tile is taken until the tiles, split along K, fill this share of a wave.
     full_wave: float = 0.6
@@ -113,7 +113,7 @@ class WgmmaTuning:
     fetching_share: float = 0.2
     sums_per_step_cycle: float = 32
     step_cycles: float = 90  # beside the products
-    shallow_ring: float = 1.05  # what a step takes with only three stages, against more
+    shallow_ring: float = 1.05  # what a step takes where a whole input leaves three stages
     # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
     in_patches: tuple[float, float] = (0.17, 0.05)
     in_fragments: tuple[float, float] = (0.06, 0.035)

@@ -83,6 +83,10 @@ class WarpEpilogue:
         return matrix.for_tma(gemm.columns, _PATCH_ROWS)
 
     @property
+    def has_whole_input(self) -> bool:
+        return self.is_in_fragments and bool(self._wholes)
+
+    @property
     def cycles(self) -> tuple[float, float]:
         """For each sum, as in the tuning."""
         tuning = self._gemm.gpu.tuning(WgmmaTuning)

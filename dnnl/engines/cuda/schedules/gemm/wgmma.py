@@ -54,7 +54,8 @@ def wgmma_kernels(
     steps = ceil_div(gemm.depth, depth)
     shapes = [WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b, steps)
     a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
-    shallow = tuple(it for it in shapes if _shared_memory(it, epilogue, gpu)[0] <= 3)
+    crowded = shapes if epilogue.has_whole_input else ()
+    shallow = tuple(it for it in crowded if _shared_memory(it, epilogue, gpu)[0] <= 3)
     sizes = gemm.batches, gemm.rows, gemm.columns, steps
     work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles, shallow)
     number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)

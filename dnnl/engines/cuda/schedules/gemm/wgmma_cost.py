@@ -31,7 +31,7 @@ class Work(NamedTuple):
     steps: int
     pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
     epilogue: tuple[float, float]  # as in the tuning
-    shallow: tuple[WgmmaShape, ...]  # the shapes that leave room for only three stages
+    shallow: tuple[WgmmaShape, ...]  # the shapes that a whole input leaves only three stages
 
 
 def may_split(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> bool:

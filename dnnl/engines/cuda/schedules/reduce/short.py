@@ -111,7 +111,7 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     else:
         is_run = inner * source.item_size >= gpu.tuning(PointwiseTuning).min_run_bytes
         is_long = is_run and length > tuning.max_serial_steps
-    is_aligned = inner % source.max_width == 0 and parts.lead not in misalignment
+    is_aligned = inner % source.max_width == 0 and parts.lead.buffer not in misalignment
     require(not (is_long and is_aligned), "its rows are aligned, and faster to sweep")
 
     item_size = sum(space.item_sizes(operands_of(parts.term_leaves))) or 1
