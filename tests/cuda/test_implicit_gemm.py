@@ -104,6 +104,10 @@ def test_an_infinity_reaches_only_the_results_that_read_it(sizes):
         ("--dir=BWD_D mb256_ic256oc256_ih14kh3ph1", "wgmma", "^conv_wgmma.*128x256"),
         ("--dir=BWD_D mb32_ic128oc256_ih128kh4sh2ph1", "halo", "streamed"),
         ("mb16_ic320oc320_ih64kh3ph1", "wgmma", "128x320"),
+        ("mb128_ic24oc144_ih56kh1", "halo", "^conv_halo"),
+        ("mb128_ic112oc672_ih14kh1", "wgmma", "^conv_wgmma"),
+        ("mb64_ic72oc216_ih56kh1sh2", "wgmma", "^conv_wgmma"),
+        ("--attr-post-ops=sum mb128_ic40oc240_ih28kh1", "wgmma", "^conv_wgmma"),
         ("--dir=BWD_D mb128_ic96oc192_ih56kh2sh2ph0", "wgmma", "^conv_wgmma[^(]*.[^(]*$"),
     ],
 )

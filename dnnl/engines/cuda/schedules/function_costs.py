@@ -11,6 +11,7 @@ _TRANSCENDENTAL = {
     *("mish", "pow", "sin", "soft_relu", "swish", "tanh"),
 }
 _MAX_LIGHT_CALLS = 6
+_ACTIVATIONS = {"gelu_erf", "quick_swish", "array::quick_swish"}  # of at most 16 instructions
 _VARIANT = re.compile("^(array::)?(quick_)?|(_diff|_from_dst)$")
 
 
@@ -22,6 +23,13 @@ def is_light(values: Iterable[Value]) -> bool:
     """Whether they take so few instructions that they can be unrolled."""
     functions = _functions(values)
     return len(functions) <= _MAX_LIGHT_CALLS and set(functions) <= _ARITHMETIC
+
+
+def is_activation(values: Iterable[Value]) -> bool:
+    """Whether they are light, but for one function of middling cost."""
+    functions = _functions(values)
+    others = [each for each in functions if each not in _ARITHMETIC]
+    return len(functions) <= _MAX_LIGHT_CALLS and len(others) == 1 and others[0] in _ACTIVATIONS
 
 
 def is_transcendental(values: Iterable[Value]) -> bool:

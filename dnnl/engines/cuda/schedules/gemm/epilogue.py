@@ -25,7 +25,8 @@ class Epilogue:
     def __init__(self, gemm: Gemm) -> None:
         self._gemm, fusion = gemm, gemm.fusion
         self.leaves = leaves(fusion.outputs.values(), [gemm.dot])
-        self.is_light = is_light(walk(fusion.outputs.values(), [gemm.dot]))
+        self.values = walk(fusion.outputs.values(), [gemm.dot])
+        self.is_light = is_light(self.values)
         operands = [*fusion.outputs, *operands_of(self.leaves)]
         self.space = ordered_space(operands, fusion.dims, gemm.order, gemm.misalignment)
         widest = min(ACCESS_BYTES // max(self.space.item_sizes(fusion.outputs)), _MAX_VEC)

@@ -9,6 +9,7 @@ from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import NOTHING, Index, Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.axes import AxisSpace
+from dnnl.engines.cuda.schedules.function_costs import is_activation
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, is_strided, stride_along, stride_of
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
@@ -115,7 +116,10 @@ class WarpEpilogue:
             return Struct("PatchEpilogue", (down, columns), self._general.to_struct())
         gemm, patches = self._gemm, down * columns // _PATCH_COLUMNS
         arguments = *self._across, *self._down, *self._wholes, gemm.dot
-        unroll, tuning = patches if self.is_light else 1, gemm.gpu.tuning(WgmmaTuning)
+        # In ping-pong's largest tiles the epilogue bounds the time, and no other warp hides a
+        # loop's waits. Unrolling gains 6% there, and takes half as long again to compile.
+        is_alone = down > 1 and not may_defer and is_activation(self._general.values)
+        unroll, tuning = patches if self.is_light or is_alone else 1, gemm.gpu.tuning(WgmmaTuning)
         # A patch has 32 sums in each thread, 16 words of results, and two elements of a vector.
         inputs = sum(ITEM_SIZES[it.type] for it in self._across) * columns // _PATCH_COLUMNS // 2
         fits = 48 * patches + inputs + 2 * down * len(self._down) <= tuning.max_held_registers

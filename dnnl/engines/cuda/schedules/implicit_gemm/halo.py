@@ -26,6 +26,7 @@ from dnnl.engines.cuda.schedules.implicit_gemm.tuning import HaloTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, floor_power_of_two, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.convolution import Convolved
+from dnnl.ir.values import leaves, operands_of
 
 _MAX_STAGES = 8
 _MIN_PARTS, _MAX_PARTS = 4, 8  # of the weights, in their ring
@@ -44,10 +45,25 @@ def conv_halo(conv: ConvFusion) -> list[Kernel]:
     require(ITEM_SIZES[types[0]] == 2, "it takes factors of 16 bits")
     if not isinstance(node, Convolved):
         return halo_weights(conv, types)
+    if not has_taps:
+        _require_narrow(conv)
     # A wider convolution would gain less than it costs to transpose its results.
     is_narrow = node.out_channels <= 64 or node.in_channels < 64
     mainloop = Mainloop(types, _row_bytes, (), _kernels, needs_channels_last=is_narrow)
     return implicit_gemm(conv, mainloop)
+
+
+def _require_narrow(conv: ConvFusion) -> None:
+    """With one tap, all that it saves is im2col's padding of the channels."""
+    node, most = conv.node, conv.gpu.tuning(HaloTuning).max_pointwise_channels
+    require(node.in_channels <= most, f"with one tap, it takes up to {most} channels")
+    require(node.is_transposed or max(node.strides) == 1, "with one tap, it takes no stride")
+    inputs = operands_of(leaves(conv.fusion.outputs.values(), [node]))
+    is_streaming = any(each.dims == conv.fusion.dims for each in inputs)
+    require(
+        node.out_channels <= most or not is_streaming,
+        "with one tap, im2col's epilogue reads a wide input more quickly",
+    )
 
 
 def _row_bytes(channel_bytes: int) -> int:

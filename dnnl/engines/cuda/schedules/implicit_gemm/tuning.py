@@ -30,6 +30,7 @@ class HaloTuning:
         *((64, 64, 330), (128, 64, 380), (64, 128, 520), (128, 128, 600)),
         *((256, 128, 650), (128, 192, 720), (128, 256, 770), (128, 320, 770)),
     )
+    max_pointwise_channels: int = 96  # with one tap and more, im2col's padding costs less
     start_tiles: float = 0.7  # what a block's start and end cost beyond im2col's
     min_streamed_tiles: int = 2  # of a block; with fewer, im2col splits K
     max_raster_bytes: int = 18 << 10  # a halo of which eight leave room for weights
