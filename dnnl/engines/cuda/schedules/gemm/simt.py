@@ -18,7 +18,7 @@ _THREADS_ACROSS = 16
 
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
-    gemm = gemm.oriented(_THREADS_ACROSS)
+    gemm = gemm.oriented(gemm.gpu.tuning(SimtTuning).shapes[0].rows)
     (a, a_offset), (b, b_offset) = _factor(gemm, gemm.a), _factor(gemm, gemm.b)
     return [simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a, b, max(a_offset, b_offset))]
 

@@ -41,7 +41,7 @@ class SimtTuning:
         SimtShape(64, 64, 16, 4, 128, 880),
         SimtShape(128, 128, 8, 2, 256, 1400),
     )
-    wide_shapes: tuple[SimtShape, ...] = (  # for sums of 8 bytes
+    wide_shapes: tuple[SimtShape, ...] = (  # for sums of 8 bytes; their cycles are estimates
         SimtShape(16, 64, 16, 3, 256, 700),
         SimtShape(64, 64, 16, 2, 256, 1800),
     )
@@ -103,7 +103,7 @@ class WgmmaTuning:
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.
     max_held_registers: int = 204
-    # The rest is fitted to some 800 timings on an H100, and counts cycles.
+    # The rest is fitted to some 800 timings on an H100 and an H200, and counts cycles.
     tma_bytes: float = 62  # that a multiprocessor receives in one
     dram_bytes: float = 1600
     run_columns: float = 8  # each run of results that DRAM takes costs as much as these more
