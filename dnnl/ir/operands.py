@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
+from dnnl.core.data_type import ITEM_BITS
 from dnnl.core.layout import Dims, Layout, Level
 from dnnl.core.memory_desc import MemoryDesc, describe, layout_of
 from dnnl.core.tags import MAX_DIMS
@@ -56,6 +57,11 @@ class Operand:
     def buffer(self) -> "Operand":
         """The operand whose memory it lies in."""
         return self.view_of or self
+
+    @property
+    def first_byte(self) -> int:
+        """Where element (0, 0, ...) lies in that memory."""
+        return self.desc.offset * ITEM_BITS[self.desc.data_type] // 8
 
     @classmethod
     def mapped(cls, name: str, desc: MemoryDesc, index_map: IndexMap) -> "Operand":

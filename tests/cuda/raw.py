@@ -4,13 +4,14 @@ import struct
 
 import numpy as np
 
-from dnnl.engines.cuda.codegen.spec import _with_includes
+from dnnl.engines.cuda.codegen.spec import _needed_by, _with_includes
 
 
 def source_of(*parts):
     """Headers, and then code. That defines `kernel`, whose parameter holds arrays' addresses."""
     *headers, code = parts
-    return f"using Index = unsigned;\nusing Offset = int;\n{_with_includes(*headers)}\n{code}"
+    included = _with_includes(*headers, *_needed_by(code))
+    return f"using Index = unsigned;\nusing Offset = int;\n{included}\n{code}"
 
 
 def launch(device, source, arrays, blocks=1, threads=32, shared_bytes=0, pack=None):

@@ -137,19 +137,22 @@ def test_a_short_row_of_f32_is_read_two_sectors_at_a_time(h100):
     assert "4 threads an output, 2 x 4 elements" in plan.describe()
 
 
-@pytest.mark.parametrize("data_type", ["bf16", "f32"])
+@pytest.mark.parametrize("data_type", ["bf16", "f32", "f64", "s8"])
 @pytest.mark.parametrize(
     "line",
     [
         "--binary --sdt={t}:{t} --ddt={t} 512x{n}:1x{n}",
-        "--reduction --sdt={t} --ddt={t} 512x{n}:512x1",
+        "--reduction --sdt={t} --ddt={total} 512x{n}:512x1",
         "--softmax --sdt={t} --ddt={t} 512x{n}",
-        "--lnorm --dt={t} --ss_dt={t} --flags=CH 512x{n}",
+        "--lnorm --dt={t} --ss_dt={scale} --flags=CH 512x{n}",
+        "--lnorm --dt={t} --flags=CH 512x{n}",
     ],
 )
 def test_rows_of_every_length_need_few_kernels(h100, line, data_type):
     lengths = *range(1, 35), *range(35, 300, 7), *range(300, 8192, 331), *range(512, 8193, 512)
-    plans = (case_of(line.format(t=data_type, n=n)).describe(h100)._plan for n in lengths)
+    total, scale = ("s64", "f32") if data_type == "s8" else (data_type, data_type)
+    lines = (line.format(t=data_type, total=total, scale=scale, n=n) for n in lengths)
+    plans = (case_of(each).describe(h100)._plan for each in lines)
     assert len({spec for plan in plans for spec in plan.specs()}) <= 10
 
 

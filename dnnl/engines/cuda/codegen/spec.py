@@ -12,7 +12,14 @@ from dnnl.engines.cuda.driver.properties import THREADS
 _INCLUDE = re.compile(r'#include "(.+)"')
 STARTS_EARLY = "// Launch this with programmatic stream serialization."  # the driver looks for it
 _GRID_DEPENDENCY, _WAIT = "include/arch/grid_dependency.cuh", "wait_for_prior_grid()"
-_ARRAY_FUNCTIONS = "include/array_functions.cuh"  # which most kernels can do without
+# Parsing these would add a tenth to a small kernel's compile, so a source has only those it needs.
+_FUNCTIONS = "include/eltwise.cuh", "include/philox.cuh"
+_NAMED_BY = {
+    "include/array_functions.cuh": "op::array::",
+    "include/arch/minifloats.cuh": r"\b(f8_e4m3|f8_e5m2|f4_e2m1|e8m0)\b",
+    "include/packed.cuh": "Packed(In|Out)put<",
+}
+_DEFINITION = re.compile(r"^(?:FUNCTION|DEVICE \w+|using) (?:::)?(\w+)", re.MULTILINE)
 
 
 class LaunchBounds(NamedTuple):
@@ -43,7 +50,7 @@ class KernelSpec(NamedTuple):
         integer = "int" if self.index_bits == 32 else "long long"
         threads, blocks, cluster, starts_early = self.bounds
         declarations, parameter = _declarations(self.parameter)
-        more = [_ARRAY_FUNCTIONS] * any("op::array::" in each for each in declarations)
+        more = _needed_by("\n".join(declarations))
         # A kernel that does not choose when to wait does so first.
         waits_first = starts_early and _WAIT not in _with_includes(self.header)
         more += [_GRID_DEPENDENCY] * waits_first
@@ -90,6 +97,20 @@ def _declarations(root: StructType) -> tuple[list[str], str]:
     return lines, spell(root)
 
 
+def _needed_by(code: str) -> list[str]:
+    """The headers that generated code needs, whatever its kernel includes."""
+    called = set(re.findall(r"op::(\w+)", code))
+    return [
+        *(it for it, pattern in _NAMED_BY.items() if re.search(pattern, code)),
+        *(it for it in _FUNCTIONS if called.intersection(_DEFINITION.findall(_text(it)))),
+    ]
+
+
+@cache
+def _text(header: str) -> str:
+    return resources.files("dnnl.engines.cuda").joinpath(header).read_text("utf-8")
+
+
 @cache
 def _with_includes(*headers: str) -> str:
     """One text, so that the disk cache's key covers every header."""
@@ -99,9 +120,8 @@ def _with_includes(*headers: str) -> str:
         if name in seen:
             return []
         seen.add(name)
-        text = resources.files("dnnl.engines.cuda").joinpath(name).read_text("utf-8")
         lines = [f'#line 1 "{name}"']
-        for number, line in enumerate(text.splitlines(), 1):
+        for number, line in enumerate(_text(name).splitlines(), 1):
             if include := _INCLUDE.match(line):
                 lines += [*expand(include[1]), f'#line {number + 1} "{name}"']
             else:

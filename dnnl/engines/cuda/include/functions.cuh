@@ -2,7 +2,6 @@
 #pragma once
 #include "include/arch/math.cuh"
 #include "include/convert.cuh"
-#include "include/philox.cuh"
 
 #define FUNCTION template <class T> DEVICE T
 
@@ -20,7 +19,7 @@ FUNCTION sub(T a, T b) {
 FUNCTION div(T a, T b) { return a / b; }
 // a / b for whole numbers, with the same rounding and no branch, given 1 / b.
 FUNCTION div_whole(T a, T b, T inverse) { return fma(fma(-b, a * inverse, a), inverse, a * inverse); }
-// The same for any a, including an infinite one.
+// The same for any a, including an infinite one. Division takes 10 ms longer to compile.
 FUNCTION div_by_whole(T a, T b, T inverse) {
     const T quotient = div_whole(a, b, inverse);
     return quotient == quotient ? quotient : a;

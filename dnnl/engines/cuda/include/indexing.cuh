@@ -41,8 +41,9 @@ template <int TERMS, int RUN, int STEP> struct alignas(8) Indexer {
 
     DEVICE Index operator()(Index i) const {
         Index offset = origin + i * step();
-        PRAGMA_UNROLL for (int t = 0; t < TERMS; ++t)
-            offset += terms[t].period.quotient(i) * terms[t].jump;
+        if constexpr (TERMS > 0)
+            PRAGMA_UNROLL for (int t = 0; t < TERMS; ++t)
+                offset += terms[t].period.quotient(i) * terms[t].jump;
         return offset;
     }
 

@@ -12,12 +12,6 @@ template <class T, bool QUICK = false> struct Sigmoid {
     DEVICE T slope() const { return small * share * share; }
 };
 
-// The coefficients start with the constant.
-template <class... Higher> DEVICE f32 polynomial(f32 x, f32 lowest, Higher... higher) {
-    if constexpr (sizeof...(higher) == 0) return lowest;
-    else return lowest + x * polynomial(x, higher...);
-}
-
 // The standard normal distribution, at a distance from its mean.
 template <class T> struct Normal {
     static constexpr int END = 40;  // from here on, the density rounds to 0 even in f64
@@ -33,11 +27,12 @@ template <class T> struct Normal {
             return erfc(distance * 0.70710678118654752) / 2;
         } else {
             // A rational minimax fit of log2(2 tail) / distance. It needs no branch, which a
-            // product's epilogue has too few warps to hide.
-            const f32 line = polynomial(distance, -0.0535141639f, -0.72088474f);
-            const f32 above = polynomial(distance, -99.004715f, -30.3662872f, -4.70825624f);
-            const f32 below = polynomial(distance, 90.2023392f, 49.1669426f, 11.7111702f, 1.f);
-            return exp2(distance * (line + above * reciprocal(below)) - 1);
+            // product's epilogue has too few warps to hide. It is halved, as in quick_exp.
+            const f32 x = distance, line = -0.0535141639f / 2 + x * (-0.72088474f / 2);
+            const f32 above = -99.004715f / 2 + x * (-30.3662872f / 2 + x * (-4.70825624f / 2));
+            const f32 below = 90.2023392f + x * (49.1669426f + x * (11.7111702f + x));
+            const f32 root = ex2(x * (line + above * reciprocal(below)) - 0.5f);
+            return root * root;
         }
     }
 };

@@ -4,9 +4,8 @@
 // first. An input is anything whose `load(at)` gives something whose `unpack()` gives a vector.
 #pragma once
 #include "include/arch/memory.cuh"
-#include "include/eltwise.cuh"
+#include "include/functions.cuh"
 #include "include/indexing.cuh"
-#include "include/packed.cuh"
 
 // N elements as the words of WIDTH that were loaded, so that narrow ones share registers.
 template <class T, int N, int WIDTH> struct Fragment {

@@ -15,6 +15,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     Arguments,
     lazy_schedules,
 )
+from dnnl.engines.cuda.lowerings.means import over_count
 from dnnl.engines.cuda.schedules.kernel import Kernel, Schedule
 from dnnl.ir.moments import SHRINK, Moments
 from dnnl.ir.reducers import sum_of
@@ -26,7 +27,7 @@ _SCHEDULES = lazy_schedules(channel_tiles="channels.tiles", channels_in_passes="
 
 
 def _mean(problem: NormOp, x: Value) -> Value:
-    return sum_of(x, problem.axes) / problem.row_length
+    return over_count(sum_of(x, problem.axes), problem.row_length)
 
 
 def _scaled(x: Value, args: Arguments) -> Value:
@@ -57,7 +58,8 @@ def _centred(problem: NormOp, x: Value) -> tuple[Value, Value]:
 
 def _variance_and_factor(problem: NormOp, variance: Value, *shrunk: Value) -> tuple[Value, Value]:
     """`shrunk` is the variance of the elements times SHRINK, if their own may have overflowed."""
-    factor = call("rsqrt", variance + problem.epsilon)
+    is_short = problem.dst.data_type in (DataType.f16, DataType.bf16)  # and hides the last bits
+    factor = call("quick_rsqrt" if is_short else "rsqrt", variance + problem.epsilon)
     if not shrunk:
         return variance, factor
     fits = call("lt", variance, math.inf)

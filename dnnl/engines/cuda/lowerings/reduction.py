@@ -11,6 +11,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     implementations,
     scheduled,
 )
+from dnnl.engines.cuda.lowerings.means import over_count
 from dnnl.ir.reducers import MAXIMUM, MINIMUM, PRODUCT, SUM, reduce, sum_of
 from dnnl.ir.values import Value, call
 from dnnl.primitives.reduction import ReductionOp
@@ -33,7 +34,7 @@ def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
     if is_mean and is_small_integer:
         result = call("div_whole", result, problem.length, 1 / problem.length)
     elif is_mean:
-        result = result / problem.length
+        result = over_count(result, problem.length)
     return {Arg.DST: with_post_ops(result, args)}
 
 

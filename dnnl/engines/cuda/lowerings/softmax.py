@@ -41,7 +41,10 @@ def _forward(
     else:
         (top,) = reduce(MAXIMUM, [x], axes)
         total = sum_of(_exp(x - top, result_type), axes)
-    y = x - top - call("log", total) if problem.is_log else _exp(x - top, result_type) * (1 / total)
+    if problem.is_log:
+        y = x - top - call("log", total)
+    else:
+        y = _exp(x - top, result_type) * call("reciprocal", total)
     return results(scaled(y, args, Arg.SRC), args)
 
 

@@ -24,6 +24,11 @@ TICKET_BYTES = 4  # a counter of ticket.cuh
 Misalignment = Mapping[Operand, int]
 
 
+def first_address(operand: Operand, misalignment: Misalignment) -> int:
+    """Of element (0, 0, ...), as far as its alignment goes."""
+    return misalignment.get(operand.buffer, 0) + operand.first_byte
+
+
 @attrs.frozen
 class Kernel:
     """One launch of the struct `parameter`, which `header` defines."""

@@ -2,7 +2,8 @@
 #pragma once
 #include "include/base.cuh"
 
-// The value, with the compiler kept from reasoning about it.
+// The value, with the compiler kept from reasoning about it. That also saves it 15 ms on a loop
+// that counts to a constant and compares its counter with something else.
 DEVICE u32 opaque(u32 value) {
     asm("" : "+r"(value));
     return value;

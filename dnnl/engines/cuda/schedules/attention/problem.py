@@ -11,7 +11,7 @@ from dnnl.core.layout import Dims
 from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.codegen.params import Pointer
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
-from dnnl.engines.cuda.schedules.kernel import Misalignment
+from dnnl.engines.cuda.schedules.kernel import Misalignment, first_address
 from dnnl.ir.operands import Operand
 
 
@@ -120,7 +120,7 @@ class Attention:
         if operand.desc.inner_blks or (inner != 1 and operand.desc.dims[3] != 1):
             return False
         size = ITEM_SIZES[operand.desc.data_type]
-        start = self.misalignment.get(operand.buffer, 0) + operand.desc.offset * size
+        start = first_address(operand, self.misalignment)
         return not any(each % ACCESS_BYTES for each in (start, *(it * size for it in outer)))
 
     def tensor_core_type(self) -> DataType:

@@ -1,5 +1,6 @@
 // Turns a word of narrow weights W into pairs of the 16-bit float T, less their zero point.
 #pragma once
+#include "include/arch/minifloats.cuh"
 #include "include/arch/memory.cuh"
 #include "include/arch/pairs.cuh"
 #include "include/convert.cuh"

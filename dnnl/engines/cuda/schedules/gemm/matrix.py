@@ -24,7 +24,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stri
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
-from dnnl.engines.cuda.schedules.kernel import Kernel
+from dnnl.engines.cuda.schedules.kernel import Kernel, first_address
 from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Call, Convert, Load, Value
@@ -127,7 +127,7 @@ class Matrix(NamedTuple):
     def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
         if (matrix := cls._lines(gemm, factor, is_k_major)) is None:
             return None
-        first = matrix.start + gemm.misalignment.get(matrix.operand.buffer, 0)
+        first = first_address(matrix.operand, gemm.misalignment)
         places = first, matrix.pitch, *(stride for _, stride in matrix.batch_axes)
         return None if any(each % ACCESS_BYTES for each in places) else matrix
 
@@ -156,7 +156,7 @@ class Matrix(NamedTuple):
         axes = [
             (factor.dims[dim], stride_of(operand, dim) * bits // 8) for dim in factor.batch_dims
         ]
-        return cls(operand, is_k_major, factor.extent, operand.desc.offset * bits // 8, pitch, axes)
+        return cls(operand, is_k_major, factor.extent, operand.first_byte, pitch, axes)
 
     @property
     def data_type(self) -> DataType:

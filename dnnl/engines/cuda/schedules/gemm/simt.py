@@ -6,12 +6,14 @@ from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
-from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
+from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, ordered_space
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning
+from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
+from dnnl.engines.cuda.schedules.space import Space, Vectorization
 
 _THREADS_ACROSS = 16
 
@@ -49,16 +51,33 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
 
 def _factor(gemm: Gemm, factor: Factor) -> tuple[Struct, int]:
     """And a bound on its positions and offsets."""
-    order = factor.order(factor.is_k_major)
-    space = ordered_space(factor.operands, factor.dims, order, gemm.misalignment)
     length = gemm.depth if factor.is_k_major else factor.extent
-    vec = row_vectors(space, length, ACCESS_BYTES // ITEM_SIZES[gemm.dot.type])
+    widest = ACCESS_BYTES // ITEM_SIZES[gemm.dot.type]
+    if padded := _padded_space(gemm, factor, length, Vectorization(widest)):
+        space, vec = padded, Vectorization(widest)
+    else:
+        order = factor.order(factor.is_k_major)
+        space = ordered_space(factor.operands, factor.dims, order, gemm.misalignment)
+        vec = row_vectors(space, length, widest)
     parameter = Struct(
         "SimtFactor",
-        (vec.size, factor.is_k_major),
+        (vec.size, factor.is_k_major, padded is not None),
         Index(factor.extent),
         Index(gemm.depth),
         space.inputs(factor.leaves, vec),
         functor(factor.leaves, [factor.value.to(gemm.dot.type)]),
     )
     return parameter, space.max_offset
+
+
+def _padded_space(gemm: Gemm, factor: Factor, length: int, vec: Vectorization) -> Space | None:
+    """For runs that are not whole vectors, whose elements would else need an offset each."""
+    order = factor.order(factor.is_k_major)
+    is_plain = factor.dims[order[0]] == length and all(map(is_strided, factor.operands))
+    if length % vec.size == 0 or not is_plain:
+        return None
+    dims = list(factor.dims)
+    dims[order[0]] = round_up(length, vec.size)
+    space = ordered_space(factor.operands, tuple(dims), order, gemm.misalignment)
+    overhangs = any(length % space.width(each, vec) for each in factor.operands)
+    return None if overhangs else space

@@ -1,5 +1,6 @@
 // A ring of stages in shared memory, which one thread fills by TMA and some warps empty.
 #pragma once
+#include "include/arch/math.cuh"
 #include "include/arch/wgmma.cuh"
 
 // A factor in global memory. Its tensor map's third dim has a place for each matrix of the batch.
@@ -64,7 +65,7 @@ template <int STAGES, int CLUSTER> struct Pipeline {
     u32 stage = 0, phase = 0, sharers = CLUSTER;
 
     DEVICE void init(u32 consumer_warps, u32 producers = 1) const {
-        PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; ++s)
+        PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; s = opaque(s + 1))
             barriers[s].init(s < STAGES ? producers : consumer_warps * sharers);
     }
 

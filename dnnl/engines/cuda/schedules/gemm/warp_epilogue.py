@@ -14,6 +14,8 @@ from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, is_strided, stride_along, stride_of
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.kernel import first_address
 from dnnl.engines.cuda.schedules.space import SCALAR, plain_operand
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Leaf
@@ -76,11 +78,10 @@ class WarpEpilogue:
         pitch = (stride or 0) * _HALF_BYTES
         batch_dims = gemm.order[len(gemm.a.line_dims) + len(gemm.b.line_dims) :]
         axes = [(dims[dim], stride_of(operand, dim) * _HALF_BYTES) for dim in batch_dims]
-        start = operand.desc.offset * _HALF_BYTES
-        first = start + gemm.misalignment.get(operand.buffer, 0)
+        first = first_address(operand, gemm.misalignment)
         places = first, pitch, gemm.columns * _HALF_BYTES, *(stride for _, stride in axes)
         require(not any(each % ACCESS_BYTES for each in places), "its rows are misaligned")
-        matrix = Matrix(operand, True, gemm.rows, start, pitch, axes)
+        matrix = Matrix(operand, True, gemm.rows, operand.first_byte, pitch, axes)
         return matrix.for_tma(gemm.columns, _PATCH_ROWS)
 
     @property
@@ -111,19 +112,29 @@ class WarpEpilogue:
         slots = self._slots(down * columns // _PATCH_COLUMNS)
         return slots * _PATCH_ROWS * _PATCH_COLUMNS * _HALF_BYTES
 
-    def to_struct(self, down: int, columns: int, may_defer: bool) -> Struct:
+    def _unrolls(self, shape: WgmmaShape) -> bool:
+        # In ping-pong's largest tiles the epilogue bounds the time, and no other warp hides a
+        # loop's waits. Unrolling gains 6% there, and takes half as long again to compile.
+        is_alone = shape.down > 1 and not shape.is_cooperative
+        return self.is_light or (is_alone and is_activation(self._general.values))
+
+    def _holds(self, shape: WgmmaShape) -> bool:
+        """Whether its results can wait in registers during the next mainloop."""
+        across = shape.columns // _PATCH_COLUMNS
+        # A patch has 32 sums in each thread, 16 words of results, and two elements of a vector.
+        inputs = sum(ITEM_SIZES[it.type] for it in self._across) * across // 2
+        registers = shape.down * (48 * across + 2 * len(self._down)) + inputs
+        fits = registers <= self._gemm.gpu.tuning(WgmmaTuning).max_held_registers
+        is_simple = self.is_light and self._is_by_tma and not self._wholes
+        return shape.is_cooperative and fits and is_simple
+
+    def to_struct(self, shape: WgmmaShape, may_hold: bool) -> Struct:
+        down, columns = shape.down, shape.columns
         if not self.is_in_fragments:
             return Struct("PatchEpilogue", (down, columns), self._general.to_struct())
         gemm, patches = self._gemm, down * columns // _PATCH_COLUMNS
         arguments = *self._across, *self._down, *self._wholes, gemm.dot
-        # In ping-pong's largest tiles the epilogue bounds the time, and no other warp hides a
-        # loop's waits. Unrolling gains 6% there, and takes half as long again to compile.
-        is_alone = down > 1 and not may_defer and is_activation(self._general.values)
-        unroll, tuning = patches if self.is_light or is_alone else 1, gemm.gpu.tuning(WgmmaTuning)
-        # A patch has 32 sums in each thread, 16 words of results, and two elements of a vector.
-        inputs = sum(ITEM_SIZES[it.type] for it in self._across) * columns // _PATCH_COLUMNS // 2
-        fits = 48 * patches + inputs + 2 * down * len(self._down) <= tuning.max_held_registers
-        holds = may_defer and fits and self.is_light and self._is_by_tma and not self._wholes
+        unroll, holds = patches if self._unrolls(shape) else 1, may_hold and self._holds(shape)
         return Struct(
             "FragmentEpilogue",
             (down, columns, self._slots(patches), unroll, holds, gemm.dot.type),

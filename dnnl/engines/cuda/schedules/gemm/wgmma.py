@@ -67,7 +67,6 @@ def wgmma_kernels(
     cluster = tuning.cluster
     prefetches = isinstance(a, Matrix) and a.is_k_major and steps <= tuning.max_prefetched_steps
     stages, shared_bytes = _shared_memory(shape, epilogue, gpu)
-    may_defer = is_cooperative and a.data_type not in _FP8  # whose sums take more registers
     blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
     parameter = Struct(
         "GemmWgmma",
@@ -75,7 +74,7 @@ def wgmma_kernels(
         _in_pieces(a, gemm.rows, gemm.depth, rows),
         _in_pieces(b, gemm.columns, gemm.depth, columns // cluster),
         tiles.to_struct(),
-        epilogue.to_struct(shape.down, columns, may_defer),
+        epilogue.to_struct(shape, may_hold=a.data_type not in _FP8),  # whose sums need more room
         Index(tiles.blocks),
         sharers,
         blocks // sharers,

@@ -22,7 +22,6 @@ from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import stride_of
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.implicit_gemm.taps import DimTaps, taps_struct
-from dnnl.engines.cuda.schedules.implicit_gemm.views import first_byte
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.operands import Operand
 
@@ -68,7 +67,7 @@ class Patches:
         return [stride_of(self.operand, dim) * ITEM_SIZES[self.data_type] for dim in dims]
 
     def _pointer(self) -> Pointer:
-        return Pointer(self.operand.buffer, first_byte(self.operand))
+        return Pointer(self.operand.buffer, self.operand.first_byte)
 
     def tensor_map(
         self, box: tuple[int, ...], steps: tuple[int, ...], im2col: Im2col | None = None

@@ -12,7 +12,7 @@ from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_of
 from dnnl.engines.cuda.schedules.integers import round_up
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, first_address, with_temporaries
 from dnnl.engines.cuda.schedules.rowwise.passes import pass_kernels
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import AffineIndex, IndexMap, Operand
@@ -76,10 +76,6 @@ def byte_stride(operand: Operand, dims: Sequence[int]) -> int | None:
     return None if indexer.terms else indexer.step * ITEM_SIZES[operand.desc.data_type]
 
 
-def first_byte(operand: Operand) -> int:
-    return operand.desc.offset * ITEM_SIZES[operand.desc.data_type]
-
-
 def in_place(
     value: Value,
     dims: Dims,
@@ -96,7 +92,7 @@ def in_place(
     ):
         return None
     inner, *outer = (byte_stride(operand, each) for each in axes)
-    start = first_byte(operand) + misalignment.get(operand.buffer, 0)
+    start = first_address(operand, misalignment)
     is_aligned = all(it is not None and it % ACCESS_BYTES == 0 for it in (start, *outer))
     return operand if is_aligned and inner in (0, ITEM_SIZES[data_type]) else None
 

@@ -18,7 +18,6 @@ from dnnl.engines.cuda.schedules.implicit_gemm.views import (
     Axes,
     Reindexing,
     byte_stride,
-    first_byte,
     in_place,
     packed,
     packing,
@@ -87,5 +86,5 @@ def matrix_of(
     run, runs = (prod(operand.dims[dim] for dim in axis) for axis in axes[:2])
     least = round_up(run * ITEM_SIZES[operand.desc.data_type], ACCESS_BYTES)
     pitch = byte_stride(operand, axes[1]) or least
-    extent, start = runs if is_k_major else run, first_byte(operand)
+    extent, start = runs if is_k_major else run, operand.first_byte
     return Matrix(operand.buffer, is_k_major, extent, start, pitch, batch_axes, kernels)

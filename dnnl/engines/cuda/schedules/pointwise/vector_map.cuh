@@ -3,11 +3,11 @@
 #include "include/tensors.cuh"
 
 // A thread takes UNROLL vectors of VEC elements. They start after `peel` elements, where the first
-// output is aligned; the first block takes the head and the tail one element at a time.
-// `valid` bounds the tensors' dims, and `stored` the outputs' padded dims. `order` gives each block
-// its place.
-template <int VEC, int UNROLL, class Order, class Inputs, class Functor, class Outputs, class Valid,
-          class Stored>
+// output is aligned. If PEELED, the first block takes a head and a tail one element at a time, which
+// is a fifth of the time to compile. `valid` bounds the tensors' dims, and `stored` the outputs'
+// padded dims. `order` gives each block its place.
+template <int VEC, int UNROLL, bool PEELED, class Order, class Inputs, class Functor, class Outputs,
+          class Valid, class Stored>
 struct alignas(8) VectorMap {
     Index peel, vecs, head_and_tail;
     Order order;
@@ -44,7 +44,7 @@ struct alignas(8) VectorMap {
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u)
                 if (first + u * THREADS < vecs) store(coords[u], loaded[u]);
         }
-        if constexpr (VEC > 1) {
+        if constexpr (PEELED) {
             if (first < head_and_tail) {
                 const auto at = coord<1>(first < peel ? first : first + vecs * VEC);
                 store(at, load_all(inputs, at));

@@ -182,12 +182,13 @@ def map_kernel(
 ) -> Kernel:
     """Neighbouring blocks take the same part of each of so many `rows`."""
     vecs = (space.count - vec.peel) // vec.size
+    head_and_tail = space.count - vecs * vec.size
     per_row = ceil_div(vecs, THREADS * unroll * rows)
     order = Indexer.over([(rows, per_row), (per_row, 1)]) if rows > 1 else Indexer(0, 1, ())
     parameter = Struct(
         "VectorMap",
-        (vec.size, unroll),
-        *map(Index, (vec.peel, vecs, space.count - vecs * vec.size)),
+        (vec.size, unroll, bool(head_and_tail)),
+        *map(Index, (vec.peel, vecs, head_and_tail)),
         order.to_struct(),
         *inputs_and_functor(fusion, inputs),
         outputs or space.outputs(fusion.outputs, vec),

@@ -102,10 +102,19 @@ struct alignas(8) Mainloop {
             loaded[u] = load_all(inputs, coords[u]);
         }
         PRAGMA_UNROLL for (int u = 0; u < COUNT; ++u) {
-            // Were one branch known to be empty, the compiler would delay the loads into the other.
-            const u32 mask = coords[u].valid, counted = opaque(mask | unused) & ALL<N>;
-            if (N > 1 && !STORES && counted == ALL<N>) add(evaluate<N>(term, loaded[u], hoisted));
-            else add(or_else(evaluate<N>(term, loaded[u], hoisted), counted, Op::identity()));
+            const u32 mask = coords[u].valid;
+            if constexpr (!RAGGED && !PREDICATED && N <= 8) {
+                // With no branch, this compiles sooner. Bytes have no time for the selections.
+                const bool counts = opaque(mask);
+                auto terms = evaluate<N>(term, loaded[u], hoisted);
+                PRAGMA_UNROLL for (Acc& each : terms.data) each = counts ? each : Op::identity();
+                add(terms);
+            } else {
+                // Were one branch known to be empty, the loads would be delayed into the other.
+                const u32 counted = opaque(mask | unused) & ALL<N>;
+                if (N > 1 && !STORES && counted == ALL<N>) add(evaluate<N>(term, loaded[u], hoisted));
+                else add(or_else(evaluate<N>(term, loaded[u], hoisted), counted, Op::identity()));
+            }
             if constexpr (STORES) {
                 if (mask)
                     store_all(outputs, coords[u], evaluate<N>(side, loaded[u], hoisted),

@@ -35,7 +35,9 @@ struct alignas(8) ReduceColumns {
         const Index chunk = threadIdx.x - row * chunks_per_row.value;
         const Index column = chunk * VEC - mainloop.skew(start);
         const Index length = own.count * cells_per_result * joined_rows;
-        const u32 mask = row * joined_rows < height ? within<VEC>(column, length) : 0;
+        const bool is_inside = row * joined_rows < height;
+        const u32 mask = Loop::IS_RAGGED ? (is_inside ? within<VEC>(column, length) : 0)
+                                         : (is_inside && column < length ? ALL<VEC> : 0);
         const Index cell = row * width + column;
 
         const auto chunk_of = [&](Index item) {
@@ -50,8 +52,12 @@ struct alignas(8) ReduceColumns {
             mainloop.template run<VEC>(mask != 0, own.split, 0, 1, ~mask, chunk_of, anchor);
 
         Partial* const tile = shared_at<Partial>(0);
-        PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
-            if (mask >> e & 1) tile[padded(u32(cell + e))] = partials[e];
+        if constexpr (Loop::IS_RAGGED) {
+            PRAGMA_UNROLL for (int e = 0; e < VEC; ++e)
+                if (mask >> e & 1) tile[padded(u32(cell + e))] = partials[e];
+        } else if (mask) {
+            PRAGMA_UNROLL for (int e = 0; e < VEC; ++e) tile[padded(u32(cell)) + e] = partials[e];
+        }
         __syncthreads();
         epilogue.template run<1>(
             own, [&](u32 k, u32 j) { return tile[padded(u32(kept_cell(k) + reduced_cell(j)))]; });

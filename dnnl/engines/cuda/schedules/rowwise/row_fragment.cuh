@@ -32,8 +32,9 @@ template <class Values, int ROWS> struct Broadcast {
 
 // VECS_PER_THREAD vectors of VEC elements, and with PEELED one more element of the head or the
 // tail. The register-cached inputs stay as they were loaded. `values` is what the stages have found
-// for each of the ROWS rows.
-template <class Values, int VEC, int ROWS, int VECS_PER_THREAD, bool PEELED, class Cached>
+// for each of the ROWS rows. If it SKIPS, idle vectors in the later half cost no arithmetic.
+template <class Values, int VEC, int ROWS, int VECS_PER_THREAD, bool SKIPS, bool PEELED,
+          class Cached>
 struct RowFragment {
     template <int N> using Loaded = decltype(load_all(Cached{}, RowCoord<N>{}));
     RowCoord<ROWS> start;
@@ -69,8 +70,10 @@ struct RowFragment {
 
     template <class Op, class Term> DEVICE auto thread_reduce(const Term& term) const {
         auto totals = splat<ROWS>(Op::identity());
-        PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k)
+        PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
+            if (SKIPS && 2 * k > VECS_PER_THREAD && !coords[k].valid) break;
             accumulate<Op>(totals, apply<VEC>(term, cached[k], Nothing{}), coords[k].valid);
+        }
         if constexpr (PEELED)
             accumulate<Op>(totals, apply<1>(term, cached_peeled, Nothing{}), peeled.valid);
         return totals;
@@ -78,9 +81,9 @@ struct RowFragment {
 
     template <class Op, class Acc, int N>
     static DEVICE void accumulate(Vec<Acc, ROWS>& totals, Vec<Acc, N> terms, bool is_valid) {
-        PRAGMA_UNROLL for (int half = N / 2; half >= ROWS; half /= 2)
-            PRAGMA_UNROLL for (int e = 0; e < half; ++e)
-                terms[e] = Op::combine(terms[e], terms[e + half]);
+        // A tree, by halves. Nested loops would take 10 ms longer to compile.
+        PRAGMA_UNROLL for (int e = N - 1, half = N / 2; e >= ROWS; half >>= e == half, --e)
+            terms[e - half] = Op::combine(terms[e - half], terms[e]);
         PRAGMA_UNROLL for (int r = 0; r < ROWS; ++r)
             totals[r] = is_valid ? Op::combine(totals[r], terms[r]) : totals[r];
     }

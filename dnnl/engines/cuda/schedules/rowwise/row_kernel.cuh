@@ -8,15 +8,15 @@
 // a group take vectors in turn. With PEELED, a row's vectors start where the first output is
 // aligned, and a thread also takes one element of the head or the tail; that output's pointer lies
 // `alignment_offset` elements past alignment.
-template <class Values, int SLOT_BYTES, int WIDTH, int VECS, bool SIDE_BY_SIDE, bool PEELED,
-          int LANES, int BLOCKS, class Cached, class Uniform, class Init, class Stages, class Save,
-          class Saved, class Uncached, class Functor, class Outputs>
+template <class Values, int SLOT_BYTES, int WIDTH, int VECS, bool SKIPS, bool SIDE_BY_SIDE,
+          bool PEELED, int LANES, int BLOCKS, class Cached, class Uniform, class Init, class Stages,
+          class Save, class Saved, class Uncached, class Functor, class Outputs>
 struct alignas(8) RowKernel {
     static constexpr int VEC = WIDTH, VECS_PER_THREAD = VECS, ROWS = SIDE_BY_SIDE ? VEC : 1;
     static constexpr int CLUSTER = BLOCKS;
     static constexpr bool IS_PEELED = PEELED, HAS_OUTPUTS = !IS_SAME<Outputs, Nothing>;
     using Group = RowGroup<SLOT_BYTES, ROWS, LANES, CLUSTER>;
-    using Rows = RowFragment<Values, VEC, ROWS, VECS, PEELED, Cached>;
+    using Rows = RowFragment<Values, VEC, ROWS, VECS, SKIPS, PEELED, Cached>;
     Index rows, length;
     u32 span_log2, alignment_offset;
     Cached cached;

@@ -66,6 +66,7 @@ class RowKernel:
     group: int  # threads to a row
     lanes: int  # neighbouring threads that take different rows
     bounds: LaunchBounds
+    skips: bool = False  # the vectors that a thread has too many
 
     @property
     def _span(self) -> int:
@@ -101,10 +102,10 @@ class RowKernel:
         space, stages, vec = self.space, self.space.stages, self.vec
         values, results = stages.carried, stages.results
         arguments: list[Argument] = [*space.cached, *space.uncached, values]
-        geometry = vec.size, self.vecs_per_thread, space.side_by_side, vec.is_peeled, self.lanes
+        vectors = vec.size, self.vecs_per_thread, self.skips, space.side_by_side, vec.is_peeled
         return Struct(
             "RowKernel",
-            (type_name(values), self._slot_bytes, *geometry, self.bounds.cluster),
+            (type_name(values), self._slot_bytes, *vectors, self.lanes, self.bounds.cluster),
             Index(space.rows.count),
             Index(stages.length),
             log2(self._span),

@@ -104,11 +104,13 @@ def _row_kernel(space: RowSpace, is_staged: bool, gpu: DeviceProperties) -> RowK
     bounds = launch_bounds(group * lanes, cluster, tuning.registers)
     each = ceil_div(vecs, group)
     is_wide = vec.size * space.lead.item_size == ACCESS_BYTES >= vec.size * REGISTER_BYTES
-    # Wide elements leave time for idle slots, which save kernels. Doubles lack the registers.
-    if is_wide and (
-        space.lead.item_size == REGISTER_BYTES or each * ACCESS_BYTES < tuning.row_bytes
-    ):
-        each = ceil_power_of_two(each)
+    # Idle slots save kernels. Wide elements leave time for them, and the rest skip them.
+    has_time = space.lead.item_size == REGISTER_BYTES or each * ACCESS_BYTES < tuning.row_bytes
+    if is_wide and has_time:
+        return RowKernel(space, vec, ceil_power_of_two(each), group, lanes, bounds)
+    may_vary = not space.side_by_side and space.stages.length <= tuning.max_varying_row
+    if may_vary and each > tuning.max_exact_vecs:
+        return RowKernel(space, vec, ceil_power_of_two(each), group, lanes, bounds, skips=True)
     return RowKernel(space, vec, each, group, lanes, bounds)
 
 

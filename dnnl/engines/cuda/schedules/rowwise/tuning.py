@@ -10,6 +10,9 @@ class RowwiseTuning:
     long_row_bytes: int = 128
     registers: int = 64  # of a thread
     max_vecs_per_thread: int = 16  # each is compiled by itself
+    # With more, a thread has room for a power of two, so that rows of any length take few kernels.
+    max_exact_vecs: int = 4
+    max_varying_row: int = 8192  # longer ones, such as a vocabulary's, have no registers to spare
     max_widened: int = 32  # elements that a thread may keep as f32; more are widened at each use
     min_group: int = 4  # threads to a row, whose stores then fill two sectors
     # Rows side by side in a vector. With more, reducing across warps costs more than holding more.

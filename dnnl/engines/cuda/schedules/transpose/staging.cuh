@@ -57,7 +57,7 @@ struct alignas(8) TileCopy {
         if (first <= offset && offset < stop && stop - offset >= CHUNK) {
             cp_async<CHUNK>(target, data + offset);
         } else if (CHUNK > 1 && offset < stop) {  // the chunk holds an end of the tensor
-            PRAGMA_NO_UNROLL for (int e = 0; e < CHUNK; ++e)
+            PRAGMA_NO_UNROLL for (u32 e = 0; e < CHUNK; e = opaque(e + 1))
                 if (first <= offset + e && offset + e < stop) target[e] = data[offset + e];
         }
     }

@@ -33,8 +33,10 @@ struct alignas(8) TiledMap {
             at.index += (vec - at.row * vecs_per_row.value) * VEC;
             at.valid = RAGGED ? within<VEC>(at.index, length) : ALL<VEC>;
             if (const u32 mask = at.valid & within_bounds(stored, at)) {
-                const auto results = evaluate<VEC>(functor, load_all(inputs, at));
-                store_all(outputs, at, or_else(results, within_bounds(valid, at)), mask);
+                auto results = evaluate<VEC>(functor, load_all(inputs, at));
+                if constexpr (!IS_SAME<Valid, Nothing>)
+                    results = or_else(results, within_bounds(valid, at));
+                store_all(outputs, at, results, mask);
             }
         }
     }
