@@ -54,6 +54,9 @@ a long sum in one pass
 a long sum as a chain
     --sum --sdt=f16 --stag=ab:ba --dtag=ab --inputs=16 17x40
     ref:sum_many_inputs: chosen | a chain of 3 sums
+tiles of longer rows, where they share sectors
+    --reorder --sdt=f16 --ddt=f16 --dtag=cba 33x21x72
+    cuda:tiled_map: chosen | tiles of 32x8x33
 tiles with a halo
     --reorder --dtag=ba 301x128
     cuda:tiled_map: chosen | with a halo
@@ -102,6 +105,9 @@ three columns, split
 columns in several steps
     --reduction 40x3x30x64:1x3x1x64
     cuda:reduce_ordered: chosen: reduce_columns | merged in order
+columns whose outer steps would move the alignment
+    --reduction --alg=mean --sdt=s8 --ddt=f32 --attr-post-ops=add:f32:2 3x3x97x45:1x3x1x45
+    cuda:reduce_ordered: chosen: reduce_columns | x 16 elements | then reduce_columns
 a padded dim is reduced
     --reduction --alg=max --stag=aBc16b 4x19x70:4x1x70
     cuda:reduce_ordered: chosen | zeroing the padding
@@ -262,6 +268,9 @@ a row by a matrix
 large tiles on ordinary cores, in 64 bits
     --matmul --wtag=ba --attr-post-ops=add:f32:3 300x36:36x140
     cuda:gemm_simt: chosen | 128x128x8 | 64-bit
+ordinary cores, by copies of both factors
+    --matmul --bia-dt=f32 2x70x37:1x37x67
+    cuda:gemm_simt: chosen: realign_lines | both factors
 f64 into columns, with K split
     --matmul --dt=f64 --dtag=ba 20x2100:2100x33
     cuda:gemm_simt: chosen | 64x64x16, 6 splits

@@ -130,6 +130,29 @@ def test_running_values_stay_in_registers(small_gpu, name):
         assert re.findall(r"(\d+) bytes stack frame", log)[0] == "0", pd.explain()
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--lnorm --dir=BWD_DW --dt=bf16 --flags=CH 16384x768",
+        "--softmax --sdt=f16 --ddt=f16 --axis=1 64x64x128x128",
+    ],
+)
+@pytest.mark.slow
+def test_crowded_rows_stay_in_registers(line):
+    source = case_of(line).describe(offline_gpu(90))._plan.sources()[0]
+    assert " 0 bytes stack frame" in compiler.compile_source(source, 90, "--ptxas-options=-v")[1]
+
+
+def test_a_source_has_only_the_headers_and_the_paths_that_it_needs():
+    plain, odd = (
+        case_of(line).describe(offline_gpu(90))._plan.sources()[0]
+        for line in ("--binary 64x64:64x64", "--eltwise --alg=tanh --dt=f8_e4m3 4099")
+    )
+    for text in ('"include/eltwise.cuh"', "minifloats.cuh", ", true, Indexer_0,"):
+        assert text in odd
+        assert text not in plain
+
+
 def source_of_a_graph_s_function():
     x = load(operand((64,), "s32"))
     fusion = Fusion((64,), {operand((64,), "s32"): call("array::floor_div", x, x)})

@@ -2,8 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 
+import dnnl
+from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 
 from ..conftest import serving
@@ -86,3 +89,27 @@ def test_splitting_k_needs_little_scratch(depth):
     plan = planned(f"--dt=bf16 256x{depth}:{depth}x256", 80)._plan
     assert "splits of K" in plan.describe()
     assert plan.scratch_size <= 16 << 20
+
+
+@pytest.mark.parametrize("depth", [37, 38, 39])
+@pytest.mark.parametrize("transposes", [False, True])
+def test_a_copied_line_takes_nothing_from_the_next(small_gpu, depth, transposes):
+    a, b = np.ones((70, depth), "f"), np.ones((depth, 68), "f")
+    a[1::2] = np.inf
+    arrays = {
+        Arg.SRC: a,
+        Arg.WEIGHTS: np.asfortranarray(b) if transposes else b,
+        Arg.DST: np.zeros((70, 68), "f"),
+    }
+    src, weights, dst = (
+        dnnl.MemoryDesc(it.shape, "f32", "ba" if it.flags.f_contiguous else "ab")
+        for it in arrays.values()
+    )
+    pd = dnnl.Matmul.PrimitiveDesc(small_gpu, src, weights, None, dst)
+    assert "realign_lines" in pd._plan.describe()
+    args = {arg: dnnl.Memory(pd.arg_desc(arg), small_gpu) for arg in arrays}
+    for arg, array in arrays.items():
+        args[arg].copy_from(array)
+    dnnl.Matmul(pd).execute(dnnl.Stream(small_gpu), args)
+    expected = np.broadcast_to(a[:, :1] * depth, (70, 68))
+    np.testing.assert_array_equal(args[Arg.DST].numpy(), expected)

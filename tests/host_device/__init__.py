@@ -17,7 +17,7 @@ import dnnl
 from dnnl.engines.cuda.driver.device import CudaDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.driver.tensor_map import tensor_map_bytes
-from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning, WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.pointwise.tuning import PointwiseTuning
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
@@ -40,6 +40,7 @@ SMALL_GPU = DeviceProperties(
         ReduceTuning(max_fan_in=4, min_steps_per_split=2),
         PointwiseTuning(max_cached_bytes=1 << 14),
         WindowTuning(min_items_per_sm=64, prefetch_bytes=1 << 10),
+        SimtTuning(min_realigned_reuse=64, min_realigned_products=1 << 16),
         WgmmaTuning(min_lines=2**31),  # tests/cuda/test_wgmma.py has a device of its own
     ),
 )

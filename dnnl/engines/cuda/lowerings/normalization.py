@@ -23,6 +23,7 @@ from dnnl.ir.values import Value, call, scalar, where
 from dnnl.primitives.normalization import NormOp
 
 _F32_RANGE = DataType.f32, DataType.bf16
+_HALVES = DataType.f16, DataType.bf16
 _SCHEDULES = lazy_schedules(channel_tiles="channels.tiles", channels_in_passes="channels.passes")
 
 
@@ -58,7 +59,7 @@ def _centred(problem: NormOp, x: Value) -> tuple[Value, Value]:
 
 def _variance_and_factor(problem: NormOp, variance: Value, *shrunk: Value) -> tuple[Value, Value]:
     """`shrunk` is the variance of the elements times SHRINK, if their own may have overflowed."""
-    is_short = problem.dst.data_type in (DataType.f16, DataType.bf16)  # and hides the last bits
+    is_short = problem.tensors[Arg.DST].data_type in _HALVES  # and hides the last bits
     factor = call("quick_rsqrt" if is_short else "rsqrt", variance + problem.epsilon)
     if not shrunk:
         return variance, factor
@@ -138,18 +139,21 @@ def _backward_outputs(problem: NormOp, *values: Value) -> dict[int, Value]:
 
 
 def backward_by_rows(problem: NormOp, args: Arguments) -> dict[int, Value]:
+    def mean(x: Value) -> Value:
+        return sum_of(x, problem.axes) / problem.row_length  # `over_count` would spill here
+
     dy, factor = args[Arg.DIFF_DST], _Factor(problem, args)
     first = factor.unless_overflowed(factor.usual, factor.guess)
     z = _given_centred(args) * first
-    correction = factor.unless_overflowed(1, factor.found(_mean(problem, call("square", z))))
+    correction = factor.unless_overflowed(1, factor.found(mean(call("square", z))))
 
     def corrected(x: Value) -> Value:
         return x * correction if problem.variance_may_overflow else x
 
     dx = gradient = _scaled(dy, args)
     if not problem.has_global_stats:  # which are constants, and pass on no gradient
-        dx = dx - z * corrected(corrected(_mean(problem, gradient * z)))
-        dx = dx - _mean(problem, gradient) if problem.is_centred else dx
+        dx = dx - z * corrected(corrected(mean(gradient * z)))
+        dx = dx - mean(gradient) if problem.is_centred else dx
     sums = (sum_of(each, problem.shared_axes) for each in (dy * corrected(z), dy))
     return _backward_outputs(problem, dx * corrected(first), *sums)
 

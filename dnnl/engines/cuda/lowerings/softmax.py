@@ -5,6 +5,7 @@ from functools import partial
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.core.enums import Arg
+from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.lowerings.attributes import results, scaled
 from dnnl.engines.cuda.lowerings.lowering import ROWWISE, Arguments, implementations, scheduled
 from dnnl.ir.reducers import MAXIMUM, Reducer, Values, reduce, sum_of
@@ -44,7 +45,9 @@ def _forward(
     if problem.is_log:
         y = x - top - call("log", total)
     else:
-        y = _exp(x - top, result_type) * call("reciprocal", total)
+        # A division compiles slowly, but without it rows that lie side by side would spill.
+        is_inner = layout_of(problem.src).strides[problem.axis] == 1
+        y = _exp(x - top, result_type) * (call("reciprocal", total) if is_inner else 1 / total)
     return results(scaled(y, args, Arg.SRC), args)
 
 

@@ -9,6 +9,14 @@ DEVICE u32 opaque(u32 value) {
     return value;
 }
 
+// The same for ptxas too, which costs an instruction.
+DEVICE u32 copied(u32 value) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(value));
+#endif
+    return value;
+}
+
 // As one predicated instruction, where the compiler would select and then add.
 template <class T> DEVICE void add_if(T& total, T term, s32 condition) {
 #ifdef __CUDA_ARCH__

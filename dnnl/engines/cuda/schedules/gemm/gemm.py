@@ -138,6 +138,10 @@ class Gemm:
             swaps = 0 < down < across
         return attrs.evolve(self, a=self.b, b=self.a) if swaps else self
 
+    def uses_of(self, factor: Factor) -> int:
+        """How many products each of its elements takes part in."""
+        return self.columns if factor is self.a else self.rows
+
     @property
     def rows(self) -> int:
         return self.a.extent

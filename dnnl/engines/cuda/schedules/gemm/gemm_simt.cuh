@@ -4,14 +4,10 @@
 #include "schedules/gemm/tiles.cuh"
 
 // A position, and what it was worked out from.
-template <int VEC, bool RAGGED = false>
-struct FactorCoord : Coord<VEC, RAGGED> { Index batch, line, k; };
+template <int VEC> struct FactorCoord : Coord<VEC, false> { Index batch, line, k; };
 
 // `extent` lines of `depth` values. Positions count along K if K_MAJOR, and else across the lines.
-// If RAGGED, each such run of positions is padded to whole vectors.
-template <int VEC, bool K_MAJOR, bool RAGGED, class Inputs, class Functor>
-struct alignas(8) SimtFactor {
-    using At = FactorCoord<VEC, RAGGED>;
+template <int VEC, bool K_MAJOR, class Inputs, class Functor> struct alignas(8) SimtFactor {
     Index extent, depth;
     Inputs inputs;
     Functor functor;
@@ -19,9 +15,8 @@ struct alignas(8) SimtFactor {
     // A thread's share of one step's tile, on its way from global to shared memory.
     template <int LINES, int DEPTH> struct InFlight {
         static constexpr int VECS = LINES * DEPTH / VEC, COUNT = (VECS + THREADS - 1) / THREADS;
-        decltype(load_all(Inputs{}, At{})) loaded[COUNT];
-        u32 valid;  // a bit for each vector, or if RAGGED for each element
-        static_assert(!RAGGED || COUNT * VEC <= 32);
+        decltype(load_all(Inputs{}, FactorCoord<VEC>{})) loaded[COUNT];
+        u32 valid;
 
         static DEVICE u32 line(u32 vec) { return K_MAJOR ? vec * VEC / DEPTH : vec * VEC % LINES; }
         static DEVICE u32 k(u32 vec) { return K_MAJOR ? vec * VEC % DEPTH : vec * VEC / LINES; }
@@ -32,22 +27,15 @@ struct alignas(8) SimtFactor {
         using Share = InFlight<LINES, DEPTH>;
         Share share;
         share.valid = 0;
-        const Index run = K_MAJOR ? depth : extent;
-        const Index pitch = RAGGED ? (run + VEC - 1) / VEC * VEC : run;
         PRAGMA_UNROLL for (int i = 0; i < Share::COUNT; ++i) {
             const u32 vec = threadIdx.x + i * THREADS;
             const Index line = first_line + Share::line(vec), k = first_k + Share::k(vec);
-            const Index position = K_MAJOR ? (batch * extent + line) * pitch + k
-                                           : (batch * depth + k) * pitch + line;
+            const Index position = K_MAJOR ? (batch * extent + line) * depth + k
+                                           : (batch * depth + k) * extent + line;
             const bool is_inside = vec < Share::VECS && line < extent && k < k_stop;
-            if constexpr (RAGGED) {
-                const u32 mask = is_inside ? first_of<VEC>(run - (K_MAJOR ? k : line)) : 0;
-                share.loaded[i] = load_all(inputs, At{{position, mask}});
-                share.valid |= mask << i * VEC;
-            } else {
-                share.loaded[i] = load_all(inputs, At{{is_inside ? position : 0}, batch, line, k});
-                share.valid |= is_inside << i;
-            }
+            const FactorCoord<VEC> at{{is_inside ? position : 0}, batch, line, k};
+            share.loaded[i] = load_all(inputs, at);
+            share.valid |= is_inside << i;
         }
         return share;
     }
@@ -56,8 +44,7 @@ struct alignas(8) SimtFactor {
     template <int PITCH, class Share, class Acc>
     DEVICE void stage(const Share& share, Acc* tile) const {
         PRAGMA_UNROLL for (int i = 0; i < Share::COUNT; ++i) {
-            const u32 vec = threadIdx.x + i * THREADS;
-            const u32 mask = RAGGED ? share.valid >> i * VEC : share.valid >> i & 1 ? ALL<VEC> : 0;
+            const u32 vec = threadIdx.x + i * THREADS, mask = share.valid >> i & 1 ? ALL<VEC> : 0;
             if (vec >= Share::VECS) break;
             const auto values = or_else(evaluate<VEC>(functor, share.loaded[i]), mask);
             Acc* const first = tile + Share::k(vec) * PITCH + Share::line(vec);

@@ -1,29 +1,27 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
 from collections.abc import Container, Sequence
-from math import prod
 from typing import NamedTuple, Protocol
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
 from dnnl.core.errors import Declined, require
 from dnnl.core.layout import Layout
-from dnnl.core.memory_desc import describe, layout_of
+from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import (
-    FastDivmod,
     Index,
     Pointer,
     Struct,
     TensorLayout,
     TensorMap,
 )
-from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, THREADS
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
+from dnnl.engines.cuda.schedules.gemm.realign import realigning
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, first_address
 from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
@@ -108,20 +106,30 @@ class Matrix(NamedTuple):
         is_k_major = factor.is_k_major or ITEM_BITS[data_type] not in transposable
         if factor.value.type is data_type and (matrix := cls.in_place(gemm, factor, is_k_major)):
             return matrix
-        other = gemm.b if factor is gemm.a else gemm.a
-        least = gemm.gpu.tuning(GemmTuning).min_packed_reuse
-        lines = cls._lines(gemm, factor, is_k_major) if factor.value.type is data_type else None
-        if not lines and other.extent < min(least, factor.extent):
-            name, uses = factor.operands[0].name, other.extent
+        if factor.value.type is data_type and (matrix := cls.realigned(gemm, factor, is_k_major)):
+            return matrix
+        uses = gemm.uses_of(factor)
+        if uses < min(gemm.gpu.tuning(GemmTuning).min_packed_reuse, factor.extent):
+            name = factor.operands[0].name
             raise Declined(f"{name} needs packing, which its {uses} uses would not repay")
         packed = _packed(factor, data_type, is_k_major)
-        matrix = cls._over(packed, factor, is_k_major)
-        if lines:
-            length = gemm.depth if is_k_major else factor.extent
-            others = factor.extent if is_k_major else gemm.depth
-            return matrix._replace(packing=[_realigning(lines, matrix, length, others, gemm)])
         kernels = storing(packed, factor.value, packed.dims, gemm.gpu, gemm.misalignment)
-        return matrix._replace(packing=kernels)
+        return cls._over(packed, factor, is_k_major)._replace(packing=kernels)
+
+    @classmethod
+    def realigned(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+        """A copy, if the factor has contiguous lines. Zeros pad its own to whole vectors."""
+        if (source := cls._lines(gemm, factor, is_k_major)) is None:
+            return None
+        packed = _packed(factor, source.data_type, is_k_major)
+        target, sides = cls._over(packed, factor, is_k_major), (gemm.depth, factor.extent)
+        length, lines = sides if is_k_major else sides[::-1]
+        batches = zip(source.batch_axes, target.batch_axes, strict=True)
+        axes = [
+            (lines, source.pitch, target.pitch),
+            *((n, a, b) for (n, a), (_, b) in batches if b),
+        ]
+        return target._replace(packing=[realigning(source.operand, packed, length, axes)])
 
     @classmethod
     def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
@@ -199,38 +207,8 @@ class Matrix(NamedTuple):
         )
 
 
-def _realigning(source: Matrix, target: Matrix, length: int, lines: int, gemm: Gemm) -> Kernel:
-    """Copies each matrix's `lines` of `length` elements."""
-    size, span = ITEM_SIZES[source.data_type], layout_of(source.operand.desc).span
-    batches = zip(source.batch_axes, target.batch_axes, strict=True)
-    axes = [(lines, source.pitch, target.pitch), *((n, a, b) for (n, a), (_, b) in batches if b)]
-    per_line, unroll = ceil_div(length * size, ACCESS_BYTES), gemm.gpu.tuning(GemmTuning).pack_loads
-    chunks = per_line * prod(extent for extent, _, _ in axes)
-    parameter = Struct(
-        "RealignLines",
-        [unroll],
-        source._replace(start=span.start * size).pointer,
-        target.pointer,
-        FastDivmod(per_line),
-        *map(Index, (chunks, length * size, span.length * size)),
-        Indexer.over(
-            [(n, a) for n, a, _ in axes], source.start - span.start * size
-        ).to_general_struct(),
-        Indexer.over([(n, b) for n, _, b in axes]).to_general_struct(),
-    )
-    return Kernel(
-        "schedules/gemm/realign_lines.cuh",
-        parameter,
-        ceil_div(chunks, unroll * THREADS),
-        max(span.length * size, target.operand.desc.size),
-        f"{unroll} vectors a thread",
-        bounds=LaunchBounds(starts_early=True),
-        temporaries=[target.operand],
-    )
-
-
 def _packed(factor: Factor, data_type: DataType, is_k_major: bool) -> Operand:
-    """Each line starts a cache line."""
+    """Each line takes whole cache lines."""
     dims, stride = dims_of(factor.value), 1
     strides, order = [0] * len(dims), factor.order(is_k_major)
     last_of_line = order[0 if is_k_major else len(factor.line_dims) - 1]
@@ -239,4 +217,5 @@ def _packed(factor: Factor, data_type: DataType, is_k_major: bool) -> Operand:
         if dim == last_of_line:
             stride = round_up(stride, 8 * LINE_BYTES // ITEM_BITS[data_type])
     name = f"packed {factor.operands[0].name}"
-    return Operand(name, describe(Layout(dims, tuple(strides)), data_type))
+    buffer = Operand(name, MemoryDesc((stride,), data_type))
+    return Operand(name, describe(Layout(dims, tuple(strides)), data_type), view_of=buffer)

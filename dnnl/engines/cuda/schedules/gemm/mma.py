@@ -11,6 +11,7 @@ from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
+from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
@@ -81,4 +82,4 @@ def mma_kernels(
         tiles.counters_bytes,
         LaunchBounds(_THREADS, shape.blocks_per_sm),
     )
-    return [*a.packing, *b.packing, kernel]
+    return [*together(*a.packing, *b.packing), kernel]

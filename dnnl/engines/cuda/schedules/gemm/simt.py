@@ -1,28 +1,45 @@
 """Plans gemm_simt.cuh, which takes any types and layouts."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+
 from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.layout import Layout
+from dnnl.core.memory_desc import describe, layout_of
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
-from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, ordered_space
+from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
+from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
+from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning
 from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
-from dnnl.engines.cuda.schedules.space import Space, Vectorization
+from dnnl.ir.values import load
 
 _THREADS_ACROSS = 16
+
+
+class _Loader(NamedTuple):
+    struct: Struct  # a SimtFactor
+    max_offset: int  # above its positions and offsets
+    packing: Sequence[Kernel] = ()
 
 
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
     gemm = gemm.oriented(gemm.gpu.tuning(SimtTuning).shapes[0].rows)
-    (a, a_offset), (b, b_offset) = _factor(gemm, gemm.a), _factor(gemm, gemm.b)
-    return [simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a, b, max(a_offset, b_offset))]
+    a, b = _loader(gemm, gemm.a), _loader(gemm, gemm.b)
+    max_offset = max(a.max_offset, b.max_offset)
+    kernel = simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a.struct, b.struct, max_offset)
+    return [*together(*a.packing, *b.packing), kernel]
 
 
 def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) -> Kernel:
@@ -49,35 +66,40 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
     )
 
 
-def _factor(gemm: Gemm, factor: Factor) -> tuple[Struct, int]:
-    """And a bound on its positions and offsets."""
-    length = gemm.depth if factor.is_k_major else factor.extent
-    widest = ACCESS_BYTES // ITEM_SIZES[gemm.dot.type]
-    if padded := _padded_space(gemm, factor, length, Vectorization(widest)):
-        space, vec = padded, Vectorization(widest)
-    else:
-        order = factor.order(factor.is_k_major)
-        space = ordered_space(factor.operands, factor.dims, order, gemm.misalignment)
-        vec = row_vectors(space, length, widest)
-    parameter = Struct(
+def _loader(gemm: Gemm, factor: Factor) -> _Loader:
+    """A large product first copies a factor that it could not load in whole vectors."""
+    tuning, size = gemm.gpu.tuning(SimtTuning), ITEM_SIZES[gemm.dot.type]
+    products = gemm.batches * gemm.rows * gemm.columns * gemm.depth
+    is_large = products >= tuning.min_realigned_products
+    if not is_large or gemm.uses_of(factor) < tuning.min_realigned_reuse:
+        return _in_place(gemm, factor)
+    is_k_major, inner = factor.is_k_major, factor.order(factor.is_k_major)[0]
+    length, vec = gemm.depth if is_k_major else factor.extent, ACCESS_BYTES // size
+    is_aligned = length % vec == 0 and Matrix.in_place(gemm, factor, is_k_major)
+    is_plain = factor.value.type is gemm.dot.type and factor.operands[0].dims[inner] == length
+    if is_aligned or not is_plain or not (copy := Matrix.realigned(gemm, factor, is_k_major)):
+        return _in_place(gemm, factor)
+
+    def padded(dims: Sequence[int]) -> tuple[int, ...]:
+        return tuple(round_up(n, vec) if dim == inner else n for dim, n in enumerate(dims))
+
+    layout = Layout(padded(copy.operand.dims), layout_of(copy.operand.desc).strides)
+    operand = attrs.evolve(copy.operand, desc=describe(layout, copy.data_type))
+    whole = attrs.evolve(factor, value=load(operand), dims=padded(factor.dims))
+    return _in_place(gemm, whole)._replace(packing=copy.packing)
+
+
+def _in_place(gemm: Gemm, factor: Factor) -> _Loader:
+    order, depth = factor.order(factor.is_k_major), factor.dims[factor.k_dim]
+    space = ordered_space(factor.operands, factor.dims, order, gemm.misalignment)
+    length = depth if factor.is_k_major else factor.extent
+    vec = row_vectors(space, length, ACCESS_BYTES // ITEM_SIZES[gemm.dot.type])
+    struct = Struct(
         "SimtFactor",
-        (vec.size, factor.is_k_major, padded is not None),
+        (vec.size, factor.is_k_major),
         Index(factor.extent),
-        Index(gemm.depth),
+        Index(depth),
         space.inputs(factor.leaves, vec),
         functor(factor.leaves, [factor.value.to(gemm.dot.type)]),
     )
-    return parameter, space.max_offset
-
-
-def _padded_space(gemm: Gemm, factor: Factor, length: int, vec: Vectorization) -> Space | None:
-    """For runs that are not whole vectors, whose elements would else need an offset each."""
-    order = factor.order(factor.is_k_major)
-    is_plain = factor.dims[order[0]] == length and all(map(is_strided, factor.operands))
-    if length % vec.size == 0 or not is_plain:
-        return None
-    dims = list(factor.dims)
-    dims[order[0]] = round_up(length, vec.size)
-    space = ordered_space(factor.operands, tuple(dims), order, gemm.misalignment)
-    overhangs = any(length % space.width(each, vec) for each in factor.operands)
-    return None if overhangs else space
+    return _Loader(struct, space.max_offset)

@@ -16,7 +16,6 @@ class GemmTuning:
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     # One that is only misaligned is always packed, as ordinary cores would load single elements.
     min_packed_reuse: int = 17
-    pack_loads: int = 4  # vectors that a thread realigns at once
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 
@@ -46,6 +45,9 @@ class SimtTuning:
         SimtShape(64, 64, 16, 2, 256, 1800),
     )
     splits: tuple[int, ...] = (1, 2, 3, 4, 8, 16, 1024)  # to try, as far as there is room
+    # Misaligned factors lose a quarter. Copying one repays that with so many uses and products.
+    min_realigned_reuse: int = 256
+    min_realigned_products: int = 1 << 28
     min_split_gain: float = 1.05  # that is worth the memory for the splits' sums
     latency_cycles: float = 1000  # of a step's loads
     join_cycles: float = 2600  # for each level of the splits' tree

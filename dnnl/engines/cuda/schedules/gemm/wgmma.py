@@ -10,6 +10,7 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP, DeviceProperti
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
+from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
@@ -93,7 +94,7 @@ def wgmma_kernels(
         tiles.counters_bytes,
         LaunchBounds(_THREADS, 1, cluster, starts_early=True),
     )
-    return [*a.packing, *b.packing, kernel]
+    return [*together(*a.packing, *b.packing), kernel]
 
 
 def _shared_memory(

@@ -34,7 +34,7 @@ def _factor(loader: Gathered, extent: int, depth: int) -> Struct:
     element = Value(loader.data_type, ())
     return Struct(
         "SimtFactor",
-        (ACCESS_BYTES // ITEM_SIZES[element.type], loader.is_k_major, False),
+        (ACCESS_BYTES // ITEM_SIZES[element.type], loader.is_k_major),
         Index(extent),
         Index(depth),
         tuple_of([Struct("GatheredInput", [element.type], loader.chunks())]),

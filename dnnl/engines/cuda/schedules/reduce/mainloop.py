@@ -1,20 +1,28 @@
 """Plans reduce_rows.cuh and reduce_columns.cuh, whose mainloop accumulates in registers."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
 import attrs
 
+from dnnl.core.memory_desc import layout_of
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, THREADS, WARP, DeviceProperties
-from dnnl.engines.cuda.schedules.axes import AxisGroup, of_role, volume
+from dnnl.engines.cuda.driver.properties import (
+    REGISTER_BYTES,
+    SECTOR_BYTES,
+    THREADS,
+    WARP,
+    DeviceProperties,
+)
+from dnnl.engines.cuda.schedules.axes import AxisGroup, AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
 from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, unroll_for
 from dnnl.engines.cuda.schedules.reduce import epilogue
 from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
@@ -30,8 +38,8 @@ from dnnl.ir.values import Leaf, Load, operands_of
 def reduce_ordered(
     fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
-    kernel = _vectorized(ReduceParts(fusion), gpu, misalignment, epilogue.ordered)
-    return [kernel, *padding_kernels(fusion.outputs)]
+    kernels = _vectorized(ReduceParts(fusion), gpu, misalignment, epilogue.ordered)
+    return [*kernels, *padding_kernels(fusion.outputs)]
 
 
 def reduce_atomic(
@@ -39,7 +47,7 @@ def reduce_atomic(
 ) -> list[Kernel]:
     epilogue.require_atomics(parts := ReduceParts(fusion))
     return [
-        _vectorized(parts, gpu, misalignment, epilogue.atomic),
+        *_vectorized(parts, gpu, misalignment, epilogue.atomic),
         *padding_kernels(fusion.outputs),
     ]
 
@@ -73,7 +81,7 @@ def _split_inputs(parts: ReduceParts, space: Space) -> tuple[list[Leaf], list[Le
 
 def _vectorized(
     parts: ReduceParts, gpu: DeviceProperties, misalignment: Misalignment, grid_reducer: GridReducer
-) -> Kernel:
+) -> list[Kernel]:
     space, tuning = parts.space(misalignment), gpu.tuning(ReduceTuning)
     groups, item_size = space.groups(), space.tensors[parts.lead].item_size
     along_rows = bool(groups) and groups[0].reduced
@@ -83,12 +91,35 @@ def _vectorized(
         unroll = unroll_for(tuning.bytes_in_flight, space.registers(loaded, vec), gpu)
         mainloop = _Mainloop(parts, space, space.kept(), vec, unroll, grid_reducer, gpu)
         if along_rows and _suits_rows(parts, groups, vec, item_size, gpu):
-            return mainloop.along_rows(groups)
+            return [mainloop.along_rows(groups)]
         if tile := best_column_tile(groups, vec, item_size, gpu):
-            return mainloop.down_columns(tile)
+            return [mainloop.down_columns(tile)]
         if along_rows:
-            return mainloop.along_rows(groups)
+            return [mainloop.along_rows(groups)]
         vec = space.vectorization(parts.lead, vec.size // 2)  # single elements always fit
+        # A step along an outer axis moves the alignment, unless a later kernel reduces that one.
+        if vec.size * item_size < REGISTER_BYTES and (outer := _outer_axes(parts, space, tuning)):
+            first, last = parts.in_two_steps(outer)
+            kernels = (
+                kernel
+                for each in (first, last)
+                for kernel in _vectorized(ReduceParts(each), gpu, misalignment, grid_reducer)
+            )
+            return with_temporaries(kernels, *first.outputs)
+
+
+def _outer_axes(parts: ReduceParts, space: AxisSpace, tuning: ReduceTuning) -> list[int]:
+    """The reduced dims beyond the innermost ones, if those leave few enough totals to store."""
+    groups, lead = space.groups(), parts.lead
+    if parts.side or len(groups) < 4 or space.extents or lead.desc.inner_blks:
+        return []
+    item_size = space.tensors[lead].item_size
+    stores_little = groups[1].extent * item_size >= tuning.read_per_stored_byte * parts.total_bytes
+    if not stores_little or groups[2].stride * item_size < tuning.min_first_step_bytes:
+        return []
+    firsts = [next(run) for _, run in groupby(space.axes, lambda axis: axis.reduced)]
+    strides, beyond = layout_of(lead.desc).strides, firsts[2].strides[lead]
+    return [dim for dim in parts.axes if lead.dims[dim] > 1 and abs(strides[dim]) > beyond]
 
 
 def _suits_rows(

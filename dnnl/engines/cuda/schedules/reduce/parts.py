@@ -1,8 +1,12 @@
 """Cuts a fusion at its reductions."""
 
+from collections.abc import Collection
 from functools import cached_property
 
+import attrs
+
 from dnnl.core.errors import require
+from dnnl.core.memory_desc import unblocked_like
 from dnnl.engines.cuda.codegen.functor import reduction_op, size_of
 from dnnl.engines.cuda.codegen.params import StructType
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
@@ -13,8 +17,9 @@ from dnnl.engines.cuda.schedules.pointwise.vector_map import streamed
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import global_tensors
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.reducers import Accumulator
-from dnnl.ir.values import leaves, operands_of
+from dnnl.ir.operands import Operand
+from dnnl.ir.reducers import Accumulator, reduce
+from dnnl.ir.values import Value, interned, leaves, load, operands_of, substituted
 
 
 class ReduceParts:
@@ -53,6 +58,22 @@ class ReduceParts:
     def total_op(self) -> StructType:
         """For whatever joins threads, which may be wider."""
         return reduction_op(self.accumulator, self.accumulator.results)
+
+    def in_two_steps(self, outer: Collection[int]) -> tuple[Fusion, Fusion]:
+        """One that stores the totals along the other axes, and one that reduces those."""
+        fusion, inner = self.fusion, tuple(axis for axis in self.axes if axis not in outer)
+        dims, results = fusion.reduced_dims(inner), self.accumulator.results
+        totals = {
+            each: Operand("partial totals", unblocked_like(self.lead.desc, dims, each.type))
+            for each in results
+        }
+        first = {totals[each]: interned(attrs.evolve(each, axes=inner)) for each in results}
+        later: dict[Value, Value] = {}
+        for each in results:
+            terms = [load(totals[member]) for member in each.members]
+            later[each] = reduce(each.reducer, terms, outer)[each.member]
+        last = {operand: substituted(value, later) for operand, value in fusion.outputs.items()}
+        return fusion.storing(first), attrs.evolve(fusion, dims=dims, outputs=last)
 
     def space(self, misalignment: Misalignment) -> AxisSpace:
         tensors = global_tensors(self.fusion.operands, misalignment)

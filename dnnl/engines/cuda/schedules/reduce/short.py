@@ -80,9 +80,15 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     is_coalesced = is_flat or line_bytes >= gpu.tuning(PointwiseTuning).min_run_bytes
     require(is_coalesced, "neighbouring threads would read far apart")
 
+    # Rows of two steps share the kernel of longer ones.
+    unroll = volume(steps) if volume(steps) <= 1 + (inner == 1) else tuning.steps_in_flight
     totals = Struct(
         "ThreadReduce",
-        (parts.total_op, run, tuning.steps_in_flight if volume(steps) > 1 else 1),
+        (
+            parts.total_op,
+            run,
+            int(unroll),
+        ),
         volume(steps),
         Indexer.over(lines).to_struct(),
         Indexer.over(steps).to_struct(),

@@ -37,6 +37,9 @@ class ReduceTuning:
     max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
     # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
     values_per_level: int = 8192
+    # A reduction in two steps reads so many bytes for each that lies between them.
+    read_per_stored_byte: int = 16
+    min_first_step_bytes: int = 4096  # of the inner axes, which keep a block busy
     max_fan_in: int = 1024
     # Scratch for partial results: these bytes, or one for so many that are moved.
     scratch_bytes: int = 3 << 20

@@ -62,7 +62,7 @@ struct RowFragment {
         PRAGMA_UNROLL for (int k = 0; k < VECS_PER_THREAD; ++k) {
             if constexpr (sizeof(cached[k]) % 4 == 0) {
                 auto words = bit_cast<Vec<u32, sizeof(cached[k]) / 4>>(cached[k]);
-                PRAGMA_UNROLL for (u32& word : words.data) word = opaque(word);
+                PRAGMA_UNROLL for (u32& word : words.data) word = copied(word);
                 cached[k] = bit_cast<Loaded<VEC>>(words);
             }
         }

@@ -110,6 +110,8 @@ def _row_kernel(space: RowSpace, is_staged: bool, gpu: DeviceProperties) -> RowK
         return RowKernel(space, vec, ceil_power_of_two(each), group, lanes, bounds)
     may_vary = not space.side_by_side and space.stages.length <= tuning.max_varying_row
     if may_vary and each > tuning.max_exact_vecs:
+        if space.lead.item_size > REGISTER_BYTES:
+            bounds = launch_bounds(group * lanes, cluster, tuning.registers_for_doubles)
         return RowKernel(space, vec, ceil_power_of_two(each), group, lanes, bounds, skips=True)
     return RowKernel(space, vec, each, group, lanes, bounds)
 

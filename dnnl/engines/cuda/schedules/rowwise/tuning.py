@@ -13,6 +13,7 @@ class RowwiseTuning:
     # With more, a thread has room for a power of two, so that rows of any length take few kernels.
     max_exact_vecs: int = 4
     max_varying_row: int = 8192  # longer ones, such as a vocabulary's, have no registers to spare
+    registers_for_doubles: int = 80  # of such a thread; with 64, a softmax loses a third
     max_widened: int = 32  # elements that a thread may keep as f32; more are widened at each use
     min_group: int = 4  # threads to a row, whose stores then fill two sectors
     # Rows side by side in a vector. With more, reducing across warps costs more than holding more.

@@ -55,6 +55,9 @@ def tiled_kernel(
     volume = tile_volume(space, tile_bytes // moved, gpu)
     while True:
         tiling = _with_halo(_tiling(space, output, inputs, volume, tuning), output, tuning)
+        if _shares_sectors(tiling, output, tuning):
+            longer = _tiling(space, output, inputs, volume, tuning, tuning.sharing_weight)
+            tiling = _with_halo(longer, output, tuning)
         kernel = _kernel(fusion, _ordered(tiling, [fusion.lead, *inputs]), inputs_of, tuning)
         if kernel.shared_bytes <= gpu.shared_bytes:
             return kernel
@@ -78,8 +81,12 @@ def _tiling(
     inputs: Sequence[Operand],
     volume: int,
     tuning: TransposeTuning,
+    weight: int = 1,
 ) -> Tiling:
-    """Grows a tile to about `volume`, always doubling the shortest contiguous run of any tensor."""
+    """Grows a tile to about `volume`, always doubling the shortest contiguous run of any tensor.
+
+    The output's counts as `weight` times shorter.
+    """
     extents = [axis.extent if axis.reduced else 1 for axis in space.axes]
     operands = [output.operand, *inputs]
     sizes = space.item_sizes(operands)
@@ -99,7 +106,7 @@ def _tiling(
                     stretch = grown == whole or run < tuning.min_run_bytes
                     room = volume * (tuning.tile_stretch if stretch else 1)
                     if prod(extents) // extents[axis] * grown <= room:
-                        yield run, axis, grown
+                        yield run // (weight if operand is output.operand else 1), axis, grown
                     break
 
     while shortest := min(growths(), default=None):
@@ -121,6 +128,14 @@ def _row_alignment(tiling: Tiling, output: GlobalTensor) -> int:
     origin = tiling.space.origins[output.operand] + output.sector_offset
     tile_offset = tiling._replace(halos={}).across(strides, origin)
     return alignment(SECTOR_BYTES // output.item_size, tile_offset, tiling.along(rows, strides))
+
+
+def _shares_sectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> bool:
+    """Whether the output's rows are short, and end inside sectors."""
+    row_bytes = tiling.volume(tiling.split_rows(output.operand)[0]) * output.item_size
+    is_aligned = _row_alignment(tiling, output) * output.item_size == SECTOR_BYTES
+    is_whole = is_aligned and row_bytes % SECTOR_BYTES == 0
+    return row_bytes < tuning.max_sharing_row_bytes and not (is_whole or tiling.halos)
 
 
 def _with_halo(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> Tiling:

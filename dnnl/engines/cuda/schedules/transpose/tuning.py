@@ -22,3 +22,6 @@ class TransposeTuning:
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
     # Stored rows shorter than this must not share sectors: a transpose then falls to 0.65 of copy.
     min_stored_row_bytes: int = 2048
+    # Where no halo prevents that, such rows grow to so many times an input's, which gains a fifth.
+    max_sharing_row_bytes: int = 1024
+    sharing_weight: int = 16
