@@ -28,6 +28,12 @@ aligned tiles
 ragged tiles in 64 bits
     --reorder --sdt=u8 --ddt=u8 --dtag=ba 211x199
     cuda:tiled_map: chosen | stores of 16, 64-bit
+bytes from several short dims
+    --reorder --sdt=u8 --ddt=u8 --dtag=dcba 2x4x36x101
+    cuda:tiled_map: chosen | stores of 16
+three planes of bytes into pixels
+    --reorder --sdt=u8 --ddt=u8 --dtag=nhwc 3x3x61x59
+    cuda:tiled_map: chosen | x3, stores of 16
 tiles three wide
     --reorder --sdt=u8 --ddt=f16 --stag=nhwc 2x3x31x29
     cuda:tiled_map: chosen | tiles of 3x
@@ -58,7 +64,7 @@ tiles of longer rows, where they share sectors
     --reorder --sdt=f16 --ddt=f16 --dtag=cba 33x21x72
     cuda:tiled_map: chosen | tiles of 32x8x33
 tiles with a halo
-    --reorder --dtag=ba 301x128
+    --reorder --dtag=ba 401x128
     cuda:tiled_map: chosen | with a halo
 tiles read a vector at a time
     --reorder --sdt=f16 --ddt=bf16 --stag=acb --dtag=aBc16b 3x64x90
@@ -105,6 +111,12 @@ three columns, split
 columns in several steps
     --reduction 40x3x30x64:1x3x1x64
     cuda:reduce_ordered: chosen: reduce_columns | merged in order
+short columns in small blocks
+    --reduction --sdt=bf16 41x281x6:41x1x6
+    cuda:reduce_tiles: chosen | results a tile
+six bytes to a byte
+    --reduction --alg=max --sdt=s8 --ddt=s8 9001x6:9001x1
+    cuda:reduce_tiles: chosen | stores of 4
 columns whose outer steps would move the alignment
     --reduction --alg=mean --sdt=s8 --ddt=f32 --attr-post-ops=add:f32:2 3x3x97x45:1x3x1x45
     cuda:reduce_ordered: chosen: reduce_columns | x 16 elements | then reduce_columns

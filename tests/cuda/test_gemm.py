@@ -8,6 +8,8 @@ import pytest
 import dnnl
 from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS
+from dnnl.engines.cuda.driver.properties import RESERVED_SHARED_BYTES
 
 from ..conftest import serving
 from ..host_device import FaultyDevice, HostDevice
@@ -113,3 +115,11 @@ def test_a_copied_line_takes_nothing_from_the_next(small_gpu, depth, transposes)
     dnnl.Matmul(pd).execute(dnnl.Stream(small_gpu), args)
     expected = np.broadcast_to(a[:, :1] * depth, (70, 68))
     np.testing.assert_array_equal(args[Arg.DST].numpy(), expected)
+
+
+@pytest.mark.parametrize("shape", ["806x2248:2248x408", "51x1344:1344x588", "256x64:64x256"])
+def test_one_wave_on_ordinary_cores_cannot_crowd_a_multiprocessor(shape):
+    gpu, (kernel,) = TYPICAL_GPUS[90], planned(shape)._plan.kernels
+    fitting = gpu.shared_bytes_per_sm // (kernel.shared_bytes + RESERVED_SHARED_BYTES)
+    resident = min(fitting, kernel.bounds.min_blocks_per_sm)
+    assert resident == -(-kernel.blocks // gpu.multiprocessors)

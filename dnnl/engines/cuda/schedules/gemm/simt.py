@@ -11,7 +11,7 @@ from dnnl.core.memory_desc import describe, layout_of
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
@@ -20,7 +20,7 @@ from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning
-from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.values import load
 
@@ -53,13 +53,19 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
     tiles.split_last_wave(gpu.multiprocessors, splits)
     slab = min(rows, threads // _THREADS_ACROSS * ACCESS_BYTES // size)  # rows staged at once
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
+    shared = max(buffers, staged_bytes(gemm, slab, columns))
+    # Blocks that start early would crowd onto the first multiprocessors to come free.
+    share = ceil_div(tiles.blocks, gpu.multiprocessors)
+    if gpu.architecture >= 90 and share < blocks_per_sm:
+        room = gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES  # for one block more
+        shared = max(shared, room + LINE_BYTES)
     return Kernel(
         header,
         Struct("GemmSimt", (), tiles.to_struct(), a, b, epilogue.to_struct()),
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset),
         tiles.note,
-        max(buffers, staged_bytes(gemm, slab, columns)),
+        shared,
         tiles.scratch_bytes,
         tiles.counters_bytes,
         LaunchBounds(threads, blocks_per_sm, starts_early=True),

@@ -23,7 +23,8 @@ def quickest(
         whole, steps = (tiles - 1) // multiprocessors, max(ceil_div(depth, shape.depth), 1)
         last = tiles - whole * multiprocessors
         room = multiprocessors * max(shape.blocks_per_sm - whole, 1)
-        for splits in {min(room // last, steps, each) for each in tuning.splits}:
+        fitting = {min(room // last, each) for each in tuning.splits}
+        for splits in {min(steps, each) for each in (*fitting, *tuning.splits_in_turns)}:
             parts = ceil_div(last * splits, multiprocessors)
             cycles = _cycles(shape, steps, whole, parts, splits, tuning)
             options.append((cycles * (tuning.min_split_gain if splits > 1 else 1), number, splits))
@@ -39,8 +40,9 @@ def _cycles(
         return blocks and hypot(blocks * shape.step_cycles, tuning.latency_cycles)
 
     rounds, others = divmod(whole, shape.blocks_per_sm)
-    short = ceil_div(steps, splits)
+    at_once = min(parts, shape.blocks_per_sm - others)
+    short = ceil_div(steps, splits) * parts / at_once
     cycles = rounds * steps * step(shape.blocks_per_sm)
-    cycles += short * step(others + parts) + (steps - short) * step(others)
+    cycles += short * step(others + at_once) + max(steps - short, 0) * step(others)
     part = shape.rows * shape.columns * tuning.part_cycles
-    return cycles + join_cycles(splits, tuning.join_cycles, part)
+    return cycles + join_cycles(splits, tuning.join_cycles, part) * parts / at_once

@@ -48,6 +48,7 @@ class SimtTuning:
     # Misaligned factors lose a quarter. Copying one repays that with so many uses and products.
     min_realigned_reuse: int = 256
     min_realigned_products: int = 1 << 28
+    splits_in_turns: tuple[int, ...] = (3,)  # and these too, whose blocks may wait for each other
     min_split_gain: float = 1.05  # that is worth the memory for the splits' sums
     latency_cycles: float = 1000  # of a step's loads
     join_cycles: float = 2600  # for each level of the splits' tree

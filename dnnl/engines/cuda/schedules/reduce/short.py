@@ -28,13 +28,14 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import (
 )
 from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
-from dnnl.engines.cuda.schedules.space import SCALAR, Vectorization
+from dnnl.engines.cuda.schedules.space import SCALAR, GlobalTensor, Vectorization
 from dnnl.engines.cuda.schedules.transpose.staging import ReadPattern, Staging, Tiling, tile_volume
 from dnnl.engines.cuda.schedules.transpose.tiled_map import tiled_kernel
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import operands_of
 
 _FEW_PARTS = 8  # with no more tiles along an axis, a nearly empty last one would show
+_FEWEST_RESULTS = 4  # of a tile; one alone would be another kernel
 _TILES = "schedules/reduce/reduce_tiles.cuh"
 
 
@@ -44,11 +45,24 @@ def _short_space(
     """The space, and how many elements go into a result."""
     require(not parts.side, "it stores nothing but the results")
     space = parts.space(misalignment)
-    length, limit = space.count // space.kept().count, gpu.tuning(ReduceTuning).max_short_length
+    length, tuning = space.count // space.kept().count, gpu.tuning(ReduceTuning)
+    in_blocks = _lies_in_small_blocks(space, space.tensors[parts.lead], tuning)
+    limit = tuning.max_block_length if in_blocks else tuning.max_short_length
     require(length <= limit, f"{length} elements to a result are more than {limit}")
     is_padded = any(space.reduces(dim) for dim, _ in space.exceeded(parts.fusion.dims))
     require(not is_padded, "a reduced dim is padded")
     return space, length
+
+
+def _lies_in_small_blocks(space: AxisSpace, source: GlobalTensor, tuning: ReduceTuning) -> bool:
+    """Of rows, only those of bytes that are not whole vectors count."""
+    groups = space.groups()
+    if sum(each.reduced for each in groups) != 1 or groups[-1].reduced:
+        return False
+    extent, stride, _ = groups[-2]
+    if stride == 1:
+        return source.item_size == 1 and extent % source.max_width != 0
+    return extent * stride * source.item_size <= tuning.max_block_bytes
 
 
 def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
@@ -123,9 +137,12 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     item_size = sum(space.item_sizes(operands_of(parts.term_leaves))) or 1
     first = parts.epilogue.lead
     ascends = all(axis.strides[first] >= 0 for axis in space.axes)
-    if length * item_size <= tuning.max_mapped_bytes and ascends and not space.extents:
+    is_byte = space.tensors[first].item_size == 1
+    most = tuning.max_mapped_to_byte if is_byte else tuning.max_mapped_bytes
+    if length * item_size <= most and ascends and not space.extents:
         return [_mapped_kernel(parts, space, length, gpu), *padding_kernels(fusion.outputs)]
     results = tile_volume(space, tuning.staged_bytes // item_size, gpu) // length
+    results = max(results, _FEWEST_RESULTS)
     while (kernel := _kernel(parts, _tiling(space, results))).shared_bytes > gpu.shared_bytes:
         require(results, "its inputs need too much shared memory")
         results = results * 3 // 4

@@ -13,8 +13,13 @@ class ReduceTuning:
 
     # Short reductions.
     max_short_length: int = 256  # elements; beyond this, a tile of results has too short rows
+    # Longer ones are short too where all that a result needs lies in so small a block, as a
+    # mainloop would then end after a few steps.
+    max_block_length: int = 1024
+    max_block_bytes: int = 12 * 1024
     staged_bytes: int = 32 * 1024  # a reduction only reads, so it stages twice as much as a map
     max_mapped_bytes: int = 12  # with no more to a result, results must be stored as vectors
+    max_mapped_to_byte: int = 20  # the same, where a result is one byte
     steps_in_flight: int = 4  # of a thread that reduces by itself
     max_vecs_in_row: int = 4  # of such a thread; its neighbours then still share its cache lines
     # It takes more steps alone only if every multiprocessor has this many threads.

@@ -71,6 +71,18 @@ DEVICE void stage(const TupleOf<Ints<I...>, Copy...>& copies, Index tile) {
     __syncthreads();
 }
 
+// For an indexer whose terms change within a vector. Only BASES offsets take its divisions, and
+// the others lie at `distances` from those. It looks `ahead`, as a vector may start before 0.
+template <int BASES, int VEC, class Indexer> struct alignas(8) PeriodicIndexer {
+    Index ahead;
+    struct alignas(8) { Index of[VEC]; } distances;
+    Indexer indexer;
+
+    template <class At> DEVICE Index operator()(const At& at, int e) const {
+        return indexer(at.index + ahead + e % BASES) + distances.of[e];
+    }
+};
+
 // Reads a staged tensor, WIDTH elements to an access. `row` and `column` give bytes.
 template <class T, int CHUNK, int WIDTH, class Tile, class Row, class Column, class Swizzler>
 struct alignas(8) StagedInput {
@@ -81,7 +93,10 @@ struct alignas(8) StagedInput {
 
     template <class At> DEVICE auto load(const At& at) const {
         const u32 start = u32(tile_offset(at.tile) % CHUNK * sizeof(T) + row(at.row));
-        return load_fragment<T, WIDTH>(
-            at, [&](int e) { return shared_at<T>(swizzle(start + u32(column(at, e)))); });
+        // What is not to be read comes from byte 0, since a branch would wait for each load.
+        return load_fragment<T, WIDTH>(Coord<At::SIZE, false>{}, [&](int e) {
+            const u32 byte = swizzle(start + u32(column(at, e)));
+            return shared_at<T>(at.reads_any(ALL<WIDTH> << e) ? byte : 0);
+        });
     }
 };

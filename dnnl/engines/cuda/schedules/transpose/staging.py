@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dnnl.core.symbolic import gcd, search
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Struct, tuple_of
+from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Member, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace, Key
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
@@ -153,8 +153,23 @@ class Staging:
             tiling.along(rows, pitches, start).to_struct(),
             swizzle,
         )
-        offsets = tile_offset.to_struct(), row.to_struct(), column.to_struct(*pattern.vec)
+        offsets = tile_offset.to_struct(), row.to_struct(), _along_vectors(column, pattern.vec)
         return copy, Struct("StagedInput", (tensor.data_type, chunk, width), *offsets, swizzle)
+
+
+def _along_vectors(column: Indexer, vec: Vectorization) -> Struct:
+    """A division for each element would bound the speed of bytes, as in an RGB image."""
+    size, periods = vec.size, [period for period, _ in column.terms]
+    if 2 * column.run(*vec) >= size:
+        return column.to_struct(*vec)
+    if vec.peel % size == 0 and all(size % it == 0 or it % size == 0 for it in periods):
+        bases, ahead = 1, 0  # every vector is like the first
+    elif len(periods) == 1 and 2 * periods[0] < size:
+        bases, ahead = int(periods[0]), size * periods[0]
+    else:
+        return column.to_struct(*vec)
+    distances: list[Member] = [Index(column(e) - column(ahead + e % bases)) for e in range(size)]
+    return Struct("PeriodicIndexer", (bases, size), Index(ahead), distances, column.to_struct())
 
 
 @search

@@ -9,7 +9,7 @@ from dnnl.core.layout import Dims
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import bounds_struct
 from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, SECTOR_BYTES, WARP, DeviceProperties
+from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, WARP, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -58,6 +58,13 @@ def tiled_kernel(
         if _shares_sectors(tiling, output, tuning):
             longer = _tiling(space, output, inputs, volume, tuning, tuning.sharing_weight)
             tiling = _with_halo(longer, output, tuning)
+        elif (
+            tiling.halos
+            and output.item_size > 1
+            and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
+        ):
+            larger = _tiling(space, output, inputs, volume * 3 // 2, tuning)
+            tiling = _with_halo(larger, output, tuning)
         kernel = _kernel(fusion, _ordered(tiling, [fusion.lead, *inputs]), inputs_of, tuning)
         if kernel.shared_bytes <= gpu.shared_bytes:
             return kernel
@@ -130,9 +137,13 @@ def _row_alignment(tiling: Tiling, output: GlobalTensor) -> int:
     return alignment(SECTOR_BYTES // output.item_size, tile_offset, tiling.along(rows, strides))
 
 
+def _row_bytes(tiling: Tiling, output: GlobalTensor) -> int:
+    return tiling.volume(tiling.split_rows(output.operand)[0]) * output.item_size
+
+
 def _shares_sectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> bool:
     """Whether the output's rows are short, and end inside sectors."""
-    row_bytes = tiling.volume(tiling.split_rows(output.operand)[0]) * output.item_size
+    row_bytes = _row_bytes(tiling, output)
     is_aligned = _row_alignment(tiling, output) * output.item_size == SECTOR_BYTES
     is_whole = is_aligned and row_bytes % SECTOR_BYTES == 0
     return row_bytes < tuning.max_sharing_row_bytes and not (is_whole or tiling.halos)
@@ -183,12 +194,14 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
     space, lead = tiling.space, tiling.space.tensors[fusion.lead]
     columns, rows = tiling.split_rows(fusion.lead)
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
-    for widest in (lead.max_width, ACCESS_BYTES // 2):
+    # Bytes that meet in a bank take shorter vectors. A reduction reads far more than it stores.
+    shorter = (8, 4) if reduced else (8,)
+    for widest in (lead.max_width, *(shorter if lead.item_size == 1 else ())):
         stores = _row_stores(tiling, lead, widest)
         size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
         pattern = ReadPattern(rows + reduced, columns, stores.vec, stores.per_row, min(vecs, WARP))
         staging = Staging(tiling, fusion.leaves, pattern)
-        if size < ACCESS_BYTES or staging.byte_passes <= tuning.max_byte_passes:
+        if size <= shorter[-1] or staging.byte_passes <= tuning.max_byte_passes:
             break
 
     def offset_calculator(strides: Sequence[int], origin: int = 0) -> Struct:

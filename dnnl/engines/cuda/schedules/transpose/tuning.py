@@ -15,11 +15,12 @@ class TransposeTuning:
     # has too many instructions to an element, and a block's own would then show.
     ample_run_bytes: int = 512
     byte_tile_bytes: int = 48 * 1024
-    # Over the banks, for each of the 16 reads that make a store of bytes. Past it, stores take 8.
+    # Over the banks, for each read that makes up a store of bytes. Past it, stores are shorter.
     max_byte_passes: int = 3
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
+    min_grown_row_bytes: int = 256  # with a halo, such tiles gain up to 12% from half as much again
     # Stored rows shorter than this must not share sectors: a transpose then falls to 0.65 of copy.
     min_stored_row_bytes: int = 2048
     # Where no halo prevents that, such rows grow to so many times an input's, which gains a fifth.
