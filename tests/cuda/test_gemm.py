@@ -117,9 +117,10 @@ def test_a_copied_line_takes_nothing_from_the_next(small_gpu, depth, transposes)
     np.testing.assert_array_equal(args[Arg.DST].numpy(), expected)
 
 
-@pytest.mark.parametrize("shape", ["806x2248:2248x408", "51x1344:1344x588", "256x64:64x256"])
+@pytest.mark.parametrize("shape", ["30x1344:1344x588", "16x512:512x4096", "24x64:64x256"])
 def test_one_wave_on_ordinary_cores_cannot_crowd_a_multiprocessor(shape):
     gpu, (kernel,) = TYPICAL_GPUS[90], planned(shape)._plan.kernels
     fitting = gpu.shared_bytes_per_sm // (kernel.shared_bytes + RESERVED_SHARED_BYTES)
     resident = min(fitting, kernel.bounds.min_blocks_per_sm)
+    assert kernel.bounds.starts_early
     assert resident == -(-kernel.blocks // gpu.multiprocessors)

@@ -34,6 +34,7 @@ constexpr int ANY_STEP = -1;
 // No term changes within an aligned run of RUN elements. STEP is 0, 1 or ANY_STEP.
 template <int TERMS, int RUN, int STEP> struct alignas(8) Indexer {
     static constexpr bool COUNTS_UP = TERMS == 0 && STEP == 1;
+    static constexpr int EQUAL_RUN = STEP == 0 ? RUN : 1;  // of elements with one offset
     Index origin, any_step;
     struct alignas(8) { FastDivmod period; Index jump; } terms[TERMS ? TERMS : 1];
 
@@ -83,6 +84,8 @@ template <class OffsetCalc> struct alignas(8) Bound {
     template <class At> DEVICE u32 mask(const At& at) const {
         if constexpr (OffsetCalc::COUNTS_UP) {
             return within<At::SIZE>(index(at, 0), limit);
+        } else if constexpr (OffsetCalc::EQUAL_RUN >= At::SIZE) {
+            return index(at, 0) < limit ? ALL<At::SIZE> : 0;
         } else {
             u32 mask = 0;
             PRAGMA_UNROLL for (int e = 0; e < At::SIZE; ++e) mask |= u32(index(at, e) < limit) << e;

@@ -55,8 +55,8 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
     shared = max(buffers, staged_bytes(gemm, slab, columns))
     # Blocks that start early would crowd onto the first multiprocessors to come free.
-    share = ceil_div(tiles.blocks, gpu.multiprocessors)
-    if gpu.architecture >= 90 and share < blocks_per_sm:
+    share, starts_early = ceil_div(tiles.blocks, gpu.multiprocessors), rows <= tuning.max_early_rows
+    if starts_early and gpu.architecture >= 90 and share < blocks_per_sm:
         room = gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES  # for one block more
         shared = max(shared, room + LINE_BYTES)
     return Kernel(
@@ -68,7 +68,7 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
         shared,
         tiles.scratch_bytes,
         tiles.counters_bytes,
-        LaunchBounds(threads, blocks_per_sm, starts_early=True),
+        LaunchBounds(threads, blocks_per_sm, starts_early=starts_early),
     )
 
 

@@ -3,9 +3,9 @@
 #include "include/tensors.cuh"
 
 // A thread takes UNROLL vectors of VEC elements. They start after `peel` elements, where the first
-// output is aligned. If PEELED, the first block takes a head and a tail one element at a time, which
-// is a fifth of the time to compile. `valid` bounds the tensors' dims, and `stored` the outputs'
-// padded dims. `order` gives each block its place.
+// output is aligned. If PEELED, the first block takes a head and a tail one element at a time,
+// which is a fifth of the time to compile. `valid` bounds the tensors' dims, and `stored` the
+// outputs' padded dims. `order` gives each block its place.
 template <int VEC, int UNROLL, bool PEELED, class Order, class Inputs, class Functor, class Outputs,
           class Valid, class Stored>
 struct alignas(8) VectorMap {

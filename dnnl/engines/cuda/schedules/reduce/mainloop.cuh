@@ -103,7 +103,7 @@ struct alignas(8) Mainloop {
         }
         PRAGMA_UNROLL for (int u = 0; u < COUNT; ++u) {
             const u32 mask = coords[u].valid;
-            if constexpr (!RAGGED && !PREDICATED && N <= 8) {
+            if constexpr (!RAGGED && !PREDICATED && !STORES && N <= 8) {
                 // With no branch, this compiles sooner. Bytes have no time for the selections.
                 const bool counts = opaque(mask);
                 auto terms = evaluate<N>(term, loaded[u], hoisted);
@@ -112,7 +112,8 @@ struct alignas(8) Mainloop {
             } else {
                 // Were one branch known to be empty, the loads would be delayed into the other.
                 const u32 counted = opaque(mask | unused) & ALL<N>;
-                if (N > 1 && !STORES && counted == ALL<N>) add(evaluate<N>(term, loaded[u], hoisted));
+                const bool is_whole = N > 1 && !STORES && counted == ALL<N>;
+                if (is_whole) add(evaluate<N>(term, loaded[u], hoisted));
                 else add(or_else(evaluate<N>(term, loaded[u], hoisted), counted, Op::identity()));
             }
             if constexpr (STORES) {

@@ -12,6 +12,7 @@ template <int N, bool PREDICATED> struct TileCoord : Coord<N, PREDICATED> {
 
 template <class Tile, class Row, class Column> struct alignas(8) TileIndexer {
     static constexpr bool COUNTS_UP = Column::COUNTS_UP;
+    static constexpr int EQUAL_RUN = Column::EQUAL_RUN;
     Tile tile;
     Row row;
     Column column;

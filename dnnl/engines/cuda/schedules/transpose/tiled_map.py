@@ -195,7 +195,7 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
     columns, rows = tiling.split_rows(fusion.lead)
     reduced = [number for number, axis in enumerate(space.axes) if axis.reduced]
     # Bytes that meet in a bank take shorter vectors. A reduction reads far more than it stores.
-    shorter = (8, 4) if reduced else (8,)
+    shorter = (8, 4, 2) if reduced else (8,)
     for widest in (lead.max_width, *(shorter if lead.item_size == 1 else ())):
         stores = _row_stores(tiling, lead, widest)
         size, vecs = stores.vec.size, stores.per_row * tiling.volume(rows)
