@@ -51,7 +51,7 @@ class SimtTuning:
     splits_in_turns: tuple[int, ...] = (3,)  # and these too, whose blocks may wait for each other
     min_split_gain: float = 1.05  # that is worth the memory for the splits' sums
     latency_cycles: float = 1000  # of a step's loads
-    # Larger tiles start late, as an early start can put two long blocks on one multiprocessor.
+    # Larger tiles start late, as an early start crowds blocks onto some multiprocessors.
     max_early_rows: int = 32
     join_cycles: float = 2600  # for each level of the splits' tree
     part_cycles: float = 0.11  # to add one sum of one split
