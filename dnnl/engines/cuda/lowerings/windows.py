@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dnnl.core.data_type import INTEGERS, ITEM_SIZES, DataType, exact_arithmetic
 from dnnl.engines.cuda.lowerings.lowering import lazy_schedules
-from dnnl.engines.cuda.lowerings.means import over_count
+from dnnl.engines.cuda.lowerings.means import inverse_of, over_count
 from dnnl.ir.reducers import MAXIMUM, SUM
 from dnnl.ir.values import Value, call
 from dnnl.ir.windows import TapCount, Window, tap_count, windowed
@@ -34,7 +34,7 @@ def divided(total: Value, count: Value | int, dst_type: DataType) -> Value:
     """An exact quotient stays exact. A short float would round the error away in any case."""
     is_short = dst_type not in INTEGERS and ITEM_SIZES[dst_type] < 4
     if is_short or (not isinstance(count, Value) and count & count - 1 == 0):
-        return total * (call("reciprocal", count) if isinstance(count, Value) else 1 / count)
+        return total * inverse_of(count)
     return over_count(total, count)
 
 

@@ -104,10 +104,10 @@ class Matrix(NamedTuple):
     ) -> "Matrix":
         """Only elements of some sizes, in bits, can be transposed on their way to tensor cores."""
         is_k_major = factor.is_k_major or ITEM_BITS[data_type] not in transposable
-        if factor.value.type is data_type and (matrix := cls.in_place(gemm, factor, is_k_major)):
-            return matrix
-        if factor.value.type is data_type and (matrix := cls.realigned(gemm, factor, is_k_major)):
-            return matrix
+        if factor.value.type is data_type:
+            given = gemm, factor, is_k_major
+            if matrix := cls.in_place(*given) or cls.realigned(*given):
+                return matrix
         uses = gemm.uses_of(factor)
         if uses < min(gemm.gpu.tuning(GemmTuning).min_packed_reuse, factor.extent):
             name = factor.operands[0].name

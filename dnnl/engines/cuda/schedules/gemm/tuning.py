@@ -45,10 +45,10 @@ class SimtTuning:
         SimtShape(64, 64, 16, 2, 256, 1800),
     )
     splits: tuple[int, ...] = (1, 2, 3, 4, 8, 16, 1024)  # to try, as far as there is room
+    splits_in_turns: tuple[int, ...] = (3,)  # and these too, whose blocks may wait for each other
     # Misaligned factors lose a quarter. Copying one repays that with so many uses and products.
     min_realigned_reuse: int = 256
     min_realigned_products: int = 1 << 28
-    splits_in_turns: tuple[int, ...] = (3,)  # and these too, whose blocks may wait for each other
     min_split_gain: float = 1.05  # that is worth the memory for the splits' sums
     latency_cycles: float = 1000  # of a step's loads
     # Larger tiles start late, as an early start crowds blocks onto some multiprocessors.

@@ -98,11 +98,7 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     unroll = volume(steps) if volume(steps) <= 1 + (inner == 1) else tuning.steps_in_flight
     totals = Struct(
         "ThreadReduce",
-        (
-            parts.total_op,
-            run,
-            int(unroll),
-        ),
+        (parts.total_op, run, int(unroll)),
         volume(steps),
         Indexer.over(lines).to_struct(),
         Indexer.over(steps).to_struct(),

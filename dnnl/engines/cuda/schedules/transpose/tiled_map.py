@@ -54,21 +54,32 @@ def tiled_kernel(
     tile_bytes = tuning.byte_tile_bytes if output.item_size == 1 else tuning.tile_bytes
     volume = tile_volume(space, tile_bytes // moved, gpu)
     while True:
-        tiling = _with_halo(_tiling(space, output, inputs, volume, tuning), output, tuning)
-        if _shares_sectors(tiling, output, tuning):
-            longer = _tiling(space, output, inputs, volume, tuning, tuning.sharing_weight)
-            tiling = _with_halo(longer, output, tuning)
-        elif (
-            tiling.halos
-            and output.item_size > 1
-            and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
-        ):
-            larger = _tiling(space, output, inputs, volume * 3 // 2, tuning)
-            tiling = _with_halo(larger, output, tuning)
+        tiling = _best_tiling(space, output, inputs, volume, tuning)
         kernel = _kernel(fusion, _ordered(tiling, [fusion.lead, *inputs]), inputs_of, tuning)
         if kernel.shared_bytes <= gpu.shared_bytes:
             return kernel
         require(volume := volume // 2, "its inputs need too much shared memory")
+
+
+def _best_tiling(
+    space: AxisSpace,
+    output: GlobalTensor,
+    inputs: Sequence[Operand],
+    volume: int,
+    tuning: TransposeTuning,
+) -> Tiling:
+    """Grows it again where the output's rows do not start on sectors."""
+
+    def grown(volume: int, weight: int = 1) -> Tiling:
+        return _with_halo(_tiling(space, output, inputs, volume, tuning, weight), output, tuning)
+
+    tiling = grown(volume)
+    if _shares_sectors(tiling, output, tuning):
+        return grown(volume, tuning.sharing_weight)
+    may_grow = tiling.halos and output.item_size > 1
+    if may_grow and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes:
+        return grown(volume * 3 // 2)
+    return tiling
 
 
 def _ordered(tiling: Tiling, operands: Sequence[Operand]) -> Tiling:
@@ -88,7 +99,7 @@ def _tiling(
     inputs: Sequence[Operand],
     volume: int,
     tuning: TransposeTuning,
-    weight: int = 1,
+    weight: int,
 ) -> Tiling:
     """Grows a tile to about `volume`, always doubling the shortest contiguous run of any tensor.
 
