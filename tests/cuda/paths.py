@@ -327,16 +327,12 @@ a row by a block of 16 warps
     cuda:gemm_weight_only: chosen | x 512 threads
 signed 4-bit weights in small groups, the last of them short
     --matmul --impl=weight_only --dt=f16:s4:f32 --strides=:1x192: --stag=ba \
---attr-scales=wei:per_ocic:f32:32x1 --attr-fpmath=f16:true 70x171:171x40
+--attr-scales=wei:per_ocic:f32:32x1 --attr-fpmath=strict:true 70x171:171x40
     cuda:gemm_weight_only: chosen | tiled_map on | 64x128x128
 many rows by weights that are scaled in pairs
     --matmul --impl=weight_only --dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:32x1 \
 --attr-zero-points=wei:per_ocic:u8:32x1 --attr-fpmath=bf16:true 130x352:352x200
-    cuda:gemm_weight_only: chosen | 128x128x128
-many rows by weights with f32 scales, with K split
-    --matmul --impl=weight_only --dt=f16:s8:f32 --attr-scales=wei:per_ocic:f32:16x1 \
---attr-fpmath=f16:true 70x2064:2064x184
-    cuda:gemm_weight_only: chosen | 128x128x64, 2 splits
+    cuda:gemm_weight_only: chosen | gemm_weight_only_tma on
 bytes by 4-bit weights in groups of 16
     --matmul --impl=weight_only --dt=s8:u4:f32 --attr-scales=wei:per_ocic:f8_e4m3:16x1 \
 --attr-zero-points=wei:per_ocic:u4:16x1 11x288:288x40

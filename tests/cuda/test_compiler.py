@@ -60,6 +60,7 @@ COMPILED_ELSEWHERE = [
     "--matmul --dt=f16 1024x1023:1023x1024",
     "--matmul --dt=f16 --attr-dropout=0.5:1 1024x1024:1024x1024",
     "--matmul --dt=f16:u4:f16 --attr-fpmath=f16:true 128x1024:1024x1024",
+    "--matmul --dt=f16:u4:f16 --attr-fpmath=f16:true --dtag=ba 128x1024:1024x1024",
     "--conv --dt=f16 mb64_ic3oc64_ih224kh7sh2ph3",
     "--conv --dt=f16 mb64_ic64oc64_ih56kh3ph1",
     "--conv --dt=f16 --dir=BWD_W mb64_ic64oc64_ih56kh3ph1",

@@ -57,7 +57,9 @@ def test_thousands_of_row_counts_need_few_kernels(line):
         ("--dt=s8 --wtag=ab 4x64:64x999", 90, "gemm_mma", "its 4 uses would not repay"),
         ("--dt=f16 8x1x64:1x64x64", 90, "gemv", "several vectors share one matrix"),
         ("--dt=f16:s8:f16 --wtag=ab 4x64:64x64", 90, "gemm_weight_only", "do not lie along K"),
-        ("--dt=f16:s8:f16 999x64:64x64", 90, "gemm_weight_only", "up to 320 rows"),
+        ("--dt=f16:s8:f16 4097x64:64x64", 90, "gemm_weight_only", "up to 4096 rows"),
+        ("--dt=f16:s8:f16 --dtag=ba 999x64:64x64", 90, "gemm_weight_only", "up to 320 rows"),
+        ("--dt=f16:s8:f16 999x64:64x64", 80, "gemm_weight_only", "up to 192 rows"),
     ],
 )
 def test_an_implementation_says_why_it_declines(line, architecture, name, reason):
@@ -76,7 +78,8 @@ def test_random_quantized_weights_match_the_reference(request, seed):
     scales = rng.choice(["wei:per_oc:{}", *along_k]).format(rng.choice(["f32", src]))
     zero_points = rng.choice(["", "wei:per_oc:{}", *along_k] if weights != "f4_e2m1" else [""])
     line = (
-        f"--matmul --impl=weight_only --dt={src}:{weights}:f32 --attr-fpmath={src}:true"
+        f"--matmul --impl=weight_only --dt={src}:{weights}:f32"
+        f" --attr-fpmath={rng.choice([src, 'strict'])}:true"
         f" --attr-zero-points={zero_points.format(rng.choice(['u4', 'u8', 's8', 's32']))}"
         f" --attr-scales={scales} --strides=:1x{k + -k % 32}: {m}x{k}:{k}x{n}"
     )

@@ -17,6 +17,10 @@ DEVICE u32 copied(u32 value) {
     return value;
 }
 
+// The value, in a register that the compiler keeps: it would rather work it out again in each turn
+// of a loop. Every lane must call this.
+DEVICE u32 kept(u32 value) { return __shfl_sync(~0u, value, threadIdx.x % WARP); }
+
 // As one predicated instruction, where the compiler would select and then add.
 template <class T> DEVICE void add_if(T& total, T term, s32 condition) {
 #ifdef __CUDA_ARCH__

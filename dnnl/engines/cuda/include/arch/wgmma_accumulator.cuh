@@ -30,6 +30,14 @@ template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_
         ACCUMULATE(32, __VA_ARGS__); ACCUMULATE(64, __VA_ARGS__); ACCUMULATE(80, __VA_ARGS__);   \
         ACCUMULATE(96, __VA_ARGS__); ACCUMULATE(128, __VA_ARGS__);                               \
     }
+#define ACCUMULATE_HELD(count, Type)                                                             \
+    if constexpr (COUNT == count && IS_SAME<B, Type>)                                            \
+        asm volatile(WGMMA_TEXT("%8", "k16.f32." #Type "." #Type, RUNS_##count,                  \
+                                "{%9,%10,%11,%12}", "%13", "1", ", 1, 1, %14")                   \
+                     :: "n"(0), "n"(1), "n"(2), "n"(3), "n"(4), "n"(5), "n"(6), "n"(7),          \
+                        "n"(2 * COUNT), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(y),      \
+                        "n"(int(!K_B)))
+#define ACCUMULATE_HALVES(count) ACCUMULATE_HELD(count, f16); ACCUMULATE_HELD(count, bf16)
 #define ACCUMULATE_INTEGERS(TypeA, TypeB)                                                        \
     if constexpr (IS_SAME<A, TypeA> && IS_SAME<B, TypeB>) {                                      \
         ACCUMULATE(64, "k32.s32." #TypeA "." #TypeB, "");                                        \
@@ -51,9 +59,18 @@ template <class Acc, int RESULTS, int COUNT> struct Accumulator {
 
     DEVICE void read(Fragments& sums) const { read(sums, typename IntsBelow<RUNS>::Type{}); }
 
+    DEVICE void clear() { clear(typename IntsBelow<RUNS>::Type{}); }
+
     template <int... RUN> static DEVICE void declare(Ints<RUN...>) { (declare_run<RUN>(), ...); }
     template <int RUN> static DEVICE void declare_run() {
         asm volatile(".reg .b32 sum%0_<16>;" :: "n"(RUN));
+    }
+
+    template <int... RUN> static DEVICE void clear(Ints<RUN...>) { (clear_run<RUN>(), ...); }
+#define ZERO(i) "mov.b32 sum%0_" #i ", 0;"
+    template <int RUN> static DEVICE void clear_run() {
+        asm volatile(ZERO(0) ZERO(1) ZERO(2) ZERO(3) ZERO(4) ZERO(5) ZERO(6) ZERO(7) ZERO(8) ZERO(9)
+                     ZERO(10) ZERO(11) ZERO(12) ZERO(13) ZERO(14) ZERO(15) :: "n"(RUN));
     }
 
     template <int... RUN> static DEVICE void read(Fragments& sums, Ints<RUN...>) {
@@ -72,6 +89,7 @@ template <class Acc, int RESULTS, int COUNT> struct Accumulator {
 #else
     Acc sums[RESULTS][COUNT];
     void read(Fragments& copy) const { memcpy(copy, sums, sizeof sums); }
+    void clear() { *this = {}; }
 #endif
 
     // Starts d = a b, or with `adds` d += a b, for result I and 32 bytes of K. The types are those
@@ -99,6 +117,18 @@ template <class Acc, int RESULTS, int COUNT> struct Accumulator {
         ACCUMULATE_FP8(e5m2, e5m2);
 #else
         host_wgmma(sums[I], 2 * COUNT, {x, HOST_TYPE<A>, K_A}, {y, HOST_TYPE<B>, K_B}, adds);
+#endif
+    }
+
+    // Starts d += a b for one result of 16-bit factors, with A held as in wgmma_operands.cuh.
+    template <class B, bool K_B, int ROWS_B>
+    DEVICE void multiply(const u32 (&a)[4], SharedMatrix<B, K_B, ROWS_B> b) {
+        static_assert(sizeof(B) == 2 && RESULTS == 1 && COUNT % 32 == 0 && COUNT <= 128);
+        const u64 y = b.descriptor();
+#ifdef __CUDA_ARCH__
+        ACCUMULATE_HALVES(32); ACCUMULATE_HALVES(64); ACCUMULATE_HALVES(96); ACCUMULATE_HALVES(128);
+#else
+        host_wgmma(sums[0], 2 * COUNT, {0, HOST_TYPE<B>, true, a}, {y, HOST_TYPE<B>, K_B}, true);
 #endif
     }
 };

@@ -1,10 +1,7 @@
 // Copies step after step of a Matrix along K, with the addresses worked out once.
 #pragma once
+#include "include/arch/math.cuh"
 #include "schedules/gemm/matrix.cuh"
-
-// The value, in a register that the compiler keeps: it would rather work it out again in each turn
-// of a loop. Every lane must call this.
-DEVICE u32 kept(u32 value) { return __shfl_sync(~0u, value, threadIdx.x % WARP); }
 
 // A thread's share of a `Staged` tile. Lines outside the matrix are not copied, as their sums are
 // never stored, and K is zero from `k_stop` on.

@@ -21,7 +21,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stri
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
 from dnnl.engines.cuda.schedules.gemm.realign import realigning
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
-from dnnl.engines.cuda.schedules.integers import round_up
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, first_address
 from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
@@ -97,6 +97,7 @@ class Matrix(NamedTuple):
     pitch: int
     batch_axes: Sequence[tuple[int, int]]  # extents and strides, from the innermost
     packing: Sequence[Kernel] = ()
+    box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
 
     @classmethod
     def of(
@@ -188,6 +189,7 @@ class Matrix(NamedTuple):
         """Its batch dims become one, with a stride that divides theirs. `lines` make one load."""
         name, size = self.operand.name, ITEM_SIZES[self.data_type]
         inner, outer = (depth, self.extent) if self.is_k_major else (self.extent, depth)
+        inner = ceil_div(inner * ITEM_BITS[self.data_type], 8 * size)  # two nibbles count as one
         axes = [(extent, stride) for extent, stride in self.batch_axes if extent > 1]
         is_forwards = self.pitch >= inner * size and all(stride >= 0 for _, stride in axes)
         require(is_forwards, f"TMA cannot take the overlapping or negative strides of {name}")
@@ -196,7 +198,7 @@ class Matrix(NamedTuple):
         dims = inner, outer, 1 + sum((extent - 1) * step for extent, step in axes)
         fits = max(dims) <= _MAX_TMA_DIM and max(unit, self.pitch) < _MAX_TMA_STRIDE
         require(fits, f"{name} is too large for TMA")
-        box = LINE_BYTES // size, lines if self.is_k_major else LINE_BYTES // size, 1
+        box = self.box_bytes // size, lines if self.is_k_major else LINE_BYTES // size, 1
         return Struct(
             "TmaMatrix",
             (self.data_type, self.is_k_major),

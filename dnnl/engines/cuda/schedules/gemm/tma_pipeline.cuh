@@ -10,7 +10,7 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     TensorMap map;
     BatchPlace batch_place;
 
-    // Starts to copy LINES by 128 bytes of K, for each block of a CLUSTER.
+    // Starts to copy LINES by a step of K, for each block of a CLUSTER.
     template <int LINES, int CLUSTER>
     DEVICE void load(u8* tiles, s32 place, s32 line, s32 k, Mbarrier& full) const {
         if constexpr (K_MAJOR) {
@@ -29,9 +29,11 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
 
 // Loads a tile of a TmaMatrix, or the like, PIECE lines at a time. TMA takes several times as long
 // for a line outside a tensor, so a piece that the `extent` cuts has a shorter box of its own.
-template <int PIECE, class Matrix, class Edge> struct TmaPieces {
+template <int PIECE, u32 LINE_BYTES, class Matrix, class Edge> struct TmaPieces {
     using Type = typename Matrix::Type;
     using Shared = typename Matrix::Shared;
+    static constexpr bool HAS_COEFFICIENTS = false;
+    template <int LINES> static constexpr u32 STAGED_BYTES = LINES * LINE_BYTES;
     Matrix whole;
     Edge edge;
     s32 extent;
@@ -43,7 +45,7 @@ template <int PIECE, class Matrix, class Edge> struct TmaPieces {
 
     // That arrive for so many lines. The rest of the tile is left as it is.
     DEVICE u32 bytes(s32 line, s32 lines) const {
-        return smaller(larger(extent - line, 0), lines) * SWIZZLE_ROW;
+        return smaller(larger(extent - line, 0), lines) * LINE_BYTES;
     }
 
     // The blocks of a CLUSTER take the pieces in turn.
@@ -53,7 +55,7 @@ template <int PIECE, class Matrix, class Edge> struct TmaPieces {
             const s32 first = turn + rank * PIECE, left = extent - line - first;
             if (first >= LINES || left <= 0) break;
             (left < PIECE ? edge : whole).template load<PIECE, CLUSTER>(
-                tile + first * SWIZZLE_ROW, place, line + first, k, full);
+                tile + first * LINE_BYTES, place, line + first, k, full);
         }
     }
 };

@@ -70,7 +70,7 @@ class WeightOnlyShape(NamedTuple):
 @attrs.frozen
 class WeightOnlyTuning:
     # With more rows, weights are better decompressed once than by every row of tiles.
-    max_rows: tuple[int, int, int] = (192, 320, 512)  # by mma.sync, wgmma, and in `most_rows`
+    max_rows: tuple[int, int, int] = (192, 320, 4096)  # by mma.sync, wgmma, and behind TMA
     # Narrow tiles fill the GPU without a split, which costs 2 us. A multiprocessor needs 16 warps
     # to keep up with DRAM, so a block that is alone on it has that many.
     one_octet: tuple[WeightOnlyShape, WeightOnlyShape, WeightOnlyShape] = (
@@ -86,14 +86,36 @@ class WeightOnlyTuning:
         WeightOnlyShape(16, 64, 8, 8, 3, 2),
     )
     many_rows: WeightOnlyShape = WeightOnlyShape(64, 128, 4, 4, 4, 2)  # noqa: RUF009 (it is immutable)
-    # On Hopper, where the weights may be rounded. With fewer columns it needs too many splits.
-    many_columns_per_sm: int = 60
-    most_rows: WeightOnlyShape = WeightOnlyShape(128, 128, 4, 4, 4, 2)  # noqa: RUF009
     min_wave: float = 0.7  # tiles for each multiprocessor, under which K is split
     min_split_depth: int = 1024
     max_splits: int = 16  # which join in two levels
     # Of weights, that a multiprocessor asks L2 for before it may read. gemm_wgmma loses 2% by that.
     early_bytes: int = 32 << 10
+
+
+class WeightOnlyTmaShape(NamedTuple):
+    rows: int
+    depth: int  # short tiles take more in a step, since a step's fixed work bounds their time
+    step_cycles: float
+    tile_cycles: float  # beside its steps
+    min_split_depth: int  # joining many sums is slow, and slow to compile
+
+
+@attrs.frozen
+class WeightOnlyTmaTuning:
+    """Fitted to some 1,200 timings of u4 on an H200."""
+
+    shapes: tuple[WeightOnlyTmaShape, ...] = (
+        WeightOnlyTmaShape(64, 128, 1080, 2200, 1536),
+        WeightOnlyTmaShape(128, 128, 1380, 3950, 1536),
+        WeightOnlyTmaShape(192, 64, 900, 6100, 8192),
+        WeightOnlyTmaShape(256, 64, 1070, 7900, 8192),
+    )
+    splits: tuple[int, ...] = (1, 2, 3, 4, 8, 16)  # to try
+    max_split_waves: int = 3  # of blocks, each of which needs a tile of scratch
+    join_cycles: float = 3300  # for each level of the splits' tree
+    part_cycles: float = 6.2  # to add one row of one split
+    writing_cycles: float = 43  # that each such row costs the multiprocessor that makes it
 
 
 @attrs.frozen

@@ -120,16 +120,16 @@ class WarpEpilogue:
 
     def _holds(self, shape: WgmmaShape) -> bool:
         """Whether its results can wait in registers during the next mainloop."""
-        across = shape.columns // _PATCH_COLUMNS
+        across = shape.width // _PATCH_COLUMNS
         # A patch has 32 sums in each thread, 16 words of results, and two elements of a vector.
         inputs = sum(ITEM_SIZES[it.type] for it in self._across) * across // 2
         registers = shape.down * (48 * across + 2 * len(self._down)) + inputs
         fits = registers <= self._gemm.gpu.tuning(WgmmaTuning).max_held_registers
         is_simple = self.is_light and self._is_by_tma and not self._wholes
-        return shape.is_cooperative and fits and is_simple
+        return shape.is_cooperative and not shape.is_transposed and fits and is_simple
 
     def to_struct(self, shape: WgmmaShape, may_hold: bool) -> Struct:
-        down, columns = shape.down, shape.columns
+        down, columns = shape.down, shape.width
         if not self.is_in_fragments:
             return Struct("PatchEpilogue", (down, columns), self._general.to_struct())
         gemm, patches = self._gemm, down * columns // _PATCH_COLUMNS

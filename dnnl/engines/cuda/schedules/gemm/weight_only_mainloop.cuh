@@ -9,41 +9,7 @@
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/line_copier.cuh"
 #include "schedules/gemm/tiles.cuh"
-
-// A warp's coefficients of one group. Those of a lane's four columns, 8 apart, lie together.
-struct alignas(16) GroupEntry {
-    f32 scales[WARP];
-    u32 shifts[WARP];
-};
-
-// The weights' scale and zero point, for VEC columns at a time. A warp has GROUPS in each step.
-template <int VECTOR, int COUNT, class StoredScale, bool HAS_SHIFT, class Inputs, class Functor>
-struct alignas(8) WeightCoefficients {
-    using Scale = StoredScale;  // or void
-    static constexpr int VEC = VECTOR, GROUPS = COUNT;
-    static constexpr bool SCALED = !IS_SAME<Scale, void>, SHIFTED = HAS_SHIFT;
-    using Loaded = decltype(load_all(Inputs{}, Coord<VEC, false>{}));
-    Index extent, depth;
-    Inputs inputs;
-    Functor functor;
-
-    // Past the factor's ends, its last are loaded again.
-    DEVICE Loaded load(Index batch, Index column, Index k) const {
-        const Index line = (batch * depth + smaller(k, depth - 1)) * extent;
-        return load_all(inputs, Coord<VEC, false>{line + smaller(column, extent - VEC)});
-    }
-
-    // `column` is among the warp's. A scale past the end must not be used, as it may be infinite.
-    template <class Weights>
-    DEVICE void write(GroupEntry& entry, const Loaded& loaded, u32 column, Index k) const {
-        const auto own = evaluate<VEC>(functor, loaded);
-        PRAGMA_UNROLL for (int e = 0; e < VEC; ++e) {
-            const u32 place = column % 8 * 4 + column / 8 + 4 * e;
-            if (SCALED) entry.scales[place] = k < depth ? get<0>(own[e]) : 0;
-            if (SHIFTED) entry.shifts[place] = Weights::shift_of(get<1>(own[e]));
-        }
-    }
-};
+#include "schedules/gemm/weight_coefficients.cuh"
 
 // Shared memory holds a table of coefficients for each warp, and then the stages.
 template <template <class> class Product, int STAGES, int TEAM_WARPS, bool FOLDS, class Tiles,

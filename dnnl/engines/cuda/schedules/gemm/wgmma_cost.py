@@ -17,11 +17,17 @@ class WgmmaShape(NamedTuple):
     rows: int
     columns: int
     is_cooperative: bool
+    is_transposed: bool = False  # b is wgmma's A, so the consumers share out the columns
 
     @property
     def down(self) -> int:
         """The strips of 64 rows that one consumer has."""
-        return self.rows // 64 // (1 + self.is_cooperative)
+        return self.rows // 64 // (1 + (self.is_cooperative and not self.is_transposed))
+
+    @property
+    def width(self) -> int:
+        """The columns that one consumer has."""
+        return self.columns // (1 + self.is_transposed)
 
 
 class Work(NamedTuple):

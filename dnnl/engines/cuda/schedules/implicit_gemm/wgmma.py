@@ -127,7 +127,7 @@ def _quickest(
     """The mainloop can split K by itself, but one block then adds up a whole tile."""
     batches, rows, columns, channels, steps = sizes
     memory, options = batches * steps * (rows + channels) * LINE_BYTES / tuning.dram_bytes, []
-    for number, (height, width, _) in enumerate(_GRADIENT_SHAPES):
+    for number, (height, width, *_) in enumerate(_GRADIENT_SHAPES):
         tiles = batches * ceil_div(rows, height) * ceil_div(columns, width)
         # Each 64 rows read themselves and all the columns, and TMA writes both once.
         step = (height // 64 * (64 + width) + height + width) * tuning.line_cycles

@@ -1,0 +1,71 @@
+"""Plans gemm_weight_only_tma.cuh: many rows of floats by narrow weights, on sm_90."""
+
+from functools import partial
+
+from dnnl.core.symbolic import search
+from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.narrow_weights import ENTRY_BYTES, NarrowWeights
+from dnnl.engines.cuda.schedules.gemm.tiles import join_cycles
+from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTmaTuning
+from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import Product, WgmmaMainloop
+from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.kernel import Kernel
+
+_COLUMNS, _A_DEPTH = 128, 64
+_TRANSPOSING_BYTES = 2 * 32 * 64 * 4  # half a strip of each consumer's sums
+
+
+def tma_kernels(gemm: Gemm, weights: NarrowWeights) -> list[Kernel]:
+    tuning = gemm.gpu.tuning(WeightOnlyTmaTuning)
+    sizes = gemm.batches, gemm.rows, gemm.columns, gemm.depth
+    number, splits = _quickest(sizes, gemm.gpu.multiprocessors, tuning)
+    own = tuning.shapes[number]
+    shape = WgmmaShape(own.rows, _COLUMNS, is_cooperative=True, is_transposed=True)
+    mainloop = _mainloop(gemm, weights, own.depth)
+    return mainloop.kernels(shape, 1, splits, may_split=gemm.depth >= own.min_split_depth)
+
+
+def _mainloop(gemm: Gemm, weights: NarrowWeights, depth: int) -> WgmmaMainloop:
+    (a, b), groups = weights.factors(), depth // weights.group(depth)
+    coefficients, count = weights.coefficients(groups)
+    product = Product(
+        "schedules/gemm/gemm_weight_only_tma.cuh",
+        "DecompressingProduct",
+        depth // _A_DEPTH,
+        _TRANSPOSING_BYTES,
+        groups * ENTRY_BYTES * weights.has_coefficients,
+        partial(_with_coefficients, (weights.data_type, weights.can_fold, depth), coefficients),
+        count,
+    )
+    b = b._replace(box_bytes=depth * weights.bits // 8)
+    return WgmmaMainloop(product, gemm, a, b, WarpEpilogue(gemm))
+
+
+def _with_coefficients(constants: tuple[object, ...], coefficients: Struct, b: Struct) -> Struct:
+    return Struct("TmaWeights", constants, b, coefficients)
+
+
+@search
+def _quickest(
+    sizes: tuple[int, int, int, int], wave: int, tuning: WeightOnlyTmaTuning
+) -> tuple[int, int]:
+    """The number of a shape, and the splits of the last wave's tiles."""
+    (batches, rows, columns, depth), options = sizes, []
+    for number, shape in enumerate(tuning.shapes):
+        tiles = batches * ceil_div(rows, shape.rows) * ceil_div(columns, _COLUMNS)
+        waves, last = (tiles - 1) // wave, (tiles - 1) % wave + 1
+        steps, height = ceil_div(depth, shape.depth), min(rows, shape.rows)
+        most = min(tuning.max_split_waves * wave // last, steps)
+        for splits in {
+            min(it, most) if depth >= shape.min_split_depth else 1 for it in tuning.splits
+        }:
+            split_waves = ceil_div(last * splits, wave)
+            cycles = (waves * steps + split_waves * ceil_div(steps, splits)) * shape.step_cycles
+            cycles += (waves + split_waves) * shape.tile_cycles
+            cycles += join_cycles(splits, tuning.join_cycles, height * tuning.part_cycles)
+            cycles += (splits > 1) * last * splits * height * tuning.writing_cycles / wave
+            options.append((cycles, number, splits))
+    return min(options)[1:]

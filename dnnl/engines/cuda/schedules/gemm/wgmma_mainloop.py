@@ -1,0 +1,108 @@
+"""Plans wgmma_mainloop.cuh, once its tiles are chosen."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES, DataType
+from dnnl.engines.cuda.codegen.params import Index, Struct
+from dnnl.engines.cuda.codegen.spec import LaunchBounds
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
+from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix
+from dnnl.engines.cuda.schedules.gemm.realign import together
+from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.engines.cuda.schedules.kernel import Kernel
+
+FP8 = {DataType.f8_e4m3, DataType.f8_e5m2}
+_CONSUMER_WARPS = 8
+_THREADS = (4 + _CONSUMER_WARPS) * WARP
+_OTHER_BYTES = 512 + 1024  # the mbarriers, and room to align the stages
+
+
+class Product(NamedTuple):
+    """What the consumers run on each stage."""
+
+    header: str
+    name: str = "SharedProduct"
+    a_tiles: int = 1  # in a step, each with 128 bytes of K
+    shared_bytes: int = 0
+    # If b has coefficients: a column's bytes of them in a stage, what joins them to b's struct,
+    # and a bound on their positions.
+    table_bytes: int = 0
+    with_coefficients: Callable[[Struct], Struct] = lambda b: b
+    max_offset: int = 0
+
+
+class WgmmaMainloop:
+    def __init__(
+        self, product: Product, gemm: Gemm, a: Loader, b: Loader, epilogue: WarpEpilogue
+    ) -> None:
+        self._product, self._gemm, self._a, self._b, self._epilogue = product, gemm, a, b, epilogue
+        self._depth = product.a_tiles * LINE_BYTES // ITEM_SIZES[a.data_type]
+        self._b_bytes = self._depth * ITEM_BITS[b.data_type] // 8
+        self.steps = ceil_div(gemm.depth, self._depth)
+
+    def shared_memory(self, shape: WgmmaShape) -> tuple[int, int]:
+        """The stages that fit, and the bytes in all."""
+        product = self._product
+        stage = shape.rows * product.a_tiles * LINE_BYTES
+        stage += shape.columns * (self._b_bytes + product.table_bytes)
+        buffers = _CONSUMER_WARPS * self._epilogue.buffer_bytes(shape.down, shape.width)
+        other = product.shared_bytes + buffers + _OTHER_BYTES
+        stages = (self._gemm.gpu.max_shared_bytes - other) // stage
+        return stages, stages * stage + other
+
+    def kernels(
+        self, shape: WgmmaShape, sharers: int, splits: int, may_split: bool
+    ) -> list[Kernel]:
+        product, gemm, a, b, epilogue = self._product, self._gemm, self._a, self._b, self._epilogue
+        tuning, (rows, columns, is_cooperative, is_transposed) = gemm.gpu.tuning(WgmmaTuning), shape
+        wave = gemm.gpu.multiprocessors // sharers
+        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), stacked=sharers)
+        tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
+
+        cluster = 1 if is_transposed else tuning.cluster
+        is_short = self.steps <= tuning.max_prefetched_steps
+        prefetches = isinstance(a, Matrix) and a.is_k_major and is_short and not is_transposed
+        stages, shared_bytes = self.shared_memory(shape)
+        blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
+        b_pieces = _in_pieces(b, gemm.columns, gemm.depth, columns // cluster, self._b_bytes)
+        parameter = Struct(
+            "WgmmaMainloop",
+            (product.name, cluster, is_cooperative, stages, may_split, prefetches),
+            _in_pieces(a, gemm.rows, gemm.depth, rows, LINE_BYTES),
+            product.with_coefficients(b_pieces),
+            tiles.to_struct(),
+            epilogue.to_struct(shape, may_hold=a.data_type not in FP8),  # whose sums need more room
+            Index(tiles.blocks),
+            sharers,
+            blocks // sharers,
+        )
+        chunks = (each.operand.desc.size // 16 for each in (a, b))
+        kernel = Kernel(
+            product.header,
+            parameter,
+            blocks,
+            max(epilogue.space.max_offset, product.max_offset, *chunks),
+            f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages, "
+            + ("cooperative" if is_cooperative else "ping-pong")
+            + f", {sharers} to a tile of b, epilogue in "
+            + ("fragments" if epilogue.is_in_fragments else "patches"),
+            shared_bytes,
+            tiles.scratch_bytes,
+            tiles.counters_bytes,
+            LaunchBounds(_THREADS, 1, cluster, starts_early=True),
+        )
+        return [*together(*a.packing, *b.packing), kernel]
+
+
+def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
+    """Across K, a box always has 64 lines."""
+    if not factor.is_k_major:
+        piece, extent = 64, round_up(extent, 64)
+    whole, edge = factor.for_tma(depth, piece), factor.for_tma(depth, (extent - 1) % piece + 1)
+    return Struct("TmaPieces", (piece, line_bytes), whole, edge, extent)
