@@ -1,7 +1,7 @@
 // A matrix product on tensor cores, by mma.sync, fed by a pipeline of asynchronous copies.
 #pragma once
 #include "schedules/gemm/epilogue.cuh"
-#include "schedules/gemm/matrix.cuh"
+#include "schedules/gemm/shifted_matrix.cuh"
 #include "schedules/gemm/tiles.cuh"
 
 // What a warp does with a step's tiles, where they hold what mma takes. Its sums are fragments of
@@ -55,7 +55,9 @@ struct alignas(8) GemmMma {
     static DEVICE StagedA staged_a(u32 stage) {
         return {shared_at<u8>(stage * (StagedA::BYTES + StagedB::BYTES))};
     }
-    static DEVICE StagedB staged_b(u32 stage) { return {staged_a(stage).first + StagedA::BYTES}; }
+    DEVICE StagedB staged_b(u32 stage, Index batch) const {
+        return b.template staged<StagedB>(staged_a(stage).first + StagedA::BYTES, batch);
+    }
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
@@ -75,7 +77,7 @@ struct alignas(8) GemmMma {
             }
             if (k < tile.k_stop) {
                 a.copy(staged_a(filled), tile.batch, tile.row, k, tile.k_stop);
-                b.copy(staged_b(filled), tile.batch, tile.column, k, tile.k_stop);
+                b.copy(staged_b(filled, tile.batch), tile.batch, tile.column, k, tile.k_stop);
             }
             cp_async_commit();
             filled = filled == STAGES - 1 ? 0 : filled + 1;
@@ -83,7 +85,8 @@ struct alignas(8) GemmMma {
                 const auto state = next;
                 next = product.load(tile, row, column, k - AHEAD + DEPTH);
                 product.template step<typename A::Type, typename B::Type, DOWN, ACROSS>(
-                    sums, state, staged_a(filled), staged_b(filled), row, column, k - AHEAD);
+                    sums, state, staged_a(filled), staged_b(filled, tile.batch), row, column,
+                    k - AHEAD);
             }
         }
         if (!tiles.join(tile, sums)) return;

@@ -49,6 +49,8 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         }
     };
 
+    template <class Tile> static DEVICE Tile staged(u8* first, Index) { return {first}; }
+
     // The 16 bytes of a run that hold an element.
     DEVICE const u8* chunk_at(Index batch, Index run, Index element) const {
         return data + Offset(batch_offset(batch) + run * pitch + element / (128 / BITS) * 16);

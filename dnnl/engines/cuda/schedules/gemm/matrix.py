@@ -1,6 +1,7 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
 from collections.abc import Container, Sequence
+from math import prod
 from typing import NamedTuple, Protocol
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
@@ -97,6 +98,7 @@ class Matrix(NamedTuple):
     pitch: int
     batch_axes: Sequence[tuple[int, int]]  # extents and strides, from the innermost
     packing: Sequence[Kernel] = ()
+    is_shifted: bool = False  # its lines start anywhere, as in shifted_matrix.cuh
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
 
     @classmethod
@@ -131,6 +133,21 @@ class Matrix(NamedTuple):
             *((n, a, b) for (n, a), (_, b) in batches if b),
         ]
         return target._replace(packing=[realigning(source.operand, packed, length, axes)])
+
+    @classmethod
+    def shifted(cls, gemm: Gemm) -> "Matrix | None":
+        """b as it is stored, if it is large and misaligned, and too few rows would repay a copy."""
+        tuning, b = gemm.gpu.tuning(GemmTuning), gemm.b
+        is_alike = b.value.type is gemm.a.value.type and ITEM_BITS[b.value.type] == 16
+        if not is_alike or cls.in_place(gemm, b, b.is_k_major):
+            return None
+        operand = b.operands[0]
+        uses = gemm.rows * gemm.batches // prod(operand.dims[dim] for dim in b.batch_dims)
+        is_worth = uses <= tuning.max_shifted_uses and b.extent * gemm.depth >= tuning.min_shifted
+        # A line's first vector must not start before the buffer.
+        is_safe = gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES == 0
+        matrix = cls._lines(gemm, b, b.is_k_major) if is_worth and is_safe else None
+        return matrix and matrix._replace(is_shifted=True)
 
     @classmethod
     def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
@@ -177,7 +194,7 @@ class Matrix(NamedTuple):
 
     def to_struct(self) -> Struct:
         return Struct(
-            "Matrix",
+            "ShiftedMatrix" if self.is_shifted else "Matrix",
             (self.data_type, ITEM_BITS[self.data_type], self.is_k_major),
             self.pointer,
             Index(self.extent),

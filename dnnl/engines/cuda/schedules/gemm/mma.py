@@ -6,18 +6,25 @@ from dnnl.core.data_type import ITEM_BITS, DataType
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
+    LINE_BYTES,
+    RESERVED_SHARED_BYTES,
+    WARP,
+)
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
+from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 FEW_ROWS = 16
 SLICES = 4  # the products that take a step's K
 _THREADS = 4 * WARP
+_HEADER, _PRODUCT = "schedules/gemm/gemm_mma.cuh", Struct("DirectProduct")
 
 
 def step_of(data_type: DataType) -> int:
@@ -30,9 +37,18 @@ def require_mma(gemm: Gemm) -> None:
     require(gemm.depth > 0, "there is nothing to multiply")
 
 
+def with_fewest_rows(gemm: Gemm) -> Gemm:
+    return gemm.oriented(gemm.gpu.tuning(GemmTuning).max_shifted_uses)
+
+
 @gemm_schedule
 def gemm_mma(gemm: Gemm) -> list[Kernel]:
     require_mma(gemm)
+    turned = with_fewest_rows(gemm)
+    if shifted := Matrix.shifted(turned):
+        a = Matrix.of(turned, turned.a, shifted.data_type)
+        shape = TileShape(64, 128, step_of(a.data_type), 2)
+        return mma_kernels(_HEADER, turned, a, shifted, [shape], _PRODUCT)
     gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
     a, b = Matrix.of(gemm, gemm.a, a_type, (16, 32)), Matrix.of(gemm, gemm.b, b_type, (16, 32))
@@ -40,7 +56,7 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
     # The largest gives each warp 64 x 64 sums. With a smaller share, it would wait for ldmatrix.
     sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)
     shapes = [TileShape(rows, columns, depth, blocks) for rows, columns, blocks in sizes]
-    return mma_kernels("schedules/gemm/gemm_mma.cuh", gemm, a, b, shapes, Struct("DirectProduct"))
+    return mma_kernels(_HEADER, gemm, a, b, shapes, _PRODUCT)
 
 
 def mma_kernels(
@@ -54,9 +70,12 @@ def mma_kernels(
 ) -> list[Kernel]:
     """`max_offset` bounds what the product reads by itself."""
 
+    is_shifted = isinstance(b, Matrix) and b.is_shifted
+
     def stage_bytes(shape: TileShape) -> int:
         bits = shape.rows * ITEM_BITS[a.data_type] + shape.columns * ITEM_BITS[b.data_type]
-        return bits * shape.depth // 8
+        runs = shape.columns if b.is_k_major else shape.depth
+        return bits * shape.depth // 8 + is_shifted * runs * ACCESS_BYTES
 
     def blocks_that_fit(shape: TileShape, stages: int) -> int:
         return gemm.gpu.shared_bytes_per_sm // (stages * stage_bytes(shape) + RESERVED_SHARED_BYTES)
@@ -76,7 +95,8 @@ def mma_kernels(
         Struct("GemmMma", (warps_down, stages), *parts),
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset, gemm.depth, *sizes),
-        f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages",
+        f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages"
+        + ", misaligned" * is_shifted,
         max(stages * stage_bytes(shape), staged_bytes(gemm, shape.rows, shape.columns)),
         tiles.scratch_bytes,
         tiles.counters_bytes,

@@ -14,8 +14,11 @@ class GemmTuning:
     # A split takes this much of K for each row of its tile, to repay writing the sums out and back.
     split_depth_per_row: int = 16
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
-    # One that is only misaligned is always packed, as ordinary cores would load single elements.
     min_packed_reuse: int = 17
+    # One that is only misaligned is copied anyway, as ordinary cores would load single elements.
+    # A large one of 16 bits is read as it is stored, if it is used no more often than this.
+    max_shifted_uses: int = 128
+    min_shifted: int = 1 << 20  # elements of one matrix
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 

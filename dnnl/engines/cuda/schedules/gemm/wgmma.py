@@ -6,6 +6,7 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
+from dnnl.engines.cuda.schedules.gemm.mma import with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
@@ -17,6 +18,10 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 @gemm_schedule
 def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     require_wgmma(gemm)
+    is_copy_dear = Matrix.shifted(with_fewest_rows(gemm)) is not None
+    require(
+        not is_copy_dear, "TMA needs a misaligned factor copied, which its few uses would not repay"
+    )
     gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
     types = own if set(own) <= FP8 else tensor_core_types(gemm)

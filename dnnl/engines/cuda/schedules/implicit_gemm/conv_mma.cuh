@@ -10,6 +10,8 @@ template <class T, bool K_MAJOR, class Source> struct alignas(8) Gathered {
     template <int LINES, int DEPTH> using Staged = typename Plain::template Staged<LINES, DEPTH>;
     Source source;
 
+    template <class Tile> static DEVICE Tile staged(u8* first, Index) { return {first}; }
+
     template <class Tile>
     DEVICE void copy(Tile staged, Index group, Index line, Index k, Index k_stop) const {
         constexpr u32 APART = THREADS / Tile::CHUNKS;

@@ -1,0 +1,73 @@
+// A Matrix of 16-bit elements whose runs may start anywhere, for few enough uses that a realigned
+// copy would not repay itself. It copies the chunks that cover a run, and reads single elements.
+#pragma once
+#include "schedules/gemm/matrix.cuh"
+
+// The bytes before a run's first must be readable, back to a multiple of 16.
+template <class T, int BITS, bool K_MAJOR, class BatchOffset>
+struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
+    static_assert(BITS == 16);
+
+    // The chunk more also keeps neighbouring runs in different banks.
+    template <int TILE_LINES, int TILE_DEPTH> struct Staged {
+        static constexpr u32 RUNS = K_MAJOR ? TILE_LINES : TILE_DEPTH;
+        static constexpr u32 CHUNKS = TILE_LINES * TILE_DEPTH / RUNS / 8 + 1;
+        static constexpr u32 BYTES = RUNS * CHUNKS * 16;
+        u8* first;
+        u32 origin, pitch;  // in global memory
+
+        // Runs 8 apart are shifted alike, so `base` only adds to the address.
+        DEVICE u32 element(u32 base, u32 run, u32 number) const {
+            const u8* const start = first + (base + run) * CHUNKS * 16 + (origin + run * pitch) % 16;
+            return reinterpret_cast<const u16*>(start)[number];
+        }
+
+        // Two fragments of mma's B.
+        template <bool IS_B> DEVICE void read(u32 (&fragment)[4], u32 line, u32 slice) const {
+            static_assert(IS_B);
+            const u32 quad = threadIdx.x % WARP / 4, pair = threadIdx.x % 4 * 2;
+            PRAGMA_UNROLL for (u32 i = 0; i < 4; ++i) {
+                const u32 lines = line + i / 2 * 8, k = 16 * slice + i % 2 * 8;
+                const auto half = [&](u32 e) {
+                    return K_MAJOR ? element(lines, quad, k + pair + e)
+                                   : element(k, pair + e, lines + quad);
+                };
+                fragment[i] = __byte_perm(half(0), half(1), 0x5410);
+            }
+        }
+    };
+
+    DEVICE const u8* origin(Index batch) const {
+        return this->data + Offset(this->batch_offset(batch));
+    }
+
+    template <class Tile> DEVICE Tile staged(u8* first, Index batch) const {
+        return {first, u32(reinterpret_cast<u64>(origin(batch))), u32(this->pitch)};
+    }
+
+    // Starts the copies, which give zeros outside the matrix and from `k_stop` on.
+    template <class Tile>
+    DEVICE void copy(Tile staged, Index batch, Index line, Index k, Index k_stop) const {
+        // A thread's runs lie a multiple of 8 apart, and so need the same bytes.
+        constexpr u32 APART = THREADS / (Tile::CHUNKS - 1);
+        static_assert(APART % 8 == 0 && Tile::RUNS <= THREADS);
+        const Index first_run = K_MAJOR ? line : k, element = K_MAJOR ? k : line;
+        const u32 runs = smaller<Index>((K_MAJOR ? this->extent : k_stop) - first_run, Tile::RUNS);
+        const s32 length =
+            2 * smaller<Index>((K_MAJOR ? k_stop : this->extent) - element, 8 * Tile::CHUNKS - 8);
+        const auto copy_chunks = [&](u32 run, u32 number, u32 count) {
+            const u8* source = origin(batch) + Offset((first_run + run) * this->pitch + 2 * element);
+            const u32 shift = reinterpret_cast<u64>(source) % 16;
+            const u32 bytes = smaller(larger(length + s32(shift - 16 * number), 0), 16);
+            source += s32(16 * number - shift);
+            PRAGMA_UNROLL for (u32 i = 0; i < count; ++i, run += APART) {
+                cp_async_zfill(staged.first + (run * Tile::CHUNKS + number) * 16, source,
+                               run < runs ? bytes : 0);
+                source += s64(Offset(this->pitch)) * APART;
+            }
+        };
+        copy_chunks(threadIdx.x / (Tile::CHUNKS - 1), threadIdx.x % (Tile::CHUNKS - 1),
+                    Tile::RUNS / APART);
+        if (threadIdx.x < Tile::RUNS) copy_chunks(threadIdx.x, Tile::CHUNKS - 1, 1);
+    }
+};
