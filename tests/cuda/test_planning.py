@@ -1,6 +1,7 @@
 """Planning is pure, so what an H100 would be given can be checked without one."""
 
 import math
+import re
 
 import attrs
 import pytest
@@ -51,6 +52,25 @@ def test_an_indexer_gives_the_strided_offset(axes):
             rest, index = divmod(rest, extent)
             expected += index * stride
         assert origin + position * step + sum(position // p * j for p, j in terms) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("106232x1059:106232x1", r"\(8 threads an output"),
+        ("--sdt=bf16 43008x5232:43008x1", "64 threads an output"),
+        ("--sdt=bf16 200x5232:200x1", "256 threads an output"),
+        ("0x5232:0x1", "nothing to write"),
+        ("--sdt=u8 --alg=max 2036199x221:2036199x1", "^reduce_rows"),
+        ("--sdt=bf16 71747x16x4x49:71747x1x4x1", "^reduce_rows"),
+        ("--sdt=bf16 439453x2x4x64:439453x1x4x1", "^reduce_rows"),
+        ("--sdt=f16 4096x225x244:4096x1x244", "^reduce_columns"),
+        ("--sdt=u8 --alg=max 67067x2237x3:67067x1x3", "^reduce_tiles"),
+        ("--sdt=f16 1482x225x225x3:1x225x1x3", "x 8 elements a step.*then reduce_columns"),
+    ],
+)
+def test_an_awkward_reduction_gets_the_kernel_that_was_timed_fastest(h100, options, words):
+    assert re.search(words, case_of(f"--reduction {options}").describe(h100)._plan.describe())
 
 
 @pytest.mark.parametrize(

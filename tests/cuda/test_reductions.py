@@ -5,12 +5,15 @@ import pytest
 
 import dnnl
 from dnnl import Arg
+from dnnl.core.layout import dims_text
+from dnnl.runtime.engine import device_of
 from dnnl.testing.checker import DyadicChecker
 from dnnl.testing.comparer import Comparer
 from dnnl.testing.options import algorithms
 from dnnl.testing.values import Values, among
 from tests.helpers import DTYPES
 
+from ..conftest import GPU_OR_SWEEP
 from .compare import broadcasts, case_of, cases, check
 
 TYPES = ",".join(DTYPES)
@@ -63,6 +66,12 @@ def test_axes_layouts_types_and_attributes(small_gpu, case):
     check(small_gpu, case)
 
 
+def test_the_outer_axes_go_first_where_the_inner_leave_too_many_totals(small_gpu):
+    line = "--reduction --alg=mean --sdt=f16 --impl=reduce_ordered 37x5x401x3:1x5x1x3"
+    (pd,) = check(small_gpu, line)
+    assert ", then reduce_" in pd._plan.describe()
+
+
 def test_a_reduction_with_the_longest_chain(gpu):
     chain = "+".join(["add:f32:1", "prelu:1"] * 16)
     signs = {Arg.post_op(i) | Arg.WEIGHTS: Values(among(-1, 1)) for i in range(1, 32, 2)}
@@ -86,6 +95,32 @@ def test_64_bit_integers_stay_exact(small_gpu, algorithm, bits):
     check(
         small_gpu, f"--reduction --alg={algorithm} --sdt=s64 --ddt=s64 30001x2:1x2", {Arg.SRC: src}
     )
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "data_type", "dims", "axis", "shift"),
+    [
+        ("min", "s8", (150, 83), 1, 3),
+        ("sum", "u8", (301, 37), 0, 0),
+        *(
+            pytest.param(algorithm, data_type, *layout, marks=GPU_OR_SWEEP)
+            for algorithm in ("max", "min", "sum")
+            for data_type in ("s8", "u8")
+            for layout in [((90, 96), 1, 0), ((90, 211), 1, 0), ((70, 48), 0, 0), ((99, 37), 0, 5)]
+        ),
+    ],
+)
+def test_bytes_are_reduced_a_word_at_a_time(small_gpu, algorithm, data_type, dims, axis, shift):
+    """Each result has its own level and one peak each way, so no byte may be lost or stray."""
+    rng, kept = np.random.default_rng(0), (*dims[:axis], 1, *dims[axis + 1 :])
+    src = np.broadcast_to(rng.integers(3, 253, kept) - 128 * (data_type == "s8"), dims).copy()
+    for peak in (-3, 3):
+        src += peak * (np.indices(dims)[axis] == rng.integers(0, dims[axis], kept))
+    line = f"--reduction --alg={algorithm} --sdt={data_type} --ddt=s32 --impl=reduce_ordered"
+    line += f" {dims_text(dims)}:{dims_text(kept)}"
+    (pd,) = check(small_gpu, line, {Arg.SRC: src}, {Arg.SRC: shift})
+    is_in_words = algorithm == "sum" or device_of(small_gpu).properties.architecture >= 90
+    assert (f"BYTE_{algorithm.upper()}, {data_type}" in pd._plan.sources()[0]) == is_in_words
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def check_in_place(engine, options, **changes):
             pytest.param(each, marks=GPU_OR_SWEEP)
             for each in [
                 "--dt=bf16 --wtag=ab 9x328:328x259",
-                "--dt=f16 --wtag=ba 70x2115:2115x130",
+                "--dt=f16 --wtag=ba 60x2115:2115x130",
                 "--dt=f16:f16:f32 --stag=ba 259x136:136x20",
                 "--dt=bf16 --wtag=acb 3x5x67:3x67x129",
             ]
@@ -47,7 +47,7 @@ def test_a_path_matches_the_reference(eager_gpu, options):
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_problem_matches_the_reference(eager_gpu, seed):
     rng = random.Random(seed)
-    m, (k, n) = rng.randint(2, 128), (rng.randint(129, each) for each in (2500, 400))
+    m, (k, n) = rng.randint(2, 64), (rng.randint(129, each) for each in (2500, 400))
     pitch = 8 * rng.randint(313, 320) + rng.randint(1, 7)
     strides, types = rng.choice([f"{pitch}x1", f"1x{pitch}"]), rng.choice(["f16", "bf16:bf16:f32"])
     options = f"--dt={types} --strides=:{strides}: {m}x{k}:{k}x{n}"
@@ -58,7 +58,7 @@ def test_a_matrix_that_starts_inside_a_vector_is_copied_instead(eager_gpu):
     check(eager_gpu, "--matmul --impl=gemm_mma --dt=bf16 --wtag=ab 9x72:72x259", shifts=1)
 
 
-@pytest.mark.parametrize(("rows", "is_copied"), [(2, False), (128, False), (129, True)])
+@pytest.mark.parametrize(("rows", "is_copied"), [(2, False), (64, False), (65, True)])
 def test_only_many_rows_repay_a_copy(rows, is_copied):
     pd = planned(f"--dt=bf16 --wtag=ab {rows}x768:768x50257")
     assert ("realign_lines" in pd._plan.describe()) == is_copied

@@ -47,7 +47,7 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
     turned = with_fewest_rows(gemm)
     if shifted := Matrix.shifted(turned):
         a = Matrix.of(turned, turned.a, shifted.data_type)
-        shape = TileShape(64, 128, step_of(a.data_type), 2)
+        shape = TileShape(32, 128, step_of(a.data_type), 3)  # one, so that rows need few kernels
         return mma_kernels(_HEADER, turned, a, shifted, [shape], _PRODUCT)
     gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
@@ -85,6 +85,8 @@ def mma_kernels(
         it._replace(blocks_per_sm=min(it.blocks_per_sm, blocks_that_fit(it, 3))) for it in shapes
     ]
     tiles, epilogue = Tiles.best(gemm, fitted), Epilogue(gemm)
+    if is_shifted:
+        tiles = Tiles.filling(gemm, tiles.shape, gemm.gpu.tuning(GemmTuning).shifted_depth_per_row)
     shape = tiles.shape
     stages = 4 if blocks_that_fit(shape, 4) >= shape.blocks_per_sm else 3
     warps_down = 2 if shape.rows == shape.columns else 1

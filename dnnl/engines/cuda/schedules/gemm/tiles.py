@@ -48,10 +48,10 @@ class Tiles:
         self.blocks = self._whole + (self.count - self._whole) * self.splits
 
     @classmethod
-    def filling(cls, gemm: Gemm, shape: TileShape) -> "Tiles":
+    def filling(cls, gemm: Gemm, shape: TileShape, depth_per_row: int = 0) -> "Tiles":
         """Splits bring few tiles up to one wave of blocks."""
         tiles, wave = cls(gemm, shape), gemm.gpu.multiprocessors * shape.blocks_per_sm
-        least = tiles._tuning.split_depth_per_row * shape.rows
+        least = (depth_per_row or tiles._tuning.split_depth_per_row) * shape.rows
         tiles.split_last_wave(wave, max(min(wave // tiles.count, gemm.depth // least), 1))
         return tiles
 

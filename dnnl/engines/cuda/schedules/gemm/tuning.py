@@ -17,8 +17,9 @@ class GemmTuning:
     min_packed_reuse: int = 17
     # One that is only misaligned is copied anyway, as ordinary cores would load single elements.
     # A large one of 16 bits is read as it is stored, if it is used no more often than this.
-    max_shifted_uses: int = 128
-    min_shifted: int = 1 << 20  # elements of one matrix
+    max_shifted_uses: int = 64
+    min_shifted: int = 3 << 22  # elements of one matrix
+    shifted_depth_per_row: int = 8  # its steps are slow, so a shorter split repays itself
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 

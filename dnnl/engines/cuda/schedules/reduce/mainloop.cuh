@@ -1,6 +1,7 @@
 // The mainloop of a long reduction: a thread accumulates vectors of terms in registers.
 #pragma once
 #include "include/tensors.cuh"
+#include "schedules/reduce/byte_partials.cuh"
 
 // An aligned vector of positions, and which of them this thread is to accumulate.
 struct Chunk {
@@ -14,9 +15,10 @@ struct Chunk {
 //
 // `term` gives what to accumulate, and `side` what to store in `outputs` at each position, as
 // PReLU backward does for diff_src. Both take the inputs, then the loop-invariant inputs, which no
-// reduced axis changes.
-template <class PartialOp, int VEC, int UNROLL, bool RAGGED, bool OVERHANG, class Inputs,
-          class LoopInvariants, class Term, class Side, class Outputs, class Valid>
+// reduced axis changes. With BYTES, the term is the one input as it is stored, a Byte.
+template <class PartialOp, int VEC, int UNROLL, bool RAGGED, bool OVERHANG, ByteReduction BYTES,
+          class Byte, class Inputs, class LoopInvariants, class Term, class Side, class Outputs,
+          class Valid>
 struct alignas(8) Mainloop {
     using Op = PartialOp;
     using Acc = typename Op::Acc;
@@ -43,7 +45,7 @@ struct alignas(8) Mainloop {
     DEVICE auto run(bool active, Index split, u32 skip, u32 stride, u32 unused, ChunkOf chunk_of,
                     Anchor anchor) const {
         const auto hoisted = hoist(invariants, anchor);
-        auto partials = splat<SLOTS>(Op::identity());
+        auto partials = identities<SLOTS>();
         const Index batch = UNROLL * stride, stop = active ? items : 0;
         PRAGMA_NO_UNROLL
         for (Index item = split * batch + skip; item < stop; item += splits * batch) {
@@ -65,7 +67,12 @@ struct alignas(8) Mainloop {
                     accumulate_singly(partials, chunk_in_slot(u));
             }
         }
-        return partials;
+        return partials.unpack();
+    }
+
+    template <int SLOTS> static DEVICE auto identities() {
+        if constexpr (BYTES == NOT_BYTES) return splat<SLOTS>(Op::identity());
+        else return BytePartials<BYTES, Byte, SLOTS>{};
     }
 
     template <int... I, class... In, class Anchor>
@@ -124,6 +131,19 @@ struct alignas(8) Mainloop {
         }
     }
 
+    template <int N, int SLOTS, class Hoisted, int COUNT>
+    DEVICE void accumulate(BytePartials<BYTES, Byte, SLOTS>& partials, const Hoisted&,
+                           const Chunk (&chunks)[COUNT], u32 unused) const {
+        const auto words = generated<COUNT>([&](int u) {
+            const auto loaded = member<0>(inputs).load(Coord<N, false>{chunks[u].index});
+            return bit_cast<Vec<u32, N / 4>>(loaded);
+        });
+        PRAGMA_UNROLL for (int u = 0; u < COUNT; ++u) {
+            const u32 mask = opaque(RAGGED ? chunks[u].mask | unused : chunks[u].mask);
+            partials.template add<RAGGED>(words[u], mask & ALL<N>);
+        }
+    }
+
     // For the rare batch that holds an end of the tensors, so it is small rather than fast.
     template <int SLOTS>
     DEVICE void accumulate_singly(Vec<Acc, SLOTS>& partials, Chunk chunk) const {
@@ -136,6 +156,15 @@ struct alignas(8) Mainloop {
             const auto spread = or_else(splat<SLOTS>(one[0]), 1u << e % SLOTS, Op::identity());
             PRAGMA_UNROLL for (int s = 0; s < SLOTS; ++s)
                 partials[s] = Op::combine(partials[s], spread[s]);
+        }
+    }
+
+    template <int SLOTS>
+    DEVICE void accumulate_singly(BytePartials<BYTES, Byte, SLOTS>& partials, Chunk chunk) const {
+        PRAGMA_NO_UNROLL for (u32 bit = 1, e = 0; e < VEC; bit *= 2, ++e) {
+            if (!(chunk.mask & bit)) continue;
+            const u8 byte = bit_cast<u8>(member<0>(inputs).load(Coord<1, false>{chunk.index + e}));
+            partials.template add<true>(splat<VEC / 4>(byte * 0x01010101u), bit);
         }
     }
 };

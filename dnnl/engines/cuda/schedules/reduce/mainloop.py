@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 
 from dnnl.core.memory_desc import layout_of
+from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Struct
@@ -21,7 +22,7 @@ from dnnl.engines.cuda.driver.properties import (
 )
 from dnnl.engines.cuda.schedules.axes import AxisGroup, AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
-from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2
+from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, unroll_for
 from dnnl.engines.cuda.schedules.reduce import epilogue
@@ -97,9 +98,9 @@ def _vectorized(
         if along_rows:
             return [mainloop.along_rows(groups)]
         vec = space.vectorization(parts.lead, vec.size // 2)  # single elements always fit
-        # A step along an outer axis moves the alignment, unless a later kernel reduces that one.
-        if vec.size * item_size < REGISTER_BYTES and (outer := _outer_axes(parts, space, tuning)):
-            first, last = parts.in_two_steps(outer)
+        # A step along an outer axis moves the alignment, unless two kernels share out the axes.
+        if vec.size * item_size < REGISTER_BYTES and (later := _later_axes(parts, space, tuning)):
+            first, last = parts.in_two_steps(later)
             kernels = (
                 kernel
                 for each in (first, last)
@@ -108,18 +109,25 @@ def _vectorized(
             return with_temporaries(kernels, *first.outputs)
 
 
-def _outer_axes(parts: ReduceParts, space: AxisSpace, tuning: ReduceTuning) -> list[int]:
-    """The reduced dims beyond the innermost ones, if those leave few enough totals to store."""
+def _later_axes(parts: ReduceParts, space: AxisSpace, tuning: ReduceTuning) -> list[int]:
+    """The reduced dims to leave to a second kernel, if the first then has few totals to store.
+
+    They are those beyond the innermost ones, or else the innermost ones themselves.
+    """
     groups, lead = space.groups(), parts.lead
     if parts.side or len(groups) < 4 or space.extents or lead.desc.inner_blks:
         return []
-    item_size = space.tensors[lead].item_size
-    stores_little = groups[1].extent * item_size >= tuning.read_per_stored_byte * parts.total_bytes
-    if not stores_little or groups[2].stride * item_size < tuning.min_first_step_bytes:
-        return []
     firsts = [next(run) for _, run in groupby(space.axes, lambda axis: axis.reduced)]
     strides, beyond = layout_of(lead.desc).strides, firsts[2].strides[lead]
-    return [dim for dim in parts.axes if lead.dims[dim] > 1 and abs(strides[dim]) > beyond]
+    dims = [dim for dim in parts.axes if lead.dims[dim] > 1]
+    outer = [dim for dim in dims if abs(strides[dim]) > beyond]
+    item_size = space.tensors[lead].item_size
+    least = tuning.read_per_stored_byte * parts.total_bytes
+    keeps_busy = groups[2].stride * item_size >= tuning.min_first_step_bytes
+    if keeps_busy and groups[1].extent * item_size >= least:
+        return outer
+    inner = [dim for dim in dims if dim not in outer]
+    return inner if prod(lead.dims[dim] for dim in outer) * item_size >= least else []
 
 
 def _suits_rows(
@@ -135,7 +143,18 @@ def _suits_rows(
     # A result's rows lie apart, among those of other results.
     if parts.side and (vec.peel or length * item_size % SECTOR_BYTES):
         return length * item_size >= gpu.tuning(TransposeTuning).min_stored_row_bytes
-    return length * item_size >= tuning.min_row_bytes
+    return length * item_size >= tuning.min_row_bytes or parts.has_few_rows(groups, item_size, gpu)
+
+
+@search
+def _filled_group(
+    group: int, chunks: int, unroll: int, rows: int, multiprocessors: int, tuning: ReduceTuning
+) -> tuple[int]:
+    """Halves the threads of a row while too many of their loads would be idle."""
+    least = max(tuning.min_filled_group, multiprocessors * tuning.min_filled_threads / (rows or 1))
+    while group // 2 >= least and chunks < tuning.min_used_loads * round_up(chunks, group * unroll):
+        group //= 2
+    return (group,)
 
 
 class _Geometry(NamedTuple):
@@ -184,6 +203,9 @@ class _Mainloop:
             batch = max(batch, min(self.kept.count * items // threads, tuning.chunks_of_many_rows))
         group = max(items // batch, min(items, least))
         group = min(ceil_power_of_two(group), THREADS)
+        if not (rows or self.parts.side) and group > tuning.min_filled_group:
+            sizes = items, self.unroll, self.kept.count, self.gpu.multiprocessors
+            (group,) = _filled_group(group, *sizes, tuning)
         members: list[Member] = [
             Index(length),
             log2(group),
@@ -265,16 +287,19 @@ class _Mainloop:
 
         inputs, invariants = _split_inputs(parts, space)
         overhangs = bool(vec.peel or space.count % vec.size)
+        bounds = space.bounds(parts.fusion.dims, vec)
+        has_words = vec.size >= REGISTER_BYTES and bounds is NOTHING
+        in_words = (has_words and parts.byte_reduction(self.gpu)) or ("NOT_BYTES", "void")
         mainloop = Struct(
             "Mainloop",
-            (parts.partial_op, vec.size, unroll, geometry.is_ragged, overhangs),
+            (parts.partial_op, vec.size, unroll, geometry.is_ragged, overhangs, *in_words),
             *map(Index, (vec.peel, space.count - vec.size, geometry.items, splits)),
             space.inputs(inputs, vec),
             space.inputs(invariants, vec),
             functor([*inputs, *invariants], parts.accumulator.terms),
             functor([*inputs, *invariants], [*parts.side.values()]) if parts.side else NOTHING,
             space.outputs(parts.side, vec),
-            space.bounds(parts.fusion.dims, vec),
+            bounds,
         )
         last = epilogue.epilogue_struct(parts, self.kept, results, geometry.terms, grid)
         return Kernel(

@@ -1,16 +1,17 @@
 """Cuts a fusion at its reductions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import attrs
 
+from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
 from dnnl.core.memory_desc import unblocked_like
 from dnnl.engines.cuda.codegen.functor import reduction_op, size_of
 from dnnl.engines.cuda.codegen.params import StructType
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
-from dnnl.engines.cuda.schedules.axes import AxisSpace, coalesce
+from dnnl.engines.cuda.schedules.axes import AxisGroup, AxisSpace, coalesce, of_role, volume
 from dnnl.engines.cuda.schedules.integers import floor_power_of_two
 from dnnl.engines.cuda.schedules.kernel import Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import streamed
@@ -18,8 +19,19 @@ from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import global_tensors
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.operands import Operand
-from dnnl.ir.reducers import Accumulator, reduce
-from dnnl.ir.values import Value, interned, leaves, load, operands_of, substituted
+from dnnl.ir.reducers import MAXIMUM, MINIMUM, SUM, Accumulator, reduce
+from dnnl.ir.values import (
+    Load,
+    Value,
+    interned,
+    leaves,
+    load,
+    operands_of,
+    substituted,
+    unconverted,
+)
+
+_BYTE_REDUCTIONS = {SUM: "BYTE_SUM", MAXIMUM: "BYTE_MAX", MINIMUM: "BYTE_MIN"}
 
 
 class ReduceParts:
@@ -59,19 +71,40 @@ class ReduceParts:
         """For whatever joins threads, which may be wider."""
         return reduction_op(self.accumulator, self.accumulator.results)
 
-    def in_two_steps(self, outer: Collection[int]) -> tuple[Fusion, Fusion]:
+    def byte_reduction(self, gpu: DeviceProperties) -> tuple[str, DataType] | None:
+        """Its name in byte_partials.cuh and the bytes' type, if the one term is a stored byte."""
+        (term, *others), (reducer, *_) = self.accumulator.terms, self.accumulator.reducers
+        stored = unconverted(term)
+        is_plain = isinstance(stored, Load) and not (
+            stored.operand.index_map or others or self.side
+        )
+        is_byte = stored.type in (DataType.s8, DataType.u8) and term.type is DataType.s32
+        has_instruction = reducer is SUM or gpu.architecture >= 90
+        kind = _BYTE_REDUCTIONS.get(reducer)
+        return (kind, stored.type) if kind and is_plain and is_byte and has_instruction else None
+
+    def has_few_rows(
+        self, groups: Sequence[AxisGroup], item_size: int, gpu: DeviceProperties
+    ) -> bool:
+        """Whether each result has a few rows that lie apart, long enough to be read one by one."""
+        tuning, rows = gpu.tuning(ReduceTuning), volume(of_role(groups[1:], reduced=True))
+        if self.side or not (groups and groups[0].reduced and 1 < rows <= tuning.few_rows):
+            return False
+        return groups[0].extent * item_size >= tuning.min_few_row_bytes
+
+    def in_two_steps(self, later_axes: Collection[int]) -> tuple[Fusion, Fusion]:
         """One that stores the totals along the other axes, and one that reduces those."""
-        fusion, inner = self.fusion, tuple(axis for axis in self.axes if axis not in outer)
-        dims, results = fusion.reduced_dims(inner), self.accumulator.results
+        fusion, axes = self.fusion, tuple(axis for axis in self.axes if axis not in later_axes)
+        dims, results = fusion.reduced_dims(axes), self.accumulator.results
         totals = {
             each: Operand("partial totals", unblocked_like(self.lead.desc, dims, each.type))
             for each in results
         }
-        first = {totals[each]: interned(attrs.evolve(each, axes=inner)) for each in results}
+        first = {totals[each]: interned(attrs.evolve(each, axes=axes)) for each in results}
         later: dict[Value, Value] = {}
         for each in results:
             terms = [load(totals[member]) for member in each.members]
-            later[each] = reduce(each.reducer, terms, outer)[each.member]
+            later[each] = reduce(each.reducer, terms, later_axes)[each.member]
         last = {operand: substituted(value, later) for operand, value in fusion.outputs.items()}
         return fusion.storing(first), attrs.evolve(fusion, dims=dims, outputs=last)
 

@@ -9,7 +9,7 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, THREADS, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -132,6 +132,7 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
         is_long = is_run and length > tuning.max_serial_steps
     is_aligned = inner % source.max_width == 0 and parts.lead.buffer not in misalignment
     require(not (is_long and is_aligned), "its rows are aligned, and faster to sweep")
+    require(not _is_swept_faster(parts, space, length, gpu), "its rows are faster to sweep")
 
     item_size = sum(space.item_sizes(operands_of(parts.term_leaves))) or 1
     first = parts.epilogue.lead
@@ -146,6 +147,19 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
         require(results, "its inputs need too much shared memory")
         results = results * 3 // 4
     return [kernel, *padding_kernels(fusion.outputs)]
+
+
+def _is_swept_faster(
+    parts: ReduceParts, space: AxisSpace, length: int, gpu: DeviceProperties
+) -> bool:
+    """By a mainloop, even if the rows are not aligned."""
+    groups, tuning = space.groups(), gpu.tuning(ReduceTuning)
+    item_size = space.tensors[parts.lead].item_size
+    if sum(each.reduced for each in groups) != 1:
+        return parts.has_few_rows(groups, item_size, gpu)
+    if groups[0].reduced:
+        return length >= tuning.min_word_row and parts.byte_reduction(gpu) is not None
+    return length >= tuning.min_swept_column and groups[0].extent * item_size >= LINE_BYTES
 
 
 def _staged_terms(parts: ReduceParts, staging: Staging) -> tuple[Struct, Struct]:

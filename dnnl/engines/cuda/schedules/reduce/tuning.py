@@ -16,8 +16,12 @@ class ReduceTuning:
     max_short_length: int = 256  # elements; beyond this, a tile of results has too short rows
     # Longer ones are short too where all that a result needs lies in so small a block, as a
     # mainloop would then end after a few steps.
-    max_block_length: int = 1024
+    max_block_length: int = 4096
     max_block_bytes: int = 12 * 1024
+    # From these lengths on, a mainloop is faster whatever the alignment: along rows of bytes that
+    # it takes in words, and down columns that fill a cache line.
+    min_word_row: int = 192
+    min_swept_column: int = 128
     staged_bytes: int = 32 * 1024  # a reduction only reads, so it stages twice as much as a map
     free_passes: int = 3  # over the banks for each staged read: more than a map has time for
     max_mapped_bytes: int = 12  # with no more to a result, results must be stored as vectors
@@ -30,9 +34,17 @@ class ReduceTuning:
     busy_threads: int = 2048
 
     min_row_bytes: int = 512  # shorter rows that lie apart are read as columns
+    # The same if a result has so few rows that a column tile would end after a few steps.
+    min_few_row_bytes: int = 96
+    few_rows: int = 128
     chunks_per_thread: int = 4  # of a row, so that the block reduce is a small part of the work
     # The same of a result's many rows, while there are blocks to spare. They gain up to a half.
     chunks_of_many_rows: int = 32
+    # Idle loads cost as many instructions as others. So a row gets fewer threads until this share
+    # of their loads is used, as long as it keeps so many, and a multiprocessor so many.
+    min_used_loads: float = 0.85
+    min_filled_group: int = 8
+    min_filled_threads: int = 512
     # Threads to a row: two sectors for loads, and a whole line where they also store.
     min_group: int = 4
     min_storing_group: int = 8
