@@ -97,26 +97,36 @@ def test_64_bit_integers_stay_exact(small_gpu, algorithm, bits):
     )
 
 
+WORD_LAYOUTS = [
+    *(("ordered", (90, length), 1, 0) for length in (96, 211)),
+    ("ordered", (70, 48), 0, 0),
+    ("ordered", (99, 37), 0, 5),
+    ("packs", (90, 48), 1, 0),
+    ("packs", (5, 208), 0, 0),
+]
+
+
 @pytest.mark.parametrize(
-    ("algorithm", "data_type", "dims", "axis", "shift"),
+    ("algorithm", "data_type", "impl", "dims", "axis", "shift"),
     [
-        ("min", "s8", (150, 83), 1, 3),
-        ("sum", "u8", (301, 37), 0, 0),
+        ("min", "s8", "ordered", (150, 83), 1, 3),
+        ("sum", "u8", "ordered", (301, 37), 0, 0),
+        ("max", "s8", "packs", (7, 208), 0, 0),
         *(
             pytest.param(algorithm, data_type, *layout, marks=GPU_OR_SWEEP)
             for algorithm in ("max", "min", "sum")
             for data_type in ("s8", "u8")
-            for layout in [((90, 96), 1, 0), ((90, 211), 1, 0), ((70, 48), 0, 0), ((99, 37), 0, 5)]
+            for layout in WORD_LAYOUTS
         ),
     ],
 )
-def test_bytes_are_reduced_a_word_at_a_time(small_gpu, algorithm, data_type, dims, axis, shift):
+def test_bytes_are_reduced_in_words(small_gpu, algorithm, data_type, impl, dims, axis, shift):
     """Each result has its own level and one peak each way, so no byte may be lost or stray."""
     rng, kept = np.random.default_rng(0), (*dims[:axis], 1, *dims[axis + 1 :])
     src = np.broadcast_to(rng.integers(3, 253, kept) - 128 * (data_type == "s8"), dims).copy()
     for peak in (-3, 3):
         src += peak * (np.indices(dims)[axis] == rng.integers(0, dims[axis], kept))
-    line = f"--reduction --alg={algorithm} --sdt={data_type} --ddt=s32 --impl=reduce_ordered"
+    line = f"--reduction --alg={algorithm} --sdt={data_type} --ddt=s32 --impl=reduce_{impl}"
     line += f" {dims_text(dims)}:{dims_text(kept)}"
     (pd,) = check(small_gpu, line, {Arg.SRC: src}, {Arg.SRC: shift})
     is_in_words = algorithm == "sum" or device_of(small_gpu).properties.architecture >= 90

@@ -5,8 +5,10 @@
 // `total`, plus the products of the bytes of `a`, which are T, and those of `b`.
 template <class T> DEVICE s32 dp4a(u32 a, u32 b, s32 total) {
 #ifdef __CUDA_ARCH__
-    if constexpr (IS_SAME<T, s8>) asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
-    else asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
+    if constexpr (IS_SAME<T, s8>)
+        asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
+    else
+        asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
 #else
     for (int e = 0; e < 4; ++e) total += T(a >> 8 * e) * u8(b >> 8 * e);
 #endif

@@ -18,8 +18,8 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
 
         // Runs 8 apart are shifted alike, so `base` only adds to the address.
         DEVICE u32 element(u32 base, u32 run, u32 number) const {
-            const u8* const start = first + (base + run) * CHUNKS * 16 + (origin + run * pitch) % 16;
-            return reinterpret_cast<const u16*>(start)[number];
+            const u32 shift = (origin + run * pitch) % 16;
+            return reinterpret_cast<const u16*>(first + (base + run) * CHUNKS * 16 + shift)[number];
         }
 
         // Two fragments of mma's B.
@@ -56,7 +56,8 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
         const s32 length =
             2 * smaller<Index>((K_MAJOR ? k_stop : this->extent) - element, 8 * Tile::CHUNKS - 8);
         const auto copy_chunks = [&](u32 run, u32 number, u32 count) {
-            const u8* source = origin(batch) + Offset((first_run + run) * this->pitch + 2 * element);
+            const Offset byte = (first_run + run) * this->pitch + 2 * element;
+            const u8* source = origin(batch) + byte;
             const u32 shift = reinterpret_cast<u64>(source) % 16;
             const u32 bytes = smaller(larger(length + s32(shift - 16 * number), 0), 16);
             source += s32(16 * number - shift);

@@ -28,7 +28,7 @@ from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, un
 from dnnl.engines.cuda.schedules.reduce import epilogue
 from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
 from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles
-from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
+from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
@@ -289,7 +289,7 @@ class _Mainloop:
         overhangs = bool(vec.peel or space.count % vec.size)
         bounds = space.bounds(parts.fusion.dims, vec)
         has_words = vec.size >= REGISTER_BYTES and bounds is NOTHING
-        in_words = (has_words and parts.byte_reduction(self.gpu)) or ("NOT_BYTES", "void")
+        in_words = (has_words and parts.byte_reduction(self.gpu)) or NOT_BYTES
         mainloop = Struct(
             "Mainloop",
             (parts.partial_op, vec.size, unroll, geometry.is_ragged, overhangs, *in_words),

@@ -31,6 +31,7 @@ from dnnl.ir.values import (
     unconverted,
 )
 
+NOT_BYTES = "NOT_BYTES", "void"
 _BYTE_REDUCTIONS = {SUM: "BYTE_SUM", MAXIMUM: "BYTE_MAX", MINIMUM: "BYTE_MIN"}
 
 

@@ -2,11 +2,12 @@
 // is a vector map over the results, with this for one of its inputs.
 #pragma once
 #include "schedules/pointwise/vector_map.cuh"
+#include "schedules/reduce/byte_partials.cuh"
 
 // A result's terms lie in `steps` runs of RUN positions, and the runs of neighbouring results
-// adjoin. UNROLL steps are loaded at a time.
-template <class Op, int RUN, int UNROLL, class ResultStart, class StepStart, class Inputs,
-          class Term>
+// adjoin. UNROLL steps are loaded at a time. BYTES is as in mainloop.cuh.
+template <class Op, int RUN, int UNROLL, ByteReduction BYTES, class Byte, class ResultStart,
+          class StepStart, class Inputs, class Term>
 struct alignas(8) ThreadReduce {
     u32 steps;
     ResultStart result_start;
@@ -16,9 +17,11 @@ struct alignas(8) ThreadReduce {
 
     template <class At> DEVICE auto load(const At& at) const {
         using Acc = typename Op::Acc;
-        constexpr int N = At::SIZE * RUN;
+        constexpr int N = At::SIZE * RUN, SLOTS = RUN < N ? N : 4;
+        constexpr bool IN_WORDS = BYTES != NOT_BYTES && N >= 4;
         const Index start = result_start(at.index);
         auto totals = splat<At::SIZE>(Op::identity());
+        [[maybe_unused]] BytePartials<BYTES, Byte, SLOTS> bytes;
         PRAGMA_NO_UNROLL for (u32 first = 0; first < steps; first += UNROLL) {
             // A step past the end rereads the last, so that the loads need no branch.
             decltype(load_all(inputs, Coord<N, false>{})) loaded[UNROLL];
@@ -27,12 +30,22 @@ struct alignas(8) ThreadReduce {
                 loaded[u] = load_all(inputs, Coord<N, false>{start + step_start(step)});
             }
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-                const auto terms = evaluate<N>(term, loaded[u]);
-                PRAGMA_UNROLL for (int e = 0; e < N; ++e) {
-                    const Acc value = u == 0 || first + u < steps ? Acc(terms[e]) : Op::identity();
-                    totals[e / RUN] = Op::combine(totals[e / RUN], value);
+                const bool counts = u == 0 || first + u < steps;
+                if constexpr (IN_WORDS) {
+                    bytes.template add<false>(bit_cast<Vec<u32, N / 4>>(loaded[u]), counts);
+                } else {
+                    const auto terms = evaluate<N>(term, loaded[u]);
+                    PRAGMA_UNROLL for (int e = 0; e < N; ++e) {
+                        const Acc value = counts ? Acc(terms[e]) : Op::identity();
+                        totals[e / RUN] = Op::combine(totals[e / RUN], value);
+                    }
                 }
             }
+        }
+        if constexpr (IN_WORDS) {
+            const auto partials = bytes.unpack();
+            PRAGMA_UNROLL for (int e = 0; e < SLOTS; ++e)
+                totals[e / RUN] = Op::combine(totals[e / RUN], partials[e]);
         }
         return totals;
     }

@@ -9,7 +9,12 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, THREADS, DeviceProperties
+from dnnl.engines.cuda.driver.properties import (
+    LINE_BYTES,
+    REGISTER_BYTES,
+    THREADS,
+    DeviceProperties,
+)
 from dnnl.engines.cuda.schedules.axes import AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -26,7 +31,7 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import (
     epilogue_struct,
     lanes_log2,
 )
-from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
+from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, GlobalTensor, Vectorization
 from dnnl.engines.cuda.schedules.transpose.staging import ReadPattern, Staging, Tiling, tile_volume
@@ -99,9 +104,12 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     # Rows of two steps share the kernel of longer ones.
     unroll = volume(steps) if volume(steps) <= 1 + (inner == 1) else tuning.steps_in_flight
     unroll = min(unroll, tuning.terms_in_flight // run)
+    # Words must be taken apart again for each result, which one step does not repay.
+    has_words = (unroll > 1 or results.size == 1) and parts.total_bytes == REGISTER_BYTES
+    in_words = (has_words and parts.byte_reduction(gpu)) or NOT_BYTES
     totals = Struct(
         "ThreadReduce",
-        (parts.total_op, run, int(unroll)),
+        (parts.total_op, run, int(unroll), *in_words),
         volume(steps),
         Indexer.over(lines).to_struct(),
         Indexer.over(steps).to_struct(),
