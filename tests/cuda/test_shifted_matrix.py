@@ -14,7 +14,8 @@ from .test_gemm import planned
 @pytest.fixture
 def eager_gpu():
     """It takes any matrix for large."""
-    with serving(new_device(multiprocessors=4, tunings=(GemmTuning(min_shifted=0),))) as engine:
+    tuning = GemmTuning(min_shifted=0, min_shifted_depth=0)
+    with serving(new_device(multiprocessors=4, tunings=(tuning,))) as engine:
         yield engine
 
 
@@ -58,8 +59,16 @@ def test_a_matrix_that_starts_inside_a_vector_is_copied_instead(eager_gpu):
     check(eager_gpu, "--matmul --impl=gemm_mma --dt=bf16 --wtag=ab 9x72:72x259", shifts=1)
 
 
-@pytest.mark.parametrize(("rows", "is_copied"), [(2, False), (64, False), (65, True)])
-def test_only_many_rows_repay_a_copy(rows, is_copied):
-    pd = planned(f"--dt=bf16 --wtag=ab {rows}x768:768x50257")
+@pytest.mark.parametrize(
+    ("sizes", "is_copied"),
+    [
+        ("2x768:768x50257", False),
+        ("64x768:768x50257", False),
+        ("65x768:768x50257", True),
+        ("200000x67:67x64", True),
+    ],
+)
+def test_only_many_rows_or_many_results_repay_a_copy(sizes, is_copied):
+    pd = planned(f"--dt=bf16 --wtag=ab {sizes}")
     assert ("realign_lines" in pd._plan.describe()) == is_copied
     assert ("its few uses would not repay" in pd.explain()) != is_copied

@@ -138,15 +138,20 @@ class Matrix(NamedTuple):
     def shifted(cls, gemm: Gemm) -> "Matrix | None":
         """b as it is stored, if it is large and misaligned, and too few rows would repay a copy."""
         tuning, b = gemm.gpu.tuning(GemmTuning), gemm.b
-        is_alike = b.value.type is gemm.a.value.type and ITEM_BITS[b.value.type] == 16
-        if not is_alike or cls.in_place(gemm, b, b.is_k_major):
+        is_half = b.value.type is gemm.a.value.type and ITEM_BITS[b.value.type] == 16
+        if not is_half or cls.in_place(gemm, b, b.is_k_major):
+            return None
+        if gemm.depth < tuning.min_shifted_depth or b.extent * gemm.depth < tuning.min_shifted:
             return None
         operand = b.operands[0]
         uses = gemm.rows * gemm.batches // prod(operand.dims[dim] for dim in b.batch_dims)
-        is_worth = uses <= tuning.max_shifted_uses and b.extent * gemm.depth >= tuning.min_shifted
         # A line's first vector must not start before the buffer.
-        is_safe = gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES == 0
-        matrix = cls._lines(gemm, b, b.is_k_major) if is_worth and is_safe else None
+        if (
+            uses > tuning.max_shifted_uses
+            or gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES
+        ):
+            return None
+        matrix = cls._lines(gemm, b, b.is_k_major)
         return matrix and matrix._replace(is_shifted=True)
 
     @classmethod

@@ -19,6 +19,7 @@ class GemmTuning:
     # A large one of 16 bits is read as it is stored, if it is used no more often than this.
     max_shifted_uses: int = 64
     min_shifted: int = 3 << 22  # elements of one matrix
+    min_shifted_depth: int = 512  # with less, storing the results would show
     shifted_depth_per_row: int = 8  # its steps are slow, so a shorter split repays itself
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 

@@ -59,9 +59,8 @@ def _quickest(
         waves, last = (tiles - 1) // wave, (tiles - 1) % wave + 1
         steps, height = ceil_div(depth, shape.depth), min(rows, shape.rows)
         most = min(tuning.max_split_waves * wave // last, steps)
-        for splits in {
-            min(it, most) if depth >= shape.min_split_depth else 1 for it in tuning.splits
-        }:
+        most = most if depth >= shape.min_split_depth else 1
+        for splits in {min(each, most) for each in tuning.splits}:
             split_waves = ceil_div(last * splits, wave)
             cycles = (waves * steps + split_waves * ceil_div(steps, splits)) * shape.step_cycles
             cycles += (waves + split_waves) * shape.tile_cycles

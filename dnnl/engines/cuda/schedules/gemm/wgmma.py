@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.core.errors import require
+from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.mma import with_fewest_rows
@@ -18,10 +18,8 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 @gemm_schedule
 def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     require_wgmma(gemm)
-    is_copy_dear = Matrix.shifted(with_fewest_rows(gemm)) is not None
-    require(
-        not is_copy_dear, "TMA needs a misaligned factor copied, which its few uses would not repay"
-    )
+    if Matrix.shifted(with_fewest_rows(gemm)):
+        raise Declined("TMA needs a misaligned factor copied, which its few uses would not repay")
     gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
     types = own if set(own) <= FP8 else tensor_core_types(gemm)
