@@ -111,7 +111,10 @@ def test_a_random_problem_matches_the_reference(seed):
             pytest.param(*each, marks=pytest.mark.sweep)
             for each in [
                 ("1 + HAS_COEFFICIENTS * WARP", "1"),
-                ("start_copies();\n            __syncwarp();", "start_copies();"),
+                (
+                    "ring.wait_until_empty();\n                        if (elect_one())",
+                    "if (threadIdx.x % 32 == 0)",
+                ),
                 ("turn % 2;\n            named_barrier(barrier, WARPGROUP);", "turn % 2;"),
             ]
         ),

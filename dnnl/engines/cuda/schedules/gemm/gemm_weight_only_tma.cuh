@@ -29,9 +29,9 @@ struct TmaWeights : Lines {
     }
 
     // A whole warp writes the table, with as many loads at once as its few registers hold. The
-    // first are in flight while `start_copies` waits for the stage.
-    template <int LINES, class Start>
-    DEVICE void fill(u8* tile, Index batch, Index line, Index k, Start start_copies) const {
+    // first are in flight while `take_stage` waits for it to be empty.
+    template <int LINES, class Take>
+    DEVICE void fill(u8* tile, Index batch, Index line, Index k, Take take_stage) const {
         constexpr u32 COUNT = GROUPS * LINES, APART = WARP * Table::VEC;
         constexpr int TOGETHER = COUNT > APART ? 2 : 1;
         GroupEntry* const table = reinterpret_cast<GroupEntry*>(tile + LINES * LINE_BYTES);
@@ -42,8 +42,7 @@ struct TmaWeights : Lines {
                 const u32 i = first + n * APART;
                 return coefficients.load(batch, line + i % LINES, k_of(i));
             });
-            if (done == 0 && elect_one()) start_copies();
-            __syncwarp();
+            if (done == 0) take_stage();
             PRAGMA_UNROLL for (u32 n = 0, i = first; n < TOGETHER; ++n, i += APART)
                 coefficients.template write<Decompressed>(table[i / WARP], loaded[n], i % WARP,
                                                           k_of(i));
@@ -119,6 +118,7 @@ template <class Shape> struct DecompressingProduct {
                 wgmma_commit();
             }
         }
+        __syncwarp();  // one lane will release what all have read
     }
 
     struct Entry {

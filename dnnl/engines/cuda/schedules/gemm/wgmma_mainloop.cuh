@@ -130,7 +130,10 @@ struct WgmmaMainloop {
                 };
                 if constexpr (HAS_COEFFICIENTS) {
                     if (is_first) wait_for_prior_grid(), is_first = false;
-                    b.template fill<COLUMNS>(lines, tile.batch, column, k, start_copies);
+                    b.template fill<COLUMNS>(lines, tile.batch, column, k, [&] {
+                        ring.wait_until_empty();
+                        if (elect_one()) start_copies();
+                    });
                     ring.full().arrive();
                 } else {
                     start_copies();
