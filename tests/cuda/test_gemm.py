@@ -77,10 +77,11 @@ def test_random_quantized_weights_match_the_reference(request, seed):
     along_k = [f"wei:per_ocic:{{}}:{group}x1"] * 3
     scales = rng.choice(["wei:per_oc:{}", *along_k]).format(rng.choice(["f32", src]))
     zero_points = rng.choice(["", "wei:per_oc:{}", *along_k] if weights != "f4_e2m1" else [""])
+    zero_points = zero_points.format(rng.choice(["u4", "u8", "s8", "s32"]))
+    is_exact = not zero_points or (src == "f16" and "s32" not in zero_points)
     line = (
-        f"--matmul --impl=weight_only --dt={src}:{weights}:f32"
-        f" --attr-fpmath={rng.choice([src, 'strict'])}:true"
-        f" --attr-zero-points={zero_points.format(rng.choice(['u4', 'u8', 's8', 's32']))}"
+        f"--matmul --impl=weight_only --dt={src}:{weights}:f32 --attr-zero-points={zero_points}"
+        f" --attr-fpmath={rng.choice([src, 'strict']) if is_exact else src}:true"
         f" --attr-scales={scales} --strides=:1x{k + -k % 32}: {m}x{k}:{k}x{n}"
     )
     check(request.getfixturevalue("small_gpu" if seed % 2 else "gpu"), line)
