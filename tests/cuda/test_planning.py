@@ -57,7 +57,7 @@ def test_an_indexer_gives_the_strided_offset(axes):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("106232x1059:106232x1", r"\(8 threads an output"),
+        ("106232x1059:106232x1", "16 threads an output"),
         ("--sdt=bf16 43008x5232:43008x1", "64 threads an output"),
         ("--sdt=bf16 200x5232:200x1", "256 threads an output"),
         ("0x5232:0x1", "nothing to write"),

@@ -118,7 +118,6 @@ template <class Shape> struct DecompressingProduct {
                 wgmma_commit();
             }
         }
-        __syncwarp();  // one lane will release what all have read
     }
 
     struct Entry {

@@ -62,7 +62,7 @@ struct WgmmaMainloop {
         const Ring ring{turns() + 2, 0, 0, CLUSTER > 1 ? sharers : 1};
         if (threadIdx.x % WARP == 0) {
             if (warp == 0) a.prefetch(), b.prefetch(), epilogue.prefetch();
-            else if (warp == 1) ring.init(TEAM * WARPS, 1 + HAS_COEFFICIENTS * WARP);
+            else if (warp == 1) ring.init(TEAM * WARPS * RELEASERS, 1 + HAS_COEFFICIENTS * WARP);
             else if (warp < WARPS) turns()[warp - 2].init(WARPS);
             else copies()[warp - WARPS].init();
             fence_proxy_async();
@@ -143,6 +143,13 @@ struct WgmmaMainloop {
         ring.drain();
     }
 
+    // Lanes that read what producers wrote each release it, or racecheck could not follow.
+    static constexpr int RELEASERS = HAS_COEFFICIENTS ? WARP : 1;
+    static DEVICE void release(Ring ring) {
+        if constexpr (HAS_COEFFICIENTS) ring.release_and_advance();
+        else ring.release();
+    }
+
     DEVICE void consume(Running& running, Ring ring, u32 warp) const {
         const u32 consumer = warp / WARPS;
         Own product(warp, product_bytes());
@@ -189,7 +196,7 @@ struct WgmmaMainloop {
                         product.multiply_and_promote(sums, running, ring);
                     } else {
                         product.multiply(running, ring.stage, step > 0);
-                        if (step) last.release();
+                        if (step) release(last);
                         prepare_epilogue(step);
                     }
                     last = ring;
@@ -200,7 +207,7 @@ struct WgmmaMainloop {
             if (!COOPERATIVE && threadIdx.x % WARP == 0) turns()[1 - consumer].arrive();
             if constexpr (!PROMOTES) wgmma_wait<0>();
             if (!has_tile) break;
-            if constexpr (!PROMOTES) last.release(), product.read(running, sums);
+            if constexpr (!PROMOTES) release(last), product.read(running, sums);
             if constexpr (!COOPERATIVE) ring.skip(skipped);
             epilogue.finish_copy(buffer);
             if (at.row >= epilogue.rows) continue;

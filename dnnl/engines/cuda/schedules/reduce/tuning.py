@@ -42,7 +42,7 @@ class ReduceTuning:
     chunks_of_many_rows: int = 32
     # Idle loads cost as many instructions as others. So a row gets fewer threads until this share
     # of their loads is used, as long as it keeps so many, and a multiprocessor so many.
-    min_used_loads: float = 0.85
+    min_used_loads: float = 0.75
     min_filled_group: int = 8
     min_filled_threads: int = 512
     # Threads to a row: two sectors for loads, and a whole line where they also store.
