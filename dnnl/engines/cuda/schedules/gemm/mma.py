@@ -38,6 +38,7 @@ def require_mma(gemm: Gemm) -> None:
 
 
 def with_fewest_rows(gemm: Gemm) -> Gemm:
+    """As `Matrix.shifted` needs it, which takes only b."""
     return gemm.oriented(gemm.gpu.tuning(GemmTuning).max_shifted_uses)
 
 
@@ -69,7 +70,6 @@ def mma_kernels(
     max_offset: int = 0,
 ) -> list[Kernel]:
     """`max_offset` bounds what the product reads by itself."""
-
     is_shifted = isinstance(b, Matrix) and b.is_shifted
 
     def stage_bytes(shape: TileShape) -> int:

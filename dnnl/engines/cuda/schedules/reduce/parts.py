@@ -76,13 +76,12 @@ class ReduceParts:
         """Its name in byte_partials.cuh and the bytes' type, if the one term is a stored byte."""
         (term, *others), (reducer, *_) = self.accumulator.terms, self.accumulator.reducers
         stored = unconverted(term)
-        is_plain = isinstance(stored, Load) and not (
-            stored.operand.index_map or others or self.side
-        )
+        if others or self.side or not isinstance(stored, Load) or stored.operand.index_map:
+            return None
         is_byte = stored.type in (DataType.s8, DataType.u8) and term.type is DataType.s32
         has_instruction = reducer is SUM or gpu.architecture >= 90
         kind = _BYTE_REDUCTIONS.get(reducer)
-        return (kind, stored.type) if kind and is_plain and is_byte and has_instruction else None
+        return (kind, stored.type) if kind and is_byte and has_instruction else None
 
     def has_few_rows(
         self, groups: Sequence[AxisGroup], item_size: int, gpu: DeviceProperties
