@@ -84,10 +84,11 @@ def mma_kernels(
     fitted = [
         it._replace(blocks_per_sm=min(it.blocks_per_sm, blocks_that_fit(it, 3))) for it in shapes
     ]
-    tiles, epilogue = Tiles.best(gemm, fitted), Epilogue(gemm)
     if is_shifted:
-        tiles = Tiles.filling(gemm, tiles.shape, gemm.gpu.tuning(GemmTuning).shifted_depth_per_row)
-    shape = tiles.shape
+        tiles = Tiles.filling(gemm, fitted[0], gemm.gpu.tuning(GemmTuning).shifted_depth_per_row)
+    else:
+        tiles = Tiles.best(gemm, fitted)
+    shape, epilogue = tiles.shape, Epilogue(gemm)
     stages = 4 if blocks_that_fit(shape, 4) >= shape.blocks_per_sm else 3
     warps_down = 2 if shape.rows == shape.columns else 1
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), product, epilogue.to_struct()

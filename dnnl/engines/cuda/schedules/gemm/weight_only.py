@@ -2,6 +2,7 @@
 
 from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES
 from dnnl.core.errors import require
+from dnnl.core.forking import import_lazily
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, WARP
@@ -12,7 +13,6 @@ from dnnl.engines.cuda.schedules.gemm.narrow_weights import ENTRY_BYTES, NarrowW
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyShape, WeightOnlyTuning
-from dnnl.engines.cuda.schedules.gemm.weight_only_tma import tma_kernels
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 _SLICE_BITS = 512  # of each column, that a warp takes in a step
@@ -33,7 +33,9 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     most = FEW_ROWS if is_narrow else tuning.max_rows[has_wgmma + has_tma]
     require(gemm.rows <= most, f"it takes up to {most} rows")
     if has_tma and gemm.rows > FEW_ROWS:
-        return tma_kernels(gemm, weights)
+        # Every matmul comes here first, and many need nothing of wgmma's planners.
+        tma = import_lazily("dnnl.engines.cuda.schedules.gemm.weight_only_tma")
+        return [*tma.tma_kernels(gemm, weights)]
     return _kernels(gemm, weights, group, has_wgmma)
 
 

@@ -18,7 +18,6 @@ struct alignas(8) WeightOnlyMainloop {
     static constexpr int WARPS = THREADS / WARP, ALONG = WARPS * WARP / Tiles::COLUMNS;
     struct Shape {
         using Values = A;
-        using Scale = typename Coefficients::Scale;
         using Weights = Decompress<typename A::Type, typename B::Type, FOLDS>;
         static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
         static constexpr int GROUPS = Coefficients::GROUPS;

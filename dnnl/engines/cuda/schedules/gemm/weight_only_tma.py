@@ -1,7 +1,5 @@
 """Plans gemm_weight_only_tma.cuh: many rows of floats by narrow weights, on sm_90."""
 
-from functools import partial
-
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
@@ -31,21 +29,18 @@ def tma_kernels(gemm: Gemm, weights: NarrowWeights) -> list[Kernel]:
 def _mainloop(gemm: Gemm, weights: NarrowWeights, depth: int) -> WgmmaMainloop:
     (a, b), groups = weights.factors(), depth // weights.group(depth)
     coefficients, count = weights.coefficients(groups)
+    constants = weights.data_type, weights.can_fold, depth
     product = Product(
         "schedules/gemm/gemm_weight_only_tma.cuh",
         "DecompressingProduct",
         depth // _A_DEPTH,
         _TRANSPOSING_BYTES,
         groups * ENTRY_BYTES * weights.has_coefficients,
-        partial(_with_coefficients, (weights.data_type, weights.can_fold, depth), coefficients),
+        lambda lines: Struct("TmaWeights", constants, lines, coefficients),
         count,
     )
     b = b._replace(box_bytes=depth * weights.bits // 8)
     return WgmmaMainloop(product, gemm, a, b, WarpEpilogue(gemm))
-
-
-def _with_coefficients(constants: tuple[object, ...], coefficients: Struct, b: Struct) -> Struct:
-    return Struct("TmaWeights", constants, b, coefficients)
 
 
 @search

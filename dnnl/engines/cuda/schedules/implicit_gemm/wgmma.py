@@ -4,7 +4,7 @@ from functools import partial
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe
@@ -16,6 +16,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, stride_of
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.wgmma import wgmma_kernels
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import FP8
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
 from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
@@ -43,7 +44,7 @@ def conv_wgmma(conv: ConvFusion) -> list[Kernel]:
     require(conv.gpu.architecture == 90, "it needs wgmma of sm_90a")
     before, conv = without_zero_points(conv)
     data, other = (each.type for each in conv.node.args)
-    is_fp8 = {data, other} <= {DataType.f8_e4m3, DataType.f8_e5m2}
+    is_fp8 = {data, other} <= FP8
     types = (data, other) if is_fp8 else tensor_core_types(conv)
     is_widest = isinstance(conv.node, Convolved) and _wants_widest(conv.node.out_channels)
     transposable = [] if is_widest else [2]
