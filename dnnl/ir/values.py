@@ -164,7 +164,16 @@ def call(function: str, *args: Value | float) -> Value:
         raise mismatch(function, "values of one type", " and ".join(sorted(types)) or "none")
     data_type = types.pop()
     values = tuple(each if isinstance(each, Value) else scalar(each, data_type) for each in args)
+    # Most ReLUs have no slope, and testing for one would take three more instructions.
+    if function == "relu" and _is_zero(values[1]):
+        return call("max", values[0], 0)
     return interned(Call(data_type, values, function))
+
+
+def _is_zero(value: Value) -> bool:
+    while isinstance(value, Convert):
+        value = value.args[0]
+    return isinstance(value, Scalar) and value.number == 0
 
 
 def typed_call(data_type: DataType, function: str, *args: Value) -> Value:

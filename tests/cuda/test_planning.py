@@ -152,6 +152,13 @@ def test_verbose_names_what_ran_for_a_misaligned_source(line, names):
             assert {event[3] for event in events if event[1] == "gpu"} == {name}
 
 
+@pytest.mark.parametrize(("post_op", "function"), [("relu", "max"), ("relu:0.1", "relu")])
+def test_a_relu_tests_its_slope_only_if_it_has_one(h100, post_op, function):
+    case = case_of(f"--matmul --dt=f16 --attr-post-ops={post_op} 256x64:64x256")
+    generated = case.primitive_desc(h100)._plan.sources()[-1].partition('"generated"')[2]
+    assert re.findall(r"op::(\w+)", generated) == [function]
+
+
 def test_a_short_row_of_f32_is_read_two_sectors_at_a_time(h100):
     plan = case_of("--reduction --alg=max 3000000x32:3000000x1").describe(h100)._plan
     assert "4 threads an output, 2 x 4 elements" in plan.describe()
