@@ -20,8 +20,10 @@ endif
 PYTEST = $(PYTHON) -m pytest $(ARGS)
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 PATHS_OF = $(1:%=tests/cuda/test_%.py::test_a_path_matches_the_reference)
+JOINS_OF = $(1:%=tests/cuda/test_%.py::test_two_splits_join_in_a_cluster)
 EVERY_KERNEL = $(PYTEST) -m "" --exact-allocations tests/cuda/test_paths.py tests/cuda/test_attention.py \
-    $(call PATHS_OF,attention_wgmma implicit_gemm shifted_matrix weight_only_tma wgmma)
+    $(call PATHS_OF,attention_wgmma implicit_gemm shifted_matrix weight_only_tma wgmma) \
+    $(call JOINS_OF,weight_only_tma wgmma)
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test slow lint docs packaging pretrained sweep huge sanitize benchmark

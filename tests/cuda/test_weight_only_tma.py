@@ -19,10 +19,11 @@ from .test_gemm import planned
 SHAPES = {each.rows: each for each in WeightOnlyTmaTuning().shapes}
 
 
-def small(rows, splits=1, multiprocessors=3):
+def small(rows, splits=1, multiprocessors=3, in_cluster=False):
     """Few multiprocessors, so that a small problem gives each several tiles of so many rows."""
-    shape = SHAPES[rows]._replace(min_split_depth=0) if splits > 1 else SHAPES[rows]
+    shape = SHAPES[rows]._replace(min_memory_join_depth=10**6 * in_cluster)
     tuning = WeightOnlyTmaTuning(shapes=(shape,), splits=(splits,))
+    tuning = attrs.evolve(tuning, min_split_depth=0) if splits > 1 else tuning
     return {"multiprocessors": multiprocessors, "tunings": (tuning,)}
 
 
@@ -83,6 +84,19 @@ def test_splits_of_k_may_take_several_waves(rows, splits, sizes):
     check_on(device, f"{U4} {sizes}", f"{splits} splits")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (128, f"{U4} 100x384:384x40"),
+        (192, f"{BYTES} --attr-post-ops=add:f16:3 200x336:336x264"),
+        (256, f"{U4} --bia-dt=f32 250x640:640x650"),
+    ],
+)
+def test_two_splits_join_in_a_cluster(rows, options):
+    check_on(new_device(**small(rows, 2, 4, in_cluster=True)), options, "merged in a cluster")
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(100))
 def test_a_random_problem_matches_the_reference(seed):
@@ -99,7 +113,7 @@ def test_a_random_problem_matches_the_reference(seed):
     options = in_groups(types, rng.choice(["f32", src]), 16 << rng.randrange(5), zero_points)
     post_ops = rng.choice(["relu", "sum", f"add:{src}:3+mul:f32:2", "add:f32:1"])
     options += f" --attr-post-ops={post_ops} --strides=:1x{k + -k % 32}: {m}x{k}:{k}x{n}"
-    tuned = small(rng.choice([*SHAPES]), rng.choice([1, 2, 8]), rng.choice([3, 14]))
+    tuned = small(rng.choice([*SHAPES]), rng.choice([1, 2, 8]), rng.choice([3, 14]), seed % 2)
     check_on(new_device(**tuned), options)
 
 

@@ -23,13 +23,14 @@ SHAPES = "64x64", "64x128", "128x64", "128x128", "128x192", "128x256"
 SHAPES_OF_BYTES = "64x128", "128x128", "128x256"
 
 
-def small(shape, sharers=2, splits=1, multiprocessors=4):
+def small(shape, sharers=2, splits=1, multiprocessors=4, in_cluster=False):
     """Few multiprocessors, so that a small problem gives each several tiles of this shape."""
     rows, columns = map(int, shape.split("x"))
     shapes = ((rows, columns, columns > 128),)
     tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,))
     if splits > 1:
-        tuning = attrs.evolve(tuning, max_split_area=rows * columns, min_split_steps=2)
+        area = 0 if in_cluster else rows * columns
+        tuning = attrs.evolve(tuning, max_split_area=area, min_split_steps=2)
     return {"multiprocessors": multiprocessors, "tunings": (tuning,)}
 
 
@@ -109,6 +110,37 @@ def test_the_last_wave_splits_k(shape, sharers, options, words):
     check_on(new_device(**small(shape, sharers, 8, multiprocessors=12)), options, words)
 
 
+IN_CLUSTER = "--dt=f16 --attr-post-ops=add:f16:7 5x100x456:5x456x184"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        IN_CLUSTER,
+        *(
+            pytest.param(each, marks=GPU_OR_SWEEP)
+            for each in [
+                "--dt=bf16 --stag=ba --wtag=ab 712x330:330x184",
+                "--dt=f16 --wtag=ba --bia-dt=f32 129x72:72x192",
+                "--dt=f16 --wtag=ba 321x2101:2101x381",
+                "--dt=bf16:bf16:f32 --attr-post-ops=sum 200x328:328x136",
+                "--dt=f32 --attr-fpmath=tf32 --wtag=ba 1160x100:100x190",
+            ]
+        ),
+    ],
+)
+def test_two_splits_join_in_a_cluster(options):
+    check_on(new_device(**small("128x192", 1, 2, in_cluster=True)), options, "merged in a cluster")
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("line", ["turns()->wait_or_trap(0);", "buffer.full->wait(buffer.phase);"])
+def test_a_join_that_does_not_wait_fails_on_the_host_device(line):
+    gpu = attrs.evolve(SMALL_GPU, **small("128x192", 1, 2, in_cluster=True))
+    with pytest.raises((AssertionError, dnnl.DeviceError), match=r"dnnl_gemm_wgmma: |got"):
+        check_on(FaultyDevice(line, "", gpu), IN_CLUSTER)
+
+
 @pytest.mark.parametrize("shifts", [pytest.param(each, marks=GPU_OR_SWEEP) for each in (1, 8)])
 def test_operands_may_be_misaligned(shifts):
     check_on(new_device(**small("128x256")), COOPERATIVE, shifts=shifts)
@@ -126,7 +158,8 @@ def test_a_random_problem_matches_the_reference(seed):
     tags = (f"--{it}tag={rng.choice(['abc', 'acb', 'bac'])}" for it in "swd")
     options = f"--dt={types} {' '.join(tags)} {batches[0]}x{m}x{k}:{batches[1]}x{k}x{n}"
     shape = rng.choice(SHAPES_OF_BYTES if "8" in types else SHAPES)
-    device = new_device(**small(shape, rng.choice([1, 2]), 8, rng.choice([4, 14])))
+    tuned = small(shape, rng.choice([1, 2]), 8, rng.choice([4, 14]), in_cluster=seed % 2)
+    device = new_device(**tuned)
     post_ops = rng.choice(["relu", "sum", "add:f16:7+mul:f32:4", "add:f32:2"])
     options = f"--attr-post-ops={post_ops} {options}"
     check_on(device, options, shifts=rng.choice([0, 0, 1]))
@@ -186,6 +219,7 @@ def test_it_declines_rows_that_overlap_or_run_backwards(strides):
         ("--dt=bf16 8192x8192:8192x8192", "128x256x64, 4 stages, cooperative"),
         ("--dt=bf16 --bia-dt=bf16 --attr-post-ops=gelu_erf 32768x768:768x3072", "128x128x64"),
         ("--dt=f8_e4m3:f8_e4m3:bf16 --wtag=ba 8192x4096:4096x4096", "128x256x128"),
+        pytest.param("--dt=f16 384x4096:4096x4096", "merged in a cluster", marks=GPU_OR_SWEEP),
         pytest.param("--dt=f16 1024x1024:1024x1024", "64x128x64", marks=GPU_OR_SWEEP),
         pytest.param(
             "--dt=s8:s8:f32 --wtag=ba 4096x4096:4096x4096", "s8 by s8", marks=GPU_OR_SWEEP
@@ -222,7 +256,9 @@ def on_the_whole_gpu(m, n, k):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("sizes", [(1000, 1000, 1000), (5000, 3000, 776), (4096, 4096, 4096)])
+@pytest.mark.parametrize(
+    "sizes", [(1000, 1000, 1000), (5000, 3000, 776), (1152, 4096, 4096), (4096, 4096, 4096)]
+)
 def test_a_full_gpu_gives_the_exact_product_each_time(sizes):
     engine, primitive, arguments = on_the_whole_gpu(*sizes)
     args, product = arguments(0)

@@ -54,12 +54,23 @@ template <class T> constexpr bool IS_FP8 = IS_SAME<T, f8_e4m3> || IS_SAME<T, f8_
 template <class Acc, int RESULTS, int COUNT> struct Accumulator {
     static constexpr int RUNS = RESULTS * COUNT / 16;
     using Fragments = Vec<Acc, 4>[4 * RUNS];
+    static constexpr u32 SLOT_PITCH = WARPGROUP * sizeof(Vec<Acc, 4>);
 #ifdef __CUDA_ARCH__
-    DEVICE Accumulator() { declare(typename IntsBelow<RUNS>::Type{}); }
+    using Runs = typename IntsBelow<RUNS>::Type;
+    DEVICE Accumulator() { declare(Runs{}); }
 
-    DEVICE void read(Fragments& sums) const { read(sums, typename IntsBelow<RUNS>::Type{}); }
+    DEVICE void read(Fragments& sums) const { read(sums, Runs{}); }
 
-    DEVICE void clear() { clear(typename IntsBelow<RUNS>::Type{}); }
+    DEVICE void clear() { clear(Runs{}); }
+
+    // For these two, the thread's fragments lie in shared memory from `slots` on, SLOT_PITCH apart.
+    // This sends its sums to that place in the block of a rank, as `Mbarrier::store_async` would.
+    DEVICE void send(u32 rank, u8* slots, const Mbarrier& full) const {
+        send(Mbarrier::in_block(rank, shared_address(slots)),
+             Mbarrier::in_block(rank, full.address()), Runs{});
+    }
+
+    DEVICE void add(const u8* slots) { add(shared_address(slots), Runs{}); }
 
     template <int... RUN> static DEVICE void declare(Ints<RUN...>) { (declare_run<RUN>(), ...); }
     template <int RUN> static DEVICE void declare_run() {
@@ -86,10 +97,47 @@ template <class Acc, int RESULTS, int COUNT> struct Accumulator {
         if constexpr (IS_SAME<Acc, f32>) READ_RUN("=f");
         else READ_RUN("=r");
     }
+
+#define EACH_FRAGMENT(TEXT)                                                                      \
+    TEXT(0, 0, 1, 2, 3) TEXT(1, 4, 5, 6, 7) TEXT(2, 8, 9, 10, 11) TEXT(3, 12, 13, 14, 15)
+#define SLOT(i) "[%1 + (4 * %0 + " #i ") * %2]"
+    template <int... RUN> static DEVICE void send(u32 target, u32 full, Ints<RUN...>) {
+        (send_run<RUN>(target, full), ...);
+    }
+#define SEND(i, a, b, c, d)                                                                      \
+    "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 " SLOT(i)                      \
+    ", {sum%0_" #a ", sum%0_" #b ", sum%0_" #c ", sum%0_" #d "}, [%3];"
+    template <int RUN> static DEVICE void send_run(u32 target, u32 full) {
+        asm volatile(EACH_FRAGMENT(SEND)
+                     :: "n"(RUN), "r"(target), "n"(SLOT_PITCH), "r"(full) : "memory");
+    }
+
+    template <int... RUN> static DEVICE void add(u32 address, Ints<RUN...>) {
+        (add_run<RUN>(address), ...);
+    }
+#define ADD_TO(i, term) "add.f32 sum%0_" #i ", sum%0_" #i ", " #term ";"
+#define ADD(i, a, b, c, d)                                                                       \
+    "{ .reg .b32 x, y, z, w; ld.shared.v4.b32 {x, y, z, w}, " SLOT(i) ";"                        \
+    ADD_TO(a, x) ADD_TO(b, y) ADD_TO(c, z) ADD_TO(d, w) "}"
+    template <int RUN> static DEVICE void add_run(u32 address) {
+        static_assert(IS_SAME<Acc, f32>);
+        asm volatile(EACH_FRAGMENT(ADD) :: "n"(RUN), "r"(address), "n"(SLOT_PITCH) : "memory");
+    }
 #else
     Acc sums[RESULTS][COUNT];
     void read(Fragments& copy) const { memcpy(copy, sums, sizeof sums); }
     void clear() { *this = {}; }
+    void send(u32 rank, u8* slots, const Mbarrier& full) const {
+        Fragments own;
+        read(own);
+        for (int i = 0; i < 4 * RUNS; ++i)
+            full.store_async(rank, reinterpret_cast<Vec<Acc, 4>*>(slots + i * SLOT_PITCH), own[i]);
+    }
+    void add(const u8* slots) {
+        for (int i = 0; i < RESULTS * COUNT; ++i)
+            sums[i / COUNT][i % COUNT] +=
+                reinterpret_cast<const Acc*>(slots + i / 4 * SLOT_PITCH)[i % 4];
+    }
 #endif
 
     // Starts d = a b, or with `adds` d += a b, for result I and 32 bytes of K. The types are those

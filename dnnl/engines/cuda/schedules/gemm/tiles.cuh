@@ -24,6 +24,9 @@ struct Tile {
     Index number, split, batch, row, column, k, k_stop;
 };
 
+// Where the splits of a tile add up their sums. In a cluster there are two, which are neighbours.
+enum SplitK { NEVER, IN_MEMORY, IN_CLUSTER };
+
 // Tiles are numbered down the columns of a band of some rows of them, so that blocks which run
 // together share both operands in L2. The first `whole` take all of K, and the others are split.
 template <int TILE_ROWS, int TILE_COLUMNS, int TILE_DEPTH, int FAN_IN>
@@ -36,10 +39,17 @@ struct alignas(8) Tiles {
     Index whole, last_band, split_depth, depth;
     u32 splits;
 
-    template <bool MAY_SPLIT = true> DEVICE Tile of_block(Index block) const {
-        const bool is_whole = !MAY_SPLIT || block < whole;
-        const Index split = is_whole ? 0 : others.quotient(block - whole), k = split * split_depth;
-        const Index number = block - split * others.value, in_batch = per_batch.remainder(number);
+    DEVICE bool is_split(Index block) const { return splits > 1 && block >= whole; }
+
+    template <SplitK SPLIT_K = IN_MEMORY> DEVICE Tile of_block(Index block) const {
+        const bool is_whole =
+            SPLIT_K == IN_MEMORY ? block < whole : SPLIT_K == NEVER || !is_split(block);
+        Index split = 0, number = block;
+        if (!is_whole) {
+            split = SPLIT_K == IN_CLUSTER ? block % 2 : others.quotient(block - whole);
+            number = SPLIT_K == IN_CLUSTER ? (block + whole) / 2 : block - split * others.value;
+        }
+        const Index k = split * split_depth, in_batch = per_batch.remainder(number);
         const Index band = per_band.quotient(in_batch), in_band = per_band.remainder(in_batch);
         const FastDivmod own = band == last_band ? FastDivmod(last_height) : FastDivmod(height);
         const Index row = band * height.value + own.remainder(in_band);

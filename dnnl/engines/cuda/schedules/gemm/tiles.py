@@ -1,6 +1,7 @@
 """Plans tiles.cuh: which block takes which tile, and which part of K."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
@@ -11,6 +12,14 @@ from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
 
 _FAN_IN = 4  # splits that one block adds up; it reads them one after another
+
+
+class SplitK(StrEnum):
+    """As in tiles.cuh."""
+
+    never = "NEVER"
+    in_memory = "IN_MEMORY"
+    in_cluster = "IN_CLUSTER"
 
 
 class TileShape(NamedTuple):
@@ -32,13 +41,16 @@ def join_cycles(splits: int, level: float, part: float) -> float:
 class Tiles:
     """A block for each tile and split. With `stacked`, so many blocks count as one."""
 
-    def __init__(self, gemm: Gemm, shape: TileShape, stacked: int = 1) -> None:
+    def __init__(
+        self, gemm: Gemm, shape: TileShape, stacked: int = 1, split_k: SplitK = SplitK.in_memory
+    ) -> None:
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
         self._down, self._stacked = ceil_div(gemm.rows, shape.rows * stacked), stacked
         self._across = ceil_div(gemm.columns, shape.columns)
         self.count = self.blocks = gemm.batches * self._down * self._across
         self._steps = max(ceil_div(gemm.depth, shape.depth), 1)
         self.splits, self._whole, self._teams = 1, 0, 1
+        self._is_in_memory = split_k is SplitK.in_memory
 
     def split_last_wave(self, wave: int, splits: int, teams: int = 1) -> None:
         """Up to so many ways. A wave has so many tiles, and a tile's sums lie with `teams`."""
@@ -70,18 +82,23 @@ class Tiles:
         return best
 
     @property
+    def _parts_in_memory(self) -> int:
+        return self.blocks - self._whole if self._is_in_memory and self.splits > 1 else 0
+
+    @property
     def scratch_bytes(self) -> int:
         tile = self.shape.rows * self.shape.columns * ITEM_SIZES[self._gemm.dot.type]
-        return (self.blocks - self._whole) * self._stacked * tile if self.splits > 1 else 0
+        return self._parts_in_memory * self._stacked * tile
 
     @property
     def counters_bytes(self) -> int:
-        return (self.blocks - self._whole) * self._teams * TICKET_BYTES if self.splits > 1 else 0
+        return self._parts_in_memory * self._teams * TICKET_BYTES
 
     @property
     def note(self) -> str:
         rows, columns, depth, _ = self.shape
-        split = f", {self.splits} splits of K merged in order" if self.splits > 1 else ""
+        how = "in order" if self._is_in_memory else "in a cluster"
+        split = f", {self.splits} splits of K merged {how}" if self.splits > 1 else ""
         which = " in the last wave" if split and self._whole else ""
         return f"tiles of {rows}x{columns}x{depth}{split}{which}"
 

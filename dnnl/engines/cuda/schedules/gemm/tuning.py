@@ -103,7 +103,8 @@ class WeightOnlyTmaShape(NamedTuple):
     depth: int  # short tiles take more in a step, since a step's fixed work bounds their time
     step_cycles: float
     tile_cycles: float  # beside its steps
-    min_split_depth: int  # joining many sums is slow, and slow to compile
+    # With less K, two splits in a cluster beat more in memory. A kernel has only one way to join.
+    min_memory_join_depth: int
 
 
 @attrs.frozen
@@ -112,15 +113,17 @@ class WeightOnlyTmaTuning:
 
     shapes: tuple[WeightOnlyTmaShape, ...] = (
         WeightOnlyTmaShape(64, 128, 1080, 2200, 1536),
-        WeightOnlyTmaShape(128, 128, 1380, 3950, 1536),
-        WeightOnlyTmaShape(192, 64, 900, 6100, 8192),
-        WeightOnlyTmaShape(256, 64, 1070, 7900, 8192),
+        WeightOnlyTmaShape(128, 128, 1380, 3950, 10240),
+        WeightOnlyTmaShape(192, 64, 900, 6100, 10240),
+        WeightOnlyTmaShape(256, 64, 1070, 7900, 1 << 62),
     )
+    min_split_depth: int = 1536
     splits: tuple[int, ...] = (1, 2, 3, 4, 8, 16)  # to try
     max_split_waves: int = 3  # of blocks, each of which needs a tile of scratch
     join_cycles: float = 3300  # for each level of the splits' tree
     part_cycles: float = 6.2  # to add one row of one split
     writing_cycles: float = 43  # that each such row costs the multiprocessor that makes it
+    cluster_join_cycles: float = 20  # for each row of a tile
 
 
 @attrs.frozen
@@ -129,8 +132,10 @@ class WgmmaTuning:
     cluster: int = 2  # blocks; 1 was no faster to launch
     sharers: tuple[int, ...] = (1, 2)  # how many of a cluster's blocks may share b by multicast
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
-    # Joining splits is a third of the time to compile, and did not pay in larger tiles or less K.
+    # A join in memory is a quarter of the compile, and did not pay in larger tiles or less K.
     max_split_area: int = 128 * 128
+    # In wider tiles, one in a cluster gains 5% on one problem in 20, and takes 70 ms to compile.
+    max_cluster_join_area: int = 128 * 192
     min_split_steps: int = 24
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     # With up to so many steps, L2 is asked for a's next tile. The stages hide less than DRAM takes.
@@ -157,4 +162,5 @@ class WgmmaTuning:
     heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
     join_cycles: float = 4200  # for each level of the splits' tree
     part_cycles: float = 0.1  # for a consumer to add one sum of one split
+    cluster_join_cycles: float = 0.1  # for each sum of a tile
     sharing_cycles: float = 1000  # for the blocks of a cluster to meet

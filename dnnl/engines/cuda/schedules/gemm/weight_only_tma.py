@@ -4,10 +4,10 @@ from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.narrow_weights import ENTRY_BYTES, NarrowWeights
-from dnnl.engines.cuda.schedules.gemm.tiles import join_cycles
-from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTmaTuning
+from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
+from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTmaShape, WeightOnlyTmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
-from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, most_splits
 from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import Product, WgmmaMainloop
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -23,7 +23,13 @@ def tma_kernels(gemm: Gemm, weights: NarrowWeights) -> list[Kernel]:
     own = tuning.shapes[number]
     shape = WgmmaShape(own.rows, _COLUMNS, is_cooperative=True, is_transposed=True)
     mainloop = _mainloop(gemm, weights, own.depth)
-    return mainloop.kernels(shape, 1, splits, may_split=gemm.depth >= own.min_split_depth)
+    return mainloop.kernels(shape, 1, splits, _split_k_of(own, gemm.depth, tuning))
+
+
+def _split_k_of(shape: WeightOnlyTmaShape, depth: int, tuning: WeightOnlyTmaTuning) -> SplitK:
+    if depth < tuning.min_split_depth:
+        return SplitK.never
+    return SplitK.in_memory if depth >= shape.min_memory_join_depth else SplitK.in_cluster
 
 
 def _mainloop(gemm: Gemm, weights: NarrowWeights, depth: int) -> WgmmaMainloop:
@@ -53,13 +59,17 @@ def _quickest(
         tiles = batches * ceil_div(rows, shape.rows) * ceil_div(columns, _COLUMNS)
         waves, last = (tiles - 1) // wave, (tiles - 1) % wave + 1
         steps, height = ceil_div(depth, shape.depth), min(rows, shape.rows)
-        most = min(tuning.max_split_waves * wave // last, steps)
-        most = most if depth >= shape.min_split_depth else 1
+        split_k = _split_k_of(shape, depth, tuning)
+        room = tuning.max_split_waves * wave if split_k is SplitK.in_memory else wave
+        most = min(most_splits(split_k, room, last), steps)
         for splits in {min(each, most) for each in tuning.splits}:
             split_waves = ceil_div(last * splits, wave)
             cycles = (waves * steps + split_waves * ceil_div(steps, splits)) * shape.step_cycles
             cycles += (waves + split_waves) * shape.tile_cycles
-            cycles += join_cycles(splits, tuning.join_cycles, height * tuning.part_cycles)
-            cycles += (splits > 1) * last * splits * height * tuning.writing_cycles / wave
+            if splits > 1 and split_k is SplitK.in_cluster:
+                cycles += shape.rows * tuning.cluster_join_cycles
+            elif splits > 1:
+                cycles += join_cycles(splits, tuning.join_cycles, height * tuning.part_cycles)
+                cycles += last * splits * height * tuning.writing_cycles / wave
             options.append((cycles, number, splits))
     return min(options)[1:]

@@ -10,7 +10,7 @@ from dnnl.engines.cuda.schedules.gemm.mma import with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
-from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, may_split, quickest
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, quickest, split_k_of
 from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import FP8, Product, WgmmaMainloop
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
@@ -52,10 +52,10 @@ def wgmma_kernels(
     crowded = shapes if epilogue.has_whole_input else ()
     shallow = tuple(it for it in crowded if mainloop.shared_memory(it)[0] <= 3)
     sizes = gemm.batches, gemm.rows, gemm.columns, steps
-    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles, shallow)
+    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles, shallow, ITEM_SIZES[a.data_type] == 1)
     number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
     shape = shapes[number]
-    return mainloop.kernels(shape, sharers, splits, may_split(shape, work, tuning))
+    return mainloop.kernels(shape, sharers, splits, split_k_of(shape, work, tuning))
 
 
 def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:

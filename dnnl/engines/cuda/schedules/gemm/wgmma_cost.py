@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES
-from dnnl.engines.cuda.schedules.gemm.tiles import join_cycles
+from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 
@@ -38,12 +38,26 @@ class Work(NamedTuple):
     pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
     epilogue: tuple[float, float]  # as in the tuning
     shallow: tuple[WgmmaShape, ...]  # the shapes that a whole input leaves only three stages
+    has_bytes: bool  # as factors, whose sums no cluster joins: integers, or promoted ones
 
 
-def may_split(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> bool:
+def split_k_of(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> SplitK:
     """Whatever the rows, so that they need few kernels."""
-    is_small = shape.rows * shape.columns <= tuning.max_split_area
-    return is_small and work.steps >= tuning.min_split_steps
+    area = shape.rows * shape.columns
+    if work.steps < tuning.min_split_steps:
+        return SplitK.never
+    if area <= tuning.max_split_area:
+        return SplitK.in_memory
+    can = shape.is_cooperative and not work.has_bytes
+    return SplitK.in_cluster if can and area <= tuning.max_cluster_join_area else SplitK.never
+
+
+def most_splits(split_k: SplitK, wave: int, last: int, sharers: int = 1) -> int:
+    """That fit one `wave`, for the `last` one's tiles. A cluster shares b or a tile, not both."""
+    if split_k is SplitK.in_memory:
+        return wave // last
+    has_pairs = split_k is SplitK.in_cluster and sharers == 1 and wave % 2 == 0
+    return min(wave // last, 1 + has_pairs)
 
 
 @search
@@ -53,12 +67,12 @@ def quickest(
     """The number of a shape, the blocks that share a tile of b, and the last wave's splits."""
     options = []
     for number, shape in enumerate(shapes):
+        split_k = split_k_of(shape, work, tuning)
         for sharers in (each for each in tuning.sharers if each <= multiprocessors):
             wave = multiprocessors // sharers
             down = ceil_div(work.rows, shape.rows * sharers)
             tiles = work.batches * down * ceil_div(work.columns, shape.columns)
-            most = min(wave // (tiles % wave or wave), work.steps)
-            most = most if may_split(shape, work, tuning) else 1
+            most = min(most_splits(split_k, wave, tiles % wave or wave, sharers), work.steps)
             for splits in {min(most, each) for each in tuning.splits}:
                 time = _cycles(shape, work, sharers, wave, tiles, splits, tuning)
                 options.append((time, number, sharers, splits))
@@ -93,6 +107,9 @@ def _cycles(
     written = work.rows * work.columns * 2 * (1 + tuning.run_columns / shape.columns)
     memory = work.batches * (read + written) / tuning.dram_bytes
     cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
-    part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
-    cycles += join_cycles(splits, tuning.join_cycles, part)
+    if splits > 1 and split_k_of(shape, work, tuning) is SplitK.in_cluster:
+        cycles += tuning.sharing_cycles + area * tuning.cluster_join_cycles
+    else:
+        part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
+        cycles += join_cycles(splits, tuning.join_cycles, part)
     return float(cycles + tuning.sharing_cycles * (sharers > 1))

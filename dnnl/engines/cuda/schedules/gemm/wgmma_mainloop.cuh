@@ -14,8 +14,9 @@
 // the other, and each loads some of b for all.
 // If COOPERATIVE, a block's two consumers have half of its tile each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-template <template <class> class Product, int CLUSTER, bool COOPERATIVE, int STAGES, bool MAY_SPLIT,
-          bool PREFETCHES, class A, class B, class Tiles, class Epilogue>
+// To split K in a cluster, blocks are launched in twos, whatever CLUSTER is, and do not share b.
+template <template <class> class Product, int CLUSTER, bool COOPERATIVE, int STAGES,
+          SplitK SPLIT_K, bool PREFETCHES, class A, class B, class Tiles, class Epilogue>
 struct WgmmaMainloop {
     using Ring = Pipeline<STAGES, CLUSTER>;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS;
@@ -63,12 +64,12 @@ struct WgmmaMainloop {
         if (threadIdx.x % WARP == 0) {
             if (warp == 0) a.prefetch(), b.prefetch(), epilogue.prefetch();
             else if (warp == 1) ring.init(TEAM * WARPS * RELEASERS, 1 + HAS_COEFFICIENTS * WARP);
-            else if (warp < WARPS) turns()[warp - 2].init(WARPS);
+            else if (warp < WARPS) turns()[warp - 2].init(TEAM * WARPS);
             else copies()[warp - WARPS].init();
             fence_proxy_async();
         }
         __syncthreads();
-        if (is_sharing()) {
+        if (is_sharing() || (SPLIT_K == IN_CLUSTER && tiles.splits > 1)) {
             Mbarrier::cluster_arrive();
             Mbarrier::cluster_wait();
         }
@@ -86,7 +87,7 @@ struct WgmmaMainloop {
     DEVICE bool is_sharing() const { return CLUSTER > 1 && sharers > 1; }
     DEVICE u32 rank() const { return is_sharing() ? blockIdx.x % CLUSTER : 0; }
     DEVICE Index first_item() const { return is_sharing() ? blockIdx.x / CLUSTER : blockIdx.x; }
-    DEVICE Tile tile_of(Index item) const { return tiles.template of_block<MAY_SPLIT>(item); }
+    DEVICE Tile tile_of(Index item) const { return tiles.template of_block<SPLIT_K>(item); }
     DEVICE Index row_of(const Tile& tile) const { return tile.row * sharers + rank() * ROWS; }
     static DEVICE u32 steps_of(const Tile& tile) {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
@@ -207,18 +208,38 @@ struct WgmmaMainloop {
             if (!COOPERATIVE && threadIdx.x % WARP == 0) turns()[1 - consumer].arrive();
             if constexpr (!PROMOTES) wgmma_wait<0>();
             if (!has_tile) break;
-            if constexpr (!PROMOTES) release(last), product.read(running, sums);
+            if constexpr (!PROMOTES) release(last);
             if constexpr (!COOPERATIVE) ring.skip(skipped);
             epilogue.finish_copy(buffer);
+            if constexpr (SPLIT_K == IN_CLUSTER)
+                if (tiles.is_split(n) && !join_in_cluster(running, warp, buffer)) continue;
+            if constexpr (!PROMOTES) product.read(running, sums);
             if (at.row >= epilogue.rows) continue;
             if (product.left && at.column >= epilogue.columns) continue;
             [[maybe_unused]] const u32 team = rank() * TEAM * WARPS + warp % (TEAM * WARPS);
-            if constexpr (MAY_SPLIT)
+            if constexpr (SPLIT_K == IN_MEMORY)
                 if (!tiles.template join<WARP>(tile_of(n), sums, team, sharers * TEAM * WARPS))
                     continue;
             epilogue.template store<COOPERATIVE>(sums, loaded, buffer, at);
         }
         product.end();
         epilogue.drain();
+    }
+
+    // Each block ends up with one consumer's sums over all of K. Says whether this warp has them.
+    // They arrive in the stages, which after a block's last tile are free.
+    static DEVICE bool join_in_cluster(Running& running, u32 warp, EpilogueBuffer buffer) {
+        constexpr u32 BYTES = sizeof(typename Running::Fragments);
+        static_assert(COOPERATIVE && !PROMOTES);
+        static_assert(WARPGROUP * BYTES <= STAGES * STAGE_BYTES);
+        const u32 other = 1 - blockIdx.x % 2;
+        if (elect_one()) turns()->arrive_in(other);  // cooperative consumers take no turns
+        turns()->wait_or_trap(0);
+        u8* const slots = first_tile() + threadIdx.x % WARPGROUP * 16;
+        if (warp / WARPS == other) return running.send(other, slots, *buffer.full), false;
+        if (elect_one()) buffer.full->arrive_and_expect_tx(WARP * BYTES);
+        buffer.full->wait(buffer.phase);
+        running.add(slots);
+        return true;
     }
 };

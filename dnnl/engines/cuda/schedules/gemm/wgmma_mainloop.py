@@ -10,7 +10,7 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix
 from dnnl.engines.cuda.schedules.gemm.realign import together
-from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
+from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
@@ -57,23 +57,25 @@ class WgmmaMainloop:
         return stages, stages * stage + other
 
     def kernels(
-        self, shape: WgmmaShape, sharers: int, splits: int, may_split: bool
+        self, shape: WgmmaShape, sharers: int, splits: int, split_k: SplitK
     ) -> list[Kernel]:
         product, gemm, a, b, epilogue = self._product, self._gemm, self._a, self._b, self._epilogue
         tuning, (rows, columns, is_cooperative, is_transposed) = gemm.gpu.tuning(WgmmaTuning), shape
         wave = gemm.gpu.multiprocessors // sharers
-        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), stacked=sharers)
+        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), sharers, split_k)
         tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
 
-        cluster = 1 if is_transposed else tuning.cluster
+        most_sharers = 1 if is_transposed else tuning.cluster
+        cluster = 2 if split_k is SplitK.in_cluster else most_sharers
         is_short = self.steps <= tuning.max_prefetched_steps
         prefetches = isinstance(a, Matrix) and a.is_k_major and is_short and not is_transposed
         stages, shared_bytes = self.shared_memory(shape)
         blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
-        b_pieces = _in_pieces(b, gemm.columns, gemm.depth, columns // cluster, self._b_bytes)
+        piece = columns // most_sharers
+        b_pieces = _in_pieces(b, gemm.columns, gemm.depth, piece, self._b_bytes)
         parameter = Struct(
             "WgmmaMainloop",
-            (product.name, cluster, is_cooperative, stages, may_split, prefetches),
+            (product.name, most_sharers, is_cooperative, stages, split_k, prefetches),
             _in_pieces(a, gemm.rows, gemm.depth, rows, LINE_BYTES),
             product.with_coefficients(b_pieces),
             tiles.to_struct(),
