@@ -13,6 +13,9 @@ map in 64 bits
 map of rows that share a long input
     --prelu --sdt=f16:f32 3x9001:1x9001
     cuda:vector_map: chosen | 3 rows in turn
+map of images whose channels share a long input
+    --prelu --sdt=f16:f32 2x3x4104:2x1x4104
+    cuda:vector_map: chosen | 3 rows in turn
 a quick power
     --eltwise --dt=bf16 --alg=pow --alpha=0.5 --beta=3 2003
     cuda:vector_map: chosen | x 8 elements

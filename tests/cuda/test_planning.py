@@ -13,6 +13,7 @@ from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import FastDivmod, ParamBuffer, Pointer, Struct
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.schedules.pointwise.vector_map import map_space, rereading_axes
 
 from ..conftest import new_device, serving
 from ..helpers import logged
@@ -150,6 +151,21 @@ def test_verbose_names_what_ran_for_a_misaligned_source(line, names):
             with logged("profile_exec") as events:
                 check(engine, f"--impl={names[0]} {line}", shifts={dnnl.Arg.SRC: shift})
             assert {event[3] for event in events if event[1] == "gpu"} == {name}
+
+
+@pytest.mark.parametrize(
+    ("dims", "axes"),
+    [
+        ("7x4194305:1x4194305", [1]),
+        ("2x7x4194304:2x1x4194304", [1]),
+        ("4096x7x1024:4096x1x1024", []),
+        ("4194304x7:4194304x1", []),
+    ],
+)
+def test_only_rows_that_l2_would_forget_take_turns(h100, dims, axes):
+    plan = case_of(f"--prelu --sdt=f16:f16 {dims}").describe(h100)._plan
+    space = map_space(plan._fusion, {})
+    assert list(rereading_axes(space, plan._fusion.inputs, plan._device.properties)) == axes
 
 
 @pytest.mark.parametrize(("post_op", "function"), [("relu", "max"), ("relu:0.1", "relu")])

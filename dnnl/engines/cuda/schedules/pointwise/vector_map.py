@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
+from math import prod
+from typing import NamedTuple
 
 import attrs
 
@@ -42,11 +45,8 @@ def vector_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
             raise Declined(f"the rows of {operand.name} end inside the output's vectors")
     loaded = space.registers(fusion.inputs, vec)
     unroll = unroll_for(tuning.bytes_in_flight, loaded, gpu)
-    inputs, rows = (
-        global_inputs(space, fusion.leaves, vec),
-        _rows_sharing(space, fusion.inputs, gpu),
-    )
-    kernels = _map_kernels(fusion, space, vec, unroll, inputs, rows)
+    inputs, turns = global_inputs(space, fusion.leaves, vec), _turns(space, fusion.inputs, gpu)
+    kernels = _map_kernels(fusion, space, vec, unroll, inputs, turns)
     types = {each.type for each in fusion.outputs.values()}
     if loaded <= tuning.bytes_in_flight and types == {DataType.f32}:
         # Or the compiler spends registers on interleaving long functions, and few blocks fit.
@@ -75,18 +75,36 @@ def _whole_bytes(space: AxisSpace, output: Operand, size: int) -> Vectorization:
     return Vectorization(gcd(size, space.width(output, Vectorization(size))))
 
 
-def _rows_sharing(space: AxisSpace, inputs: Iterable[Operand], gpu: DeviceProperties) -> int:
-    """How many runs of the output read one input again, after L2 would have forgotten it."""
+def rereading_axes(space: AxisSpace, inputs: Iterable[Operand], gpu: DeviceProperties) -> range:
+    """Neighbours along which the output reads one input again, after L2 would have forgotten it."""
     for operand in inputs:
-        size = space.footprint(operand) * space.tensors[operand].item_size
-        rows = 1
-        for axis in reversed(space.axes):
-            if axis.strides[operand]:
-                break
-            rows *= axis.extent
-        if rows > 1 and size >= gpu.tuning(PointwiseTuning).max_cached_bytes:
-            return rows
-    return 1
+        varies = [bool(axis.strides[operand]) for axis in space.axes]
+        stop = len(varies)
+        while stop and varies[stop - 1]:
+            stop -= 1
+        start = max((number + 1 for number in range(stop) if varies[number]), default=0)
+        between = prod(axis.extent for axis in compress(space.axes[:start], varies))
+        size = between * space.tensors[operand].item_size
+        if start and size >= gpu.tuning(PointwiseTuning).max_cached_bytes:
+            return range(start, stop)
+    return range(0)
+
+
+class _Turns(NamedTuple):
+    """The output is some `groups` of `rows`. Neighbouring blocks take the same part of each row."""
+
+    rows: int = 1
+    groups: int = 1
+
+
+_IN_ORDER = _Turns()
+
+
+def _turns(space: AxisSpace, inputs: Iterable[Operand], gpu: DeviceProperties) -> _Turns:
+    if not (axes := rereading_axes(space, inputs, gpu)):
+        return _IN_ORDER
+    extents = [axis.extent for axis in space.axes]
+    return _Turns(prod(extents[axes.start : axes.stop]), prod(extents[axes.stop :]))
 
 
 def plain_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
@@ -173,10 +191,15 @@ def inputs_and_functor(fusion: Fusion, inputs: Inputs) -> tuple[Struct, Struct]:
 
 
 def _map_kernels(
-    fusion: Fusion, space: Space, vec: Vectorization, unroll: int, inputs: Inputs, rows: int = 1
+    fusion: Fusion,
+    space: Space,
+    vec: Vectorization,
+    unroll: int,
+    inputs: Inputs,
+    turns: _Turns = _IN_ORDER,
 ) -> list[Kernel]:
     """One, or one for each half of a byte where a thread has a single 4-bit result."""
-    kernel = partial(map_kernel, fusion, space, vec, unroll, inputs, rows=rows)
+    kernel = partial(map_kernel, fusion, space, vec, unroll, inputs, turns=turns)
     tensor = space.tensors[fusion.lead]
     if not tensor.is_packed or len(fusion.outputs) > 1:
         return [kernel()]
@@ -195,14 +218,14 @@ def map_kernel(
     unroll: int,
     inputs: Inputs,
     valid: Struct | None = None,
-    rows: int = 1,
+    turns: _Turns = _IN_ORDER,
     outputs: Struct | None = None,
 ) -> Kernel:
-    """Neighbouring blocks take the same part of each of so many `rows`."""
-    vecs = (space.count - vec.peel) // vec.size
+    (rows, groups), vecs = turns, (space.count - vec.peel) // vec.size
     head_and_tail = space.count - vecs * vec.size
-    per_row = ceil_div(vecs, THREADS * unroll * rows)
-    order = Indexer.over([(rows, per_row), (per_row, 1)]) if rows > 1 else Indexer(0, 1, ())
+    per_row = ceil_div(vecs, THREADS * unroll * rows * groups)
+    axes = (rows, per_row), (per_row, 1), (groups, rows * per_row)
+    order = Indexer.over(axes) if rows > 1 else Indexer(0, 1, ())
     parameter = Struct(
         "VectorMap",
         (vec.size, unroll, bool(head_and_tail)),
@@ -213,6 +236,6 @@ def map_kernel(
         valid or space.bounds(fusion.dims, vec),
         space.bounds(stored_dims(fusion), vec),
     )
-    blocks, note = rows * per_row, f"{unroll} x {vec.size} elements a thread"
+    blocks, note = groups * rows * per_row, f"{unroll} x {vec.size} elements a thread"
     note += f", {rows} rows in turn" * (rows > 1)
     return Kernel("schedules/pointwise/vector_map.cuh", parameter, blocks, space.max_offset, note)

@@ -44,15 +44,18 @@ def _cuts_vectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning)
     return inner % 4 != 0 if inner > tuning.few_bases else inner % 2 != 0 and len(columns) > 2
 
 
-def ordered(tiling: Tiling, operands: Sequence[Operand]) -> Tiling:
-    """Runs the tiles that share a tensor's cache lines close together, before L2 forgets them."""
+def ordered(tiling: Tiling, operands: Sequence[Operand], rereading: Sequence[int]) -> Tiling:
+    """Runs the tiles that share a tensor's cache lines close together, before L2 forgets them.
+
+    Along the `rereading` axes they share all of an input's.
+    """
     counts = tiling.counts
     cuts = [[a for a in tiling.space.order_of(each) if counts[a] > 1][:1] for each in operands]
     # The shorter way goes first. Near a tie it is the output's, whose writes then join up.
     lengths = {
         axis: counts[axis] * (1 if cut is cuts[0] else 2) for cut in cuts[::-1] for axis in cut
     }
-    return tiling._replace(leading=sorted(lengths, key=lengths.__getitem__))
+    return tiling._replace(leading=[*rereading, *sorted(lengths, key=lengths.__getitem__)])
 
 
 def _tiling(

@@ -17,6 +17,7 @@ from dnnl.engines.cuda.schedules.pointwise.vector_map import (
     Inputs,
     inputs_and_functor,
     map_space,
+    rereading_axes,
     stored_dims,
     streamed,
     unwalked_padding_kernels,
@@ -54,9 +55,11 @@ def tiled_kernel(
     moved = max(sum(sizes), max(sizes, default=0) + output.item_size)
     tile_bytes = tuning.byte_tile_bytes if output.item_size == 1 else tuning.tile_bytes
     volume = tile_volume(space, tile_bytes // moved, gpu)
+    rereading = rereading_axes(space, fusion.inputs, gpu)
     while True:
         for tiling in best_tilings(space, output, inputs, volume, gpu):
-            kernel = _kernel(fusion, ordered(tiling, [fusion.lead, *inputs]), inputs_of, tuning)
+            in_order = ordered(tiling, [fusion.lead, *inputs], rereading)
+            kernel = _kernel(fusion, in_order, inputs_of, tuning)
             if kernel.shared_bytes <= gpu.shared_bytes:
                 return kernel
         require(volume := volume // 2, "its inputs need too much shared memory")
