@@ -16,7 +16,7 @@ template <class Shape> struct WarpProduct {
     static constexpr int PARTS = Shape::GROUPS > 4 ? 2 : 1, CHUNKS = 4 * PARTS / Shape::GROUPS;
     using Span = Vec<u32, PAIRS>[CHUNKS][4];
 
-    TableReader<Shape> table;
+    typename Shape::Reader table;
     u32 weights, values, rows;  // the first two are where the lane reads the first stage
 
     static DEVICE u8* first_byte() { return shared_memory; }

@@ -68,18 +68,22 @@ template <class Shape> struct DecompressingProduct {
 
     static constexpr u32 top = 0;
     u32 warp, left;
-    u32 weights, table;  // where the lane reads the first stage
+    u32 weights;  // where the lane reads the first stage
+    TableReader<2, Table, Decompressed> table;
     HalfPatch* patches;  // the consumer's
     u32 held[2][2][4];   // two parts of K, in each of two buffers
 
     DEVICE DecompressingProduct(u32 warp, u8* bytes)
-        : warp(warp), left(warp / 4 * PATCH_COLUMNS),
+        : warp(warp), left(warp / 4 * PATCH_COLUMNS), table(first_table() + warp / 2, warp % 2 * 2),
           patches(reinterpret_cast<HalfPatch*>(bytes) + warp / 4 * 4) {
         const u32 quad = threadIdx.x % WARP / 4, byte = (16 * warp + quad) * LINE_BYTES;
         const u32 first = shared_address(first_tile() + Shape::A_BYTES);
         weights = kept(first + byte + byte / SWIZZLE_ROW * 16 % LINE_BYTES);
-        table = kept(first + Shape::COLUMNS * LINE_BYTES + warp / 2 * sizeof(GroupEntry) +
-                     (4 * quad + warp % 2 * 2) * 4);
+    }
+
+    static DEVICE const GroupEntry* first_table() {
+        const u8* const bytes = first_tile() + Shape::A_BYTES + Shape::COLUMNS * LINE_BYTES;
+        return reinterpret_cast<const GroupEntry*>(bytes);
     }
 
     static DEVICE void begin() {}
@@ -121,18 +125,13 @@ template <class Shape> struct DecompressingProduct {
     }
 
     struct Entry {
-        Vec<f32, 2> scales = {1, 1};
-        Vec<u32, 2> shifts = splat<2>(Decompressed::shift_of(0));
+        Vec<f32, 2> scales;
+        Vec<u32, 2> shifts;
     };
 
     DEVICE Entry entry(u32 start, u32 group) const {
-        const u8* const own =
-            shared_pointer(table + start + group * Shape::COLUMNS / WARP * sizeof(GroupEntry));
-        Entry result;
-        if constexpr (Table::SCALED) result.scales = bit_cast<Vec<f32, 2>>(load_word<8>(own));
-        if constexpr (Table::SHIFTED)
-            result.shifts = bit_cast<Vec<u32, 2>>(load_word<8>(own + sizeof(GroupEntry) / 2));
-        return result;
+        const u32 number = group * Shape::COLUMNS / WARP;
+        return {table.scales(number, start), table.shifts(number, start)};
     }
 
     static DEVICE u32 scaled(u32 pair, f32 scale) {

@@ -24,7 +24,7 @@ template <class Shape> struct WarpgroupProduct {
         }
     };
 
-    TableReader<Shape> table;
+    typename Shape::Reader table;
     Values values;
     u32 weights;
 

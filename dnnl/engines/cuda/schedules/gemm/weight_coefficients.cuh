@@ -1,5 +1,6 @@
 // The scales and zero points of narrow weights, on their way to a table in shared memory.
 #pragma once
+#include "include/arch/math.cuh"
 #include "include/tensors.cuh"
 
 // One group's coefficients of 32 columns. Those of a lane's four columns, 8 apart, lie together.
@@ -34,5 +35,29 @@ struct alignas(8) WeightCoefficients {
             if (SCALED) entry.scales[place] = k < depth ? get<0>(own[e]) : 0;
             if (SHIFTED) entry.shifts[place] = Weights::shift_of(get<1>(own[e]));
         }
+    }
+};
+
+// Reads the coefficients of N of a lane's four columns, from the `first` on, in a table's entries.
+// Every lane must make one.
+template <int N, class Coefficients, class Weights> struct TableReader {
+    u32 address;
+
+    DEVICE TableReader(const GroupEntry* table, u32 first = 0)
+        : address(kept(shared_address(table->scales + threadIdx.x % WARP / 4 * 4 + first))) {}
+
+    // The table may lie so many `bytes` further on.
+    DEVICE Vec<f32, N> scales(u32 entry, u32 bytes = 0) const {
+        if constexpr (!Coefficients::SCALED) return splat<N>(1.f);
+        else return bit_cast<Vec<f32, N>>(read(entry, bytes));
+    }
+
+    DEVICE Vec<u32, N> shifts(u32 entry, u32 bytes = 0) const {
+        if constexpr (!Coefficients::SHIFTED) return splat<N>(Weights::shift_of(0));
+        else return bit_cast<Vec<u32, N>>(read(entry, bytes + sizeof(GroupEntry) / 2));
+    }
+
+    DEVICE auto read(u32 entry, u32 byte) const {
+        return load_word<4 * N>(shared_pointer(address + entry * sizeof(GroupEntry) + byte));
     }
 };

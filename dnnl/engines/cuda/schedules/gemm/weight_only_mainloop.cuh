@@ -22,6 +22,7 @@ struct alignas(8) WeightOnlyMainloop {
         static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS, DEPTH = Tiles::DEPTH;
         static constexpr int GROUPS = Coefficients::GROUPS;
         static constexpr bool SCALED = Coefficients::SCALED, SHIFTED = Coefficients::SHIFTED;
+        using Reader = TableReader<4, Coefficients, Weights>;
         using StagedWeights = typename B::template Staged<COLUMNS, DEPTH>;
         // For each eight rows and 16 columns, as mma() lays them out.
         using Sums = Vec<f32, 4>[ROWS / 8][2];
@@ -147,25 +148,3 @@ struct alignas(8) WeightOnlyMainloop {
 DEVICE u8* swizzled_sum(u32 address, u32 bytes) {
     return shared_pointer((address ^ bytes % 128) + bytes / 128 * 128);
 }
-
-// Reads the coefficients of a lane's four columns in a warp's table.
-template <class Shape> struct TableReader {
-    u32 address;
-
-    DEVICE TableReader(const GroupEntry* table)
-        : address(kept(shared_address(table->scales + threadIdx.x % WARP / 4 * 4))) {}
-
-    DEVICE Vec<f32, 4> scales(u32 entry) const {
-        if constexpr (!Shape::SCALED) return splat<4>(1.f);
-        else return bit_cast<Vec<f32, 4>>(read(entry, 0));
-    }
-
-    DEVICE Vec<u32, 4> shifts(u32 entry) const {
-        if constexpr (!Shape::SHIFTED) return splat<4>(Shape::Weights::shift_of(0));
-        else return bit_cast<Vec<u32, 4>>(read(entry, sizeof(GroupEntry) / 2));
-    }
-
-    DEVICE uint4 read(u32 entry, u32 byte) const {
-        return load_word<16>(shared_pointer(address + entry * sizeof(GroupEntry) + byte));
-    }
-};

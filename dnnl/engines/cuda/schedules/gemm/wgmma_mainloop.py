@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dnnl.core.data_type import ITEM_BITS, ITEM_SIZES, DataType
+from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
@@ -43,7 +43,7 @@ class WgmmaMainloop:
     ) -> None:
         self._product, self._gemm, self._a, self._b, self._epilogue = product, gemm, a, b, epilogue
         self._depth = product.a_tiles * LINE_BYTES // ITEM_SIZES[a.data_type]
-        self._b_bytes = self._depth * ITEM_BITS[b.data_type] // 8
+        self._b_bytes = b.box_bytes if isinstance(b, Matrix) else LINE_BYTES
         self.steps = ceil_div(gemm.depth, self._depth)
 
     def shared_memory(self, shape: WgmmaShape) -> tuple[int, int]:
