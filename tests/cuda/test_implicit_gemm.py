@@ -52,6 +52,7 @@ halo --conv --dir=BWD_W --dt=bf16 mb4_ic16oc16_ih16kh3ph1 | 3 x 1 products
 wgmma --conv --dt=f16 --stag=abx --dtag=abx mb3_ic40oc72_iw150kw3sw2pw1 | tiled_map
 wgmma --conv --dt=f16 g2mb2_ic128oc48_id4kd2_ih5kh3ph2oh5_iw6kw3dw1pw3ow9 | conv_wgmma
 wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic40oc64_ih9kh1sh2ph0 | then vector_map
+wgmma --conv --dt=bf16 --attr-post-ops=sum mb2_ic256oc360_ih14kh3sh2ph1 | merged in a cluster
 wgmma --conv --dir=BWD_D --dt=bf16 mb2_ic320oc64_ih16kh3ph1 | 128x320
 wgmma --conv --dir=BWD_WB --dt=bf16 g2mb9_ic80oc80_ih24kh1ph1 | then reduce_columns
 wgmma --conv --dir=BWD_W --dt=bf16 mb2_ic128oc136_ih7kh3sh2ph1 | conv_wgmma

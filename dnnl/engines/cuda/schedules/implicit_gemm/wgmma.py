@@ -70,15 +70,17 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
         shapes, rows = _shapes(gemm, b), partial(_rows_for_tma, gemm) if a is patches else None
     else:
         shapes, rows = [_GRADIENT_SHAPES[_gradient_plan(gemm.gpu, gemm.rows, patches)[0]]], None
-    *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm), a, b, shapes, rows)
+    *packing, kernel = wgmma_kernels(_HEADER, _tuned(gemm, patches), a, b, shapes, rows)
     sizes = kernel.max_offset, patches.rows, patches.columns
     return [*packing, attrs.evolve(kernel, max_offset=max(sizes))]
 
 
-def _tuned(gemm: Gemm) -> Gemm:
+def _tuned(gemm: Gemm, patches: Patches) -> Gemm:
     gpu = gemm.gpu
     tuning = gpu.tuning(ImplicitGemmTuning)
     own = attrs.evolve(gpu.tuning(WgmmaTuning), tma_bytes=tuning.tma_bytes, sharers=tuning.sharers)
+    if not patches.is_k_major:  # the weights' gradient has splits of its own, which fill the GPU
+        own = attrs.evolve(own, max_cluster_join_area=0)
     return attrs.evolve(gemm, gpu=attrs.evolve(gpu, tunings=(own, *gpu.tunings)))
 
 
