@@ -20,6 +20,11 @@ def planned(line, architecture=90):
     return case_of(f"--matmul {line}").describe(offline_gpu(architecture))
 
 
+@pytest.mark.parametrize(("depth", "tiles"), [(2048, "32x64x32"), (32, "64x64x16")])
+def test_few_columns_of_f32_become_rows_if_k_repays_that(depth, tiles):
+    assert f"tiles of {tiles}" in planned(f"20000x{depth}:{depth}x24")._plan.describe()
+
+
 def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
     line = "--matmul --impl=gemm_mma --dt=f16 --wtag=ba --attr-post-ops=relu 5x400:400x40"
     with serving(HostDevice()) as engine:

@@ -14,7 +14,7 @@ from .test_gemm import planned
 @pytest.fixture
 def eager_gpu():
     """It takes any matrix for large."""
-    tuning = GemmTuning(min_shifted=0, min_shifted_depth=0)
+    tuning = GemmTuning(min_shifted=0, min_shifted_depth_per_use=0)
     with serving(new_device(multiprocessors=4, tunings=(tuning,))) as engine:
         yield engine
 
@@ -66,9 +66,11 @@ def test_a_matrix_that_starts_inside_a_vector_is_copied_instead(eager_gpu):
         ("64x768:768x50257", False),
         ("65x768:768x50257", True),
         ("200000x67:67x64", True),
+        ("256x85x1471:256x1471x24", False),
+        ("256x85x1471:256x1471x48", True),
     ],
 )
 def test_only_many_rows_or_many_results_repay_a_copy(sizes, is_copied):
-    pd = planned(f"--dt=bf16 --wtag=ab {sizes}")
+    pd = planned(f"--dt=bf16 --wtag=abx {sizes}")
     assert ("realign_lines" in pd._plan.describe()) == is_copied
     assert ("its few uses would not repay" in pd.explain()) != is_copied

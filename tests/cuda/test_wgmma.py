@@ -12,7 +12,7 @@ import dnnl
 from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
-from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning, WgmmaTuning
 
 from ..conftest import GPU_OR_SWEEP, new_device, serving
 from ..host_device import SMALL_GPU, FaultyDevice
@@ -31,7 +31,7 @@ def small(shape, sharers=2, splits=1, multiprocessors=4, in_cluster=False):
     if splits > 1:
         area = 0 if in_cluster else rows * columns
         tuning = attrs.evolve(tuning, max_split_area=area, min_split_steps=2)
-    return {"multiprocessors": multiprocessors, "tunings": (tuning,)}
+    return {"multiprocessors": multiprocessors, "tunings": (tuning, GemmTuning(max_word_uses=0))}
 
 
 def check_on(device, options, *words, **changes):
@@ -233,6 +233,20 @@ def test_an_h100s_kernel_keeps_its_sums_in_registers_and_its_wgmmas_in_flight(op
     assert not re.search(r"warning|\(C75\d\d\)", log)
     assert " 0 bytes stack frame" in log
     assert "Used 168 registers" in log  # with fewer, setmaxnreg would wait for ever
+
+
+@pytest.mark.parametrize(
+    ("sizes", "prefetches"),
+    [
+        ("65536x768:768x3072", True),
+        ("65536x256:256x128", False),
+        ("65536x2048:2048x512", False),
+        ("65536x4096:4096x4096", False),
+    ],
+)
+def test_only_shared_rows_that_stay_in_l2_are_prefetched(sizes, prefetches):
+    (kernel,) = planned(f"--dt=bf16 --wtag=ba {sizes}")._plan.kernels
+    assert kernel.parameter.type.arguments[5] == prefetches
 
 
 def on_the_whole_gpu(m, n, k):

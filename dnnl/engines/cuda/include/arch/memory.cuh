@@ -87,6 +87,16 @@ DEVICE void cp_async_zfill(void* shared, const void* global, u32 bytes) {
 #endif
 }
 
+// The same for a word of 4 bytes.
+DEVICE void cp_async_word_zfill(void* shared, const void* global, u32 bytes) {
+#ifdef __CUDA_ARCH__
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;"
+                 :: "r"(shared_address(shared)), "l"(global), "r"(bytes));
+#else
+    host_cp_async(shared, global, 4, bytes);
+#endif
+}
+
 // Keeps this thread's earlier reads of shared memory before the copies that will overwrite it.
 DEVICE void compiler_fence() { asm volatile("" ::: "memory"); }
 

@@ -3,6 +3,7 @@
 #include "schedules/gemm/epilogue.cuh"
 #include "schedules/gemm/shifted_matrix.cuh"
 #include "schedules/gemm/tiles.cuh"
+#include "schedules/gemm/word_matrix.cuh"
 
 // What a warp does with a step's tiles, where they hold what mma takes. Its sums are fragments of
 // 16 x 8, row by row.

@@ -17,7 +17,7 @@ from dnnl.engines.cuda.codegen.params import (
     TensorLayout,
     TensorMap,
 )
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, REGISTER_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, is_strided, stride_of
 from dnnl.engines.cuda.schedules.gemm.passes import dims_of, storing
 from dnnl.engines.cuda.schedules.gemm.realign import realigning
@@ -99,6 +99,7 @@ class Matrix(NamedTuple):
     batch_axes: Sequence[tuple[int, int]]  # extents and strides, from the innermost
     packing: Sequence[Kernel] = ()
     is_shifted: bool = False  # its lines start anywhere, as in shifted_matrix.cuh
+    is_in_words: bool = False  # they start on 4 bytes, as in word_matrix.cuh
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
 
     @classmethod
@@ -141,26 +142,38 @@ class Matrix(NamedTuple):
         is_half = b.value.type is gemm.a.value.type and ITEM_BITS[b.value.type] == 16
         if not is_half or cls.in_place(gemm, b, b.is_k_major):
             return None
-        if gemm.depth < tuning.min_shifted_depth or b.extent * gemm.depth < tuning.min_shifted:
+        operand, size = b.operands[0], b.extent * gemm.depth
+        matrices = prod(operand.dims[dim] for dim in b.batch_dims)
+        if matrices * size < tuning.min_shifted:
             return None
-        operand = b.operands[0]
-        uses = gemm.rows * gemm.batches // prod(operand.dims[dim] for dim in b.batch_dims)
+        uses, is_large = gemm.rows * gemm.batches // matrices, size >= tuning.min_shifted
+        most = tuning.max_shifted_uses if is_large else tuning.max_batched_shifted_uses
+        if uses > most or gemm.depth < uses * tuning.min_shifted_depth_per_use:
+            return None
         # A line's first vector must not start before the buffer.
-        if (
-            uses > tuning.max_shifted_uses
-            or gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES
-        ):
+        if gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES:
             return None
         matrix = cls._lines(gemm, b, b.is_k_major)
         return matrix and matrix._replace(is_shifted=True)
 
     @classmethod
-    def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+    def in_words(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix | None":
+        """The factor as it is stored, if its lines start on 4 bytes and not on 16."""
+        is_k_major = factor.is_k_major or ITEM_BITS[data_type] < 16
+        if factor.value.type is not data_type or cls.in_place(gemm, factor, is_k_major):
+            return None
+        matrix = cls.in_place(gemm, factor, is_k_major, REGISTER_BYTES)
+        return matrix and matrix._replace(is_in_words=True)
+
+    @classmethod
+    def in_place(
+        cls, gemm: Gemm, factor: Factor, is_k_major: bool, alignment: int = ACCESS_BYTES
+    ) -> "Matrix | None":
         if (matrix := cls._lines(gemm, factor, is_k_major)) is None:
             return None
         first = first_address(matrix.operand, gemm.misalignment)
         places = first, matrix.pitch, *(stride for _, stride in matrix.batch_axes)
-        return None if any(each % ACCESS_BYTES for each in places) else matrix
+        return None if any(each % alignment for each in places) else matrix
 
     @classmethod
     def _lines(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
@@ -199,7 +212,7 @@ class Matrix(NamedTuple):
 
     def to_struct(self) -> Struct:
         return Struct(
-            "ShiftedMatrix" if self.is_shifted else "Matrix",
+            "ShiftedMatrix" if self.is_shifted else "WordMatrix" if self.is_in_words else "Matrix",
             (self.data_type, ITEM_BITS[self.data_type], self.is_k_major),
             self.pointer,
             Index(self.extent),

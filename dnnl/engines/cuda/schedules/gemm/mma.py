@@ -13,12 +13,13 @@ from dnnl.engines.cuda.driver.properties import (
     WARP,
 )
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
-from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
+from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 FEW_ROWS = 16
@@ -42,6 +43,22 @@ def with_fewest_rows(gemm: Gemm) -> Gemm:
     return gemm.oriented(gemm.gpu.tuning(GemmTuning).max_shifted_uses)
 
 
+def is_read_in_words(gemm: Gemm, types: Sequence[DataType]) -> bool:
+    """Whether that spares a copy of a factor which would not repay one."""
+    pairs = zip((gemm.a, gemm.b), types, strict=True)
+    return any(Matrix.in_words(gemm, it, own) and _has_few_uses(gemm, it) for it, own in pairs)
+
+
+def _has_few_uses(gemm: Gemm, factor: Factor) -> bool:
+    tuning, uses = gemm.gpu.tuning(GemmTuning), gemm.uses_of(factor)
+    if uses > tuning.max_word_uses:
+        return False
+    if uses <= FEW_ROWS:
+        return factor is gemm.b or gemm.depth >= uses * tuning.min_word_depth_per_column
+    is_busy = gemm.batches * factor.extent >= gemm.gpu.multiprocessors * tuning.min_word_lines
+    return is_busy or gemm.depth <= tuning.max_short_word_depth
+
+
 @gemm_schedule
 def gemm_mma(gemm: Gemm) -> list[Kernel]:
     require_mma(gemm)
@@ -52,10 +69,14 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
         return mma_kernels(_HEADER, turned, a, shifted, [shape], _PRODUCT)
     gemm = gemm.oriented(FEW_ROWS)
     a_type, b_type = tensor_core_types(gemm)
-    a, b = Matrix.of(gemm, gemm.a, a_type, (16, 32)), Matrix.of(gemm, gemm.b, b_type, (16, 32))
+    in_words = is_read_in_words(gemm, (a_type, b_type))
+    a, b = (
+        (in_words and Matrix.in_words(gemm, *each)) or Matrix.of(gemm, *each, (16, 32))
+        for each in ((gemm.a, a_type), (gemm.b, b_type))
+    )
     depth = step_of(a_type)
     # The largest gives each warp 64 x 64 sums. With a smaller share, it would wait for ldmatrix.
-    sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)
+    sizes = (FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2) if gemm.columns > 64 else (128, 64, 3)
     shapes = [TileShape(rows, columns, depth, blocks) for rows, columns, blocks in sizes]
     return mma_kernels(_HEADER, gemm, a, b, shapes, _PRODUCT)
 
@@ -90,17 +111,19 @@ def mma_kernels(
         tiles = Tiles.best(gemm, fitted)
     shape, epilogue = tiles.shape, Epilogue(gemm)
     stages = 4 if blocks_that_fit(shape, 4) >= shape.blocks_per_sm else 3
-    warps_down = 2 if shape.rows == shape.columns else 1
+    warps_down = 2 if shape.rows >= shape.columns else 1
     parts = tiles.to_struct(), a.to_struct(), b.to_struct(), product, epilogue.to_struct()
     sizes = a.operand.desc.size, b.operand.desc.size
+    filled = min(stages, ceil_div(gemm.depth, shape.depth))  # a short K leaves room for more blocks
     kernel = Kernel(
         header,
         Struct("GemmMma", (warps_down, stages), *parts),
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset, gemm.depth, *sizes),
         f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages"
-        + ", misaligned" * is_shifted,
-        max(stages * stage_bytes(shape), staged_bytes(gemm, shape.rows, shape.columns)),
+        + ", misaligned" * is_shifted
+        + ", in words" * any(isinstance(it, Matrix) and it.is_in_words for it in (a, b)),
+        max(filled * stage_bytes(shape), staged_bytes(gemm, shape.rows, shape.columns)),
         tiles.scratch_bytes,
         tiles.counters_bytes,
         LaunchBounds(_THREADS, shape.blocks_per_sm),

@@ -35,7 +35,9 @@ class _Loader(NamedTuple):
 
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
-    gemm = gemm.oriented(gemm.gpu.tuning(SimtTuning).shapes[0].rows)
+    tuning = gemm.gpu.tuning(SimtTuning)
+    turns_more = ITEM_SIZES[gemm.dot.type] == 4 and gemm.depth >= tuning.min_turned_depth
+    gemm = gemm.oriented(tuning.max_turned_columns if turns_more else tuning.shapes[0].rows)
     a, b = _loader(gemm, gemm.a), _loader(gemm, gemm.b)
     max_offset = max(a.max_offset, b.max_offset)
     kernel = simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a.struct, b.struct, max_offset)

@@ -18,9 +18,16 @@ class GemmTuning:
     # One that is only misaligned is copied anyway, as ordinary cores would load single elements.
     # A large one of 16 bits is read as it is stored, if it is used no more often than this.
     max_shifted_uses: int = 64
-    min_shifted: int = 3 << 22  # elements of one matrix
-    min_shifted_depth: int = 512  # with less, storing the results would show
+    max_batched_shifted_uses: int = 32  # if only the whole batch is large
+    min_shifted: int = 3 << 22  # elements
+    min_shifted_depth_per_use: int = 12  # with less, storing the results would show
     shifted_depth_per_row: int = 8  # its steps are slow, so a shorter split repays itself
+    # One whose lines start on 4 bytes is read as it is too. With more uses than the fewest rows,
+    # that needs a short K, or so many lines for each multiprocessor that K is not split.
+    max_word_uses: int = 96
+    max_short_word_depth: int = 256
+    min_word_lines: int = 160
+    min_word_depth_per_column: int = 5  # where so few columns become rows, and are stored singly
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 
@@ -39,6 +46,9 @@ class SimtShape(NamedTuple):
 class SimtTuning:
     """Fitted to some 1,500 timings of f32. Larger tiles gain 5%, and compile half as fast."""
 
+    # Up to so many columns become rows, whose tiles are lower. With little K, stores would show.
+    max_turned_columns: int = 32
+    min_turned_depth: int = 128
     shapes: tuple[SimtShape, ...] = (
         SimtShape(16, 64, 32, 4, 128, 840),
         SimtShape(32, 64, 32, 4, 128, 1220),
@@ -140,6 +150,7 @@ class WgmmaTuning:
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     # With up to so many steps, L2 is asked for a's next tile. The stages hide less than DRAM takes.
     max_prefetched_steps: int = 32
+    max_prefetched_bytes: int = 8 << 20  # by all blocks; more would leave L2 before they are used
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.

@@ -6,7 +6,7 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
-from dnnl.engines.cuda.schedules.gemm.mma import with_fewest_rows
+from dnnl.engines.cuda.schedules.gemm.mma import is_read_in_words, with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
@@ -18,11 +18,12 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 @gemm_schedule
 def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     require_wgmma(gemm)
-    if Matrix.shifted(with_fewest_rows(gemm)):
-        raise Declined("TMA needs a misaligned factor copied, which its few uses would not repay")
-    gemm = gemm.oriented(0)
+    is_shifted, gemm = Matrix.shifted(with_fewest_rows(gemm)), gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
-    types = own if set(own) <= FP8 else tensor_core_types(gemm)
+    is_fp8 = set(own) <= FP8  # which gemm_mma would have to widen
+    types = own if is_fp8 else tensor_core_types(gemm)
+    if is_shifted or (not is_fp8 and is_read_in_words(gemm, types)):
+        raise Declined("TMA needs a misaligned factor copied, which its few uses would not repay")
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
     return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b)
 

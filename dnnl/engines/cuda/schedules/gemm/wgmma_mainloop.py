@@ -67,15 +67,13 @@ class WgmmaMainloop:
 
         most_sharers = 1 if is_transposed else tuning.cluster
         cluster = 2 if split_k is SplitK.in_cluster else most_sharers
-        is_short = self.steps <= tuning.max_prefetched_steps
-        prefetches = isinstance(a, Matrix) and a.is_k_major and is_short and not is_transposed
         stages, shared_bytes = self.shared_memory(shape)
         blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
         piece = columns // most_sharers
         b_pieces = _in_pieces(b, gemm.columns, gemm.depth, piece, self._b_bytes)
         parameter = Struct(
             "WgmmaMainloop",
-            (product.name, most_sharers, is_cooperative, stages, split_k, prefetches),
+            (product.name, most_sharers, is_cooperative, stages, split_k, self._prefetches(shape)),
             _in_pieces(a, gemm.rows, gemm.depth, rows, LINE_BYTES),
             product.with_coefficients(b_pieces),
             tiles.to_struct(),
@@ -100,6 +98,16 @@ class WgmmaMainloop:
             LaunchBounds(_THREADS, 1, cluster, starts_early=True),
         )
         return [*together(*a.packing, *b.packing), kernel]
+
+    def _prefetches(self, shape: WgmmaShape) -> bool:
+        """Whether one of the blocks that share a's next tile asks L2 for it."""
+        gpu, a, tuning = self._gemm.gpu, self._a, self._gemm.gpu.tuning(WgmmaTuning)
+        if not (isinstance(a, Matrix) and a.is_k_major) or shape.is_transposed:
+            return False
+        if self.steps > tuning.max_prefetched_steps or self._gemm.columns <= shape.columns:
+            return False
+        size = gpu.multiprocessors * shape.rows * self.steps * LINE_BYTES
+        return size <= tuning.max_prefetched_bytes * ceil_div(self._gemm.columns, shape.columns)
 
 
 def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
