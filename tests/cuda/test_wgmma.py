@@ -235,20 +235,6 @@ def test_an_h100s_kernel_keeps_its_sums_in_registers_and_its_wgmmas_in_flight(op
     assert "Used 168 registers" in log  # with fewer, setmaxnreg would wait for ever
 
 
-@pytest.mark.parametrize(
-    ("sizes", "prefetches"),
-    [
-        ("65536x768:768x3072", True),
-        ("65536x256:256x128", False),
-        ("65536x2048:2048x512", False),
-        ("65536x4096:4096x4096", False),
-    ],
-)
-def test_only_shared_rows_that_stay_in_l2_are_prefetched(sizes, prefetches):
-    (kernel,) = planned(f"--dt=bf16 --wtag=ba {sizes}")._plan.kernels
-    assert kernel.parameter.type.arguments[5] == prefetches
-
-
 def on_the_whole_gpu(m, n, k):
     """The engine, the primitive, and what makes arguments with the result that they should give."""
     cupy, engine = pytest.importorskip("cupy"), dnnl.Engine("gpu")

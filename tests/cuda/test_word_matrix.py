@@ -13,8 +13,10 @@ from .test_gemm import planned
 
 @pytest.fixture
 def eager_gpu():
-    """It takes any number of lines for enough."""
-    tuning = GemmTuning(min_word_lines=0, min_word_depth_per_column=0, max_word_uses=128)
+    """It takes any factor for large."""
+    tuning = GemmTuning(
+        min_word_lines=0, min_word_elements=0, min_word_depth_per_column=0, max_word_uses=128
+    )
     with serving(new_device(multiprocessors=4, tunings=(tuning,))) as engine:
         yield engine
 
@@ -69,10 +71,11 @@ def test_a_random_problem_matches_the_reference(eager_gpu, seed):
         ("100000x300:300x64", False),
         ("256x1000x116:256x116x22", False),
         ("100000x300:300x1024", True),
+        ("700x454:454x4", True),
         ("100000x301:301x64", True),
     ],
 )
-def test_only_many_uses_or_odd_lines_repay_a_copy(sizes, is_copied):
+def test_only_a_large_factor_with_few_uses_is_read_in_place(sizes, is_copied):
     pd = planned(f"--dt=bf16 {sizes}")
     assert ("realign_lines" in pd._plan.describe()) == is_copied
     assert ("its few uses would not repay" in pd.explain()) != is_copied

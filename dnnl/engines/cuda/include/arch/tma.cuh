@@ -76,12 +76,6 @@ struct alignas(64) TensorMap {
                      :: "l"(this), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]));
     }
 
-    // Asks for a box to be in L2 by the time that it is loaded.
-    DEVICE void prefetch_box(const s32 (&corner)[3]) const {
-        asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
-                     :: "l"(this), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]) : "memory");
-    }
-
     // The mbarrier counts the whole box's bytes. With a CLUSTER, each of its blocks gets the box
     // and the count, at these same places.
     template <int CLUSTER = 1, int RANK>
@@ -120,7 +114,6 @@ struct alignas(64) TensorMap {
     }
 #else
     void prefetch() const {}
-    void prefetch_box(const s32 (&)[3]) const {}
     void prefetch_box(const s32 (&)[4]) const {}
     template <int CLUSTER = 1, int RANK>
     void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {

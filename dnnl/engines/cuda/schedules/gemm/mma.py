@@ -51,11 +51,14 @@ def is_read_in_words(gemm: Gemm, types: Sequence[DataType]) -> bool:
 
 def _has_few_uses(gemm: Gemm, factor: Factor) -> bool:
     tuning, uses = gemm.gpu.tuning(GemmTuning), gemm.uses_of(factor)
+    lines = gemm.batches * factor.extent
     if uses > tuning.max_word_uses:
+        return False
+    if lines * gemm.depth < tuning.min_word_elements and gemm.depth > tuning.max_small_word_depth:
         return False
     if uses <= FEW_ROWS:
         return factor is gemm.b or gemm.depth >= uses * tuning.min_word_depth_per_column
-    is_busy = gemm.batches * factor.extent >= gemm.gpu.multiprocessors * tuning.min_word_lines
+    is_busy = lines >= gemm.gpu.multiprocessors * tuning.min_word_lines
     return is_busy or gemm.depth <= tuning.max_short_word_depth
 
 

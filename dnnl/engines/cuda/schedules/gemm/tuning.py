@@ -27,6 +27,9 @@ class GemmTuning:
     max_word_uses: int = 96
     max_short_word_depth: int = 256
     min_word_lines: int = 160
+    # With fewer elements, a block's slow steps cost more than a copy, unless they are very few.
+    min_word_elements: int = 4 << 20
+    max_small_word_depth: int = 96
     min_word_depth_per_column: int = 5  # where so few columns become rows, and are stored singly
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
@@ -148,9 +151,6 @@ class WgmmaTuning:
     max_cluster_join_area: int = 128 * 192
     min_split_steps: int = 24
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
-    # With up to so many steps, L2 is asked for a's next tile. The stages hide less than DRAM takes.
-    max_prefetched_steps: int = 32
-    max_prefetched_bytes: int = 8 << 20  # by all blocks; more would leave L2 before they are used
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.

@@ -16,7 +16,7 @@
 // each has tiles of its own, and multiplies while the other runs its epilogue.
 // To split K in a cluster, blocks are launched in twos, whatever CLUSTER is, and do not share b.
 template <template <class> class Product, int CLUSTER, bool COOPERATIVE, int STAGES,
-          SplitK SPLIT_K, bool PREFETCHES, class A, class B, class Tiles, class Epilogue>
+          SplitK SPLIT_K, class A, class B, class Tiles, class Epilogue>
 struct WgmmaMainloop {
     using Ring = Pipeline<STAGES, CLUSTER>;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS;
@@ -104,9 +104,6 @@ struct WgmmaMainloop {
             const auto b_place = b.whole.batch_place(tile.batch);
             const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
             const u32 bytes = A_TILES * a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
-            // Of the blocks that will share the rows of this one's next tile, the first asks L2.
-            [[maybe_unused]] const Tile next = tile_of(n + stride);
-            [[maybe_unused]] const bool prefetches = n + stride < items && next.column == 0;
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
                 steps_to_skip = PRODUCERS - 1;
@@ -123,11 +120,6 @@ struct WgmmaMainloop {
                     PRAGMA_UNROLL for (s32 i = 0; i < A_TILES; ++i)
                         a.template load<ROWS, 1>(stage + i * ROWS * SWIZZLE_ROW, a_place, row,
                                                  k + i * A_DEPTH, full, 0);
-                    if constexpr (PREFETCHES) {
-                        const s32 next_row = row_of(next), place = a.whole.batch_place(next.batch);
-                        if (prefetches && next_row + ROWS <= a.extent)
-                            a.whole.map.prefetch_box({k, next_row, place});
-                    }
                 };
                 if constexpr (HAS_COEFFICIENTS) {
                     if (is_first) wait_for_prior_grid(), is_first = false;

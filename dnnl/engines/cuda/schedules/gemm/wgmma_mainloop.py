@@ -73,7 +73,7 @@ class WgmmaMainloop:
         b_pieces = _in_pieces(b, gemm.columns, gemm.depth, piece, self._b_bytes)
         parameter = Struct(
             "WgmmaMainloop",
-            (product.name, most_sharers, is_cooperative, stages, split_k, self._prefetches(shape)),
+            (product.name, most_sharers, is_cooperative, stages, split_k),
             _in_pieces(a, gemm.rows, gemm.depth, rows, LINE_BYTES),
             product.with_coefficients(b_pieces),
             tiles.to_struct(),
@@ -98,16 +98,6 @@ class WgmmaMainloop:
             LaunchBounds(_THREADS, 1, cluster, starts_early=True),
         )
         return [*together(*a.packing, *b.packing), kernel]
-
-    def _prefetches(self, shape: WgmmaShape) -> bool:
-        """Whether one of the blocks that share a's next tile asks L2 for it."""
-        gpu, a, tuning = self._gemm.gpu, self._a, self._gemm.gpu.tuning(WgmmaTuning)
-        if not (isinstance(a, Matrix) and a.is_k_major) or shape.is_transposed:
-            return False
-        if self.steps > tuning.max_prefetched_steps or self._gemm.columns <= shape.columns:
-            return False
-        size = gpu.multiprocessors * shape.rows * self.steps * LINE_BYTES
-        return size <= tuning.max_prefetched_bytes * ceil_div(self._gemm.columns, shape.columns)
 
 
 def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
