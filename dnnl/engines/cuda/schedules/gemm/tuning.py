@@ -1,4 +1,4 @@
-"""From timings on an H100. Those of gemm_mma follow from the sizes of registers and caches."""
+"""From timings on an H100 and an H200. gemm_mma's tiles follow from its registers and caches."""
 
 from typing import NamedTuple
 
