@@ -125,7 +125,7 @@ class WeightOnlyTmaTuning:
     """Fitted to some 1,200 timings of u4 on an H200."""
 
     shapes: tuple[WeightOnlyTmaShape, ...] = (
-        WeightOnlyTmaShape(64, 128, 1080, 2200, 1536),
+        WeightOnlyTmaShape(64, 128, 1080, 2200, 0),
         WeightOnlyTmaShape(128, 128, 1380, 3950, 10240),
         WeightOnlyTmaShape(192, 64, 900, 6100, 10240),
         WeightOnlyTmaShape(256, 64, 1070, 7900, 1 << 62),

@@ -18,7 +18,8 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 @gemm_schedule
 def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     require_wgmma(gemm)
-    is_shifted, gemm = Matrix.shifted(with_fewest_rows(gemm)), gemm.oriented(0)
+    is_shifted = Matrix.shifted(with_fewest_rows(gemm)) is not None
+    gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
     is_fp8 = set(own) <= FP8  # which gemm_mma would have to widen
     types = own if is_fp8 else tensor_core_types(gemm)
