@@ -206,7 +206,7 @@ def test_a_shape_class_makes_the_calls_that_planning_would(faked, monkeypatch):
     monkeypatch.setattr(calls, "_prepare", planned := Mock(wraps=calls._prepare))
     cases = [((3, rows, 1024), "f4") for rows in range(700, 708)]
     allocator = classes.cupy.cuda.using_allocator(lambda size: classes.memory(classes.GIB, size))
-    with serving(device := classes.Recorder()), allocator:
+    with serving(device := classes.Recorder("H800")), allocator:
         assert classes.check(device, monkeypatch, planned, classes.CALLS["linear layer"], cases) > 3
     assert device.launches[0][3]["shape"] == (512, 3 * 707)
 
@@ -214,13 +214,14 @@ def test_a_shape_class_makes_the_calls_that_planning_would(faked, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "architecture", "name"),
     [
-        ("--dt=f32 2048x2048:2048x2048", 90, "cublaslt"),
+        ("--dt=f32 2048x2048:2048x2048", 80, "cublaslt"),
+        ("--dt=f32 2048x2048:2048x2048", 90, "gemm_dmma"),
         ("--dt=f64 2048x2048:2048x2048", 90, "cublaslt"),
         ("--dt=f32 --attr-fpmath=tf32 4096x4096:4096x4096", 80, "cublaslt"),
         ("--dt=f32 --attr-fpmath=tf32 --wtag=ba 4096x4096:4096x4096", 90, "gemm_wgmma"),
         ("--dt=bf16 4096x4096:4096x4096", 90, "gemm_wgmma"),
         ("--dt=bf16 4096x4096:4096x4096", 80, "cublaslt"),
-        ("--dt=f32 512x512:512x512", 90, "gemm_simt"),
+        ("--dt=f32 512x512:512x512", 80, "gemm_simt"),
         ("--dt=bf16 --bia-dt=bf16 8192x768:768x3072", 80, "cublaslt"),
         ("--dt=bf16 --attr-post-ops=relu 8192x768:768x3072", 80, "gemm_mma"),
         (
@@ -237,9 +238,10 @@ def test_its_place_in_the_list(line, architecture, name):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("64x64:64x64", "unless pinned, it takes only larger products"),
-        ("256x32768:32768x256", "whose K would have to be split"),
-        ("--attr-post-ops=relu 8192x64:64x8192", "so long in extra passes"),
+        ("2048x2048:2048x2048", "it leaves f32 to cuda:gemm_dmma"),
+        ("--dt=f64 64x64:64x64", "unless pinned, it takes only larger products"),
+        ("--dt=f64 256x32768:32768x256", "whose K would have to be split"),
+        ("--dt=f64 --attr-post-ops=relu 8192x64:64x8192", "so long in extra passes"),
         ("--dt=s8 64x64:64x64", "no product of integers"),
         ("64x0:0x64", "nothing to multiply"),
         ("2x1x64x64:2x3x64x64", "SRC overlap, are negative, or differ"),
@@ -270,7 +272,7 @@ from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.vendor import library
 library.is_loadable = lambda name: True
 sys.path.insert(0, {str(tmp_path)!r})
-md = dnnl.MemoryDesc((2048, 2048), "f32")
+md = dnnl.MemoryDesc((2048, 2048), "f64")
 print(dnnl.Matmul.PrimitiveDesc(offline_gpu(90), md, md, None, md).impl_info_str())
 """
     assert output_of(script).strip() == NAME
@@ -333,6 +335,6 @@ def test_a_binding_without_its_library_is_passed_over(monkeypatch):
     monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", missing)
     uncached = library.is_loadable.__wrapped__
     monkeypatch.setattr("dnnl.engines.cuda.vendor.cublaslt.is_loadable", uncached)
-    pd = planned("--dt=f32 2048x2048:2048x2048")
-    assert pd.impl_info_str() == "cuda:gemm_simt"
+    pd = planned("--dt=f64 2048x2048:2048x2048")
+    assert pd.impl_info_str() == "cuda:gemm_dmma"
     assert "cuBLAS is not installed" in pd.explain()

@@ -22,7 +22,7 @@ def planned(line, architecture=90):
 
 @pytest.mark.parametrize(("depth", "tiles"), [(2048, "32x64x32"), (32, "64x64x16")])
 def test_few_columns_of_f32_become_rows_if_k_repays_that(depth, tiles):
-    assert f"tiles of {tiles}" in planned(f"20000x{depth}:{depth}x24")._plan.describe()
+    assert f"tiles of {tiles}" in planned(f"20000x{depth}:{depth}x24", 80)._plan.describe()
 
 
 def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
@@ -135,3 +135,20 @@ def test_one_wave_on_ordinary_cores_cannot_crowd_a_multiprocessor(shape):
     resident = min(fitting, kernel.bounds.min_blocks_per_sm)
     assert kernel.bounds.starts_early
     assert resident == -(-kernel.blocks // gpu.multiprocessors)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "name"),
+    [
+        ("256x11x16:256x16x1458", "gemm_mma"),
+        ("256x11x16:256x16x1456", "gemm_wgmma"),
+        ("256x11x512:256x512x1458", "gemm_wgmma"),
+        ("4x11x16:4x16x1458", "gemm_wgmma"),
+    ],
+)
+def test_many_short_products_with_few_misaligned_rows_take_mma(sizes, name):
+    assert planned(f"--dt=bf16 --wtag=acb {sizes}").impl_info_str() == f"cuda:{name}"
+
+
+def test_a_narrow_factor_across_k_loads_slowly_enough_to_repay_a_split():
+    assert "splits of K" in planned("--dt=bf16 2584x7360:7360x24")._plan.describe()

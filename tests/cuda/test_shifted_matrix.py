@@ -4,7 +4,10 @@ import random
 
 import pytest
 
+from dnnl import Arg
+from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
+from dnnl.runtime.engine import device_of
 
 from ..conftest import GPU_OR_SWEEP, new_device, serving
 from .compare import check
@@ -55,8 +58,12 @@ def test_a_random_problem_matches_the_reference(eager_gpu, seed):
     check_in_place(eager_gpu, options)
 
 
-def test_a_matrix_that_starts_inside_a_vector_is_copied_instead(eager_gpu):
-    check(eager_gpu, "--matmul --impl=gemm_mma --dt=bf16 --wtag=ab 9x72:72x259", shifts=1)
+@pytest.mark.parametrize("sizes", ["9x72:72x259", "9x72:72x256"])
+def test_a_matrix_may_start_inside_a_vector(eager_gpu, sizes):
+    (pd,) = check(eager_gpu, f"--matmul --impl=gemm_mma --dt=bf16 {sizes}", shifts={Arg.WEIGHTS: 1})
+    fusion, gpu = pd._plan._fusion, device_of(eager_gpu).properties
+    (kernel,) = gemm_mma(fusion, gpu, {fusion.inputs[1]: 2})
+    assert "misaligned" in kernel.note
 
 
 @pytest.mark.parametrize(

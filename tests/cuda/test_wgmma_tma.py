@@ -20,7 +20,7 @@ from ..conftest import new_device
 from .raw import launch, source_of
 
 KERNEL = """
-struct Parameters { u8* tiles; TensorMap map; s32 corner[3]; u32 stores; };
+struct Parameters { u8* tiles; TensorMap map; s32 corner[3]; u32 stores, bytes; };
 constexpr u32 BYTES = 16 * SWIZZLE_ROW;
 
 extern "C" __global__ void ATTRIBUTE kernel(const __grid_constant__ Parameters p) {
@@ -37,7 +37,7 @@ extern "C" __global__ void ATTRIBUTE kernel(const __grid_constant__ Parameters p
             p.map.store(tile, p.corner);
             TensorMap::wait_for_stores();
         } else {
-            full.arrive_and_expect_tx(BYTES);
+            full.arrive_and_expect_tx(p.bytes);
             if (blockIdx.x == 0) p.map.load<CLUSTER>(tile, p.corner, full);
         }
     }
@@ -64,17 +64,25 @@ def device():
     return device
 
 
-def copied(device, size, corner, stores=False, cluster=1, pitch=176, start=16):
+def copied(device, size, corner, stores=False, cluster=1, pitch=176, start=16, width=128):
     """What the tiles and the tensor's whole buffer hold afterwards, and what they should."""
     random = np.random.default_rng(0)
     tiles, memory = (random.integers(1, 255, it, "u1") for it in [(cluster, 16, 128), (2, 24, 176)])
     dims = DIMS[2] // size, DIMS[1], DIMS[0]
-    layout = TensorLayout(size, dims, (pitch, 24 * 176), (128 // size, 16, 1))
+    layout = TensorLayout(size, dims, (pitch, 24 * 176), (width // size, 16, 1), swizzle=128)
     x, y, z = corner
-    members = Pointer(0), TensorMap(Pointer(1, start), layout), x // size, y, z, int(stores)
+    members = (
+        Pointer(0),
+        TensorMap(Pointer(1, start), layout),
+        x // size,
+        y,
+        z,
+        int(stores),
+        16 * width,
+    )
     pack = ParamBuffer(Struct("", (), *members), 32).packer([(0, 0), (1, 0)], device.tensor_map)
     got = launch(device, source(cluster), [tiles, memory], cluster, 64, 4096, pack)
-    is_inside = (y + ROW < DIMS[1]) & (x + BYTE < DIMS[2])
+    is_inside = (y + ROW < DIMS[1]) & (x + BYTE < DIMS[2]) & (width > BYTE)
     places = (start + (z * 24 + y + ROW) * 176 + x + BYTE)[is_inside]
     if stores:
         memory.flat[places] = tiles[0][SWIZZLE][is_inside]
@@ -89,6 +97,12 @@ def copied(device, size, corner, stores=False, cluster=1, pitch=176, start=16):
 @pytest.mark.parametrize("size", [1, 2])
 def test_a_load_swizzles_its_box_and_has_zeros_outside_the_tensor(device, size, corner):
     np.testing.assert_equal(*copied(device, size, corner))
+
+
+@pytest.mark.parametrize("width", [16, 48, 112])
+def test_a_narrow_box_keeps_the_rows_of_its_swizzle(device, width):
+    (got, _), (wanted, _) = copied(device, 2, (32, 3, 1), width=width)
+    np.testing.assert_equal(*(each[0][SWIZZLE][:, :width] for each in (got, wanted)))
 
 
 @pytest.mark.clusters

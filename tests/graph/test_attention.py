@@ -110,7 +110,7 @@ def test_scores_that_are_needed_elsewhere_are_computed_once():
         result = written_out(lambda g, scores, *_: kept.append(scores) or scores)(g, *arrays)
         return result, kept[0]
 
-    assert implementations(formula, *inputs()) == ["gemm_simt", "rows_on_chip", "gemm_simt"]
+    assert implementations(formula, *inputs()) == ["gemm_dmma", "rows_on_chip", "gemm_dmma"]
 
 
 def test_gradients_that_are_summed_over_repeated_heads_are_found_so(cpu):

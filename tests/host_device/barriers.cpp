@@ -49,10 +49,11 @@ static Mbarrier& mbarrier_in(unsigned rank, const void* address) {
 
 // The target is poisoned at once, and written only when some thread waits for the mbarrier.
 static void deliver(unsigned rank, const void* mbarrier, void* target, std::vector<char> bytes,
-                    size_t alignment) {
+                    size_t alignment, size_t counted) {
     target = in_block(rank, target, bytes.size(), alignment);
     memset(target, 0xff, bytes.size());
-    blocks[rank].deliveries.push_back({&mbarrier_in(rank, mbarrier), target, std::move(bytes)});
+    blocks[rank].deliveries.push_back(
+        {&mbarrier_in(rank, mbarrier), target, std::move(bytes), counted});
 }
 
 extern "C" void host_mbarrier_init(void* mbarrier, unsigned arrivals) {
@@ -79,7 +80,7 @@ extern "C" void host_mbarrier_wait(const void* mbarrier, unsigned parity) {
                     continue;
                 }
                 memcpy(each->target, each->bytes.data(), each->bytes.size());
-                barrier.bytes -= each->bytes.size();
+                barrier.bytes -= each->counted;
                 each = all.erase(each);
             }
             barrier.advance();
@@ -92,5 +93,5 @@ extern "C" void host_mbarrier_wait(const void* mbarrier, unsigned parity) {
 extern "C" void host_store_async(const void* mbarrier, unsigned rank, void* target,
                                  const void* value, unsigned size) {
     const char* const bytes = (const char*)value;
-    deliver(rank, mbarrier, target, {bytes, bytes + size}, size % 8 ? 4 : 8);
+    deliver(rank, mbarrier, target, {bytes, bytes + size}, size % 8 ? 4 : 8, size);
 }

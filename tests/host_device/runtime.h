@@ -29,6 +29,7 @@ unsigned long long host_shuffle(unsigned long long bits, unsigned lane);
 void host_ldmatrix(unsigned* words, const void* row, unsigned count, bool transpose);
 void host_stmatrix(void* row, const unsigned* words);
 void host_mma(void* d, const unsigned* a, const unsigned* b, HostType a_type, HostType b_type);
+void host_dmma(double* d, const double* a, double b);
 
 void host_cp_async(void* shared, const void* global, unsigned size, unsigned source_size);
 void host_cp_async_commit();

@@ -37,6 +37,7 @@ struct Barrier {
 struct Delivery {
     void *mbarrier, *target;
     std::vector<char> bytes;
+    size_t counted;  // by the mbarrier
 };
 
 using Serve = void (*)(void* const* lanes);

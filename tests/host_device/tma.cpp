@@ -1,4 +1,4 @@
-// Tensor maps, and the copies of their boxes. A box's rows must be as wide as its swizzle.
+// Tensor maps, and the copies of their boxes. A tile's rows are as wide as its swizzle.
 
 struct TensorMap {
     char* address;
@@ -6,10 +6,11 @@ struct TensorMap {
     uint32_t dims[5];
     uint16_t box[5];
     int16_t lower[5], upper[5];
-    uint8_t steps[5], item_size, rank, is_im2col, is_tf32;
+    uint8_t steps[5], item_size, rank, is_im2col, is_tf32, swizzle;
 
-    size_t row_bytes() const { return item_size * box[0]; }
-    size_t box_bytes() const { return row_bytes() * box[1] * box[2] * box[3] * box[4]; }
+    size_t rows() const { return box[1] * box[2] * box[3] * box[4]; }
+    size_t row_bytes() const { return 16 << swizzle; }
+    size_t tile_bytes() const { return row_bytes() * rows(); }
 
     // Pairs each element of a box that lies in the tensor with its byte in a tile of shared memory.
     template <class Visit> void for_each(const int* corner, const uint16_t* offsets, Visit) const;
@@ -34,7 +35,7 @@ void TensorMap::for_each(const int* corner, const uint16_t* offsets, Visit visit
         if (at[d] < first[d] || at[d] >= stop[d]) fail("a pixel outside the bounding box");
         if (offset[d] >> 16 / (rank - 2)) fail("an im2col offset with too many bits");
     }
-    for (size_t byte = 0; byte < box_bytes(); byte += row_bytes()) {
+    for (size_t byte = 0; byte < tile_bytes(); byte += row_bytes()) {
         char* row = address;
         bool is_inside = true;
         for (unsigned d = 1; d < rank; ++d) {
@@ -63,10 +64,11 @@ extern "C" int cuTensorMapEncodeTiled(TensorMap* map, int type, unsigned rank, c
     if (is_tf32) type = UINT32;
     if (size_t(map) % 64 || size_t(address) % 16 || unsigned(type) > UINT32 || rank - 1 >= 5 ||
         interleave || swizzle - 1u >= SWIZZLE_128B || unsigned(l2_promotion) > L2_256B || fill ||
-        box[0] << type != 16u << swizzle)
+        box[0] << type > 16u << swizzle || (box[0] << type) % 16)
         return INVALID_VALUE;
     memset(map, 0, 128);
     map->address = address, map->item_size = 1 << type, map->rank = rank, map->is_tf32 = is_tf32;
+    map->swizzle = swizzle;
     for (uint16_t& side : map->box) side = 1;
     for (unsigned d = 0; d < rank; ++d) {
         if (dims[d] - 1 >= 1u << 31 || box[d] - 1 >= 256 || steps[d] - 1 >= 8) return INVALID_VALUE;
@@ -110,7 +112,10 @@ static const TensorMap& tensor_map_at(const void* address, unsigned rank) {
 extern "C" void host_tma_load(void* tile, const void* tensor_map, unsigned rank, const int* corner,
                               const uint16_t* offsets, const void* mbarrier, unsigned ranks) {
     const TensorMap& map = tensor_map_at(tensor_map, rank);
-    std::vector<char> bytes(map.box_bytes());
+    const size_t used = map.box[0] * map.item_size;
+    std::vector<char> bytes(map.tile_bytes());
+    for (size_t b = 0; used < map.row_bytes() && b < bytes.size(); b += 16)
+        if (b % map.row_bytes() >= used) memset(&bytes[swizzled(b, map.row_bytes())], 0xff, 16);
     map.for_each(corner, offsets,
                  [&](char* from, size_t to) { memcpy(&bytes[to], from, map.item_size); });
     for (size_t b = 0; map.is_tf32 && b < bytes.size(); b += 4) {
@@ -119,14 +124,15 @@ extern "C" void host_tma_load(void* tile, const void* tensor_map, unsigned rank,
     }
     if (!ranks) ranks = 1 << own_rank();
     for (unsigned block = 0; ranks >> block; ++block)
-        if (ranks >> block & 1) deliver(block, mbarrier, tile, bytes, 8 * map.row_bytes());
+        if (ranks >> block & 1)
+            deliver(block, mbarrier, tile, bytes, 8 * map.row_bytes(), used * map.rows());
 }
 
 // The tile is read only at the wait, so that reusing it too early shows.
 extern "C" void host_tma_store(const void* tile, const void* tensor_map, unsigned rank,
                                const int* corner, bool is_im2col) {
     const TensorMap map = tensor_map_at(tensor_map, rank);
-    check_shared(tile, map.box_bytes(), 8 * map.row_bytes());
+    check_shared(tile, map.tile_bytes(), 8 * map.row_bytes());
     self().stores.start([=, at = std::vector<int>(corner, corner + rank)] {
         const uint16_t no_offsets[3] = {};
         map.for_each(at.data(), is_im2col ? no_offsets : nullptr, [&](char* to, size_t from) {
@@ -146,7 +152,7 @@ static void check_bulk(const void* global, unsigned size) {
 extern "C" void host_bulk_load(void* shared, const void* global, unsigned size,
                                const void* mbarrier) {
     check_bulk(global, size);
-    deliver(own_rank(), mbarrier, shared, {(char*)global, (char*)global + size}, 16);
+    deliver(own_rank(), mbarrier, shared, {(char*)global, (char*)global + size}, 16, size);
 }
 
 extern "C" void host_bulk_add(float* global, const float* shared, unsigned size) {

@@ -93,6 +93,18 @@ extern "C" void host_mma(void* d, const unsigned* a, const unsigned* b, HostType
     });
 }
 
+extern "C" void host_dmma(double* d, const double* a, double b) {
+    struct Lane { double* d; const double* a; double b; } own{d, a, b};
+    as_warp<Lane>(own, [](Lane* const* lanes) {
+        for (unsigned m = 0; m < 16; ++m)
+            for (unsigned n = 0; n < 8; ++n) {
+                double& sum = lanes[m % 8 * 4 + n / 2]->d[m / 8 * 2 + n % 2];
+                for (unsigned k = 0; k < 4; ++k)
+                    sum = fma(lanes[m % 8 * 4 + k]->a[m / 8], lanes[n * 4 + k]->b, sum);
+            }
+    });
+}
+
 // The target is poisoned at once and written only at the wait, so that a missing wait shows.
 extern "C" void host_cp_async(void* target, const void* source, unsigned size,
                               unsigned source_size) {

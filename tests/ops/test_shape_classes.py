@@ -35,8 +35,8 @@ GIB = 1 << 30
 
 
 class Recorder(HostDevice):
-    def __init__(self):
-        super().__init__(DeviceProperties("H100", 90, 132))
+    def __init__(self, card="H100"):
+        super().__init__(DeviceProperties(card, 90, 132))
         self.launches = []
 
     def compile(self, source, entry_point):

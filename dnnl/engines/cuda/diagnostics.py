@@ -43,7 +43,8 @@ def describe_gpu(engine: Engine) -> str:
 def offline_gpu(architecture: int, multiprocessors: int | None = None) -> Engine:
     """An engine that only plans. Without `multiprocessors`, the architecture must be known."""
     if multiprocessors:
-        properties = DeviceProperties("any card", architecture, multiprocessors)
+        name = "an H100" if architecture == 90 else "any card"  # which `has_fast_dmma`
+        properties = DeviceProperties(name, architecture, multiprocessors)
     else:
         properties = TYPICAL_GPUS[architecture]
     return OfflineEngine(OfflineDevice(properties))

@@ -65,7 +65,7 @@ class Im2col(NamedTuple):
 class TensorLayout(NamedTuple):
     """A tensor of rank 2 to 5 for TMA, innermost dim first, and the box that one copy takes.
 
-    A box's rows have 32, 64 or 128 bytes, which is also their swizzle.
+    In shared memory a box's rows lie 32, 64 or 128 bytes apart, which is also their swizzle.
     """
 
     item_size: int
@@ -75,6 +75,7 @@ class TensorLayout(NamedTuple):
     im2col: Im2col | None = None
     steps: tuple[int, ...] = ()  # a copy takes every so many, from the second dim on
     is_tf32: bool = False  # loads round f32, where tensor cores would cut its last bits off
+    swizzle: int = 0  # if it is more than a row's bytes; a copy leaves the rest as it is
 
 
 class TensorMap(NamedTuple):

@@ -45,6 +45,11 @@ class DeviceProperties:
         return self._max_cluster() if callable(self._max_cluster) else self._max_cluster
 
     @property
+    def has_fast_dmma(self) -> bool:
+        """The H800 and the H20 are sm_90 too, with a sixtieth of the rate in f64."""
+        return self.architecture == 90 and ("H100" in self.name or "H200" in self.name)
+
+    @property
     def resident_threads(self) -> int:
         """At least so many fit a multiprocessor."""
         return 1024 if self.architecture == 75 else 1536

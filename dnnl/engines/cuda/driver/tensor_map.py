@@ -17,12 +17,12 @@ def tensor_map_bytes(driver: ctypes.CDLL, layout: TensorLayout, address: int) ->
     """The driver needs a current context."""
     room = _Room()
     start = -ctypes.addressof(room) % (2 * TENSOR_MAP_ALIGNMENT)  # as CUDA 13 declares the type
-    size, dims, strides, box, im2col, steps, is_tf32 = layout
+    size, dims, strides, box, im2col, steps, is_tf32, swizzle = layout
     kind = _TFLOAT32 if is_tf32 else _UNSIGNED[size]
     tensor = kind, len(dims), ctypes.c_void_p(address), _Sizes(*dims), _Sizes(*strides)
     # Rows that straddle cache lines took a sixth longer with the wider fetches from DRAM.
     promotion = _PROMOTE_128B if strides[0] % 128 else _PROMOTE_256B
-    options = _NO_INTERLEAVE, _SWIZZLES[box[0] * size], promotion, _FILL_ZEROS
+    options = _NO_INTERLEAVE, _SWIZZLES[swizzle or box[0] * size], promotion, _FILL_ZEROS
     every = _Counts(1, *(*steps, 1, 1, 1, 1)[:4])
     target = ctypes.byref(room, start)
     if im2col:

@@ -34,6 +34,7 @@ CONV = lazy_schedules(
     conv_halo="implicit_gemm.halo",
     conv_wgmma="implicit_gemm.wgmma",
     conv_mma="implicit_gemm.mma",
+    conv_dmma="implicit_gemm.simt",
     conv_simt="implicit_gemm.simt",
     conv_generic="conv.generic",
 )

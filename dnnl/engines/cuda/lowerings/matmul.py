@@ -101,6 +101,7 @@ _WEIGHT_ONLY = lazy_schedules(gemm_weight_only="gemm.weight_only")
 _PORTABLE = lazy_schedules(
     gemm_mma="gemm.mma",
     gemm_block_scaled="gemm.block_scaled",
+    gemm_dmma="gemm.simt",
     gemm_simt="gemm.simt",
 )
 _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma") | _PORTABLE

@@ -150,9 +150,6 @@ class Matrix(NamedTuple):
         most = tuning.max_shifted_uses if is_large else tuning.max_batched_shifted_uses
         if uses > most or gemm.depth < uses * tuning.min_shifted_depth_per_use:
             return None
-        # A line's first vector must not start before the buffer.
-        if gemm.misalignment.get(operand.buffer, 0) % ACCESS_BYTES:
-            return None
         matrix = cls._lines(gemm, b, b.is_k_major)
         return matrix and matrix._replace(is_shifted=True)
 
@@ -233,13 +230,15 @@ class Matrix(NamedTuple):
         dims = inner, outer, 1 + sum((extent - 1) * step for extent, step in axes)
         fits = max(dims) <= _MAX_TMA_DIM and max(unit, self.pitch) < _MAX_TMA_STRIDE
         require(fits, f"{name} is too large for TMA")
-        box = self.box_bytes // size, lines if self.is_k_major else LINE_BYTES // size, 1
+        step = self.box_bytes // size
+        box = (step, lines, 1) if self.is_k_major else (min(lines, step), step, 1)
+        layout = TensorLayout(
+            size, dims, (self.pitch, unit), box, None, (), size == 4, self.box_bytes
+        )
         return Struct(
             "TmaMatrix",
             (self.data_type, self.is_k_major),
-            TensorMap(
-                self.pointer, TensorLayout(size, dims, (self.pitch, unit), box, is_tf32=size == 4)
-            ),
+            TensorMap(self.pointer, layout),
             Indexer.over(axes).to_general_struct(),
         )
 

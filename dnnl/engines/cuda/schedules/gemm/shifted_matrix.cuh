@@ -3,7 +3,8 @@
 #pragma once
 #include "schedules/gemm/matrix.cuh"
 
-// The bytes before a run's first must be readable, back to a multiple of 16.
+// It also copies the bytes before a run's first, back to a multiple of 16, and uses none of them.
+// They lie in the same allocation, as each starts on 256 bytes.
 template <class T, int BITS, bool K_MAJOR, class BatchOffset>
 struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
     static_assert(BITS == 16);

@@ -1,17 +1,23 @@
-"""Plans gemm_simt.cuh, which takes any types and layouts."""
+"""Plans simt_mainloop.cuh, which takes any types and layouts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.errors import require
 from dnnl.core.layout import Layout
 from dnnl.core.memory_desc import describe, layout_of
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
+    LINE_BYTES,
+    RESERVED_SHARED_BYTES,
+    DeviceProperties,
+)
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
@@ -19,12 +25,10 @@ from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
-from dnnl.engines.cuda.schedules.gemm.tuning import SimtTuning
+from dnnl.engines.cuda.schedules.gemm.tuning import DmmaTuning, SimtTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.values import load
-
-_THREADS_ACROSS = 16
 
 
 class _Loader(NamedTuple):
@@ -33,27 +37,57 @@ class _Loader(NamedTuple):
     packing: Sequence[Kernel] = ()
 
 
+class SimtProduct(NamedTuple):
+    """What the threads run on each step's tiles."""
+
+    family: str  # which ends the names of its headers
+    name: str
+    tuning: type[SimtTuning]
+    threads_across: int  # that share a row of the results
+
+
+FMA = SimtProduct("simt", "FmaProduct", SimtTuning, 16)
+DMMA = SimtProduct("dmma", "DmmaProduct", DmmaTuning, 8)
+
+
 @gemm_schedule
 def gemm_simt(gemm: Gemm) -> list[Kernel]:
-    tuning = gemm.gpu.tuning(SimtTuning)
+    return _kernels(FMA, gemm)
+
+
+@gemm_schedule
+def gemm_dmma(gemm: Gemm) -> list[Kernel]:
+    require_dmma(gemm.gpu, gemm.dot.type)
+    return _kernels(DMMA, gemm)
+
+
+def require_dmma(gpu: DeviceProperties, sum_type: DataType) -> None:
+    require(gpu.has_fast_dmma, "it needs the f64 tensor cores of an H100 or an H200")
+    require(sum_type is not DataType.s32, "it takes no product of integers")
+
+
+def _kernels(product: SimtProduct, gemm: Gemm) -> list[Kernel]:
+    tuning = gemm.gpu.tuning(product.tuning)
     turns_more = ITEM_SIZES[gemm.dot.type] == 4 and gemm.depth >= tuning.min_turned_depth
     gemm = gemm.oriented(tuning.max_turned_columns if turns_more else tuning.shapes[0].rows)
-    a, b = _loader(gemm, gemm.a), _loader(gemm, gemm.b)
+    a, b = _loader(gemm, gemm.a, tuning), _loader(gemm, gemm.b, tuning)
     max_offset = max(a.max_offset, b.max_offset)
-    kernel = simt_kernel("schedules/gemm/gemm_simt.cuh", gemm, a.struct, b.struct, max_offset)
+    kernel = simt_kernel("schedules/gemm/gemm", product, gemm, a.struct, b.struct, max_offset)
     return [*together(*a.packing, *b.packing), kernel]
 
 
-def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) -> Kernel:
+def simt_kernel(
+    stem: str, product: SimtProduct, gemm: Gemm, a: Struct, b: Struct, max_offset: int
+) -> Kernel:
     """`a` and `b` are SimtFactors, whose positions and offsets `max_offset` bounds."""
-    size, gpu, tuning = ITEM_SIZES[gemm.dot.type], gemm.gpu, gemm.gpu.tuning(SimtTuning)
+    size, gpu, tuning = ITEM_SIZES[gemm.dot.type], gemm.gpu, gemm.gpu.tuning(product.tuning)
     shapes = tuning.shapes if size == 4 else tuning.wide_shapes
     sizes = gemm.batches, gemm.rows, gemm.columns, gemm.depth
     number, splits = quickest(shapes, sizes, gpu.multiprocessors, tuning)
     rows, columns, depth, blocks_per_sm, threads, _ = shapes[number]
     tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, blocks_per_sm)), Epilogue(gemm)
     tiles.split_last_wave(gpu.multiprocessors * blocks_per_sm, splits)
-    slab = min(rows, threads // _THREADS_ACROSS * ACCESS_BYTES // size)  # rows staged at once
+    slab = min(rows, threads // product.threads_across * ACCESS_BYTES // size)  # staged at once
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
     shared = max(buffers, staged_bytes(gemm, slab, columns))
     # Blocks that start early would crowd onto the first multiprocessors to come free.
@@ -62,8 +96,8 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
         room = gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES  # for one block more
         shared = max(shared, room + LINE_BYTES)
     return Kernel(
-        header,
-        Struct("GemmSimt", (), tiles.to_struct(), a, b, epilogue.to_struct()),
+        f"{stem}_{product.family}.cuh",
+        Struct("SimtMainloop", [product.name], tiles.to_struct(), a, b, epilogue.to_struct()),
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset),
         tiles.note,
@@ -74,9 +108,9 @@ def simt_kernel(header: str, gemm: Gemm, a: Struct, b: Struct, max_offset: int) 
     )
 
 
-def _loader(gemm: Gemm, factor: Factor) -> _Loader:
+def _loader(gemm: Gemm, factor: Factor, tuning: SimtTuning) -> _Loader:
     """A large product first copies a factor that it could not load in whole vectors."""
-    tuning, size = gemm.gpu.tuning(SimtTuning), ITEM_SIZES[gemm.dot.type]
+    size = ITEM_SIZES[gemm.dot.type]
     products = gemm.batches * gemm.rows * gemm.columns * gemm.depth
     is_large = products >= tuning.min_realigned_products
     if not is_large or gemm.uses_of(factor) < tuning.min_realigned_reuse:

@@ -1,4 +1,4 @@
-"""Chooses how gemm_simt shares out a product, by an estimate of the cycles that each way takes."""
+"""Chooses how simt_mainloop.cuh shares out a product, by an estimate of the cycles it takes."""
 
 from math import hypot
 

@@ -76,6 +76,27 @@ class SimtTuning:
     writing_cycles: float = 0.28  # that each such sum costs the multiprocessor that makes it
 
 
+@attrs.frozen
+class DmmaTuning(SimtTuning):
+    """Fitted to some 1,200 timings. Larger tiles gain nothing in f32."""
+
+    max_turned_columns: int = 16
+    shapes: tuple[SimtShape, ...] = (
+        SimtShape(16, 64, 32, 4, 128, 330),
+        SimtShape(32, 64, 32, 4, 128, 570),
+        SimtShape(64, 32, 32, 4, 128, 570),
+        SimtShape(64, 64, 16, 4, 128, 485),
+    )
+    wide_shapes: tuple[SimtShape, ...] = (
+        SimtShape(16, 64, 16, 4, 128, 190),
+        SimtShape(64, 64, 16, 3, 128, 620),
+        SimtShape(128, 64, 8, 2, 128, 450),
+    )
+    latency_cycles: float = 1090
+    join_cycles: float = 2550
+    part_cycles: float = 0.12
+
+
 class WeightOnlyShape(NamedTuple):
     rows: int
     columns: int
@@ -150,6 +171,9 @@ class WgmmaTuning:
     # In wider tiles, one in a cluster gains 5% on one problem in 20, and takes 70 ms to compile.
     max_cluster_join_area: int = 128 * 192
     min_split_steps: int = 24
+    # With few rows, one warp would store each tile's misaligned results. Up to this K, that shows.
+    max_exposed_store_depth: int = 160
+    min_exposed_store_columns: int = 512  # for each multiprocessor
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
@@ -164,7 +188,7 @@ class WgmmaTuning:
     # After the first wave, this share of fetching adds to a step, even one that it does not bound.
     fetching_share: float = 0.2
     sums_per_step_cycle: float = 32
-    step_cycles: float = 90  # beside the products
+    step_cycles: float = 90  # beside the products, and again for each promotion after the first
     shallow_ring: float = 1.05  # what a step takes where a whole input leaves three stages
     # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
     in_patches: tuple[float, float] = (0.17, 0.05)

@@ -6,7 +6,7 @@ from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
-from dnnl.engines.cuda.schedules.gemm.mma import is_read_in_words, with_fewest_rows
+from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, is_read_in_words, with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
@@ -25,8 +25,17 @@ def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
     types = own if is_fp8 else tensor_core_types(gemm)
     if is_shifted or (not is_fp8 and is_read_in_words(gemm, types)):
         raise Declined("TMA needs a misaligned factor copied, which its few uses would not repay")
+    if own == types and ITEM_SIZES[own[0]] == 2 and _is_bound_by_stores(gemm):
+        raise Declined("its tiles would wait for their few misaligned rows to be stored")
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
     return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b)
+
+
+def _is_bound_by_stores(gemm: Gemm) -> bool:
+    tuning = gemm.gpu.tuning(WgmmaTuning)
+    least = tuning.min_exposed_store_columns * gemm.gpu.multiprocessors
+    is_brief = gemm.depth <= tuning.max_exposed_store_depth and gemm.rows <= FEW_ROWS
+    return is_brief and gemm.batches * gemm.columns >= least and gemm.columns % 8 > 0
 
 
 def require_wgmma(gemm: Gemm) -> None:
@@ -54,7 +63,9 @@ def wgmma_kernels(
     crowded = shapes if epilogue.has_whole_input else ()
     shallow = tuple(it for it in crowded if mainloop.shared_memory(it)[0] <= 3)
     sizes = gemm.batches, gemm.rows, gemm.columns, steps
-    work = Work(*sizes, (a_pitch, b_pitch), epilogue.cycles, shallow, ITEM_SIZES[a.data_type] == 1)
+    loads = (a_pitch, b_pitch), (not a.is_k_major, not b.is_k_major)
+    has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
+    work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes)
     number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
     shape = shapes[number]
     return mainloop.kernels(shape, sharers, splits, split_k_of(shape, work, tuning))

@@ -6,9 +6,10 @@ from dnnl.core.symbolic import search
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div
+from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 
 _ALIGNMENTS = LINE_BYTES, SECTOR_BYTES
+_MAX_PROMOTED_COLUMNS = 192  # at once, as in gemm_wgmma.cuh
 
 
 class WgmmaShape(NamedTuple):
@@ -36,9 +37,11 @@ class Work(NamedTuple):
     columns: int
     steps: int
     pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
+    are_across_k: tuple[bool, bool]  # so that a step loads 64 lines however few are wanted
     epilogue: tuple[float, float]  # as in the tuning
     shallow: tuple[WgmmaShape, ...]  # the shapes that a whole input leaves only three stages
     has_bytes: bool  # as factors, whose sums no cluster joins: integers, or promoted ones
+    promotes: bool
 
 
 def split_k_of(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> SplitK:
@@ -92,8 +95,11 @@ def _cycles(
     rows, columns = min(shape.rows, work.rows), min(shape.columns, work.columns)
     area, waves = shape.rows * shape.columns, ceil_div(tiles, wave)
     a, b = (tuning.line_cycles[sum(it % n > 0 for n in _ALIGNMENTS)] for it in work.pitches)
-    fetching, filling = rows * a + columns * b / sharers, (rows + columns) * LINE_BYTES
-    products = area / tuning.sums_per_step_cycle + tuning.step_cycles
+    sides = zip((rows, columns), work.are_across_k, strict=True)
+    a_lines, b_lines = (round_up(lines, 64) if is_across else lines for lines, is_across in sides)
+    fetching, filling = a_lines * a + b_lines * b / sharers, (rows + columns) * LINE_BYTES
+    parts = ceil_div(shape.columns, _MAX_PROMOTED_COLUMNS) if work.promotes else 1
+    products = area / tuning.sums_per_step_cycle + parts * tuning.step_cycles
     step = max(products, fetching, filling / tuning.tma_bytes)
     step *= tuning.shallow_ring if shape in work.shallow else 1
     steps = (waves - 1) * work.steps + ceil_div(work.steps, splits)

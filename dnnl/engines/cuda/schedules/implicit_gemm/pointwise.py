@@ -11,7 +11,7 @@ from dnnl.core.memory_desc import MemoryDesc, describe
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import is_strided, stride_along, stride_of
 from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
-from dnnl.engines.cuda.schedules.gemm.simt import gemm_simt
+from dnnl.engines.cuda.schedules.gemm.simt import gemm_dmma, gemm_simt
 from dnnl.engines.cuda.schedules.gemm.wgmma import gemm_wgmma
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
 from dnnl.engines.cuda.schedules.implicit_gemm.views import Reindexing
@@ -66,7 +66,7 @@ def _is_channels_first(value: Value) -> bool:
 
 def _gemm(conv: ConvFusion, fusion: Fusion, tries_wgmma: bool = True) -> list[Kernel]:
     schedules = {"wgmma": gemm_wgmma} if tries_wgmma else {}
-    schedules |= {"mma": gemm_mma, "simt": gemm_simt}
+    schedules |= {"mma": gemm_mma, "dmma": gemm_dmma, "simt": gemm_simt}
     return first_accepting(schedules, fusion, conv.gpu, conv.misalignment)[1]
 
 

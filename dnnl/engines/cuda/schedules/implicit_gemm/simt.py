@@ -1,4 +1,6 @@
-"""Plans conv_simt.cuh, for what tensor cores do not take."""
+"""Plans conv_simt.cuh and conv_dmma.cuh, for what the other mainloops do not take."""
+
+from functools import partial
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
@@ -7,7 +9,7 @@ from dnnl.engines.cuda.codegen.params import Index, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.simt import simt_kernel
+from dnnl.engines.cuda.schedules.gemm.simt import DMMA, FMA, SimtProduct, require_dmma, simt_kernel
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
 from dnnl.engines.cuda.schedules.implicit_gemm.tuning import ImplicitGemmTuning
@@ -17,16 +19,28 @@ from dnnl.ir.values import Value
 
 @conv_schedule
 def conv_simt(conv: ConvFusion) -> list[Kernel]:
-    least = conv.gpu.tuning(ImplicitGemmTuning).min_simt_outputs
+    return _convolution(FMA, conv)
+
+
+@conv_schedule
+def conv_dmma(conv: ConvFusion) -> list[Kernel]:
+    require_dmma(conv.gpu, conv.node.type)
+    return _convolution(DMMA, conv)
+
+
+def _convolution(product: SimtProduct, conv: ConvFusion) -> list[Kernel]:
+    tuning = conv.gpu.tuning(ImplicitGemmTuning)
+    takes_fewer = product is DMMA and conv.node.in_channels >= tuning.min_dmma_inputs
+    least = tuning.min_dmma_outputs if takes_fewer else tuning.min_simt_outputs
     require(conv.node.out_channels >= least, f"it takes at least {least} output channels a group")
-    types = conv.node.type, conv.node.type
-    return implicit_gemm(conv, Mainloop(types, lambda _: ACCESS_BYTES, (4, 8), _kernels))
+    types, kernels = (conv.node.type, conv.node.type), partial(_kernels, product)
+    return implicit_gemm(conv, Mainloop(types, lambda _: ACCESS_BYTES, (4, 8), kernels))
 
 
-def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
+def _kernels(product: SimtProduct, gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     factors = _factor(a, gemm.rows, gemm.depth), _factor(b, gemm.columns, gemm.depth)
     sizes = a.operand.desc.size, b.operand.desc.size, gemm.depth
-    kernel = simt_kernel("schedules/implicit_gemm/conv_simt.cuh", gemm, *factors, max(sizes))
+    kernel = simt_kernel("schedules/implicit_gemm/conv", product, gemm, *factors, max(sizes))
     return [*a.packing, *b.packing, kernel]
 
 

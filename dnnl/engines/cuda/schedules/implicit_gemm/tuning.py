@@ -9,6 +9,8 @@ class ImplicitGemmTuning:
     min_step_share: float = 0.4
     min_group_channels: int = 8
     min_simt_outputs: int = 48  # with fewer, the generic kernel is faster
+    min_dmma_outputs: int = 32  # the same, given so many inputs
+    min_dmma_inputs: int = 16
     # Products for each element moved, up to which TF32 on mma.sync keeps up with DRAM.
     max_tf32_mma_reuse: int = 128
     # Bytes in a cycle. TMA writes the shared memory that wgmma reads, which holds small tiles back.
