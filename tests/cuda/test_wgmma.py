@@ -218,7 +218,7 @@ def test_it_declines_rows_that_overlap_or_run_backwards(strides):
     [
         ("--dt=bf16 8192x8192:8192x8192", "128x256x64, 4 stages, cooperative"),
         ("--dt=bf16 --bia-dt=bf16 --attr-post-ops=gelu_erf 32768x768:768x3072", "128x128x64"),
-        ("--dt=f8_e4m3:f8_e4m3:bf16 --wtag=ba 8192x4096:4096x4096", "128x256x128"),
+        ("--dt=f8_e4m3:f8_e4m3:bf16 --wtag=ba 4096x7168:7168x2048", "128x256x128"),
         pytest.param("--dt=f16 384x4096:4096x4096", "merged in a cluster", marks=GPU_OR_SWEEP),
         pytest.param("--dt=f16 1024x1024:1024x1024", "64x128x64", marks=GPU_OR_SWEEP),
         pytest.param(
