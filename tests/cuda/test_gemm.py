@@ -46,6 +46,8 @@ def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
         " {m}x4096:4096x4096",
         "--dt=bf16:u4:bf16 --attr-scales=wei:per_ocic:bf16:128x1 --attr-fpmath=bf16:true"
         " {m}x4096:4096x14336",
+        "--dt=bf16:s8:bf16 --attr-scales=wei:per_oc --bia-dt=bf16 {m}x4096:4096x4096",
+        "--dt=bf16 {m}x128:128x151937",
     ],
 )
 def test_thousands_of_row_counts_need_few_kernels(line):

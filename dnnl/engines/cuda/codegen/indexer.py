@@ -59,12 +59,12 @@ class Indexer(NamedTuple):
         members = self.to_struct().members
         return Struct("Indexer", (max(len(self.terms), 1), run, "ANY_STEP"), *members)
 
-    def to_struct(self, size: int = 1, peel: int = 0) -> Struct:
+    def to_struct(self, size: int = 1, peel: int = 0, min_terms: int = 0) -> Struct:
         terms: list[Member] = [
             [FastDivmod(period), Index(jump)] for period, jump in self.terms or [(1, 0)]
         ]
         step = self.step if self.step in (0, 1) else "ANY_STEP"
-        constants = len(self.terms), self.run(size, peel), step
+        constants = max(len(self.terms), min_terms), self.run(size, peel), step
         return Struct("Indexer", constants, Index(self.origin), Index(self.step), *terms)
 
 

@@ -59,13 +59,14 @@ class AxisSpace(Space):
         """`axes` start with the innermost. `extents` are those of the padded dims, as walked."""
         self.tensors, self.axes, self.origins, self.extents = tensors, axes, origins, extents
         self.count = prod(axis.extent for axis in axes)
+        self.min_terms = 0  # with 1, an indexer's code does not show an outer extent of 1
 
     def indexer(self, key: Key) -> Indexer:
         strides = ((axis.extent, axis.strides[key]) for axis in self.axes)
         return Indexer.over(strides, self.origins[key])
 
     def offset_calculator(self, operand: Key, vec: Vectorization) -> Struct:
-        return self.indexer(operand).to_struct(*vec)
+        return self.indexer(operand).to_struct(*vec, self.min_terms)
 
     def width(self, operand: Operand, vec: Vectorization) -> int:
         tensor = self.tensors[operand]

@@ -232,9 +232,8 @@ class Matrix(NamedTuple):
         require(fits, f"{name} is too large for TMA")
         step = self.box_bytes // size
         box = (step, lines, 1) if self.is_k_major else (min(lines, step), step, 1)
-        layout = TensorLayout(
-            size, dims, (self.pitch, unit), box, None, (), size == 4, self.box_bytes
-        )
+        strides = self.pitch, unit
+        layout = TensorLayout(size, dims, strides, box, is_tf32=size == 4, swizzle=self.box_bytes)
         return Struct(
             "TmaMatrix",
             (self.data_type, self.is_k_major),

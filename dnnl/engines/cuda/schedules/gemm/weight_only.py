@@ -6,6 +6,7 @@ from dnnl.core.forking import import_lazily
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS
@@ -56,6 +57,8 @@ def _kernels(gemm: Gemm, weights: NarrowWeights, group: int, has_wgmma: bool) ->
 
     resident = min(blocks_per_sm, gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES))
     tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, resident)), Epilogue(gemm)
+    if isinstance(epilogue.space, AxisSpace):
+        epilogue.space.min_terms = 1  # so that one row shares the kernel of several
     wave = gpu.multiprocessors * resident
     if tiles.count < tuning.min_wave * gpu.multiprocessors:
         splits = min(wave // tiles.count, gemm.depth // tuning.min_split_depth, tuning.max_splits)

@@ -32,10 +32,12 @@ def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
 
 
 def _is_bound_by_stores(gemm: Gemm) -> bool:
+    """Only of a batch, so that the rows of one matrix need few kernels."""
     tuning = gemm.gpu.tuning(WgmmaTuning)
     least = tuning.min_exposed_store_columns * gemm.gpu.multiprocessors
     is_brief = gemm.depth <= tuning.max_exposed_store_depth and gemm.rows <= FEW_ROWS
-    return is_brief and gemm.batches * gemm.columns >= least and gemm.columns % 8 > 0
+    is_many = gemm.batches > 1 and gemm.batches * gemm.columns >= least
+    return is_brief and is_many and gemm.columns % 8 > 0
 
 
 def require_wgmma(gemm: Gemm) -> None:

@@ -101,8 +101,8 @@ class WgmmaMainloop:
 
 
 def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
-    """Across K, a box has up to 64 lines, in whole vectors. A gathered factor's has all 64."""
+    """Across K, a box has up to 64 lines, in whole vectors."""
     if not factor.is_k_major:
-        piece, extent = 64, round_up(extent, 8 if isinstance(factor, Matrix) else 64)
+        piece, extent = 64, round_up(extent, 8)
     whole, edge = factor.for_tma(depth, piece), factor.for_tma(depth, (extent - 1) % piece + 1)
     return Struct("TmaPieces", (piece, line_bytes), whole, edge, extent)
