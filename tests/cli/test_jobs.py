@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import time
 
+import pytest
+
 from dnnl.cli.benchdnn.jobs import in_processes
 from dnnl.cli.benchdnn.result import Result
 
@@ -29,3 +31,16 @@ def test_a_spoiled_process_is_replaced():
         result.reason for _, result in in_processes(act, ["quick", "spoil", "quick"], 1)
     )
     assert first == second != third
+
+
+def blas_threads(_):
+    return Result("PASSED", os.environ["OPENBLAS_NUM_THREADS"])
+
+
+@pytest.mark.parametrize("given", ["", "3"])
+def test_a_process_has_one_blas_thread_unless_the_user_chose(monkeypatch, given):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", given)
+    if not given:
+        monkeypatch.delenv("OPENBLAS_NUM_THREADS")
+    ((_, result),) = in_processes(blas_threads, [None], 2)
+    assert result.reason == (given or "1")

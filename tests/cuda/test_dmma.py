@@ -34,7 +34,9 @@ extern "C" __global__ void kernel(const Parameters p) {
 
 @pytest.fixture
 def device():
-    tuning = DmmaTuning(min_realigned_reuse=64, min_realigned_products=1 << 16)
+    tuning = DmmaTuning(
+        min_realigned_reuse=64, min_realigned_products=1 << 16, min_realigned_side=0
+    )
     if not (device := new_device(name="H100", tunings=(tuning,))).properties.has_fast_dmma:
         pytest.skip("needs sm_90")
     return device

@@ -48,6 +48,8 @@ def test_a_missing_wait_in_the_pipeline_fails_on_the_host_device():
         " {m}x4096:4096x14336",
         "--dt=bf16:s8:bf16 --attr-scales=wei:per_oc --bia-dt=bf16 {m}x4096:4096x4096",
         "--dt=bf16 {m}x128:128x151937",
+        "--dt=f32 --wtag=ba {m}x4095:4095x4099",
+        "--dt=f8_e4m3:f8_e4m3:bf16 --wtag=ba {m}x4096:4096x4096",
     ],
 )
 def test_thousands_of_row_counts_need_few_kernels(line):

@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
@@ -53,6 +54,9 @@ class _Worker(Generic[T]):
 def in_processes(
     run: Callable[[T], Result], problems: Iterable[T], jobs: int
 ) -> Iterator[tuple[T, Result]]:
+    # With a BLAS thread for each core in each process, the reference takes ten times as long.
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
     waiting = enumerate(problems)
     idle: list[_Worker[T]] = []
     busy: dict[_Worker[T], tuple[int, T]] = {}

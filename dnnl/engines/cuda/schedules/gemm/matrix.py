@@ -28,6 +28,7 @@ from dnnl.ir.dot import Dot
 from dnnl.ir.operands import Operand
 from dnnl.ir.values import Call, Convert, Load, Value
 
+FP8 = {DataType.f8_e4m3, DataType.f8_e5m2}
 # By the names of fpmath mode. f32 in memory is TF32 to a tensor core.
 _FORMATS = {"bf16": DataType.bf16, "f16": DataType.f16, "tf32": DataType.f32}
 _MAX_TMA_DIM = 2**31 - 1024  # its coordinates have 32 bits and a sign, and a tile may overhang

@@ -113,6 +113,7 @@ def _loader(gemm: Gemm, factor: Factor, tuning: SimtTuning) -> _Loader:
     size = ITEM_SIZES[gemm.dot.type]
     products = gemm.batches * gemm.rows * gemm.columns * gemm.depth
     is_large = products >= tuning.min_realigned_products
+    is_large = is_large and min(gemm.rows, gemm.columns) >= tuning.min_realigned_side
     if not is_large or gemm.uses_of(factor) < tuning.min_realigned_reuse:
         return _in_place(gemm, factor)
     is_k_major, inner = factor.is_k_major, factor.order(factor.is_k_major)[0]

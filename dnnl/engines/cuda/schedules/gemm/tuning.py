@@ -67,6 +67,7 @@ class SimtTuning:
     # Misaligned factors lose a quarter. Copying one repays that with so many uses and products.
     min_realigned_reuse: int = 256
     min_realigned_products: int = 1 << 28
+    min_realigned_side: int = 0  # of the results
     min_split_gain: float = 1.03  # that is worth the memory for the splits' sums
     latency_cycles: float = 920  # of a step's loads
     # Larger tiles start late, as an early start crowds blocks onto some multiprocessors.
@@ -92,6 +93,7 @@ class DmmaTuning(SimtTuning):
         SimtShape(64, 64, 16, 3, 128, 620),
         SimtShape(128, 64, 8, 2, 128, 450),
     )
+    min_realigned_side: int = 768  # misaligned factors lose only a sixth, and less in small tiles
     latency_cycles: float = 1090
     join_cycles: float = 2550
     part_cycles: float = 0.12

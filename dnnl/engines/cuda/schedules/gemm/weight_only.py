@@ -9,6 +9,7 @@ from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BY
 from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.matrix import FP8
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS
 from dnnl.engines.cuda.schedules.gemm.narrow_weights import ENTRY_BYTES, NarrowWeights
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
@@ -33,6 +34,9 @@ def gemm_weight_only(gemm: Gemm) -> list[Kernel]:
     is_narrow = ITEM_BITS[gemm.a.value.type] <= 8  # which other kernels multiply as they are
     most = FEW_ROWS if is_narrow else tuning.max_rows[has_wgmma + has_tma]
     require(gemm.rows <= most, f"it takes up to {most} rows")
+    is_fp8 = {gemm.a.value.type, gemm.b.value.type} <= FP8  # and so has no scales along K
+    suits_wgmma = is_fp8 and has_wgmma and min(gemm.rows, gemm.columns) > 1
+    require(not suits_wgmma, "wgmma is faster on fp8, which it need not widen")
     if has_tma and gemm.rows > FEW_ROWS:
         # Every matmul comes here first, and many need nothing of wgmma's planners.
         tma = import_lazily("dnnl.engines.cuda.schedules.gemm.weight_only_tma")

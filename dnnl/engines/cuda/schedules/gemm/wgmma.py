@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
+from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, is_read_in_words, with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, quickest, split_k_of
-from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import FP8, Product, WgmmaMainloop
+from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import Product, WgmmaMainloop
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 

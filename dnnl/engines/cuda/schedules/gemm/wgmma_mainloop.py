@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dnnl.core.data_type import ITEM_SIZES, DataType
+from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix
+from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
@@ -17,7 +17,6 @@ from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
-FP8 = {DataType.f8_e4m3, DataType.f8_e5m2}
 _CONSUMER_WARPS = 8
 _THREADS = (4 + _CONSUMER_WARPS) * WARP
 _OTHER_BYTES = 512 + 1024  # the mbarriers, and room to align the stages

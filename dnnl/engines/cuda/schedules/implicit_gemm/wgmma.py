@@ -13,10 +13,10 @@ from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm, stride_of
+from dnnl.engines.cuda.schedules.gemm.matrix import FP8
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.wgmma import wgmma_kernels
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
-from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import FP8
 from dnnl.engines.cuda.schedules.implicit_gemm.factors import Patches
 from dnnl.engines.cuda.schedules.implicit_gemm.images import pixel_dims
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
