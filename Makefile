@@ -17,12 +17,15 @@ PYTHON := $(VENV)/bin/python
 setup: $(STAMP)$(CUDA)
 endif
 
+# A BLAS thread for each core in each worker would make the reference several times slower.
+export OPENBLAS_NUM_THREADS ?= 1
 PYTEST = $(PYTHON) -m pytest $(ARGS)
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 PATHS_OF = $(1:%=tests/cuda/test_%.py::test_a_path_matches_the_reference)
 JOINS_OF = $(1:%=tests/cuda/test_%.py::test_two_splits_join_in_a_cluster)
 EVERY_KERNEL = $(PYTEST) -m "" --exact-allocations tests/cuda/test_paths.py tests/cuda/test_attention.py \
-    $(call PATHS_OF,attention_wgmma implicit_gemm shifted_matrix weight_only_tma wgmma word_matrix) \
+    $(call PATHS_OF,attention_wgmma dmma implicit_gemm shifted_matrix weight_only_tma wgmma) \
+    $(call PATHS_OF,word_matrix) \
     $(call JOINS_OF,weight_only_tma wgmma)
 
 .DEFAULT_GOAL := help

@@ -187,10 +187,10 @@ def test_a_graph_captures_it(lt, library, when):
 @pytest.mark.gpu
 def test_ops_takes_it_for_large_products_of_growing_shapes(lt):
     cupy = pytest.importorskip("cupy")
-    weights, bias = (cupy.asarray(np.ones(it, "f")) for it in ((1024, 1024), 1024))
-    assert planned("--dt=f32 --bia-dt=f32 1100x1024:1024x1024").impl_info_str() == NAME
+    weights, bias = (cupy.asarray(np.ones(it)) for it in ((1024, 1024), 1024))
+    assert planned("--dt=f64 --bia-dt=f64 1100x1024:1024x1024").impl_info_str() == NAME
     for rows in range(1100, 1104):
-        result = ops.matmul(cupy.asarray(np.ones((rows, 1024), "f")), weights, bias)
+        result = ops.matmul(cupy.asarray(np.ones((rows, 1024))), weights, bias)
         assert np.array_equal(result.get(), np.full((rows, 1024), 1025))
     assert [len(each.classes) for each in shape_classes._families.entries.values()] == [1]
 

@@ -156,3 +156,10 @@ def test_many_short_products_with_few_misaligned_rows_take_mma(sizes, name):
 
 def test_a_narrow_factor_across_k_loads_slowly_enough_to_repay_a_split():
     assert "splits of K" in planned("--dt=bf16 2584x7360:7360x24")._plan.describe()
+
+
+@pytest.mark.parametrize(("columns", "pitch"), [(21, 48), (7, 16), (37, 80), (65, 256)])
+def test_a_copy_leaves_no_gaps_between_short_lines(columns, pitch):
+    pd = planned(f"--impl=gemm_wgmma --dt=f16 256x200x952:256x952x{columns}")
+    (copy,) = pd._plan.kernels[0].temporaries
+    assert copy.desc.size == 256 * 952 * pitch

@@ -75,6 +75,7 @@ def test_a_matrix_may_start_inside_a_vector(eager_gpu, sizes):
         ("200000x67:67x64", True),
         ("256x85x1471:256x1471x24", False),
         ("256x85x1471:256x1471x48", True),
+        ("256x32x1649:256x1649x24", True),
     ],
 )
 def test_only_many_rows_or_many_results_repay_a_copy(sizes, is_copied):

@@ -145,7 +145,7 @@ class Matrix(NamedTuple):
             return None
         operand, size = b.operands[0], b.extent * gemm.depth
         matrices = prod(operand.dims[dim] for dim in b.batch_dims)
-        if matrices * size < tuning.min_shifted:
+        if matrices * size < tuning.min_shifted or b.extent < tuning.min_shifted_lines:
             return None
         uses, is_large = gemm.rows * gemm.batches // matrices, size >= tuning.min_shifted
         most = tuning.max_shifted_uses if is_large else tuning.max_batched_shifted_uses
@@ -244,14 +244,15 @@ class Matrix(NamedTuple):
 
 
 def _packed(factor: Factor, data_type: DataType, is_k_major: bool) -> Operand:
-    """Each line takes whole cache lines."""
+    """Each line takes whole cache lines. Short ones adjoin, as gaps would make L2 read DRAM."""
     dims, stride = dims_of(factor.value), 1
     strides, order = [0] * len(dims), factor.order(is_k_major)
     last_of_line = order[0 if is_k_major else len(factor.line_dims) - 1]
     for dim in order:
         strides[dim], stride = stride, stride * dims[dim]
         if dim == last_of_line:
-            stride = round_up(stride, 8 * LINE_BYTES // ITEM_BITS[data_type])
+            line, vector = (8 * each // ITEM_BITS[data_type] for each in (LINE_BYTES, ACCESS_BYTES))
+            stride = round_up(stride, line if stride > line else vector)
     name = f"packed {factor.operands[0].name}"
     buffer = Operand(name, MemoryDesc((stride,), data_type))
     return Operand(name, describe(Layout(dims, tuple(strides)), data_type), view_of=buffer)

@@ -20,6 +20,7 @@ class GemmTuning:
     max_shifted_uses: int = 64
     max_batched_shifted_uses: int = 32  # if only the whole batch is large
     min_shifted: int = 3 << 22  # elements
+    min_shifted_lines: int = 64  # half a tile, whose steps take as long however empty it is
     min_shifted_depth_per_use: int = 12  # with less, storing the results would show
     shifted_depth_per_row: int = 8  # its steps are slow, so a shorter split repays itself
     # One whose lines start on 4 bytes is read as it is too. With more uses than the fewest rows,
