@@ -24,8 +24,7 @@ SANITIZE = compute-sanitizer --error-exitcode 1 --tool
 PATHS_OF = $(1:%=tests/cuda/test_%.py::test_a_path_matches_the_reference)
 JOINS_OF = $(1:%=tests/cuda/test_%.py::test_two_splits_join_in_a_cluster)
 EVERY_KERNEL = $(PYTEST) -m "" --exact-allocations tests/cuda/test_paths.py tests/cuda/test_attention.py \
-    $(call PATHS_OF,attention_wgmma dmma implicit_gemm shifted_matrix weight_only_tma wgmma) \
-    $(call PATHS_OF,word_matrix) \
+    $(call PATHS_OF,attention_wgmma dmma implicit_gemm in_place weight_only_tma wgmma) \
     $(call JOINS_OF,weight_only_tma wgmma)
 
 .DEFAULT_GOAL := help

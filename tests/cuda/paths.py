@@ -311,8 +311,8 @@ few rows, with K split and merged twice
     --matmul --impl=gemm_mma --dt=f16 --wtag=ba 5x1600:1600x40
     cuda:gemm_mma: chosen | 16x128x64, 5 splits
 a batch of transposed rows, by packed weights
-    --matmul --impl=gemm_mma --dt=f16 --stag=acb 3x40x70:3x70x35
-    cuda:gemm_mma: | realign_lines on | 64x64x64
+    --matmul --impl=gemm_mma --dt=f16 --stag=acb 2x260x70:2x70x259
+    cuda:gemm_mma: | realign_lines on | 128x128x64
 bytes with zero points
     --matmul --impl=gemm_mma --dt=u8:s8:s32 --attr-zero-points=src:common:3+wei:per_oc \
 2x20x144:1x144x40

@@ -58,6 +58,8 @@ FAMILIES = {
 # The tests of the products, the convolutions and attention compile these kernels.
 COMPILED_ELSEWHERE = [
     "--matmul --dt=f16 1024x1023:1023x1024",
+    "--matmul --dt=f64 1024x1024:1024x1024",
+    "--matmul --dt=f64:f32:f64 1024x1024:1024x1024",
     "--matmul --dt=f16 --attr-dropout=0.5:1 1024x1024:1024x1024",
     "--matmul --dt=f16:u4:f16 --attr-fpmath=f16:true 128x1024:1024x1024",
     "--matmul --dt=f16:u4:f16 --attr-fpmath=f16:true --dtag=ba 128x1024:1024x1024",

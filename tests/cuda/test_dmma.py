@@ -25,8 +25,9 @@ SOURCE = source_of(
 struct Parameters { const f64* factors; f64 (*sums)[4]; };
 
 extern "C" __global__ void kernel(const Parameters p) {
-    const f64* const own = p.factors + 3 * threadIdx.x;
+    const f64* const own = p.factors + 9 * threadIdx.x;
     dmma(p.sums[threadIdx.x], {own[0], own[1]}, own[2]);
+    dmma(p.sums[threadIdx.x], {own[3], own[4], own[6], own[7]}, {own[5], own[8]});
 }
 """,
 )
@@ -34,9 +35,7 @@ extern "C" __global__ void kernel(const Parameters p) {
 
 @pytest.fixture
 def device():
-    tuning = DmmaTuning(
-        min_realigned_reuse=64, min_realigned_products=1 << 16, min_realigned_side=0
-    )
+    tuning = DmmaTuning(min_realigned_reuse=64, min_realigned_products=1 << 16)
     if not (device := new_device(name="H100", tunings=(tuning,))).properties.has_fast_dmma:
         pytest.skip("needs sm_90")
     return device
@@ -48,10 +47,13 @@ def hopper(device):
         yield engine
 
 
-def test_dmma_adds_a_product(device):
+def test_dmma_adds_one_product_or_two(device):
     rng = np.random.default_rng(0)
-    a, b, c = (rng.integers(-(2**24), 2**24, it).astype("f8") for it in [(16, 4), (4, 8), (16, 8)])
-    factors = np.hstack([a[GROUP + 8 * np.arange(2), THREAD], b[THREAD, GROUP]])
+    a, b, c = (
+        rng.integers(-(2**24), 2**24, it).astype("f8") for it in [(16, 12), (12, 8), (16, 8)]
+    )
+    rows, parts = GROUP + 8 * np.arange(2), (THREAD + k for k in (0, 4, 8))
+    factors = np.hstack([each for k in parts for each in (a[rows, k], b[k, GROUP])])
     places = GROUP + np.arange(4) // 2 * 8, THREAD * 2 + np.arange(4) % 2
     assert np.array_equal(launch(device, SOURCE, [factors, c[places]])[1], (c + a @ b)[places])
 
@@ -59,17 +61,18 @@ def test_dmma_adds_a_product(device):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("--matmul --wtag=ba --attr-post-ops=add:f32:3 380x36:36x252", "64x64x16"),
-        ("--matmul --dt=f64 --dtag=ba 13x2100:2100x33", "16x64x16, 12 splits"),
+        # Factors of one type go to the kernel of test_in_place.py.
+        ("--matmul --dt=f32:f16:f32 --wtag=ba --attr-post-ops=add:f32:3 380x36:36x252", "64x64x16"),
+        ("--matmul --dt=f64:f32:f64 --dtag=ba 13x2100:2100x33", "16x64x16, 12 splits"),
         *(
             pytest.param(*each, marks=GPU_OR_SWEEP)
             for each in [
-                ("--matmul --bia-dt=f32 5x777:777x133", "16x64x32"),
-                ("--matmul --stag=ba 30x776:776x380", "32x64x32"),
+                ("--matmul --dt=f32:f16:f32 --bia-dt=f32 5x777:777x133", "16x64x32"),
+                ("--matmul --dt=f32:f16:f32 --stag=ba 30x776:776x380", "32x64x32"),
                 ("--matmul --dt=f32:bf16:f16 2x380x77:2x77x24", "64x32x32"),
-                ("--matmul --bia-dt=f32 2x70x37:1x37x67", "both factors"),
-                ("--matmul --dt=f64 --wtag=ba 190x50:50x190", "64x64x16"),
-                ("--matmul --dt=f64 --stag=ba 380x50:50x126", "128x64x8"),
+                ("--matmul --dt=f32:f16:f32 2x70x37:1x37x67", "one factor"),
+                ("--matmul --dt=f32:f64:f64 --wtag=ba 190x50:50x190", "64x64x16"),
+                ("--matmul --dt=f64:f32:f64 --stag=ba 380x50:50x126", "128x64x8"),
                 ("--conv --attr-post-ops=relu mb2_ic16oc32_ih9kh3ph1", "conv_dmma"),
                 ("--conv --dir=BWD_W mb2_ic3oc50_ih21kh7sh2ph3", "conv_dmma"),
                 ("--deconv --dt=f64 mb2_ic7oc50_ih5kh3sh2ph1", "conv_dmma"),
@@ -138,7 +141,16 @@ def test_integers_are_declined():
     )
 
 
-@pytest.mark.parametrize("options", ["--wtag=ba", pytest.param("--dt=f64", marks=GPU_OR_SWEEP)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--wtag=ba",
+        *(
+            pytest.param(f"--dt={it}", marks=GPU_OR_SWEEP)
+            for it in ("f64", "f32:f16:f32", "f64:f32:f64")
+        ),
+    ],
+)
 def test_the_largest_tiles_fit_their_registers(options):
     (source,) = planned(f"--impl=dmma {options} 4096x4096:4096x4096")._plan.sources()
     assert " 0 bytes spill stores" in compiler.compile_source(source, 90, "--ptxas-options=-v")[1]

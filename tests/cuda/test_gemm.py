@@ -10,10 +10,13 @@ from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS
 from dnnl.engines.cuda.driver.properties import RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 
 from ..conftest import serving
 from ..host_device import FaultyDevice, HostDevice
 from .compare import case_of, check
+
+NEVER_IN_PLACE = InPlaceTuning(max_uses=0, max_short_bytes=0)
 
 
 def planned(line, architecture=90):
@@ -141,25 +144,13 @@ def test_one_wave_on_ordinary_cores_cannot_crowd_a_multiprocessor(shape):
     assert resident == -(-kernel.blocks // gpu.multiprocessors)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "name"),
-    [
-        ("256x11x16:256x16x1458", "gemm_mma"),
-        ("256x11x16:256x16x1456", "gemm_wgmma"),
-        ("256x11x512:256x512x1458", "gemm_wgmma"),
-        ("4x11x16:4x16x1458", "gemm_wgmma"),
-    ],
-)
-def test_many_short_products_with_few_misaligned_rows_take_mma(sizes, name):
-    assert planned(f"--dt=bf16 --wtag=acb {sizes}").impl_info_str() == f"cuda:{name}"
-
-
 def test_a_narrow_factor_across_k_loads_slowly_enough_to_repay_a_split():
     assert "splits of K" in planned("--dt=bf16 2584x7360:7360x24")._plan.describe()
 
 
 @pytest.mark.parametrize(("columns", "pitch"), [(21, 48), (7, 16), (37, 80), (65, 256)])
 def test_a_copy_leaves_no_gaps_between_short_lines(columns, pitch):
-    pd = planned(f"--impl=gemm_wgmma --dt=f16 256x200x952:256x952x{columns}")
+    case = case_of(f"--matmul --impl=gemm_wgmma --dt=f16 256x200x952:256x952x{columns}")
+    pd = case.primitive_desc(offline_gpu(90))
     (copy,) = pd._plan.kernels[0].temporaries
     assert copy.desc.size == 256 * 952 * pitch

@@ -12,12 +12,12 @@ import dnnl
 from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
-from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning, WgmmaTuning
+from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 
 from ..conftest import GPU_OR_SWEEP, new_device, serving
 from ..host_device import SMALL_GPU, FaultyDevice
 from .compare import check
-from .test_gemm import planned
+from .test_gemm import NEVER_IN_PLACE, planned
 
 SHAPES = "64x64", "64x128", "128x64", "128x128", "128x192", "128x256"
 SHAPES_OF_BYTES = "64x128", "128x128", "128x256"
@@ -31,7 +31,7 @@ def small(shape, sharers=2, splits=1, multiprocessors=4, in_cluster=False):
     if splits > 1:
         area = 0 if in_cluster else rows * columns
         tuning = attrs.evolve(tuning, max_split_area=area, min_split_steps=2)
-    return {"multiprocessors": multiprocessors, "tunings": (tuning, GemmTuning(max_word_uses=0))}
+    return {"multiprocessors": multiprocessors, "tunings": (tuning, NEVER_IN_PLACE)}
 
 
 def check_on(device, options, *words, **changes):

@@ -5,6 +5,8 @@ from functools import partial
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
 from dnnl.core.errors import require
+from dnnl.core.memory_desc import layout_of
+from dnnl.engines.cuda.driver.device import cuda_device
 from dnnl.engines.cuda.lowerings.attributes import results, roundings_of
 from dnnl.engines.cuda.lowerings.lowering import (
     REDUCE,
@@ -15,11 +17,14 @@ from dnnl.engines.cuda.lowerings.lowering import (
     scheduled,
     starting_early,
 )
+from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 from dnnl.ir.dot import dot
 from dnnl.ir.operands import AffineIndex, IndexMap
 from dnnl.ir.reducers import sum_of
 from dnnl.ir.values import Value
 from dnnl.primitives.matmul import MatmulOp
+from dnnl.runtime.engine import Engine
+from dnnl.runtime.implementation import Plan
 
 _K_DIMS = {Arg.SRC: -1, Arg.WEIGHTS: -2}
 
@@ -105,13 +110,34 @@ _PORTABLE = lazy_schedules(
     gemm_simt="gemm.simt",
 )
 _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma") | _PORTABLE
+(_PINNED_WGMMA,) = lazy_schedules(pinned_wgmma="gemm.wgmma").values()
 _CUBLASLT = lazy_vendor("cublaslt")
+(_GEMV,) = scheduled(
+    _lower_gemv, {"cuda:gemv": partial(starting_early, REDUCE["cuda:reduce_ordered"])}
+)
+
+
+def _unpinned_gemv(problem: MatmulOp, engine: Engine) -> Plan:
+    """A reduction loads a factor singly where the lines of the other start anywhere."""
+    gpu, types = cuda_device(engine).properties, {problem.src.data_type, problem.weights.data_type}
+    is_half = types in ({DataType.f16}, {DataType.bf16}) and not problem.attr.scales
+    if is_half and gpu.architecture >= 80 and 1 in (problem.m, problem.n):
+        layout = layout_of(problem.weights if problem.m == 1 else problem.src)
+        step, pitch = sorted(map(abs, layout.strides[-2:]))
+        is_large = max(problem.m, problem.n) >= gpu.tuning(InPlaceTuning).min_gemv_results
+        is_misaligned = step == 1 and pitch % 8 > 0 and not layout.blocks
+        reason = "unless pinned, it leaves a matrix with misaligned lines to cuda:gemm_mma"
+        require(not (is_large and is_misaligned), reason)
+    return _GEMV.plan(problem, engine)
+
 
 implementations[MatmulOp] = [
     *scheduled(_lower, _WEIGHT_ONLY | _GEMM)[:1],
-    *scheduled(_lower_gemv, {"cuda:gemv": partial(starting_early, REDUCE["cuda:reduce_ordered"])}),
+    _GEMV._replace(plan=_unpinned_gemv),
     *scheduled(_lower, _GEMM)[:1],
     *scheduled(_lower, {"cuda:cublaslt": _CUBLASLT, **_PORTABLE}),
     # Only `impl=` gets this far.
     *scheduled(_lower, {"cuda:cublaslt": partial(_CUBLASLT, is_pinned=True), **_PORTABLE})[:1],
+    *scheduled(_lower, {"cuda:gemm_wgmma": _PINNED_WGMMA, **_PORTABLE})[:1],
+    _GEMV,
 ]

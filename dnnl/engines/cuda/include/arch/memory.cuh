@@ -87,13 +87,13 @@ DEVICE void cp_async_zfill(void* shared, const void* global, u32 bytes) {
 #endif
 }
 
-// The same for a word of 4 bytes.
-DEVICE void cp_async_word_zfill(void* shared, const void* global, u32 bytes) {
+// The same for a WORD of 4 or 8 bytes.
+template <int WORD> DEVICE void cp_async_word_zfill(void* shared, const void* global, u32 bytes) {
 #ifdef __CUDA_ARCH__
-    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;"
-                 :: "r"(shared_address(shared)), "l"(global), "r"(bytes));
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;"
+                 :: "r"(shared_address(shared)), "l"(global), "n"(WORD), "r"(bytes));
 #else
-    host_cp_async(shared, global, 4, bytes);
+    host_cp_async(shared, global, WORD, bytes);
 #endif
 }
 

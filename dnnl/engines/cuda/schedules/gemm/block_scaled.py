@@ -9,6 +9,7 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.groups import coefficients_struct, group_of, split_off
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix, float_format, integer_types
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, SLICES, mma_kernels, require_mma, step_of
+from dnnl.engines.cuda.schedules.gemm.mma_mainloop import MmaProduct
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
 from dnnl.engines.cuda.schedules.kernel import Kernel
@@ -37,6 +38,6 @@ def gemm_block_scaled(gemm: Gemm) -> list[Kernel]:
         for factor, scale in ((gemm.a, x_scale), (gemm.b, y_scale))
     )
     shapes = TileShape(FEW_ROWS, 128, depth, 3), TileShape(64, 64, depth, 3)
-    product = Struct("BlockScaledProduct", (), a_scales, b_scales)
-    header = "schedules/gemm/gemm_block_scaled.cuh"
-    return mma_kernels(header, gemm, a, b, shapes, product, max(a_count, b_count))
+    struct = Struct("BlockScaledProduct", (), a_scales, b_scales)
+    product = MmaProduct("schedules/gemm/gemm_block_scaled.cuh", struct, max(a_count, b_count))
+    return mma_kernels(product, gemm, a, b, shapes)

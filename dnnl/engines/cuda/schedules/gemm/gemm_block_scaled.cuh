@@ -4,7 +4,7 @@
 #include "schedules/gemm/gemm_mma.cuh"
 #include "schedules/gemm/groups.cuh"
 
-template <class ScalesA, class ScalesB> struct alignas(8) BlockScaledProduct {
+template <class ScalesA, class ScalesB> struct alignas(8) BlockScaledProduct : DirectProduct {
     ScalesA scales_a;
     ScalesB scales_b;
 
@@ -12,8 +12,6 @@ template <class ScalesA, class ScalesB> struct alignas(8) BlockScaledProduct {
         typename ScalesA::Loaded a;
         typename ScalesB::Loaded b;
     };
-
-    static DEVICE u32 row_of(u32 quad) { return quad; }
 
     DEVICE State load(const Tile& tile, u32 row, u32 column, Index k) const {
         return {scales_a.load(tile.batch, tile.row + row, k),

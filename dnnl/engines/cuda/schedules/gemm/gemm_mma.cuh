@@ -8,11 +8,12 @@
 // What a warp does with a step's tiles, where they hold what mma takes. Its sums are fragments of
 // 16 x 8, row by row.
 struct alignas(8) DirectProduct {
-    static constexpr int SLICES = 4;  // of 32 bytes of K
+    static constexpr int SLICES = 4;  // of 32 bytes of K, in a step of the usual depth
+    template <class Acc> using Running = Acc;  // the type of the sums, until the mainloop ends
     struct State {};
 
-    // Which of a fragment's first eight rows a quad of lanes holds.
-    static DEVICE u32 row_of(u32 quad) { return quad; }
+    // What `step` is told of a warp's first row or column.
+    template <class T, class Staged> static DEVICE u32 place_of(u32 line) { return line; }
     // What else the step at `k` needs from global memory.
     DEVICE State load(const Tile&, u32 row, u32 column, Index k) const { return {}; }
 
@@ -33,7 +34,7 @@ struct alignas(8) DirectProduct {
 
     template <class A, class B, int DOWN, int ACROSS, class Sums, class StagedA, class StagedB>
     DEVICE void step(Sums& sums, State, StagedA a, StagedB b, u32 row, u32 column, Index) const {
-        PRAGMA_UNROLL for (int slice = 0; slice < SLICES; ++slice)
+        PRAGMA_UNROLL for (int slice = 0; slice < StagedA::DEPTH * sizeof(A) / 32; ++slice)
             multiply<A, B, DOWN, ACROSS>(sums, a, b, row, column, slice);
     }
 };
@@ -53,19 +54,24 @@ struct alignas(8) GemmMma {
     Product product;
     Epilogue epilogue;
 
-    static DEVICE StagedA staged_a(u32 stage) {
-        return {shared_at<u8>(stage * (StagedA::BYTES + StagedB::BYTES))};
+    static DEVICE u8* start_of(u32 stage) {
+        return shared_at<u8>(stage * (StagedA::BYTES + StagedB::BYTES));
+    }
+    DEVICE StagedA staged_a(u32 stage, Index batch) const {
+        return a.template staged<StagedA>(start_of(stage), batch);
     }
     DEVICE StagedB staged_b(u32 stage, Index batch) const {
-        return b.template staged<StagedB>(staged_a(stage).first + StagedA::BYTES, batch);
+        return b.template staged<StagedB>(start_of(stage) + StagedA::BYTES, batch);
     }
 
     DEVICE void run() const {
         const Tile tile = tiles.of_block(blockIdx.x);
         const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
         const u32 row = warp / WARPS_ACROSS * DOWN * 16, column = warp % WARPS_ACROSS * ACROSS * 8;
-        Vec<Acc, 4> sums[DOWN * ACROSS] = {};
+        Vec<typename Product::template Running<Acc>, 4> running[DOWN * ACROSS] = {};
         auto next = product.load(tile, row, column, tile.k);
+        const u32 in_a = Product::template place_of<typename A::Type, StagedA>(row);
+        const u32 in_b = Product::template place_of<typename B::Type, StagedB>(column);
 
         // The first turns only copy. Each turn's copies replace what the last one multiplied.
         constexpr Index AHEAD = (STAGES - 1) * DEPTH;
@@ -77,7 +83,7 @@ struct alignas(8) GemmMma {
                 __syncthreads();
             }
             if (k < tile.k_stop) {
-                a.copy(staged_a(filled), tile.batch, tile.row, k, tile.k_stop);
+                a.copy(staged_a(filled, tile.batch), tile.batch, tile.row, k, tile.k_stop);
                 b.copy(staged_b(filled, tile.batch), tile.batch, tile.column, k, tile.k_stop);
             }
             cp_async_commit();
@@ -86,14 +92,17 @@ struct alignas(8) GemmMma {
                 const auto state = next;
                 next = product.load(tile, row, column, k - AHEAD + DEPTH);
                 product.template step<typename A::Type, typename B::Type, DOWN, ACROSS>(
-                    sums, state, staged_a(filled), staged_b(filled, tile.batch), row, column,
-                    k - AHEAD);
+                    running, state, staged_a(filled, tile.batch), staged_b(filled, tile.batch),
+                    in_a, in_b, k - AHEAD);
             }
         }
+        Vec<Acc, 4> sums[DOWN * ACROSS];
+        PRAGMA_UNROLL for (int i = 0; i < 4 * DOWN * ACROSS; ++i)
+            sums[i / 4][i % 4] = Acc(running[i / 4][i % 4]);
         if (!tiles.join(tile, sums)) return;
 
         constexpr int PITCH = Epilogue::template PITCH<COLUMNS>;
-        const u32 own_row = row + Product::row_of(lane / 4), own_column = column + lane % 4 * 2;
+        const u32 own_row = row + lane / 4, own_column = column + lane % 4 * 2;
         struct alignas(8) Pair { Acc first, second; };
         Pair* const own = shared_at<Pair>((own_row * PITCH + own_column) * sizeof(Acc));
         PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {

@@ -20,11 +20,28 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         static constexpr u32 RUN_BYTES = 16 * CHUNKS;
         u8* first;
 
-        // Of run `base + run`. Swizzled, so that the same chunk of eight neighbouring runs covers
-        // all the banks. `base` is a multiple of 8, and so only adds to the address.
+        // Swizzled, so that the same chunk of eight neighbouring runs covers all the banks.
+        static DEVICE u32 position(u32 run, u32 number) {
+            return run * CHUNKS + (number ^ (CHUNKS < 8 ? run * CHUNKS / 8 % CHUNKS : run % 8));
+        }
+
+        // Of run `base + run`. `base` is a multiple of 8, and so only adds to the address.
         DEVICE u8* chunk(u32 base, u32 run, u32 number) const {
-            const u32 flipped = CHUNKS < 8 ? run * CHUNKS / 8 % CHUNKS : run % 8;
-            return first + (run * CHUNKS + (number ^ flipped)) * 16 + base * CHUNKS * 16;
+            return first + position(run, number) * 16 + base * CHUNKS * 16;
+        }
+
+        // An element's first byte. Each bit of `line` and of `k` flips some bits of it.
+        static DEVICE u32 offset(u32 line, u32 k) {
+            const u32 byte = (K_MAJOR ? k : line) * sizeof(T);
+            return 16 * position(K_MAJOR ? line : k, byte / 16) + byte % 16;
+        }
+
+        // The one whose line and K differ in these bits from those of the element at `own`, which
+        // lacks the bits of `line`. So a lane needs few addresses.
+        DEVICE T element(u32 own, u32 line, u32 k) const {
+            const u32 near = line % (K_MAJOR ? 8 : 128 / sizeof(T));
+            const u8* const address = first + (own ^ offset(near, k)) + offset(line - near, 0);
+            return *reinterpret_cast<const T*>(address);
         }
 
         // 16 lines by the 32 bytes of K in `slice`: one fragment of mma's A, or two of its B.
@@ -60,8 +77,9 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
     template <class Tile>
     DEVICE void copy(Tile staged, Index batch, Index line, Index k, Index k_stop) const {
         constexpr u32 APART = THREADS / Tile::CHUNKS;
-        static_assert(Tile::RUNS % APART == 0);
+        static_assert(Tile::RUNS % APART == 0 || Tile::RUNS < APART);
         const u32 run = threadIdx.x / Tile::CHUNKS, number = threadIdx.x % Tile::CHUNKS;
+        if (Tile::RUNS < APART && run >= Tile::RUNS) return;
         const Index first_run = (K_MAJOR ? line : k) + run, runs = K_MAJOR ? extent : k_stop;
         const Index element = (K_MAJOR ? k : line) + number * (128 / BITS);
         const u8* source = chunk_at(batch, first_run, element);

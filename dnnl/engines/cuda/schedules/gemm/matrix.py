@@ -1,7 +1,6 @@
 """Factors as tensor cores take them: of one type, in aligned lines. Others are packed first."""
 
 from collections.abc import Container, Sequence
-from math import prod
 from typing import NamedTuple, Protocol
 
 from dnnl.core.data_type import INTEGERS, ITEM_BITS, ITEM_SIZES, DataType
@@ -99,8 +98,7 @@ class Matrix(NamedTuple):
     pitch: int
     batch_axes: Sequence[tuple[int, int]]  # extents and strides, from the innermost
     packing: Sequence[Kernel] = ()
-    is_shifted: bool = False  # its lines start anywhere, as in shifted_matrix.cuh
-    is_in_words: bool = False  # they start on 4 bytes, as in word_matrix.cuh
+    alignment: int = ACCESS_BYTES  # of its lines' starts; only gemm_mma takes less
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
 
     @classmethod
@@ -137,41 +135,34 @@ class Matrix(NamedTuple):
         return target._replace(packing=[realigning(source.operand, packed, length, axes)])
 
     @classmethod
-    def shifted(cls, gemm: Gemm) -> "Matrix | None":
-        """b as it is stored, if it is large and misaligned, and too few rows would repay a copy."""
-        tuning, b = gemm.gpu.tuning(GemmTuning), gemm.b
-        is_half = b.value.type is gemm.a.value.type and ITEM_BITS[b.value.type] == 16
-        if not is_half or cls.in_place(gemm, b, b.is_k_major):
+    def as_stored(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix | None":
+        """The factor in place, at any alignment that gemm_mma reads."""
+        size = ITEM_SIZES[data_type]
+        is_k_major = factor.is_k_major or size == 1
+        if factor.value.type is not data_type:
             return None
-        operand, size = b.operands[0], b.extent * gemm.depth
-        matrices = prod(operand.dims[dim] for dim in b.batch_dims)
-        if matrices * size < tuning.min_shifted or b.extent < tuning.min_shifted_lines:
+        # With a K of 1, its lines are contiguous however they lie.
+        if not (matrix := cls._lines(gemm, factor, is_k_major) or cls._lines(gemm, factor, True)):
             return None
-        uses, is_large = gemm.rows * gemm.batches // matrices, size >= tuning.min_shifted
-        most = tuning.max_shifted_uses if is_large else tuning.max_batched_shifted_uses
-        if uses > most or gemm.depth < uses * tuning.min_shifted_depth_per_use:
-            return None
-        matrix = cls._lines(gemm, b, b.is_k_major)
-        return matrix and matrix._replace(is_shifted=True)
+        # A single row counts as one of several, so that it needs no kernel of its own.
+        is_one_row = matrix.is_k_major and factor is gemm.a and gemm.rows == 1
+        pitch = gemm.depth * size * is_one_row
+        # Across K, 16-bit elements are read singly whether or not they start on words.
+        words = [max(size, REGISTER_BYTES)] * (size != 2 or matrix.is_k_major)
+        for alignment in ACCESS_BYTES, *words, *[2] * (size == 2):
+            if not pitch % alignment and matrix._starts_on(alignment, gemm):
+                return matrix._replace(alignment=alignment)
+        return None
 
     @classmethod
-    def in_words(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix | None":
-        """The factor as it is stored, if its lines start on 4 bytes and not on 16."""
-        is_k_major = factor.is_k_major or ITEM_BITS[data_type] < 16
-        if factor.value.type is not data_type or cls.in_place(gemm, factor, is_k_major):
-            return None
-        matrix = cls.in_place(gemm, factor, is_k_major, REGISTER_BYTES)
-        return matrix and matrix._replace(is_in_words=True)
+    def in_place(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
+        matrix = cls._lines(gemm, factor, is_k_major)
+        return matrix if matrix and matrix._starts_on(ACCESS_BYTES, gemm) else None
 
-    @classmethod
-    def in_place(
-        cls, gemm: Gemm, factor: Factor, is_k_major: bool, alignment: int = ACCESS_BYTES
-    ) -> "Matrix | None":
-        if (matrix := cls._lines(gemm, factor, is_k_major)) is None:
-            return None
-        first = first_address(matrix.operand, gemm.misalignment)
-        places = first, matrix.pitch, *(stride for _, stride in matrix.batch_axes)
-        return None if any(each % alignment for each in places) else matrix
+    def _starts_on(self, alignment: int, gemm: Gemm) -> bool:
+        first = first_address(self.operand, gemm.misalignment)
+        places = first, self.pitch, *(stride for _, stride in self.batch_axes)
+        return not any(each % alignment for each in places)
 
     @classmethod
     def _lines(cls, gemm: Gemm, factor: Factor, is_k_major: bool) -> "Matrix | None":
@@ -205,13 +196,24 @@ class Matrix(NamedTuple):
         return self.operand.desc.data_type
 
     @property
+    def is_shifted(self) -> bool:
+        """Misaligned lines of 16 bits are staged as they lie. Others are copied in words."""
+        return self.alignment < ACCESS_BYTES and ITEM_SIZES[self.data_type] == 2
+
+    @property
     def pointer(self) -> Pointer:
         return Pointer(self.operand.buffer, self.start)
 
     def to_struct(self) -> Struct:
+        name = "Matrix" if self.alignment == ACCESS_BYTES else "WordMatrix"
         return Struct(
-            "ShiftedMatrix" if self.is_shifted else "WordMatrix" if self.is_in_words else "Matrix",
-            (self.data_type, ITEM_BITS[self.data_type], self.is_k_major),
+            "ShiftedMatrix" if self.is_shifted else name,
+            (
+                self.data_type,
+                ITEM_BITS[self.data_type],
+                self.is_k_major,
+                *[self.alignment] * self.is_shifted,
+            ),
             self.pointer,
             Index(self.extent),
             Index(self.pitch),

@@ -50,10 +50,14 @@ def realigning(
     )
 
 
+def is_realigning(kernel: Kernel) -> bool:
+    return kernel.header == _HEADER
+
+
 def together(*kernels: Kernel) -> list[Kernel]:
     """Those that pack two factors. If each is only realigned, they become one."""
     kinds = {(each.header, each.parameter.type) for each in kernels}
-    if len(kernels) != 2 or len(kinds) > 1 or kernels[0].header != _HEADER:
+    if len(kernels) != 2 or len(kinds) > 1 or not is_realigning(kernels[0]):
         return list(kernels)
     first, second = kernels
     members = *first.parameter.members[:2], second.parameter.members[2]

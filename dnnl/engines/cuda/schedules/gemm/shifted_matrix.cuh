@@ -1,39 +1,40 @@
-// A Matrix of 16-bit elements whose runs may start anywhere, for few enough uses that a realigned
-// copy would not repay itself. It copies the chunks that cover a run, and reads single elements.
+// A Matrix of 16-bit elements whose runs start on an ALIGNMENT of only 2 or 4 bytes. It copies the
+// chunks that cover a run, and reads elements or pairs of them. Copying words is up to 20% slower.
 #pragma once
 #include "schedules/gemm/matrix.cuh"
 
 // It also copies the bytes before a run's first, back to a multiple of 16, and uses none of them.
 // They lie in the same allocation, as each starts on 256 bytes.
-template <class T, int BITS, bool K_MAJOR, class BatchOffset>
+template <class T, int BITS, bool K_MAJOR, int ALIGNMENT, class BatchOffset>
 struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
-    static_assert(BITS == 16);
+    static_assert(BITS == 16 && (ALIGNMENT == 2 || K_MAJOR));
 
     // The chunk more also keeps neighbouring runs in different banks.
     template <int TILE_LINES, int TILE_DEPTH> struct Staged {
-        static constexpr u32 RUNS = K_MAJOR ? TILE_LINES : TILE_DEPTH;
+        static constexpr u32 DEPTH = TILE_DEPTH, RUNS = K_MAJOR ? TILE_LINES : TILE_DEPTH;
         static constexpr u32 CHUNKS = TILE_LINES * TILE_DEPTH / RUNS / 8 + 1;
         static constexpr u32 BYTES = RUNS * CHUNKS * 16;
         u8* first;
         u32 origin, pitch;  // in global memory
 
         // Runs 8 apart are shifted alike, so `base` only adds to the address.
-        DEVICE u32 element(u32 base, u32 run, u32 number) const {
-            const u32 shift = (origin + run * pitch) % 16;
-            return reinterpret_cast<const u16*>(first + (base + run) * CHUNKS * 16 + shift)[number];
+        template <class Word = u16> DEVICE u32 element(u32 base, u32 run, u32 number) const {
+            const u32 start = (base + run) * CHUNKS * 16 + (origin + run * pitch) % 16;
+            return *reinterpret_cast<const Word*>(first + start + 2 * number);
         }
 
-        // Two fragments of mma's B.
+        // One fragment of mma's A, or two of its B.
         template <bool IS_B> DEVICE void read(u32 (&fragment)[4], u32 line, u32 slice) const {
-            static_assert(IS_B);
             const u32 quad = threadIdx.x % WARP / 4, pair = threadIdx.x % 4 * 2;
             PRAGMA_UNROLL for (u32 i = 0; i < 4; ++i) {
-                const u32 lines = line + i / 2 * 8, k = 16 * slice + i % 2 * 8;
+                const u32 lines = line + 8 * (IS_B ? i / 2 : i % 2);
+                const u32 k = 16 * slice + 8 * (IS_B ? i % 2 : i / 2);
                 const auto half = [&](u32 e) {
                     return K_MAJOR ? element(lines, quad, k + pair + e)
                                    : element(k, pair + e, lines + quad);
                 };
-                fragment[i] = __byte_perm(half(0), half(1), 0x5410);
+                fragment[i] = ALIGNMENT == 4 ? element<u32>(lines, quad, k + pair)
+                                             : __byte_perm(half(0), half(1), 0x5410);
             }
         }
     };
@@ -68,8 +69,9 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
                 source += s64(Offset(this->pitch)) * APART;
             }
         };
-        copy_chunks(threadIdx.x / (Tile::CHUNKS - 1), threadIdx.x % (Tile::CHUNKS - 1),
-                    Tile::RUNS / APART);
+        const u32 run = threadIdx.x / (Tile::CHUNKS - 1);
+        if (Tile::RUNS >= APART || run < Tile::RUNS)
+            copy_chunks(run, threadIdx.x % (Tile::CHUNKS - 1), (Tile::RUNS + APART - 1) / APART);
         if (threadIdx.x < Tile::RUNS) copy_chunks(threadIdx.x, Tile::CHUNKS - 1, 1);
     }
 };

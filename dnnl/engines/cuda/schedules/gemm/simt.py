@@ -12,21 +12,17 @@ from dnnl.core.memory_desc import describe, layout_of
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import (
-    ACCESS_BYTES,
-    LINE_BYTES,
-    RESERVED_SHARED_BYTES,
-    DeviceProperties,
-)
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, row_vectors, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Factor, Gemm, ordered_space
+from dnnl.engines.cuda.schedules.gemm.in_place import InPlace
 from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.simt_cost import quickest
 from dnnl.engines.cuda.schedules.gemm.tiles import Tiles, TileShape
 from dnnl.engines.cuda.schedules.gemm.tuning import DmmaTuning, SimtTuning
-from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
+from dnnl.engines.cuda.schedules.integers import round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.values import load
 
@@ -58,7 +54,8 @@ def gemm_simt(gemm: Gemm) -> list[Kernel]:
 @gemm_schedule
 def gemm_dmma(gemm: Gemm) -> list[Kernel]:
     require_dmma(gemm.gpu, gemm.dot.type)
-    return _kernels(DMMA, gemm)
+    in_place = InPlace.in_f64(gemm)
+    return in_place.kernels() if in_place else _kernels(DMMA, gemm)
 
 
 def require_dmma(gpu: DeviceProperties, sum_type: DataType) -> None:
@@ -90,18 +87,14 @@ def simt_kernel(
     slab = min(rows, threads // product.threads_across * ACCESS_BYTES // size)  # staged at once
     buffers = 2 * depth * (rows + 4 + columns + 4) * size
     shared = max(buffers, staged_bytes(gemm, slab, columns))
-    # Blocks that start early would crowd onto the first multiprocessors to come free.
-    share, starts_early = ceil_div(tiles.blocks, gpu.multiprocessors), rows <= tuning.max_early_rows
-    if starts_early and gpu.architecture >= 90 and share < blocks_per_sm:
-        room = gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES  # for one block more
-        shared = max(shared, room + LINE_BYTES)
+    starts_early = rows <= tuning.max_early_rows
     return Kernel(
         f"{stem}_{product.family}.cuh",
         Struct("SimtMainloop", [product.name], tiles.to_struct(), a, b, epilogue.to_struct()),
         tiles.blocks,
         max(max_offset, epilogue.space.max_offset),
         tiles.note,
-        shared,
+        max(shared, tiles.spreading_bytes(blocks_per_sm * starts_early)),
         tiles.scratch_bytes,
         tiles.counters_bytes,
         LaunchBounds(threads, blocks_per_sm, starts_early=starts_early),
@@ -113,7 +106,6 @@ def _loader(gemm: Gemm, factor: Factor, tuning: SimtTuning) -> _Loader:
     size = ITEM_SIZES[gemm.dot.type]
     products = gemm.batches * gemm.rows * gemm.columns * gemm.depth
     is_large = products >= tuning.min_realigned_products
-    is_large = is_large and min(gemm.rows, gemm.columns) >= tuning.min_realigned_side
     if not is_large or gemm.uses_of(factor) < tuning.min_realigned_reuse:
         return _in_place(gemm, factor)
     is_k_major, inner = factor.is_k_major, factor.order(factor.is_k_major)[0]

@@ -73,11 +73,17 @@ struct alignas(8) Tiles {
         };
         const auto add = [&](u32 start, u32 stop, u32 apart) {
             PRAGMA_UNROLL for (auto& each : sums) each = splat<WIDTH>(Acc(-0.0));
-            PRAGMA_NO_UNROLL for (u32 other = start; other < stop; other += apart) {
-                const Slot* const slots = slots_of(other);
-                PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
-                    const Slot part = slots[i * TEAM];
-                    PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e) sums[i][e] += part.vec[e];
+            // Each turn waits for L2, so it loads as many parts as fit a few registers.
+            constexpr u32 PARTS = sizeof sums <= 64 ? 4 : sizeof sums <= 128 ? 2 : 1;
+            PRAGMA_NO_UNROLL for (u32 first = start; first < stop; first += PARTS * apart) {
+                PRAGMA_UNROLL for (u32 p = 0, other = first; p < PARTS; ++p, other += apart) {
+                    const bool exists = p == 0 || other < stop;
+                    const Slot* const slots = slots_of(exists ? other : first);
+                    PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
+                        const Slot part = slots[i * TEAM];
+                        PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e)
+                            if (exists) sums[i][e] += part.vec[e];
+                    }
                 }
             }
         };

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
@@ -60,10 +61,10 @@ class Tiles:
         self.blocks = self._whole + (self.count - self._whole) * self.splits
 
     @classmethod
-    def filling(cls, gemm: Gemm, shape: TileShape, depth_per_row: int = 0) -> "Tiles":
+    def filling(cls, gemm: Gemm, shape: TileShape) -> "Tiles":
         """Splits bring few tiles up to one wave of blocks."""
         tiles, wave = cls(gemm, shape), gemm.gpu.multiprocessors * shape.blocks_per_sm
-        least = (depth_per_row or tiles._tuning.split_depth_per_row) * shape.rows
+        least = tiles._tuning.split_depth_per_row * shape.rows
         tiles.split_last_wave(wave, max(min(wave // tiles.count, gemm.depth // least), 1))
         return tiles
 
@@ -80,6 +81,16 @@ class Tiles:
                 break
             best = tiles
         return best
+
+    def spreading_bytes(self, resident: int) -> int:
+        """Shared memory that keeps blocks which start early from crowding onto the multiprocessors
+        that come free first. Without it, so many would be `resident` on each.
+        """
+        gpu = self._gemm.gpu
+        share = ceil_div(self.blocks, gpu.multiprocessors)
+        if gpu.architecture < 90 or share >= resident:
+            return 0
+        return gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES + LINE_BYTES
 
     @property
     def _parts_in_memory(self) -> int:

@@ -15,23 +15,6 @@ class GemmTuning:
     split_depth_per_row: int = 16
     # Packing an operand moves it three times, which tensor cores repay if it is used so often.
     min_packed_reuse: int = 17
-    # One that is only misaligned is copied anyway, as ordinary cores would load single elements.
-    # A large one of 16 bits is read as it is stored, if it is used no more often than this.
-    max_shifted_uses: int = 64
-    max_batched_shifted_uses: int = 32  # if only the whole batch is large
-    min_shifted: int = 3 << 22  # elements
-    min_shifted_lines: int = 64  # half a tile, whose steps take as long however empty it is
-    min_shifted_depth_per_use: int = 12  # with less, storing the results would show
-    shifted_depth_per_row: int = 8  # its steps are slow, so a shorter split repays itself
-    # One whose lines start on 4 bytes is read as it is too. With more uses than the fewest rows,
-    # that needs a short K, or so many lines for each multiprocessor that K is not split.
-    max_word_uses: int = 96
-    max_short_word_depth: int = 256
-    min_word_lines: int = 160
-    # With fewer elements, a block's slow steps cost more than a copy, unless they are very few.
-    min_word_elements: int = 4 << 20
-    max_small_word_depth: int = 96
-    min_word_depth_per_column: int = 5  # where so few columns become rows, and are stored singly
     epilogue_loads: int = 4  # vectors of a large input that a thread has loading at once
 
 
@@ -68,7 +51,6 @@ class SimtTuning:
     # Misaligned factors lose a quarter. Copying one repays that with so many uses and products.
     min_realigned_reuse: int = 256
     min_realigned_products: int = 1 << 28
-    min_realigned_side: int = 0  # of the results
     min_split_gain: float = 1.03  # that is worth the memory for the splits' sums
     latency_cycles: float = 920  # of a step's loads
     # Larger tiles start late, as an early start crowds blocks onto some multiprocessors.
@@ -94,7 +76,6 @@ class DmmaTuning(SimtTuning):
         SimtShape(64, 64, 16, 3, 128, 620),
         SimtShape(128, 64, 8, 2, 128, 450),
     )
-    min_realigned_side: int = 768  # misaligned factors lose only a sixth, and less in small tiles
     latency_cycles: float = 1090
     join_cycles: float = 2550
     part_cycles: float = 0.12
@@ -174,9 +155,6 @@ class WgmmaTuning:
     # In wider tiles, one in a cluster gains 5% on one problem in 20, and takes 70 ms to compile.
     max_cluster_join_area: int = 128 * 192
     min_split_steps: int = 24
-    # With few rows, one warp would store each tile's misaligned results. Up to this K, that shows.
-    max_exposed_store_depth: int = 160
-    min_exposed_store_columns: int = 512  # for each multiprocessor
     shapes: tuple[tuple[int, int, bool], ...] = ()  # in place of the planner's own
     store_slots: int = 2  # patches of a warp's results that TMA may be storing at once
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.in_place import InPlace, is_k_short
+from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix, tensor_core_types
-from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, is_read_in_words, with_fewest_rows
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
+from dnnl.engines.cuda.schedules.gemm.realign import is_realigning
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, quickest, split_k_of
@@ -17,27 +19,23 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 
 @gemm_schedule
 def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
+    return _kernels(gemm, is_pinned=False)
+
+
+@gemm_schedule
+def pinned_wgmma(gemm: Gemm) -> list[Kernel]:
+    return _kernels(gemm, is_pinned=True)
+
+
+def _kernels(gemm: Gemm, is_pinned: bool) -> list[Kernel]:
     require_wgmma(gemm)
-    is_shifted = Matrix.shifted(with_fewest_rows(gemm)) is not None
     gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type
     is_fp8 = set(own) <= FP8  # which gemm_mma would have to widen
     types = own if is_fp8 else tensor_core_types(gemm)
-    if is_shifted or (not is_fp8 and is_read_in_words(gemm, types)):
-        raise Declined("TMA needs a misaligned factor copied, which its few uses would not repay")
-    if own == types and ITEM_SIZES[own[0]] == 2 and _is_bound_by_stores(gemm):
-        raise Declined("its tiles would wait for their few misaligned rows to be stored")
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
-    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b)
-
-
-def _is_bound_by_stores(gemm: Gemm) -> bool:
-    """Only of a batch, so that the rows of one matrix need few kernels."""
-    tuning = gemm.gpu.tuning(WgmmaTuning)
-    least = tuning.min_exposed_store_columns * gemm.gpu.multiprocessors
-    is_brief = gemm.depth <= tuning.max_exposed_store_depth and gemm.rows <= FEW_ROWS
-    is_many = gemm.batches > 1 and gemm.batches * gemm.columns >= least
-    return is_brief and is_many and gemm.columns % 8 > 0
+    rival = None if is_pinned or is_fp8 else InPlace.of(gemm, types)
+    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b, rival=rival)
 
 
 def require_wgmma(gemm: Gemm) -> None:
@@ -54,8 +52,12 @@ def wgmma_kernels(
     b: Loader,
     shapes: Sequence[WgmmaShape] = (),
     rows_for_tma: RowsForTma | None = None,
+    rival: InPlace | None = None,
 ) -> list[Kernel]:
-    """It takes the quickest of `shapes`, or else of those that suit a matmul."""
+    """It takes the quickest of `shapes`, or else of those that suit a matmul.
+
+    It declines if the `rival` is quicker still.
+    """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
     mainloop = WgmmaMainloop(Product(header), gemm, a, b, epilogue)
@@ -68,7 +70,10 @@ def wgmma_kernels(
     loads = (a_pitch, b_pitch), (not a.is_k_major, not b.is_k_major)
     has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
     work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes)
-    number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
+    cycles, number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
+    if rival and rival.cycles < cycles + rival.copy_cycles + gpu.tuning(InPlaceTuning).wgmma_cycles:
+        why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
+        raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
     shape = shapes[number]
     return mainloop.kernels(shape, sharers, splits, split_k_of(shape, work, tuning))
 
@@ -87,5 +92,13 @@ def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:
     if b.packing and gemm.b.value.type is not b.data_type:  # fewer rows have kernels of their own
         return usual[1:]
     if a.packing or b.packing:
-        return [usual[0], WgmmaShape(128, 192, True), usual[2]]
+        packed = [usual[0], WgmmaShape(128, 192, True), usual[2]]
+        tuning = gemm.gpu.tuning(InPlaceTuning)
+        is_realigned = any(map(is_realigning, [*a.packing, *b.packing]))
+        if not is_realigned or gemm.batches > 1 or tuning.is_middling(gemm.columns):
+            return packed
+        # The one that these columns need least makes way for one of gemm_mma's.
+        return packed[:2] if gemm.columns < tuning.middling_columns[0] else packed[1:]
+    if is_k_short(gemm, a.data_type):  # gemm_mma has two more
+        return usual
     return [WgmmaShape(64, 64, False), WgmmaShape(128, 192, True), *usual]

@@ -66,8 +66,8 @@ def most_splits(split_k: SplitK, wave: int, last: int, sharers: int = 1) -> int:
 @search
 def quickest(
     shapes: tuple[WgmmaShape, ...], work: Work, multiprocessors: int, tuning: WgmmaTuning
-) -> tuple[int, int, int]:
-    """The number of a shape, the blocks that share a tile of b, and the last wave's splits."""
+) -> tuple[int, int, int, int]:
+    """Cycles, a shape's number, the blocks that share a tile of b, and the last wave's splits."""
     options = []
     for number, shape in enumerate(shapes):
         split_k = split_k_of(shape, work, tuning)
@@ -79,7 +79,8 @@ def quickest(
             for splits in {min(most, each) for each in tuning.splits}:
                 time = _cycles(shape, work, sharers, wave, tiles, splits, tuning)
                 options.append((time, number, sharers, splits))
-    return min(options)[1:]
+    cycles, number, sharers, splits = min(options)
+    return int(cycles), number, sharers, splits
 
 
 def _cycles(

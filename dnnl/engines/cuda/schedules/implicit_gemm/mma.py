@@ -1,11 +1,11 @@
 """Plans conv_mma.cuh, for sm_80 and later."""
 
 from dnnl.core.errors import require
-from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES
 from dnnl.engines.cuda.schedules.conv.problem import ConvFusion, conv_schedule
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.mma import FEW_ROWS, mma_kernels, step_of
+from dnnl.engines.cuda.schedules.gemm.mma_mainloop import DIRECT
 from dnnl.engines.cuda.schedules.gemm.tiles import TileShape
 from dnnl.engines.cuda.schedules.implicit_gemm.mainloop import Gathered, Mainloop, tensor_core_types
 from dnnl.engines.cuda.schedules.implicit_gemm.products import implicit_gemm
@@ -24,5 +24,5 @@ def conv_mma(conv: ConvFusion) -> list[Kernel]:
 def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
     sizes = [(FEW_ROWS, 128, 3), (64, 64, 3), (128, 128, 2)][: 3 if gemm.columns > 64 else 2]
     shapes = [TileShape(rows, columns, step_of(a.data_type), n) for rows, columns, n in sizes]
-    header = "schedules/implicit_gemm/conv_mma.cuh"
-    return mma_kernels(header, gemm, a, b, shapes, Struct("DirectProduct"))
+    product = DIRECT._replace(header="schedules/implicit_gemm/conv_mma.cuh")
+    return mma_kernels(product, gemm, a, b, shapes)
