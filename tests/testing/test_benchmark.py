@@ -3,6 +3,7 @@
 import pytest
 
 import dnnl
+import dnnl.ops
 from dnnl.runtime.primitive import primitive_of
 
 from .faults import CPU, case_of
@@ -61,3 +62,25 @@ def test_a_layer_is_compared_with_its_fastest_peer():
     text = report.markdown({"machine": "", "copy_bandwidth": 1, "layers": [row, failed]})
     assert "| A | 20.0 | 400 | 30.0 | 1.50 |" in text
     assert "| dnnl | layers | `B` | it is wrong |" in text
+
+
+@pytest.mark.parametrize("data_type", ["f16", "bf16", "f32", "f64"])
+def test_a_random_matmul_is_wrong_if_it_loses_one_term(data_type):
+    pytest.importorskip("torch"), pytest.importorskip("cupy")
+    from tools.benchmark.random_matmuls import Matmul, Storage, require_right
+
+    problem = Matmul(data_type, 2, 9, 7, 3000, Storage(True, 1, 0), Storage(False, 8, 1))
+    a, b = problem.factors("cpu")
+    assert (a.stride(), b.stride(), b.storage_offset()) == ((30000, 1, 10), (45000, 15, 1), 1)
+    require_right(dnnl.ops.matmul(a, b), a, b)
+    with pytest.raises(ArithmeticError, match="results differ"):
+        require_right(dnnl.ops.matmul(a[..., 1:], b[:, 1:]), a, b)
+
+
+def test_the_slowest_random_matmul_of_each_type_is_named():
+    from tools.benchmark import report
+
+    times = [("f16", "A", 4), ("f32", "B", 3), ("f16", "C", 1)]
+    rows = [{"type": it, "problem": name, "dnnl": 2, "PyTorch": peer} for it, name, peer in times]
+    text = report.markdown({"machine": "", "copy_bandwidth": 1, "matmuls": rows})
+    assert "of f16, speed against PyTorch | geometric mean 1.000x, lowest 0.500x on `C` |" in text

@@ -28,11 +28,12 @@ SECTIONS = [
     "rows",
     "network",
     "main",
+    "matmuls",
     "layers",
     "models",
 ]
 # These time no kernel, or are checked against PyTorch as they run.
-_UNCHECKED = "first", "host", "fresh", "training", "batches", "layers", "models"
+_UNCHECKED = "first", "host", "fresh", "training", "batches", "matmuls", "layers", "models"
 
 
 def main() -> None:
@@ -40,6 +41,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="a folder")
     parser.add_argument("--compile", action="store_true", help="add torch.compile: takes minutes")
     parser.add_argument("--suite", type=Path, help="a batch file to use as the main suite")
+    parser.add_argument("--seed", type=int, default=0, help="of the random matmuls")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, metavar="SECTION",
                         help=f"some of: {', '.join(SECTIONS)}")  # fmt: skip
     options = parser.parse_args()
@@ -72,6 +74,7 @@ def _run(options: argparse.Namespace) -> report.Results:
     from tools.benchmark import clocks, compiled, fresh_arrays, measure, sections, workload
     from tools.benchmark.batch_sizes import batch_sizes
     from tools.benchmark.quantized import quantized_times
+    from tools.benchmark.random_matmuls import matmul_times
 
     suites = {path.stem: workload.suite(path) for path in workload.SUITES.glob("*.txt")}
     problems = workload.suite(options.suite) if options.suite else suites["workloads"]
@@ -93,6 +96,7 @@ def _run(options: argparse.Namespace) -> report.Results:
         "atomic": lambda: sections.with_atomics(problems),
         "small": sections.small_tensors,
         "batches": lambda: batch_sizes(problems),
+        "matmuls": lambda: matmul_times(options.seed),
         "layers": lambda: chain(compiled.layer_times(peers), quantized_times()),
         "models": lambda: compiled.model_times(peers),
     }

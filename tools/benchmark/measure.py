@@ -19,7 +19,7 @@ from tools.benchmark.workload import Workload, parse
 Row = dict[str, Any]
 
 PEERS = {"PyTorch": eager, "torch.compile": compiled, "CuPy": with_cupy}
-_MOST_JOBS = 16  # each holds a few gigabytes
+JOBS = min(os.cpu_count() or 1, 16)  # each holds a few gigabytes
 _MOST_CACHED = 32 << 30  # bytes that PyTorch may keep from CuPy, and so from dnnl
 
 
@@ -42,10 +42,9 @@ def each_measured(measure: Callable[[Any], Row | None], problems: Iterable[Any])
 def wrong_results(lines: Iterable[str], shift: int) -> dict[str, str]:
     """The cases that fail benchdnn's mode C, and why. Nothing may be timed meanwhile."""
     torch.cuda.empty_cache()
-    jobs = min(os.cpu_count() or 1, _MOST_JOBS)
     return {
         str(case): " ".join([result.status, result.reason, *result.details[:2]])
-        for case, result in in_processes(partial(run, shift=shift), parse(lines), jobs)
+        for case, result in in_processes(partial(run, shift=shift), parse(lines), JOBS)
         if result.status != "PASSED"
     }
 

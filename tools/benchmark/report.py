@@ -77,6 +77,11 @@ def _against_peers(results: Results) -> Iterator[tuple[str, str]]:
             yield f"{title}, speed against the fastest peer on each problem", _spread(ratios, "x")
     for suite, rows in by_suite(results).items():
         yield f"{suite}, speed against the fastest peer", _spread([*map(speedup, rows)], "x")
+    matmuls = sorted(results.get("matmuls", ()), key=lambda row: (row["type"], speedup(row)))
+    for data_type, (slowest, *others) in groupby(matmuls, lambda row: row["type"]):
+        text = _spread([*map(speedup, [slowest, *others])], "x")
+        title = f"{1 + len(others)} random matmuls of {data_type}, speed against PyTorch"
+        yield title, f"{text} on `{slowest['problem']}`"
 
 
 def _headline(results: Results) -> Iterator[tuple[str, str]]:
