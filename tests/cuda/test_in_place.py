@@ -19,7 +19,7 @@ from .test_gemm import planned
 TUNING = InPlaceTuning()
 SHAPES = {
     "bf16": (*TUNING.shapes, *TUNING.short_shapes),
-    "f32": (*TUNING.f32_shapes, *TUNING.short_shapes),
+    "f32": (*TUNING.f32_shapes, *TUNING.f32_short_shapes),
     "f64": TUNING.f64_shapes,
 }
 SIZES = {"bf16": 2, "f32": 4, "f64": 8}
@@ -29,9 +29,9 @@ def check_in_place(options, shape=None, **changes):
     """On a GPU that takes every copy for slow, and has only this shape if one is given."""
     tuning = InPlaceTuning(copy_cycles=1 << 40, join_cycles=0)
     if shape:
-        tuning = attrs.evolve(
-            tuning, f64_shapes=(shape,), short_shapes=(shape,), max_short_bytes=1 << 20
-        )
+        shape = shape._replace(min_columns=1, max_columns=1000)
+        lists = dict.fromkeys(["f64_shapes", "short_shapes", "f32_short_shapes"], (shape,))
+        tuning = attrs.evolve(tuning, **lists, max_short_bytes=1 << 20)
     device = new_device(name="H100", multiprocessors=4, tunings=(tuning,))
     in_f64 = options.startswith(("--dt=f32 ", "--dt=f64 "))
     if in_f64 and not device.properties.has_fast_dmma:
@@ -61,6 +61,8 @@ def check_in_place(options, shape=None, **changes):
                 ("--dt=f16 --dtag=ba 700x42:42x100", "start on 2 bytes"),
                 ("--dt=f16 --bia-dt=f16 300x24:24x136", "x16, 4 stages"),
                 ("--dt=f16 --strides=3x1:1x9: 300x1:1x136", "x16, 4 stages"),
+                ("--dt=f32 --strides=1x9:1x300: 1x300:300x70", "start on 4 bytes"),
+                ("--dt=f16 --strides=1x9:1x304: 1x300:300x70", "start on 2 bytes"),
                 ("--dt=u8:s8:s32 --wtag=ba 140x300:300x40", "start on 4 bytes"),
                 ("--dt=s8:s8:s32 --wtag=ba 140x44:44x13", "x32, 4 stages"),
                 ("--attr-fpmath=tf32 --stag=ba 141x67:67x43", "start on 4 bytes"),
@@ -148,6 +150,14 @@ def test_what_gives_way_to_it_says_why_and_can_be_pinned(name, sizes, reason):
     pinned = case_of(f"--matmul --impl={name} {options}").primitive_desc(offline_gpu(90))
     assert pinned.impl_info_str() == f"cuda:{name}"
     assert any(name in line and reason in line for line in pd.explain().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("strides", "name"),
+    [("1x1:1x4096:", "gemv"), ("1x9:3376x1:", "gemv"), ("1x9:1x4096:", "gemm_dmma")],
+)
+def test_gemv_does_not_gather_a_vector_for_each_result(strides, name):
+    assert planned(f"--strides={strides} 1x4096:4096x3376").impl_info_str() == f"cuda:{name}"
 
 
 def test_a_gpu_without_cp_async_keeps_a_misaligned_matrix_for_gemv():

@@ -27,7 +27,7 @@ def small(shape, sharers=2, splits=1, multiprocessors=4, in_cluster=False):
     """Few multiprocessors, so that a small problem gives each several tiles of this shape."""
     rows, columns = map(int, shape.split("x"))
     shapes = ((rows, columns, columns > 128),)
-    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,))
+    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,), cut_cycles=10**9)
     if splits > 1:
         area = 0 if in_cluster else rows * columns
         tuning = attrs.evolve(tuning, max_split_area=area, min_split_steps=2)
@@ -108,6 +108,38 @@ def test_each_shape_takes_each_type_and_major(shape, options):
 )
 def test_the_last_wave_splits_k(shape, sharers, options, words):
     check_on(new_device(**small(shape, sharers, 8, multiprocessors=12)), options, words)
+
+
+def cutting(sharers):
+    shapes = (64, 128, False), (128, 192, True), (128, 256, True)
+    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), cut_cycles=-(10**9), min_split_steps=2)
+    return new_device(multiprocessors=4, tunings=(tuning, NEVER_IN_PLACE))
+
+
+@pytest.mark.parametrize(
+    ("sharers", "options", "rest"),
+    [
+        (1, "--dt=f16 --attr-post-ops=sum+add:f16:2 530x200:200x248", "18x248"),
+        *(
+            pytest.param(*each, marks=GPU_OR_SWEEP)
+            for each in [
+                (2, "--dt=bf16 --wtag=ba --bia-dt=f32 250x264:264x533", "250x21"),
+                (2, "--dt=bf16 --stag=ba --attr-post-ops=mul:f32:1 600x136:136x240", "88x240"),
+                (1, "--dt=f16:f16:f32 --attr-post-ops=add:f32:7 2x120x72:2x72x550", "120x166"),
+            ]
+        ),
+    ],
+)
+def test_a_second_launch_takes_what_would_not_fill_a_wave(sharers, options, rest):
+    check_on(cutting(sharers), options, "then gemm_wgmma", f"for {rest} of the results")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "launches"),
+    [("2337x14336:14336x4096", 2), ("8192x8192:8192x8192", 1), ("2337x64:64x4096", 1)],
+)
+def test_a_second_launch_must_repay_its_start(sizes, launches):
+    assert len(planned(f"--dt=bf16 --wtag=ba {sizes}")._plan.kernels) == launches
 
 
 IN_CLUSTER = "--dt=f16 --attr-post-ops=add:f16:7 5x100x456:5x456x184"

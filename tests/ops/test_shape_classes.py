@@ -180,6 +180,9 @@ CALLS = {
     "linear layer": lambda x, y: ops.matmul(
         x, array(3, (x.shape[2], 512), x.dtype), array(4, (512,), x.dtype), post_ops=["relu"]
     ),
+    "matmul in two launches": lambda x, y: ops.matmul(
+        array(3, (33 * x.shape[1], 4096), "e"), array(4, (4096, 4096), "e")
+    ),
     "a row by a matrix": lambda x, y: ops.matmul(x[0, 0], y[0].T, post_ops=[("add", x[0, :, 0])]),
     "4-bit weights": by_quantized_weights,
     "short groups": lambda x, y: ops.dequantize(ops.quantize(x[0], "s4", axis=0, group=32)),

@@ -118,17 +118,23 @@ _CUBLASLT = lazy_vendor("cublaslt")
 
 
 def _unpinned_gemv(problem: MatmulOp, engine: Engine) -> Plan:
-    """A reduction loads a factor singly where the lines of the other start anywhere."""
-    gpu, types = cuda_device(engine).properties, {problem.src.data_type, problem.weights.data_type}
-    is_half = types in ({DataType.f16}, {DataType.bf16}) and not problem.attr.scales
-    if is_half and gpu.architecture >= 80 and 1 in (problem.m, problem.n):
-        layout = layout_of(problem.weights if problem.m == 1 else problem.src)
-        step, pitch = sorted(map(abs, layout.strides[-2:]))
-        is_large = max(problem.m, problem.n) >= gpu.tuning(InPlaceTuning).min_gemv_results
-        is_misaligned = step == 1 and pitch % 8 > 0 and not layout.blocks
+    """A reduction loads the vector again for each result, and singly if the two lie differently."""
+    plan, gpu = _GEMV.plan(problem, engine), cuda_device(engine).properties
+    if max(problem.m, problem.n) < gpu.tuning(InPlaceTuning).min_gemv_results:
+        return plan
+    a, b = layout_of(problem.src), layout_of(problem.weights)
+    if a.blocks or b.blocks or problem.attr.scales or problem.k == 1:
+        return plan
+    steps = abs(a.strides[-1]), abs(b.strides[-2])  # along K
+    vector_step, matrix_step = steps if problem.m == 1 else steps[::-1]
+    is_spread = matrix_step == 1 < vector_step
+    require(not is_spread, "unless pinned, it takes no vector with gaps by lines along K")
+    types = {problem.src.data_type, problem.weights.data_type}
+    if types in ({DataType.f16}, {DataType.bf16}) and gpu.architecture >= 80:
+        step, pitch = sorted(map(abs, (b if problem.m == 1 else a).strides[-2:]))
         reason = "unless pinned, it leaves a matrix with misaligned lines to cuda:gemm_mma"
-        require(not (is_large and is_misaligned), reason)
-    return _GEMV.plan(problem, engine)
+        require(step != 1 or pitch % 8 == 0, reason)
+    return plan
 
 
 implementations[MatmulOp] = [

@@ -65,7 +65,7 @@ class InPlace:
         if not (a and b and gemm.depth > 0):
             return None
         if data_type is DataType.f32 and is_k_short(gemm, data_type):
-            return cls(gemm, a, b, _suiting(gemm, tuning.short_shapes, 2), True)
+            return cls(gemm, a, b, _suiting(gemm, tuning.f32_short_shapes, 4), True)
         shapes = tuning.f32_shapes if data_type is DataType.f32 else tuning.f64_shapes
         own = cls(gemm, a, b, _suiting(gemm, shapes, 3 if _misaligned([a, b]) else 4), True)
         if not _misaligned([a, b]) or not own.repays_a_copy(shapes[0]):
@@ -125,8 +125,6 @@ def _misaligned(matrices: Sequence[Matrix | None]) -> list[Matrix]:
 
 
 def _suiting(gemm: Gemm, shapes: Sequence[InPlaceShape], most: int) -> list[InPlaceShape]:
-    """Those as wide as the product needs, or half of that. Only a batch has more than `most`."""
-    widest = max(each.columns for each in shapes)
-    width = next((each for each in (32, 64) if gemm.columns <= each), widest)
-    suiting = [each for each in shapes if width // 2 <= each.columns <= width] or [*shapes]
+    """Only a batch has more than `most`."""
+    suiting = [each for each in shapes if each.min_columns <= gemm.columns <= each.max_columns]
     return suiting if gemm.batches > 1 else suiting[:most]

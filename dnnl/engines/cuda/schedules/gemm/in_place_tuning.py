@@ -12,47 +12,58 @@ class InPlaceShape(NamedTuple):
     warps_down: int
     stages: int
     blocks_per_sm: int  # at most
+    min_columns: int = 1  # of the products that it suits
+    max_columns: int = 1 << 62
 
 
 @attrs.frozen
 class InPlaceTuning:
-    # A product has the shapes that suit its columns. Unless it is a batch it has only the first
-    # few of those, so that its rows need few kernels.
+    # Unless it is a batch, a product has only the first few shapes that suit its columns, so that
+    # its rows need few kernels.
     shapes: tuple[InPlaceShape, ...] = (
-        InPlaceShape(16, 128, 128, 1, 3, 3),
-        InPlaceShape(64, 128, 128, 2, 3, 3),
-        InPlaceShape(64, 16, 128, 4, 4, 5),
-        InPlaceShape(128, 128, 128, 2, 3, 2),
-        InPlaceShape(64, 64, 128, 2, 3, 4),
-        InPlaceShape(128, 32, 128, 4, 3, 3),
-        InPlaceShape(32, 32, 128, 2, 4, 6),
-        InPlaceShape(16, 64, 128, 1, 4, 5),
-        InPlaceShape(32, 128, 128, 1, 3, 3),
-        InPlaceShape(128, 64, 128, 2, 3, 3),
+        InPlaceShape(16, 128, 128, 1, 3, 3, 65),
+        InPlaceShape(64, 128, 128, 2, 3, 3, 65),
+        InPlaceShape(128, 128, 128, 2, 3, 2, 65),
+        InPlaceShape(64, 16, 128, 4, 4, 5, 1, 32),
+        InPlaceShape(128, 32, 128, 4, 3, 3, 1, 32),
+        InPlaceShape(128, 64, 128, 2, 3, 3, 33),
+        InPlaceShape(32, 32, 128, 2, 4, 6, 1, 64),
+        InPlaceShape(64, 64, 128, 2, 3, 4, 33),
+        InPlaceShape(16, 64, 128, 1, 4, 5, 33),
+        InPlaceShape(32, 128, 128, 1, 3, 3, 65),
     )
-    f32_shapes: tuple[InPlaceShape, ...] = (  # on the tensor cores for f64
-        InPlaceShape(64, 64, 128, 2, 3, 4),
-        InPlaceShape(16, 64, 128, 1, 4, 5),
+    short_shapes: tuple[InPlaceShape, ...] = (
+        InPlaceShape(16, 128, 32, 1, 4, 8, 65),
+        InPlaceShape(64, 128, 32, 2, 4, 4, 65),
+        InPlaceShape(128, 16, 32, 4, 4, 8, 1, 32),
+        InPlaceShape(128, 32, 32, 4, 4, 5, 1, 32),
+        InPlaceShape(128, 64, 32, 4, 4, 4, 33),
+        InPlaceShape(64, 64, 32, 2, 4, 5, 33),
+    )
+    # These are for the tensor cores for f64. The first also takes copies of misaligned factors.
+    f32_shapes: tuple[InPlaceShape, ...] = (
+        InPlaceShape(64, 64, 128, 2, 3, 4, 33),
+        InPlaceShape(16, 64, 128, 1, 4, 5, 33),
         InPlaceShape(32, 32, 128, 2, 4, 6),
-        InPlaceShape(64, 16, 128, 4, 4, 5),
+        InPlaceShape(64, 16, 128, 4, 4, 5, 1, 32),
         InPlaceShape(64, 32, 128, 2, 4, 4),
         InPlaceShape(16, 32, 256, 1, 4, 4),
     )
-    f64_shapes: tuple[InPlaceShape, ...] = (
-        InPlaceShape(64, 64, 128, 2, 3, 4),
-        InPlaceShape(32, 32, 256, 2, 3, 4),
-        InPlaceShape(16, 64, 128, 1, 4, 5),
-        InPlaceShape(64, 16, 128, 4, 4, 5),
-        InPlaceShape(32, 64, 128, 2, 4, 4),
-        InPlaceShape(128, 16, 128, 4, 3, 4),
-        InPlaceShape(16, 32, 256, 1, 4, 4),
+    f32_short_shapes: tuple[InPlaceShape, ...] = (
+        InPlaceShape(16, 128, 32, 1, 4, 8, 65),
+        InPlaceShape(32, 128, 32, 1, 4, 4, 65),
+        InPlaceShape(64, 64, 32, 2, 4, 4, 33),
+        InPlaceShape(128, 16, 32, 4, 4, 8, 1, 32),
+        InPlaceShape(128, 32, 32, 4, 4, 4, 1, 64),
     )
-    short_shapes: tuple[InPlaceShape, ...] = (
-        InPlaceShape(16, 128, 32, 1, 4, 8),
-        InPlaceShape(64, 64, 32, 2, 4, 5),
-        InPlaceShape(128, 16, 32, 4, 4, 8),
-        InPlaceShape(128, 32, 32, 4, 4, 5),
-        InPlaceShape(128, 64, 32, 4, 4, 4),
+    f64_shapes: tuple[InPlaceShape, ...] = (
+        InPlaceShape(64, 64, 128, 2, 3, 4, 33),
+        InPlaceShape(32, 32, 256, 2, 3, 4),
+        InPlaceShape(16, 64, 128, 1, 4, 5, 33),
+        InPlaceShape(64, 16, 128, 4, 4, 5, 1, 32),
+        InPlaceShape(32, 64, 128, 2, 4, 4, 33),
+        InPlaceShape(128, 16, 128, 4, 3, 4, 1, 32),
+        InPlaceShape(16, 32, 256, 1, 4, 4),
     )
     max_short_bytes: int = 64  # of K
     # With more, and a long K, misaligned factors always repay a copy. f32 and f64 have no limit.

@@ -138,11 +138,11 @@ class Matrix(NamedTuple):
     def as_stored(cls, gemm: Gemm, factor: Factor, data_type: DataType) -> "Matrix | None":
         """The factor in place, at any alignment that gemm_mma reads."""
         size = ITEM_SIZES[data_type]
-        is_k_major = factor.is_k_major or size == 1
         if factor.value.type is not data_type:
             return None
-        # With a K of 1, its lines are contiguous however they lie.
-        if not (matrix := cls._lines(gemm, factor, is_k_major) or cls._lines(gemm, factor, True)):
+        # With one line or a K of 1, it may be contiguous only the other way.
+        ways = (factor.is_k_major, not factor.is_k_major) if size > 1 else (True,)
+        if not (matrix := next(filter(None, (cls._lines(gemm, factor, it) for it in ways)), None)):
             return None
         # A single row counts as one of several, so that it needs no kernel of its own.
         is_one_row = matrix.is_k_major and factor is gemm.a and gemm.rows == 1

@@ -53,6 +53,8 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
         // A thread's runs lie a multiple of 8 apart, and so need the same bytes.
         constexpr u32 APART = THREADS / (Tile::CHUNKS - 1);
         static_assert(APART % 8 == 0 && Tile::RUNS <= THREADS);
+        // Short runs share their sectors, which every block would ask L2 for several times.
+        constexpr bool IS_SHORT = Tile::CHUNKS <= 5;
         const Index first_run = K_MAJOR ? line : k, element = K_MAJOR ? k : line;
         const u32 runs = smaller<Index>((K_MAJOR ? this->extent : k_stop) - first_run, Tile::RUNS);
         const s32 length =
@@ -64,8 +66,8 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
             const u32 bytes = smaller(larger(length + s32(shift - 16 * number), 0), 16);
             source += s32(16 * number - shift);
             PRAGMA_UNROLL for (u32 i = 0; i < count; ++i, run += APART) {
-                cp_async_zfill(staged.first + (run * Tile::CHUNKS + number) * 16, source,
-                               run < runs ? bytes : 0);
+                cp_async_zfill<IS_SHORT>(staged.first + (run * Tile::CHUNKS + number) * 16, source,
+                                         run < runs ? bytes : 0);
                 source += s64(Offset(this->pitch)) * APART;
             }
         };

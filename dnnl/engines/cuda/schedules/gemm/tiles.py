@@ -40,14 +40,23 @@ def join_cycles(splits: int, level: float, part: float) -> float:
 
 
 class Tiles:
-    """A block for each tile and split. With `stacked`, so many blocks count as one."""
+    """A block for each tile and split. With `stacked`, so many blocks count as one.
+
+    They cover so many rows and columns as `sides` says, or else all.
+    """
 
     def __init__(
-        self, gemm: Gemm, shape: TileShape, stacked: int = 1, split_k: SplitK = SplitK.in_memory
+        self,
+        gemm: Gemm,
+        shape: TileShape,
+        stacked: int = 1,
+        split_k: SplitK = SplitK.in_memory,
+        sides: tuple[int, int] | None = None,
     ) -> None:
+        rows, columns = sides or (gemm.rows, gemm.columns)
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
-        self._down, self._stacked = ceil_div(gemm.rows, shape.rows * stacked), stacked
-        self._across = ceil_div(gemm.columns, shape.columns)
+        self._down, self._stacked = ceil_div(rows, shape.rows * stacked), stacked
+        self._across = ceil_div(columns, shape.columns)
         self.count = self.blocks = gemm.batches * self._down * self._across
         self._steps = max(ceil_div(gemm.depth, shape.depth), 1)
         self.splits, self._whole, self._teams = 1, 0, 1

@@ -23,7 +23,8 @@ def tma_kernels(gemm: Gemm, weights: NarrowWeights) -> list[Kernel]:
     own = tuning.shapes[number]
     shape = WgmmaShape(own.rows, _COLUMNS, is_cooperative=True, is_transposed=True)
     mainloop = _mainloop(gemm, weights, own.depth)
-    return mainloop.kernels(shape, 1, splits, _split_k_of(own, gemm.depth, tuning))
+    kernel = mainloop.kernel(shape, 1, splits, _split_k_of(own, gemm.depth, tuning))
+    return [*mainloop.packing, kernel]
 
 
 def _split_k_of(shape: WeightOnlyTmaShape, depth: int, tuning: WeightOnlyTmaTuning) -> SplitK:

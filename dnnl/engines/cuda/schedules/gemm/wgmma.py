@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
+from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import InPlace, is_k_short
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
@@ -12,7 +13,14 @@ from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import is_realigning
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
-from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape, Work, quickest, split_k_of
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import (
+    WgmmaShape,
+    Work,
+    quickest,
+    quickest_cut,
+    remainder,
+    split_k_of,
+)
 from dnnl.engines.cuda.schedules.gemm.wgmma_mainloop import Product, WgmmaMainloop
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
@@ -54,15 +62,16 @@ def wgmma_kernels(
     rows_for_tma: RowsForTma | None = None,
     rival: InPlace | None = None,
 ) -> list[Kernel]:
-    """It takes the quickest of `shapes`, or else of those that suit a matmul.
+    """It takes the quickest of `shapes`, or else one or two of those that suit a matmul.
 
     It declines if the `rival` is quicker still.
     """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
     mainloop = WgmmaMainloop(Product(header), gemm, a, b, epilogue)
-    steps = mainloop.steps
-    shapes = [WgmmaShape(*it) for it in tuning.shapes] or shapes or _shapes(gemm, a, b, steps)
+    steps, may_cut = mainloop.steps, not shapes
+    given = [WgmmaShape(*it) for it in tuning.shapes] or shapes
+    shapes = tuple(given or _shapes(gemm, a, b, steps))
     a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
     crowded = shapes if epilogue.has_whole_input else ()
     shallow = tuple(it for it in crowded if mainloop.shared_memory(it)[0] <= 3)
@@ -70,12 +79,30 @@ def wgmma_kernels(
     loads = (a_pitch, b_pitch), (not a.is_k_major, not b.is_k_major)
     has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
     work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes)
-    cycles, number, sharers, splits = quickest(tuple(shapes), work, gpu.multiprocessors, tuning)
+    cycles, number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
     if rival and rival.cycles < cycles + rival.copy_cycles + gpu.tuning(InPlaceTuning).wgmma_cycles:
         why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
         raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
-    shape = shapes[number]
-    return mainloop.kernels(shape, sharers, splits, split_k_of(shape, work, tuning))
+    if may_cut and (cut := _in_two(mainloop, shapes, work, gpu)):
+        return [*mainloop.packing, *cut]
+    split_k = split_k_of(shapes[number], work, tuning)
+    return [*mainloop.packing, mainloop.kernel(shapes[number], sharers, splits, split_k)]
+
+
+def _in_two(
+    mainloop: WgmmaMainloop, shapes: tuple[WgmmaShape, ...], work: Work, gpu: DeviceProperties
+) -> list[Kernel]:
+    """No kernels, unless two are quicker than one."""
+    tuning = gpu.tuning(WgmmaTuning)
+    number, sharers, top, left = quickest_cut(shapes, work, gpu.multiprocessors, tuning)
+    if not (top or left):
+        return []
+    shape, sides = shapes[number], (top or work.rows, left or work.columns)
+    first = mainloop.kernel(shape, sharers, 1, split_k_of(shape, work, tuning), sides=sides)
+    shapes, rest = remainder(shapes, work, top, left)
+    _, number, sharers, splits = quickest(shapes, rest, gpu.multiprocessors, tuning)
+    split_k, sides = split_k_of(shapes[number], work, tuning), (rest.rows, rest.columns)
+    return [first, mainloop.kernel(shapes[number], sharers, splits, split_k, (top, left), sides)]
 
 
 def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:

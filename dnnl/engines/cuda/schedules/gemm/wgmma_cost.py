@@ -1,5 +1,6 @@
 """Chooses how gemm_wgmma shares out a product, by an estimate of the cycles that each way takes."""
 
+from itertools import product
 from typing import NamedTuple
 
 from dnnl.core.symbolic import search
@@ -81,6 +82,46 @@ def quickest(
                 options.append((time, number, sharers, splits))
     cycles, number, sharers, splits = min(options)
     return int(cycles), number, sharers, splits
+
+
+def remainder(
+    shapes: tuple[WgmmaShape, ...], work: Work, top: int, left: int
+) -> tuple[tuple[WgmmaShape, ...], Work]:
+    """The shapes whose tiles can start at this row and column, and the work from there on."""
+    fitting = tuple(it for it in shapes if top % it.rows == 0 and left % it.columns == 0)
+    return fitting, work._replace(rows=work.rows - top, columns=work.columns - left)
+
+
+@search
+def quickest_cut(
+    shapes: tuple[WgmmaShape, ...], work: Work, multiprocessors: int, tuning: WgmmaTuning
+) -> tuple[int, int, int, int]:
+    """Large tiles may take the results that fill whole waves, and leave the rest to other tiles.
+
+    Gives the first's shape and sharers, and the row or else the column where the rest starts.
+    Both are 0 if one launch is as quick.
+    """
+    whole = quickest(shapes, work, multiprocessors, tuning)[0]
+    least, cut = whole / tuning.min_cut_gain - tuning.cut_cycles, (0, 0, 0, 0)
+    for (number, shape), sharers in product(enumerate(shapes), tuning.sharers):
+        wave, height = multiprocessors // sharers, shape.rows * sharers
+        down, across = ceil_div(work.rows, height), ceil_div(work.columns, shape.columns)
+        if not (shape.is_cooperative and wave):
+            continue
+        tiles = work.batches * down * across // wave * wave // work.batches  # of each product
+        for rows, columns in (tiles // across, across), (down, tiles // down):
+            top, left = rows % down * height, columns % across * shape.columns
+            if not (top or left):
+                continue
+            first = work._replace(rows=top or work.rows, columns=left or work.columns)
+            count = work.batches * rows * columns
+            cycles = _cycles(shape, first, sharers, wave, count, 1, tuning)
+            # The rest is hardly quicker for its size, so most cuts need no further search.
+            if cycles * work.rows * work.columns < least * first.rows * first.columns:
+                cycles += quickest(*remainder(shapes, work, top, left), multiprocessors, tuning)[0]
+                if cycles < least:
+                    least, cut = cycles, (number, sharers, top, left)
+    return cut
 
 
 def _cycles(

@@ -54,6 +54,7 @@ struct WgmmaMainloop {
     Tiles tiles;
     Epilogue epilogue;
     Index items;  // tiles, or splits of them
+    Index top, left;  // where the tiles start, if another launch has the results before those
     u32 sharers, stride;
 
     DEVICE void run() const {
@@ -88,7 +89,7 @@ struct WgmmaMainloop {
     DEVICE u32 rank() const { return is_sharing() ? blockIdx.x % CLUSTER : 0; }
     DEVICE Index first_item() const { return is_sharing() ? blockIdx.x / CLUSTER : blockIdx.x; }
     DEVICE Tile tile_of(Index item) const { return tiles.template of_block<SPLIT_K>(item); }
-    DEVICE Index row_of(const Tile& tile) const { return tile.row * sharers + rank() * ROWS; }
+    DEVICE Index row_of(const Tile& tile) const { return top + tile.row * sharers + rank() * ROWS; }
     static DEVICE u32 steps_of(const Tile& tile) {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
     }
@@ -102,7 +103,7 @@ struct WgmmaMainloop {
             const Tile tile = tile_of(n);
             const auto a_place = a.whole.batch_place(tile.batch);
             const auto b_place = b.whole.batch_place(tile.batch);
-            const s32 row = row_of(tile), column = tile.column, k_stop = tile.k_stop;
+            const s32 row = row_of(tile), column = left + tile.column, k_stop = tile.k_stop;
             const u32 bytes = A_TILES * a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
@@ -173,7 +174,7 @@ struct WgmmaMainloop {
                 if (step == 0) {
                     const Tile tile = tile_of(n + opaque(step));
                     const Index row = row_of(tile) + product.top + warp % WARPS * 16;
-                    at = {tile.batch, row, tile.column + product.left};
+                    at = {tile.batch, row, left + tile.column + product.left};
                     loaded = epilogue.load(at);
                 }
                 // By then, the last tile's stores have had time to leave.

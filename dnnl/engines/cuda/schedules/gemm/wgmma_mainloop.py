@@ -55,13 +55,24 @@ class WgmmaMainloop:
         stages = (self._gemm.gpu.max_shared_bytes - other) // stage
         return stages, stages * stage + other
 
-    def kernels(
-        self, shape: WgmmaShape, sharers: int, splits: int, split_k: SplitK
-    ) -> list[Kernel]:
+    @property
+    def packing(self) -> list[Kernel]:
+        return together(*self._a.packing, *self._b.packing)
+
+    def kernel(
+        self,
+        shape: WgmmaShape,
+        sharers: int,
+        splits: int,
+        split_k: SplitK,
+        corner: tuple[int, int] = (0, 0),
+        sides: tuple[int, int] | None = None,
+    ) -> Kernel:
+        """For the results from a `corner` of a tile on, in so many rows and columns."""
         product, gemm, a, b, epilogue = self._product, self._gemm, self._a, self._b, self._epilogue
         tuning, (rows, columns, is_cooperative, is_transposed) = gemm.gpu.tuning(WgmmaTuning), shape
         wave = gemm.gpu.multiprocessors // sharers
-        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), sharers, split_k)
+        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), sharers, split_k, sides)
         tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
 
         most_sharers = 1 if is_transposed else tuning.cluster
@@ -77,12 +88,12 @@ class WgmmaMainloop:
             product.with_coefficients(b_pieces),
             tiles.to_struct(),
             epilogue.to_struct(shape, may_hold=a.data_type not in FP8),  # whose sums need more room
-            Index(tiles.blocks),
+            *map(Index, (tiles.blocks, *corner)),
             sharers,
             blocks // sharers,
         )
         chunks = (each.operand.desc.size // 16 for each in (a, b))
-        kernel = Kernel(
+        return Kernel(
             product.header,
             parameter,
             blocks,
@@ -90,13 +101,13 @@ class WgmmaMainloop:
             f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages, "
             + ("cooperative" if is_cooperative else "ping-pong")
             + f", {sharers} to a tile of b, epilogue in "
-            + ("fragments" if epilogue.is_in_fragments else "patches"),
+            + ("fragments" if epilogue.is_in_fragments else "patches")
+            + (f", for {sides[0]}x{sides[1]} of the results" if sides else ""),
             shared_bytes,
             tiles.scratch_bytes,
             tiles.counters_bytes,
             LaunchBounds(_THREADS, 1, cluster, starts_early=True),
         )
-        return [*together(*a.packing, *b.packing), kernel]
 
 
 def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
