@@ -67,7 +67,8 @@ class InPlace:
         if data_type is DataType.f32 and is_k_short(gemm, data_type):
             return cls(gemm, a, b, _suiting(gemm, tuning.f32_short_shapes, 4), True)
         shapes = tuning.f32_shapes if data_type is DataType.f32 else tuning.f64_shapes
-        own = cls(gemm, a, b, _suiting(gemm, shapes, 3 if _misaligned([a, b]) else 4), True)
+        # Of six kernels, one is cuda:gemv's, and a copy and the product of copies take two.
+        own = cls(gemm, a, b, _suiting(gemm, shapes, 3 if _misaligned([a, b]) else 5), True)
         if not _misaligned([a, b]) or not own.repays_a_copy(shapes[0]):
             return own
         a, b = (Matrix.of(gemm, each, data_type, TRANSPOSABLE) for each in (gemm.a, gemm.b))

@@ -62,6 +62,7 @@ class InPlaceTuning:
         InPlaceShape(16, 64, 128, 1, 4, 5, 33),
         InPlaceShape(64, 16, 128, 4, 4, 5, 1, 32),
         InPlaceShape(32, 64, 128, 2, 4, 4, 33),
+        InPlaceShape(64, 32, 256, 2, 3, 3, 33),
         InPlaceShape(128, 16, 128, 4, 3, 4, 1, 32),
         InPlaceShape(16, 32, 256, 1, 4, 4),
     )
@@ -78,7 +79,7 @@ class InPlaceTuning:
     product_cycles: float = 0.0002
     dmma_cycles: float = 0.0055  # for a product on the tensor cores for f64
     element_cycles: float = 0.042
-    f64_element_cycles: float = 0.069
+    f64_element_cycles: float = 0.095
     word_cycles: float = 0.061  # more for an element that is copied in a word
     shifted_cycles: float = 0.016  # more for one that is staged with its misalignment
     reading_cycles: float = 0.025  # and for each warp that then reads it

@@ -89,12 +89,13 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
                 cp_async<16>(staged.chunk(i / 8 * 8, run + i % 8, number), source);
             return;
         }
-        // A copy whose size varies takes several times the instructions.
+        // A copy whose size varies takes several times the instructions. It goes through L1, as
+        // every block may be reading the same few sectors of a narrow factor.
         const Offset left = Offset((K_MAJOR ? k_stop : extent) - element);
         const u32 inside = smaller<Offset>(larger<Offset>(left, 0), 128 / BITS);
         PRAGMA_NO_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart) {
             const u32 bytes = first_run + i < runs ? (inside * BITS + 7) / 8 : 0;
-            cp_async_zfill(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes);
+            cp_async_zfill<true>(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes);
         }
     }
 };
