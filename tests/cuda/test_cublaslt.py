@@ -224,6 +224,7 @@ def test_a_shape_class_makes_the_calls_that_planning_would(faked, monkeypatch):
         ("--dt=f32 512x512:512x512", 80, "gemm_simt"),
         ("--dt=bf16 --bia-dt=bf16 8192x768:768x3072", 80, "cublaslt"),
         ("--dt=bf16 --attr-post-ops=relu 8192x768:768x3072", 80, "gemm_mma"),
+        ("--dt=bf16 10000000x32:32x32", 90, "gemm_mma"),
         (
             "--dt=s8 --attr-scales=wei:per_ocic:f32:128x1 4096x4096:4096x4096",
             90,

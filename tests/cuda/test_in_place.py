@@ -141,6 +141,7 @@ def test_a_large_product_of_f32_copies_its_misaligned_factors(rows, is_copied):
     [
         ("gemm_wgmma", "64x768:768x50257", "which needs no copy of misaligned factors"),
         ("gemm_wgmma", "256x5863x8:256x8x8", "which has smaller tiles"),
+        ("gemm_wgmma", "256x264x16:256x16x3592", "which has smaller tiles"),
         ("gemv", "1x768:768x50257", "a matrix with misaligned lines"),
     ],
 )
@@ -158,6 +159,16 @@ def test_what_gives_way_to_it_says_why_and_can_be_pinned(name, sizes, reason):
 )
 def test_gemv_does_not_gather_a_vector_for_each_result(strides, name):
     assert planned(f"--strides={strides} 1x4096:4096x3376").impl_info_str() == f"cuda:{name}"
+
+
+@pytest.mark.parametrize(
+    ("types", "mirrored"), [("bf16", "bf16"), ("f32", "f32"), ("s8:u8:s32", "u8:s8:s32")]
+)
+def test_a_column_major_dst_is_planned_as_its_transpose(types, mirrored):
+    own = planned(f"--dt={types} --stag=ab --wtag=ba --dtag=ba 64x300:300x100000")
+    other = planned(f"--dt={mirrored} --stag=ab --wtag=ba --dtag=ab 100000x300:300x64")
+    assert own._plan.describe() == other._plan.describe()
+    assert own._plan.describe().startswith("gemm_mma")
 
 
 def test_a_gpu_without_cp_async_keeps_a_misaligned_matrix_for_gemv():

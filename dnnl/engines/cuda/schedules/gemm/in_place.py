@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place_cost import InPlaceWork, TileOption, quickest
@@ -38,9 +38,11 @@ class InPlace:
 
     @classmethod
     def of(cls, gemm: Gemm, types: Sequence[DataType]) -> "InPlace | None":
-        """For the products that it may run sooner than a kernel for aligned factors does."""
-        gemm, tuning = gemm.oriented(0), gemm.gpu.tuning(InPlaceTuning)
-        is_short = is_k_short(gemm, types[0])
+        """For the products that it may run sooner than a kernel for aligned factors does.
+
+        `gemm` must already be oriented for its stores.
+        """
+        tuning, is_short = gemm.gpu.tuning(InPlaceTuning), is_k_short(gemm, types[0])
         if not is_short and min(gemm.rows, gemm.columns) > tuning.max_uses:
             return None
         factors = [*zip((gemm.a, gemm.b), types, strict=True)]
@@ -84,6 +86,15 @@ class InPlace:
                 count *= extent if stride else 1
             elements += count
         return elements and tuning.copy_cycles + elements * self._size // tuning.copied_bytes
+
+    def beats_wgmma(self, cycles: int) -> bool:
+        """Those are the estimate of wgmma_cost.py, which leaves out what all of its tiles take."""
+        gemm, tuning = self._gemm, self._tuning
+        cycles += tuning.wgmma_cycles + self.copy_cycles
+        pitch = gemm.columns * ITEM_SIZES[gemm.fusion.lead.desc.data_type]
+        if pitch % SECTOR_BYTES == ACCESS_BYTES:
+            cycles += gemm.batches * gemm.rows * pitch // tuning.half_sector_bytes
+        return self.cycles < cycles
 
     def repays_a_copy(self, shape: InPlaceShape) -> bool:
         """Whether it would be quicker on aligned copies, with tiles of this shape."""

@@ -94,6 +94,8 @@ class InPlaceTuning:
     copy_cycles: int = 1600  # to start the copy of misaligned factors
     copied_bytes: int = 870  # that it then copies in one
     wgmma_cycles: int = 1750  # that gemm_wgmma takes longer to start
+    # Of results that cost it one more, where TMA stores every other row in halves of sectors.
+    half_sector_bytes: int = 2700
 
     def is_middling(self, columns: int) -> bool:
         return self.middling_columns[0] <= columns < self.middling_columns[1]

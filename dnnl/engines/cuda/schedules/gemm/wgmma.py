@@ -43,7 +43,7 @@ def _kernels(gemm: Gemm, is_pinned: bool) -> list[Kernel]:
     types = own if is_fp8 else tensor_core_types(gemm)
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
     rival = None if is_pinned or is_fp8 else InPlace.of(gemm, types)
-    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b, rival=rival)
+    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b, rival=rival, may_cut=True)
 
 
 def require_wgmma(gemm: Gemm) -> None:
@@ -61,15 +61,16 @@ def wgmma_kernels(
     shapes: Sequence[WgmmaShape] = (),
     rows_for_tma: RowsForTma | None = None,
     rival: InPlace | None = None,
+    may_cut: bool = False,
 ) -> list[Kernel]:
-    """It takes the quickest of `shapes`, or else one or two of those that suit a matmul.
+    """It takes the quickest of `shapes`, or else of those that suit a matmul.
 
-    It declines if the `rival` is quicker still.
+    It declines if the `rival` is quicker still. If it `may_cut`, it may take two launches.
     """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
     mainloop = WgmmaMainloop(Product(header), gemm, a, b, epilogue)
-    steps, may_cut = mainloop.steps, not shapes
+    steps = mainloop.steps
     given = [WgmmaShape(*it) for it in tuning.shapes] or shapes
     shapes = tuple(given or _shapes(gemm, a, b, steps))
     a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
@@ -80,7 +81,7 @@ def wgmma_kernels(
     has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
     work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes)
     cycles, number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
-    if rival and rival.cycles < cycles + rival.copy_cycles + gpu.tuning(InPlaceTuning).wgmma_cycles:
+    if rival and rival.beats_wgmma(cycles):
         why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
         raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
     if may_cut and (cut := _in_two(mainloop, shapes, work, gpu)):
