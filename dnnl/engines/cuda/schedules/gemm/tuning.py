@@ -167,7 +167,7 @@ class WgmmaTuning:
     # To fetch a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
     line_cycles: tuple[float, float, float] = (1.6, 3.2, 4.2)
     # After the first wave, this share of fetching adds to a step, even one that it does not bound.
-    fetching_share: float = 0.2
+    fetching_share: tuple[float, float] = (0.3, 0.2)  # the second for factors of bytes
     sums_per_step_cycle: float = 32
     step_cycles: float = 90  # beside the products, and again for each promotion after the first
     shallow_ring: float = 1.05  # what a step takes where a whole input leaves three stages

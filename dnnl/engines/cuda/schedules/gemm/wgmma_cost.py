@@ -145,7 +145,8 @@ def _cycles(
     step = max(products, fetching, filling / tuning.tma_bytes)
     step *= tuning.shallow_ring if shape in work.shallow else 1
     steps = (waves - 1) * work.steps + ceil_div(work.steps, splits)
-    cycles = steps * step + max(steps - work.steps, 0) * fetching * tuning.fetching_share
+    later = max(steps - work.steps, 0)
+    cycles = steps * step + later * fetching * tuning.fetching_share[work.has_bytes]
     epilogue, hidden = (area * each for each in work.epilogue)
     if shape.is_cooperative:
         cycles += waves * epilogue
