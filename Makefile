@@ -25,6 +25,7 @@ PATHS_OF = $(1:%=tests/cuda/test_%.py::test_a_path_matches_the_reference)
 JOINS_OF = $(1:%=tests/cuda/test_%.py::test_two_splits_join_in_a_cluster)
 EVERY_KERNEL = $(PYTEST) -m "" --exact-allocations tests/cuda/test_paths.py tests/cuda/test_attention.py \
     $(call PATHS_OF,attention_wgmma dmma implicit_gemm in_place weight_only_tma wgmma) \
+    tests/cuda/test_wgmma.py::test_a_second_launch_takes_what_would_not_fill_a_wave \
     $(call JOINS_OF,weight_only_tma wgmma)
 
 .DEFAULT_GOAL := help

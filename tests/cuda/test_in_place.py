@@ -7,6 +7,7 @@ import attrs
 import pytest
 
 from dnnl import Arg
+from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
@@ -22,7 +23,6 @@ SHAPES = {
     "f32": (*TUNING.f32_shapes, *TUNING.f32_short_shapes),
     "f64": TUNING.f64_shapes,
 }
-SIZES = {"bf16": 2, "f32": 4, "f64": 8}
 
 
 def check_in_place(options, shape=None, **changes):
@@ -85,7 +85,7 @@ def test_a_path_matches_the_reference(options, words):
 @pytest.mark.parametrize("tag", ["abc", "acb"])
 @pytest.mark.parametrize("more", [3, 6, 8])
 def test_each_shape_takes_factors_that_lie_either_way(data_type, shape, tag, more):
-    depth = shape.step_bytes // SIZES[data_type]
+    depth = shape.step_bytes // ITEM_SIZES[data_type]
     m, n, k = shape.rows + more, shape.columns + more, 5 * depth + more
     options = f"--dt={data_type} --stag={tag} --wtag={tag} 2x{m}x{k}:2x{k}x{n}"
     note = check_in_place(options, shape)
@@ -169,6 +169,19 @@ def test_a_column_major_dst_is_planned_as_its_transpose(types, mirrored):
     other = planned(f"--dt={mirrored} --stag=ab --wtag=ba --dtag=ab 100000x300:300x64")
     assert own._plan.describe() == other._plan.describe()
     assert own._plan.describe().startswith("gemm_mma")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "name"),
+    [
+        ("256x11x16:256x16x1458", "gemm_mma"),
+        ("256x11x64:256x64x1458", "gemm_mma"),
+        ("256x11x64:256x64x1456", "gemm_wgmma"),
+        ("256x11x512:256x512x1458", "gemm_wgmma"),
+    ],
+)
+def test_a_batch_of_few_misaligned_rows_takes_mma(sizes, name):
+    assert planned(f"--dt=bf16 --wtag=acb {sizes}").impl_info_str() == f"cuda:{name}"
 
 
 def test_a_gpu_without_cp_async_keeps_a_misaligned_matrix_for_gemv():

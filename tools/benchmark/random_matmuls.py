@@ -15,6 +15,7 @@ from tools.benchmark.clocks import device_time
 from tools.benchmark.measure import JOBS, Row, each_measured
 
 _TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+_COUNT = 1000
 _SHARES = 3, 3, 2, 1  # of the types
 _MULTIPLES = 1, 1, 8, 8, 64  # that a size is rounded up to
 _BATCHES = 1, 1, 1, 1, 4, 32, 256
@@ -105,8 +106,8 @@ def _compile(problem: Matmul) -> None:
     ops.matmul(*problem.factors("cuda"))
 
 
-def matmul_times(seed: int, count: int = 1000) -> Iterator[Row]:
-    problems = draw(seed, count)
+def matmul_times(seed: int) -> Iterator[Row]:
+    problems = draw(seed, _COUNT)
     # CUDA does not survive a fork. What goes wrong in these shows again when it is timed.
     with ProcessPoolExecutor(JOBS, multiprocessing.get_context("spawn")) as pool:
         for each in problems:

@@ -1,5 +1,6 @@
 """Matmul: a Dot of the factors, and whatever does not vary along K in its epilogue."""
 
+from collections.abc import Callable
 from functools import partial
 
 from dnnl.core.data_type import INTEGERS, DataType
@@ -18,6 +19,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     starting_early,
 )
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
+from dnnl.engines.cuda.schedules.kernel import Kernel
 from dnnl.ir.dot import dot
 from dnnl.ir.operands import AffineIndex, IndexMap
 from dnnl.ir.reducers import sum_of
@@ -75,13 +77,17 @@ def _lower(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
     return _results(dot(a, b, problem.k, sum_type, roundings), args)
 
 
-def _lower_gemv(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
-    """With one row or column, a product is a reduction of the other factor."""
+def _vector_and_matrix(problem: MatmulOp) -> tuple[Arg, Arg]:
     require(1 in (problem.m, problem.n), "neither factor is a vector")
     vector, matrix = _K_DIMS if problem.m == 1 else reversed(_K_DIMS)
     is_read_once = problem.tensors[matrix].dims[:-2] == problem.batch
     require(is_read_once, "several vectors share one matrix")
-    rank = problem.rank
+    return vector, matrix
+
+
+def _lower_gemv(problem: MatmulOp, args: Arguments) -> dict[int, Value]:
+    """With one row or column, a product is a reduction of the other factor."""
+    (vector, _), rank = _vector_and_matrix(problem), problem.rank
     order = [*range(rank - 2), rank - 1, rank - 2]
     transposed = [AffineIndex(tuple(int(dim == own) for dim in range(rank))) for own in order]
     for kind in (0, Arg.ATTR_SCALES, Arg.ATTR_ZERO_POINTS):
@@ -110,7 +116,7 @@ _PORTABLE = lazy_schedules(
     gemm_simt="gemm.simt",
 )
 _GEMM = lazy_schedules(gemm_wgmma="gemm.wgmma") | _PORTABLE
-(_PINNED_WGMMA,) = lazy_schedules(pinned_wgmma="gemm.wgmma").values()
+_WGMMA: Callable[..., list[Kernel]] = _GEMM["cuda:gemm_wgmma"]
 _CUBLASLT = lazy_vendor("cublaslt")
 (_GEMV,) = scheduled(
     _lower_gemv, {"cuda:gemv": partial(starting_early, REDUCE["cuda:reduce_ordered"])}
@@ -119,22 +125,20 @@ _CUBLASLT = lazy_vendor("cublaslt")
 
 def _unpinned_gemv(problem: MatmulOp, engine: Engine) -> Plan:
     """A reduction loads the vector again for each result, and singly if the two lie differently."""
-    plan, gpu = _GEMV.plan(problem, engine), cuda_device(engine).properties
-    if max(problem.m, problem.n) < gpu.tuning(InPlaceTuning).min_gemv_results:
-        return plan
-    a, b = layout_of(problem.src), layout_of(problem.weights)
-    if a.blocks or b.blocks or problem.attr.scales or problem.k == 1:
-        return plan
-    steps = abs(a.strides[-1]), abs(b.strides[-2])  # along K
-    vector_step, matrix_step = steps if problem.m == 1 else steps[::-1]
-    is_spread = matrix_step == 1 < vector_step
+    factors, gpu = _vector_and_matrix(problem), cuda_device(engine).properties
+    vector, matrix = (layout_of(problem.tensors[arg]) for arg in factors)
+    is_small = max(problem.m, problem.n) < gpu.tuning(InPlaceTuning).min_gemv_results
+    if is_small or vector.blocks or matrix.blocks or problem.attr.scales or problem.k == 1:
+        return _GEMV.plan(problem, engine)
+    vector_k, matrix_k = (_K_DIMS[arg] for arg in factors)
+    is_spread = abs(matrix.strides[matrix_k]) == 1 < abs(vector.strides[vector_k])
     require(not is_spread, "unless pinned, it takes no vector with gaps by lines along K")
     types = {problem.src.data_type, problem.weights.data_type}
     if types in ({DataType.f16}, {DataType.bf16}) and gpu.architecture >= 80:
-        step, pitch = sorted(map(abs, (b if problem.m == 1 else a).strides[-2:]))
+        step, pitch = sorted(map(abs, matrix.strides[-2:]))
         reason = "unless pinned, it leaves a matrix with misaligned lines to cuda:gemm_mma"
         require(step != 1 or pitch % 8 == 0, reason)
-    return plan
+    return _GEMV.plan(problem, engine)
 
 
 implementations[MatmulOp] = [
@@ -144,6 +148,6 @@ implementations[MatmulOp] = [
     *scheduled(_lower, {"cuda:cublaslt": _CUBLASLT, **_PORTABLE}),
     # Only `impl=` gets this far.
     *scheduled(_lower, {"cuda:cublaslt": partial(_CUBLASLT, is_pinned=True), **_PORTABLE})[:1],
-    *scheduled(_lower, {"cuda:gemm_wgmma": _PINNED_WGMMA, **_PORTABLE})[:1],
+    *scheduled(_lower, {"cuda:gemm_wgmma": partial(_WGMMA, is_pinned=True), **_PORTABLE})[:1],
     _GEMV,
 ]

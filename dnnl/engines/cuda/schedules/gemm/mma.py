@@ -8,7 +8,7 @@ from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTE
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import TRANSPOSABLE, InPlace
-from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceShape
+from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 from dnnl.engines.cuda.schedules.gemm.matrix import Loader, Matrix, tensor_core_types
 from dnnl.engines.cuda.schedules.gemm.mma_mainloop import DIRECT, MmaMainloop, MmaProduct
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
@@ -17,7 +17,6 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 
 FEW_ROWS = 16
 SLICES = 4  # the products that take a step's K
-_LARGEST = InPlaceShape(128, 128, LINE_BYTES, 2, 3, 2)
 
 
 def step_of(data_type: DataType) -> int:
@@ -35,8 +34,9 @@ def gemm_mma(gemm: Gemm) -> list[Kernel]:
     require_mma(gemm)
     turned = gemm.oriented(0)
     in_place = InPlace.of(turned, tensor_core_types(turned))
+    largest = max(gemm.gpu.tuning(InPlaceTuning).shapes, key=lambda it: it.rows * it.columns)
     # On sm_90, a product that repays a copy is gemm_wgmma's.
-    if in_place and (gemm.gpu.architecture == 90 or not in_place.repays_a_copy(_LARGEST)):
+    if in_place and (gemm.gpu.architecture == 90 or not in_place.repays_a_copy(largest)):
         return in_place.kernels()
     gemm = gemm.oriented(FEW_ROWS)
     pairs = zip((gemm.a, gemm.b), tensor_core_types(gemm), strict=True)

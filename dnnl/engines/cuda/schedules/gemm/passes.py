@@ -27,11 +27,16 @@ def storing(
     return with_temporaries(kernels, temporary)
 
 
-def gemm_schedule(plan: Callable[[Gemm], list[Kernel]]) -> Schedule:
-    """Adds a pass for each sum over a factor, which zero points need, and one for padding."""
+def gemm_schedule(plan: Callable[..., list[Kernel]]) -> Schedule:
+    """Adds a pass for each sum over a factor, which zero points need, and one for padding.
+
+    `plan` takes a Gemm, and any options that the schedule is given.
+    """
 
     @wraps(plan)
-    def schedule(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+    def schedule(
+        fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment, **options: bool
+    ) -> list[Kernel]:
         if 0 in fusion.dims:
             return []
         kernels: list[Kernel] = []
@@ -43,7 +48,7 @@ def gemm_schedule(plan: Callable[[Gemm], list[Kernel]]) -> Schedule:
             kernels += storing(temporary, total, dims, gpu, misalignment)
             stored[total] = load(temporary)
         outputs = {each: substituted(value, stored) for each, value in fusion.outputs.items()}
-        product = plan(Gemm.of(fusion.storing(outputs), gpu, misalignment))
+        product = plan(Gemm.of(fusion.storing(outputs), gpu, misalignment), **options)
         return [*kernels, *product, *padding_kernels(outputs)]
 
     return schedule

@@ -26,16 +26,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 
 
 @gemm_schedule
-def gemm_wgmma(gemm: Gemm) -> list[Kernel]:
-    return _kernels(gemm, is_pinned=False)
-
-
-@gemm_schedule
-def pinned_wgmma(gemm: Gemm) -> list[Kernel]:
-    return _kernels(gemm, is_pinned=True)
-
-
-def _kernels(gemm: Gemm, is_pinned: bool) -> list[Kernel]:
+def gemm_wgmma(gemm: Gemm, is_pinned: bool = False) -> list[Kernel]:
     require_wgmma(gemm)
     gemm = gemm.oriented(0)
     own = gemm.a.value.type, gemm.b.value.type

@@ -13,9 +13,8 @@ struct WordMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
         constexpr u32 WORDS = Tile::RUN_BYTES / WORD, APART = THREADS / WORDS;
         constexpr u32 PER_WORD = 8 * WORD / BITS;
         constexpr s32 PERIOD = APART > 8 ? APART : 8;  // of runs, which are swizzled alike
-        static_assert(THREADS % WORDS == 0 && Tile::RUNS % 8 == 0);
+        static_assert(THREADS % WORDS == 0 && Tile::RUNS % PERIOD == 0);
         const u32 run = threadIdx.x / WORDS, word = threadIdx.x % WORDS;
-        if (Tile::RUNS < APART && run >= Tile::RUNS) return;
         const Index first_run = (K_MAJOR ? line : k) + run;
         const Index element = (K_MAJOR ? k : line) + word * PER_WORD;
         const Offset left = Offset((K_MAJOR ? k_stop : this->extent) - element);
