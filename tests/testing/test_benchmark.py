@@ -5,6 +5,8 @@ import pytest
 import dnnl
 import dnnl.ops
 from dnnl.runtime.primitive import primitive_of
+from dnnl.testing.checker import bytes_moved
+from tools.benchmark.random_problems import draw
 
 from .faults import CPU, case_of
 
@@ -13,6 +15,7 @@ from .faults import CPU, case_of
     "line",
     [
         "--reorder --ddt=bf16 --dtag=aBx4b 3x8x5",
+        "--reduction --alg=norm_lp_sum --p=2 --sdt=u8 --ddt=f32 9x400:9x1",
         "--softmax --dir=BWD_D --sdt=bf16 --ddt=bf16 9x400",
         "--lnorm --dir=BWD_DW --dt=bf16 --flags=CH 9x400",
     ],
@@ -41,6 +44,15 @@ def test_every_layer_takes_its_arguments():
             result, *_ = compiled.step_of(layer, layer.function, inputs)()
             assert len(result) == len(inputs[0]), layer
             assert result.requires_grad == ("train" in layer.arguments), layer
+
+
+def test_drawn_problems_are_valid_and_large_and_follow_from_their_seed():
+    lines = draw(5, 200)
+    assert lines == draw(5, 200) != draw(6, 200)
+    cases = [case_of(f"--engine=cpu {line}") for line in lines]
+    assert {case.driver for case in cases} == {"prelu", "reduction", "sum", "reorder"}
+    for case in cases:
+        assert 3e8 < bytes_moved(case.describe(CPU)._problem) < 1.5e9, case
 
 
 def test_a_model_has_each_compilers_first_result_and_peak_memory():

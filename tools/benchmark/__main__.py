@@ -18,6 +18,7 @@ SECTIONS = [
     "fresh",
     "training",
     "random",
+    "drawn",
     "misaligned",
     "aspect",
     "post_ops",
@@ -33,7 +34,7 @@ SECTIONS = [
     "models",
 ]
 # These time no kernel, or are checked against PyTorch as they run.
-_UNCHECKED = "first", "host", "fresh", "training", "batches", "matmuls", "layers", "models"
+_UNCHECKED = "first", "host", "fresh", "training", "batches", "drawn", "matmuls", "layers", "models"
 
 
 def main() -> None:
@@ -41,7 +42,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="a folder")
     parser.add_argument("--compile", action="store_true", help="add torch.compile: takes minutes")
     parser.add_argument("--suite", type=Path, help="a batch file to use as the main suite")
-    parser.add_argument("--seed", type=int, default=0, help="of the random matmuls")
+    parser.add_argument("--seed", type=int, default=0, help="of the drawn problems and matmuls")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, metavar="SECTION",
                         help=f"some of: {', '.join(SECTIONS)}")  # fmt: skip
     options = parser.parse_args()
@@ -87,6 +88,7 @@ def _run(options: argparse.Namespace) -> report.Results:
         "training": fresh_arrays.training_step,
         "main": lambda: sections.against_peers(problems, peers),
         "random": lambda: sections.alone(suites["random"]),
+        "drawn": lambda: sections.drawn(options.seed),
         "rows": lambda: sections.against_peers(suites["rows"], peers),
         "network": lambda: sections.against_peers(suites["network"], peers),
         "shapes": lambda: sections.alone(suites["network-shapes"]),

@@ -18,6 +18,7 @@ _TABLES = {
 _ALONE = {
     "shapes": "Other shapes of the rows and network suites",
     "random": "Random suite",
+    "drawn": "Problems drawn like it, from the seed",
     "misaligned": "Main suite, every tensor one element off alignment",
     "aspect": "Sums over each axis of 2^i x 2^(27-i), f32 and bf16",
     "atomic": "Split reductions with atomics pinned",

@@ -14,8 +14,10 @@ from dnnl.testing.case import Case
 from tools.benchmark.clocks import graph_time, host_time
 from tools.benchmark.measure import Row, each_measured, time_dnnl, time_peer
 from tools.benchmark.peers.pytorch import eager
+from tools.benchmark.random_problems import draw
 from tools.benchmark.workload import Workload, parse
 
+_DRAWN = 600
 _POST_OPS = "linear:2:1+add:f32:common+relu"
 _SMALL = (
     "--reduction --alg=sum {n}x4x256:{n}x4x1",
@@ -76,6 +78,19 @@ def against_peers(problems: Sequence[Case], names: Sequence[str]) -> Iterator[Ro
 
 def alone(problems: Sequence[Case], shift: int = 0) -> Iterator[Row]:
     return each_measured(lambda problem: _row(Workload(problem, shift=shift)), problems)
+
+
+def drawn(seed: int) -> Iterator[Row]:
+    """PyTorch checks these, as the reference engine would take many minutes."""
+
+    def measure(problem: Case) -> Row:
+        row = _row(workload := Workload(problem))
+        function, arguments = eager(workload)
+        if not workload.agrees_with(function(*arguments(workload.by_arg(0)))):
+            raise ArithmeticError("its results differ from PyTorch's")
+        return row
+
+    return each_measured(measure, parse(draw(seed, _DRAWN)))
 
 
 def aspect_ratios() -> Iterator[Row]:

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from dnnl import Arg
+from dnnl.core.data_type import INTEGERS
 from dnnl.primitives.binary import BinaryOp
 from dnnl.primitives.concat import ConcatOp
 from dnnl.primitives.eltwise import EltwiseForwardOp
@@ -122,7 +123,9 @@ def _composed(workload: Workload) -> Function:
             return [result]
 
         return total
-    if isinstance(problem, ReductionOp):
+    is_of_integers = problem.tensors[problem.inputs[0]].data_type in INTEGERS
+    # PyTorch has no norms of those.
+    if isinstance(problem, ReductionOp) and not (problem.is_norm and is_of_integers):
         reduce = torch_reduction(workload)
         return lambda x: [reduce(x) if x.dtype == dtype else reduce(x, dtype=dtype)]
     return formula(workload, dtype)
