@@ -37,8 +37,9 @@ class InPlaceTuning:
         InPlaceShape(64, 128, 32, 2, 4, 4, 65),
         InPlaceShape(128, 16, 32, 4, 4, 8, 1, 32),
         InPlaceShape(128, 32, 32, 4, 4, 5, 1, 32),
-        InPlaceShape(128, 64, 32, 4, 4, 4, 33),
-        InPlaceShape(64, 64, 32, 2, 4, 5, 33),
+        InPlaceShape(128, 64, 32, 4, 4, 4, 33, 127),
+        InPlaceShape(64, 64, 32, 2, 4, 5, 33, 127),
+        InPlaceShape(32, 128, 32, 1, 4, 8, 65),
     )
     # These are for the tensor cores for f64. The first also takes copies of misaligned factors.
     f32_shapes: tuple[InPlaceShape, ...] = (
@@ -62,7 +63,7 @@ class InPlaceTuning:
         InPlaceShape(16, 64, 128, 1, 4, 5, 33),
         InPlaceShape(64, 16, 128, 4, 4, 5, 1, 32),
         InPlaceShape(32, 64, 128, 2, 4, 4, 33),
-        InPlaceShape(64, 32, 256, 2, 3, 3, 33),
+        InPlaceShape(64, 32, 128, 2, 4, 4, 33),
         InPlaceShape(128, 16, 128, 4, 3, 4, 1, 32),
         InPlaceShape(16, 32, 256, 1, 4, 4),
     )

@@ -118,8 +118,10 @@ def quickest_cut(
             cycles = _cycles(shape, first, sharers, wave, count, 1, tuning)
             # The rest is hardly quicker for its size, so most cuts need no further search.
             if cycles * work.rows * work.columns < least * first.rows * first.columns:
-                cycles += quickest(*remainder(shapes, work, top, left), multiprocessors, tuning)[0]
-                if cycles < least:
+                fitting, rest = remainder(shapes, work, top, left)
+                more, other, *ways = quickest(fitting, rest, multiprocessors, tuning)
+                cycles += more
+                if cycles < least and (fitting[other], *ways) != (shape, sharers, 1):
                     least, cut = cycles, (number, sharers, top, left)
     return cut
 
