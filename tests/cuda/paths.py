@@ -65,9 +65,9 @@ a long sum as a chain
     ref:sum_many_inputs: chosen | a chain of 3 sums
 tiles of longer rows, where they share sectors
     --reorder --sdt=f16 --ddt=f16 --dtag=cba 33x21x72
-    cuda:tiled_map: chosen | tiles of 32x8x33
+    cuda:tiled_map: chosen | tiles of 24x8x33
 tiles with a halo
-    --reorder --dtag=ba 401x128
+    --reorder --dtag=ba 901x128
     cuda:tiled_map: chosen | with a halo
 bytes whose reads need their words swizzled, in rows with gaps
     --reorder --sdt=u8 --ddt=u8 --dtag=ba --strides=129x1: 401x128
@@ -88,14 +88,17 @@ short columns in 64 bits
     --reduction --alg=min --sdt=u8 2x7x4096:2x1x4096
     cuda:reduce_packs: chosen | 64-bit
 three bytes to a result
-    --reduction --sdt=u8 --ddt=u8 --attr-post-ops=sum:2 2x3x1501:2x1x1501
+    --reduction --sdt=u8 --ddt=u8 --attr-post-ops=sum:2 200x3x29:200x1x29
     cuda:reduce_tiles: chosen | stores of 16
+odd lines of results, whose vectors run on into the next
+    --reduction --sdt=u8 --ddt=u8 --attr-post-ops=sum:2 5x3x501:5x1x501
+    cuda:reduce_packs: chosen | 16 results a thread, realigned
 short rows
     --reduction --sdt=f16 701x49:701x1
     cuda:reduce_tiles: chosen | 32-bit
 short odd columns in 64 bits
     --reduction --alg=max --sdt=s8 --ddt=s8 3x5x3001:3x1x3001
-    cuda:reduce_tiles: chosen | 64-bit
+    cuda:reduce_packs: chosen | realigned, 64-bit
 rows within a warp
     --reduction 301x64:301x1
     cuda:reduce_ordered: chosen: reduce_rows | unsplit
@@ -131,7 +134,7 @@ six bytes to a byte
     cuda:reduce_tiles: chosen | stores of 4
 columns whose outer steps would move the alignment
     --reduction --alg=mean --sdt=s8 --ddt=f32 --attr-post-ops=add:f32:2 3x3x97x45:1x3x1x45
-    cuda:reduce_ordered: chosen: reduce_columns | x 16 elements | then reduce_columns
+    cuda:reduce_ordered: chosen: reduce_columns | x 16 elements | a realigned window
 a padded dim is reduced
     --reduction --alg=max --stag=aBc16b 4x19x70:4x1x70
     cuda:reduce_ordered: chosen | zeroing the padding
@@ -144,6 +147,12 @@ backward along rows
 backward over small images
     --prelu --dir=BWD_DW --sdt=bf16 40x65x49:1x65x1
     cuda:reduce_ordered: chosen: reduce_columns | x 8 elements
+backward with half vectors, which need fewer odd rows
+    --prelu --dir=BWD_DW --sdt=bf16 7x2001:1x2001
+    cuda:reduce_ordered: chosen: reduce_columns | x 4 elements
+backward in a block of five warps
+    --prelu --dir=BWD_DW --sdt=f16 9x100x12:9x1x12
+    cuda:reduce_ordered: chosen: reduce_columns on 9 x 160 threads
 backward in a padded layout
     --prelu --dir=BWD_DW --stag=aBc8b 3x19x25:1x19x1
     cuda:reduce_ordered: chosen: reduce_columns | zeroing the padding

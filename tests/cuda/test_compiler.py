@@ -28,6 +28,8 @@ FAMILIES = {
     "blocks that do not nest, in 64 bits": "cuda:plain_map",
     "a long sum in one pass": "cuda:single_pass_sum",
     "pairs, a vector at a time": "cuda:reduce_packs",
+    "odd lines of results, whose vectors run on into the next": "cuda:reduce_packs",
+    "columns whose outer steps would move the alignment": "cuda:reduce_ordered",
     "three bytes to a result": "cuda:reduce_tiles",
     "short rows": "cuda:reduce_tiles",
     "ragged rows of several warps": "cuda:reduce_ordered",

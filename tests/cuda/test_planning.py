@@ -67,11 +67,31 @@ def test_an_indexer_gives_the_strided_offset(axes):
         ("--sdt=bf16 439453x2x4x64:439453x1x4x1", "^reduce_rows"),
         ("--sdt=f16 4096x225x244:4096x1x244", "^reduce_columns"),
         ("--sdt=u8 --alg=max 67067x2237x3:67067x1x3", "^reduce_tiles"),
-        ("--sdt=f16 1482x225x225x3:1x225x1x3", "x 8 elements a step.*then reduce_columns"),
+        ("--sdt=f16 1482x225x225x3:1x225x1x3", "a realigned window .* x 8 elements"),
+        ("--sdt=bf16 --stag=acdeb 4703x3x67x17x14:1x1x67x1x14", "a realigned window"),
+        ("--sdt=u8 --alg=max 3x112500001:1x112500001", "^reduce_packs.*realigned"),
+        ("--sdt=u8 --alg=mean --ddt=f32 --stag=acb 8x24x2343750:1x1x2343750", "^reduce_columns"),
     ],
 )
 def test_an_awkward_reduction_gets_the_kernel_that_was_timed_fastest(h100, options, words):
     assert re.search(words, case_of(f"--reduction {options}").describe(h100)._plan.describe())
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--prelu --dir=BWD_DW --sdt=bf16:bf16 8x47589x197:1x47589x1", "^reduce_rows"),
+        ("--prelu --dir=BWD_DW --sdt=bf16:bf16 32x56x17x4x13x49:32x1x17x1x13x1", "x 4 elements"),
+        ("--prelu --dir=BWD_DW --sdt=f16:f16 14x67x4703x17:14x1x4703x1", "x 8 elements"),
+        ("--reorder --sdt=bf16 --ddt=bf16 --dtag=acb 12x218x43008", "x218,"),
+        ("--reorder --sdt=s8 --ddt=f32 --dtag=acb 4096x86x256", "x86,"),
+        ("--reorder --sdt=bf16 --ddt=f16 --stag=dbeca --dtag=acdeb 100x100x56x16x13", "of 28x"),
+        ("--matmul --dt=f16 --stag=acb 256x80x2:256x2x10528", "tiles of (16|32|64)x128"),
+        ("--matmul --dt=bf16 --stag=acb 4x384x3638:4x3638x5256", "^(?!.*then)"),
+    ],
+)
+def test_other_awkward_problems_do_too(h100, line, words):
+    assert re.search(words, case_of(line).describe(h100)._plan.describe())
 
 
 @pytest.mark.parametrize(

@@ -66,10 +66,51 @@ def test_axes_layouts_types_and_attributes(small_gpu, case):
     check(small_gpu, case)
 
 
-def test_the_outer_axes_go_first_where_the_inner_leave_too_many_totals(small_gpu):
-    line = "--reduction --alg=mean --sdt=f16 --impl=reduce_ordered 37x5x401x3:1x5x1x3"
-    (pd,) = check(small_gpu, line)
-    assert ", then reduce_" in pd._plan.describe()
+REALIGNED = [
+    "--impl=reduce_ordered 37x5x401x3:1x5x1x3",
+    "--impl=reduce_packs 9x3x137:9x1x137",
+    "--impl=reduce_packs 7x1001:1x1001",
+    "--impl=reduce_packs 3x5x2x131:1x5x1x131",
+    "--impl=reduce_ordered 9x7x17x13x3:1x7x1x13x1",
+]
+
+
+@pytest.mark.parametrize(
+    ("data_type", "options", "shift"),
+    [
+        pytest.param(data_type, options, shift, marks=GPU_OR_SWEEP * (number != turn or shift != 3))
+        for turn, data_type in enumerate(["f16", "s8", "f32", "bf16", "u8"])
+        for number, options in enumerate(REALIGNED)
+        for shift in (0, 3, 6)
+    ],
+)
+def test_steps_that_move_the_alignment_keep_whole_vectors(small_gpu, data_type, options, shift):
+    """The host device also fails a load that passes the tensor's last byte."""
+    line = f"--reduction --alg=sum --sdt={data_type} --ddt=f32 {options}"
+    (pd,) = check(small_gpu, line, shifts={Arg.SRC: shift})
+    assert "realigned" in pd._plan.describe()
+
+
+@pytest.mark.parametrize(
+    ("data_type", "extreme", "shapes"),
+    [
+        ("s8", -128, "90x211:90x1"),
+        ("u8", 255, "700x48:1x48"),
+        ("u8", 255, "2x40003:2x1"),  # whose totals pass 2^31
+        pytest.param("s8", -128, "140003x2:1x2", marks=GPU_OR_SWEEP),
+        pytest.param("u8", 255, "5x208:1x208", marks=GPU_OR_SWEEP),
+    ],
+)
+def test_the_squares_of_bytes_are_summed_in_words(small_gpu, data_type, extreme, shapes):
+    case = case_of(f"--reduction --alg=norm_lp_power_p_sum --p=2 --sdt={data_type} {shapes}")
+    pd, rng = case.describe(small_gpu), np.random.default_rng(0)
+    dims, kept = case.shapes
+    src = np.where(rng.random(dims) < 0.9, extreme, rng.integers(0, 128, dims))
+    args = Comparer(DyadicChecker(pd._problem), {Arg.SRC: src}).upload(pd)
+    dnnl.Reduction(pd).execute(dnnl.Stream(small_gpu), args)
+    exact = (src**2).sum(kept.index(1), keepdims=True)
+    np.testing.assert_array_equal(args[Arg.DST].numpy(), exact.astype(np.float32))
+    assert f"BYTE_SQUARES, {data_type}" in pd._plan.sources()[0]
 
 
 def test_a_reduction_with_the_longest_chain(gpu):

@@ -10,7 +10,7 @@ struct HostOperand {
 constexpr int HOST_OWN_RANK = -1;
 
 extern "C" {
-extern Dim threadIdx, blockIdx;
+extern Dim threadIdx, blockIdx, blockDim;
 extern unsigned char (*host_shared_memory)[];
 
 void __syncthreads();

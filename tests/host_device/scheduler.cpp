@@ -61,7 +61,7 @@ struct Block {
 };
 
 extern "C" {
-Dim threadIdx, blockIdx;
+Dim threadIdx, blockIdx, blockDim;
 unsigned char (*host_shared_memory)[];
 }
 
@@ -198,6 +198,7 @@ extern "C" const char* host_launch(void (*kernel)(const void*), const void* para
     ours.sa_handler = on_signal;
     for (int s = 0; s < 5; ++s) sigaction(SIGNALS[s], &ours, &previous[s]);
     launch = {kernel, parameters, threads, cluster, shared_bytes, backwards};
+    blockDim.x = threads;
     for (unsigned rank = 0; rank < cluster; ++rank)
         blocks[rank].shared = (char*)host_allocate(shared_bytes);
     failure = nullptr;

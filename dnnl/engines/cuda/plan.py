@@ -92,14 +92,14 @@ class _DeviceKernel:
         kernel = self.kernel
         shared = f", {kernel.shared_bytes} bytes shared" if kernel.shared_bytes else ""
         return (
-            f"{self.spec.family} on {kernel.blocks} x {kernel.bounds.threads} threads"
+            f"{self.spec.family} on {kernel.blocks} x {kernel.threads} threads"
             f" ({kernel.note}, {self._index_bits}-bit indices{shared})"
         )
 
     def load(self, device: CudaDevice, places: Places) -> Launcher:
         kernel, loaded = self.kernel, device.load(self.spec)
         pack = self._buffer.packer(places, device.tensor_map)
-        return _launcher(loaded, kernel.blocks, kernel.bounds.threads, kernel.shared_bytes, pack)
+        return _launcher(loaded, kernel.blocks, kernel.threads, kernel.shared_bytes, pack)
 
 
 @deferred

@@ -18,6 +18,7 @@ _NAMED_BY = {
     "include/array_functions.cuh": "op::array::",
     "include/arch/minifloats.cuh": r"\b(f8_e4m3|f8_e5m2|f4_e2m1|e8m0)\b",
     "include/packed.cuh": "Packed(In|Out)put<",
+    "include/realigned_input.cuh": "RealignedInput<",
 }
 _DEFINITION = re.compile(r"^(?:FUNCTION|DEVICE \w+|using) (?:::)?(\w+)", re.MULTILINE)
 

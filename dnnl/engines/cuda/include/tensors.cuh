@@ -10,6 +10,7 @@
 // N elements as the words of WIDTH that were loaded, so that narrow ones share registers.
 template <class T, int N, int WIDTH> struct Fragment {
     Word<T, WIDTH> words[N / WIDTH];
+    DEVICE auto packed() const { return bit_cast<Vec<u32, N * sizeof(T) / 4>>(*this); }
     DEVICE Vec<T, N> unpack() const {
         if constexpr (IS_SAME<T, bf16> && WIDTH > 1) {
             // Given the shift, the compiler widens a high half in one instruction, and not two.

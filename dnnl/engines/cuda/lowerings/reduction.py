@@ -20,7 +20,7 @@ _REDUCERS = {"max": MAXIMUM, "min": MINIMUM, "mul": PRODUCT}  # the rest add
 
 
 def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
-    result = _norm(problem, args[Arg.SRC]) if problem.is_norm else _total(problem, args)
+    result = _norm(problem, args) if problem.is_norm else _total(problem, args)
     is_mean = problem.algorithm is Algorithm.reduction_mean
     is_small_integer = result.type is DataType.s32
     in_floats = is_mean or problem.attr.post_ops
@@ -38,8 +38,14 @@ def _lower(problem: ReductionOp, args: Arguments) -> dict[int, Value]:
     return {Arg.DST: with_post_ops(result, args)}
 
 
-def _norm(problem: ReductionOp, x: Value) -> Value:
-    total = sum_of(_power(x if problem.p == 2 else call("abs", x), problem.p), problem.axes)
+def _norm(problem: ReductionOp, args: Arguments) -> Value:
+    x = args[Arg.SRC]
+    if problem.p == 2 and problem.src.data_type in (DataType.s8, DataType.u8):
+        wide = DataType.s32 if problem.length * 255**2 < 2**31 else DataType.s64
+        squares = call("square", args.load(Arg.SRC, DataType.s32))
+        total = reduce(SUM, [squares], problem.axes, wide)[0].to(x.type)
+    else:
+        total = sum_of(_power(x if problem.p == 2 else call("abs", x), problem.p), problem.axes)
     total = call("max" if problem.algorithm.endswith("max") else "add", total, problem.eps)
     return total if "power_p" in problem.algorithm else _power(total, 1 / problem.p)
 

@@ -43,6 +43,8 @@ class Kernel:
     counters_bytes: int = 0
     bounds: LaunchBounds = LaunchBounds()  # noqa: RUF009 (it is immutable)
     temporaries: Sequence[Operand] = ()  # these lie in the scratchpad, for later kernels to read
+    # Of a block. A kernel that reads blockDim may have fewer than its bounds.
+    threads: int = attrs.Factory(lambda kernel: kernel.bounds.threads, takes_self=True)
 
 
 Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]

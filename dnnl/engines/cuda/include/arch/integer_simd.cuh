@@ -2,15 +2,18 @@
 #pragma once
 #include "include/base.cuh"
 
-// `total`, plus the products of the bytes of `a`, which are T, and those of `b`.
-template <class T> DEVICE s32 dp4a(u32 a, u32 b, s32 total) {
+// `total`, plus the products of the bytes of `a`, which are A, and those of `b`, which are B.
+template <class A, class B = u8> DEVICE s32 dp4a(u32 a, u32 b, s32 total) {
+    static_assert(IS_SAME<A, s8> || IS_SAME<B, u8>);
 #ifdef __CUDA_ARCH__
-    if constexpr (IS_SAME<T, s8>)
+    if constexpr (IS_SAME<B, s8>)
+        asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
+    else if constexpr (IS_SAME<A, s8>)
         asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
     else
         asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b));
 #else
-    for (int e = 0; e < 4; ++e) total += T(a >> 8 * e) * u8(b >> 8 * e);
+    for (int e = 0; e < 4; ++e) total += A(a >> 8 * e) * B(b >> 8 * e);
 #endif
     return total;
 }

@@ -220,8 +220,9 @@ def map_kernel(
     valid: Struct | None = None,
     turns: _Turns = _IN_ORDER,
     outputs: Struct | None = None,
+    min_tail: int = 0,
 ) -> Kernel:
-    (rows, groups), vecs = turns, (space.count - vec.peel) // vec.size
+    (rows, groups), vecs = turns, (space.count - vec.peel - min_tail) // vec.size
     head_and_tail = space.count - vecs * vec.size
     per_row = ceil_div(vecs, THREADS * unroll * rows * groups)
     axes = (rows, per_row), (per_row, 1), (groups, rows * per_row)

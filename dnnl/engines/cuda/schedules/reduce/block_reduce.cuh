@@ -9,7 +9,7 @@ template <class Op, int UNROLL, bool HOT, class Read, class Emit>
 DEVICE void block_reduce(u32 count, u32 terms, u32 lanes_log2, Read read, Emit emit) {
     using Acc = typename Op::Acc;
     const u32 lanes = 1u << lanes_log2, lane = threadIdx.x & (lanes - 1);
-    PRAGMA_NO_UNROLL for (u32 first = 0; first < count; first += THREADS >> lanes_log2) {
+    PRAGMA_NO_UNROLL for (u32 first = 0; first < count; first += blockDim.x >> lanes_log2) {
         const u32 k = first + (threadIdx.x >> lanes_log2);
         Acc total = Op::identity();
         // In a short batch, the reads past the end stand for the identity.

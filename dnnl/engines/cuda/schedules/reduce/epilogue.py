@@ -29,6 +29,7 @@ class ResultTiles(NamedTuple):
     total: int
     line_length: int
     length: int
+    threads: int = THREADS  # of the block that has a tile
 
     @property
     def per_line(self) -> int:
@@ -81,7 +82,8 @@ def ordered(
     levels = ceil_div(bits, widest)
     fan_in = 1 << ceil_div(bits, levels)
     tickets = sum(ceil_div(splits, fan_in**level) for level in range(1, levels + 1))
-    members = splits, log2(fan_in), tickets, results.length, lanes_log2(results.length, fan_in)
+    lanes = lanes_log2(results.length, fan_in, results.threads)
+    members = splits, log2(fan_in), tickets, results.length, lanes
     return GridReduce(
         Struct("OrderedGridReduce", (), Pointer(SCRATCH), Pointer(COUNTERS), *members),
         splits,
@@ -113,9 +115,9 @@ def atomic(
     )
 
 
-def lanes_log2(results: int, terms: int) -> int:
+def lanes_log2(results: int, terms: int, threads: int = THREADS) -> int:
     """Lanes share a result only where the block has threads to spare."""
-    return log2(min(floor_power_of_two(THREADS // results), ceil_power_of_two(terms), WARP))
+    return log2(min(floor_power_of_two(threads // results), ceil_power_of_two(terms), WARP))
 
 
 def epilogue_struct(
@@ -131,7 +133,7 @@ def epilogue_struct(
         Index(results.line_length),
         Index(results.length),
         terms,
-        lanes_log2(results.length, terms),
+        lanes_log2(results.length, terms, results.threads),
         grid_reduce.parameter,
         kept.inputs(parts.epilogue_leaves, SCALAR),
         functor([*parts.epilogue_leaves, parts.accumulator.results], [*outputs.values()]),

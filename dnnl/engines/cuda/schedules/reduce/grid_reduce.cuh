@@ -111,7 +111,7 @@ template <Atomic KIND> struct alignas(8) AtomicGridReduce {
         u64* const first = cells + own.first * ARITY<Acc>;
         reduce_own([&](u32 k, Acc total) { add(first + k * ARITY<Acc>, total); });
         if (!is_last_to_arrive(tickets + own.tile, splits)) return false;
-        for (u32 k = threadIdx.x; k < own.count; k += THREADS)
+        for (u32 k = threadIdx.x; k < own.count; k += blockDim.x)
             emit(k, take(first + k * ARITY<Acc>, Acc{}));
         return true;
     }

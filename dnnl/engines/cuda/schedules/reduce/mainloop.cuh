@@ -4,7 +4,7 @@
 #include "schedules/reduce/byte_partials.cuh"
 
 // An aligned vector of positions, and which of them this thread is to accumulate.
-struct Chunk {
+struct MaskedChunk {
     Index index;
     u32 mask;
 };
@@ -15,7 +15,7 @@ struct Chunk {
 //
 // `term` gives what to accumulate, and `side` what to store in `outputs` at each position, as
 // PReLU backward does for diff_src. Both take the inputs, then the loop-invariant inputs, which no
-// reduced axis changes. With BYTES, the term is the one input as it is stored, a Byte.
+// reduced axis changes. With BYTES, the one input is a Byte, and the term is not used.
 template <class PartialOp, int VEC, int UNROLL, bool RAGGED, bool OVERHANG, ByteReduction BYTES,
           class Byte, class Inputs, class LoopInvariants, class Term, class Side, class Outputs,
           class Valid>
@@ -51,10 +51,10 @@ struct alignas(8) Mainloop {
         for (Index item = split * batch + skip; item < stop; item += splits * batch) {
             // An idle slot rereads a chunk that surely exists, so that the loads need no branch.
             const auto chunk_in_slot = [&](int u) {
-                const Chunk chunk = chunk_of(item + u * stride);
-                return item + u * stride < stop && chunk.mask ? chunk : Chunk{peel, 0};
+                const MaskedChunk chunk = chunk_of(item + u * stride);
+                return item + u * stride < stop && chunk.mask ? chunk : MaskedChunk{peel, 0};
             };
-            Chunk chunks[UNROLL];
+            MaskedChunk chunks[UNROLL];
             bool all_fit = true;
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
                 chunks[u] = chunk_in_slot(u);
@@ -95,7 +95,7 @@ struct alignas(8) Mainloop {
 
     template <int N, int SLOTS, class Hoisted, int COUNT>
     DEVICE void accumulate(Vec<Acc, SLOTS>& partials, const Hoisted& hoisted,
-                           const Chunk (&chunks)[COUNT], u32 unused) const {
+                           const MaskedChunk (&chunks)[COUNT], u32 unused) const {
         const auto add = [&](const Vec<Acc, N>& terms) {
             PRAGMA_UNROLL for (int e = 0; e < N; ++e)
                 partials[e % SLOTS] = Op::combine(partials[e % SLOTS], terms[e]);
@@ -133,24 +133,22 @@ struct alignas(8) Mainloop {
 
     template <int N, int SLOTS, class Hoisted, int COUNT>
     DEVICE void accumulate(BytePartials<BYTES, Byte, SLOTS>& partials, const Hoisted&,
-                           const Chunk (&chunks)[COUNT], u32 unused) const {
-        const auto words = generated<COUNT>([&](int u) {
-            const auto loaded = member<0>(inputs).load(Coord<N, false>{chunks[u].index});
-            return bit_cast<Vec<u32, N / 4>>(loaded);
-        });
+                           const MaskedChunk (&chunks)[COUNT], u32 unused) const {
+        const auto loaded = generated<COUNT>(
+            [&](int u) { return member<0>(inputs).load(Coord<N, false>{chunks[u].index}); });
         PRAGMA_UNROLL for (int u = 0; u < COUNT; ++u) {
             const u32 mask = opaque(RAGGED ? chunks[u].mask | unused : chunks[u].mask);
-            partials.template add<RAGGED>(words[u], mask & ALL<N>);
+            partials.template add<RAGGED>(loaded[u].packed(), mask & ALL<N>);
         }
     }
 
     // For the rare batch that holds an end of the tensors, so it is small rather than fast.
     template <int SLOTS>
-    DEVICE void accumulate_singly(Vec<Acc, SLOTS>& partials, Chunk chunk) const {
+    DEVICE void accumulate_singly(Vec<Acc, SLOTS>& partials, MaskedChunk chunk) const {
         PRAGMA_NO_UNROLL for (int e = 0; e < VEC; ++e) {
             if (!(chunk.mask >> e & 1)) continue;
             auto one = splat<1>(Op::identity());
-            const Chunk element[1] = {{chunk.index + e, 1}};
+            const MaskedChunk element[1] = {{chunk.index + e, 1}};
             accumulate<1>(one, load_all(invariants, Coord<1, false>{chunk.index + e}), element, 0);
             // By a mask, since a run-time index would move the partials out of the registers.
             const auto spread = or_else(splat<SLOTS>(one[0]), 1u << e % SLOTS, Op::identity());
@@ -160,7 +158,7 @@ struct alignas(8) Mainloop {
     }
 
     template <int SLOTS>
-    DEVICE void accumulate_singly(BytePartials<BYTES, Byte, SLOTS>& partials, Chunk chunk) const {
+    DEVICE void accumulate_singly(BytePartials<BYTES, Byte, SLOTS>& partials, MaskedChunk chunk) const {
         PRAGMA_NO_UNROLL for (u32 bit = 1, e = 0; e < VEC; bit *= 2, ++e) {
             if (!(chunk.mask & bit)) continue;
             const u8 byte = bit_cast<u8>(member<0>(inputs).load(Coord<1, false>{chunk.index + e}));

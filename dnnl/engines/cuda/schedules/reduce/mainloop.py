@@ -1,13 +1,11 @@
 """Plans reduce_rows.cuh and reduce_columns.cuh, whose mainloop accumulates in registers."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
 import attrs
 
-from dnnl.core.memory_desc import layout_of
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
@@ -20,15 +18,16 @@ from dnnl.engines.cuda.driver.properties import (
     WARP,
     DeviceProperties,
 )
-from dnnl.engines.cuda.schedules.axes import AxisGroup, AxisSpace, of_role, volume
+from dnnl.engines.cuda.schedules.axes import AxisGroup, of_role, volume
 from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
 from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2, round_up
-from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment, with_temporaries
+from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, unroll_for
 from dnnl.engines.cuda.schedules.reduce import epilogue
 from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
 from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
+from dnnl.engines.cuda.schedules.reduce.realigned import overread, realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
@@ -39,18 +38,16 @@ from dnnl.ir.values import Leaf, Load, operands_of
 def reduce_ordered(
     fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
-    kernels = _vectorized(ReduceParts(fusion), gpu, misalignment, epilogue.ordered)
-    return [*kernels, *padding_kernels(fusion.outputs)]
+    kernel = _vectorized(ReduceParts(fusion), gpu, misalignment, epilogue.ordered)
+    return [kernel, *padding_kernels(fusion.outputs)]
 
 
 def reduce_atomic(
     fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment
 ) -> list[Kernel]:
     epilogue.require_atomics(parts := ReduceParts(fusion))
-    return [
-        *_vectorized(parts, gpu, misalignment, epilogue.atomic),
-        *padding_kernels(fusion.outputs),
-    ]
+    kernel = _vectorized(parts, gpu, misalignment, epilogue.atomic)
+    return [kernel, *padding_kernels(fusion.outputs)]
 
 
 def plain_reduce(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
@@ -82,52 +79,32 @@ def _split_inputs(parts: ReduceParts, space: Space) -> tuple[list[Leaf], list[Le
 
 def _vectorized(
     parts: ReduceParts, gpu: DeviceProperties, misalignment: Misalignment, grid_reducer: GridReducer
-) -> list[Kernel]:
+) -> Kernel:
     space, tuning = parts.space(misalignment), gpu.tuning(ReduceTuning)
     groups, item_size = space.groups(), space.tensors[parts.lead].item_size
-    along_rows = bool(groups) and groups[0].reduced
-    loaded = operands_of(_split_inputs(parts, space)[0])
-    vec = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
-    while True:
-        unroll = unroll_for(tuning.bytes_in_flight, space.registers(loaded, vec), gpu)
-        mainloop = _Mainloop(parts, space, space.kept(), vec, unroll, grid_reducer, gpu)
-        if along_rows and _suits_rows(parts, groups, vec, item_size, gpu):
-            return [mainloop.along_rows(groups)]
-        if tile := best_column_tile(groups, vec, item_size, gpu):
-            return [mainloop.down_columns(tile)]
-        if along_rows:
-            return [mainloop.along_rows(groups)]
-        vec = space.vectorization(parts.lead, vec.size // 2)  # single elements always fit
-        # A step along an outer axis moves the alignment, unless two kernels share out the axes.
-        if vec.size * item_size < REGISTER_BYTES and (later := _later_axes(parts, space, tuning)):
-            first, last = parts.in_two_steps(later)
-            kernels = (
-                kernel
-                for each in (first, last)
-                for kernel in _vectorized(ReduceParts(each), gpu, misalignment, grid_reducer)
-            )
-            return with_temporaries(kernels, *first.outputs)
+    widest = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
+
+    def mainloop(vec: Vectorization) -> _Mainloop:
+        registers = space.registers(operands_of(_split_inputs(parts, space)[0]), vec)
+        unroll = unroll_for(tuning.bytes_in_flight, registers, gpu)
+        return _Mainloop(parts, space, space.kept(), vec, unroll, grid_reducer, gpu)
+
+    row_bytes = groups[0].extent * item_size if groups and groups[0].reduced else 0
+    if row_bytes and _suits_rows(parts, groups, widest, item_size, gpu):
+        return mainloop(widest).along_rows(groups)
+    tile = best_column_tile(parts, space, widest, gpu)
+    has_rows = row_bytes >= tuning.min_few_row_bytes
+    if tile and not (has_rows and _is_poor(parts, tile, widest, tuning)):
+        return mainloop(tile.vec).down_columns(tile)
+    return mainloop(widest).along_rows(groups)
 
 
-def _later_axes(parts: ReduceParts, space: AxisSpace, tuning: ReduceTuning) -> list[int]:
-    """The reduced dims to leave to a second kernel, if the first then has few totals to store.
-
-    They are those beyond the innermost ones, or else the innermost ones themselves.
-    """
-    groups, lead = space.groups(), parts.lead
-    if parts.side or len(groups) < 4 or space.extents or lead.desc.inner_blks:
-        return []
-    firsts = [next(run) for _, run in groupby(space.axes, lambda axis: axis.reduced)]
-    strides, beyond = layout_of(lead.desc).strides, firsts[2].strides[lead]
-    dims = [dim for dim in parts.axes if lead.dims[dim] > 1]
-    outer = [dim for dim in dims if abs(strides[dim]) > beyond]
-    item_size = space.tensors[lead].item_size
-    least = tuning.read_per_stored_byte * parts.total_bytes
-    keeps_busy = groups[2].stride * item_size >= tuning.min_first_step_bytes
-    if keeps_busy and groups[1].extent * item_size >= least:
-        return outer
-    inner = [dim for dim in dims if dim not in outer]
-    return inner if prod(lead.dims[dim] for dim in outer) * item_size >= least else []
+def _is_poor(
+    parts: ReduceParts, tile: ColumnTile, widest: Vectorization, tuning: ReduceTuning
+) -> bool:
+    """Whether its vectors are narrow, or it stores several rows and soon ends."""
+    is_brief = bool(parts.side) and tile.height > 1 and tile.steps <= tuning.max_brief_steps
+    return is_brief or tile.vec.size * tuning.max_narrowing < widest.size
 
 
 def _suits_rows(
@@ -172,6 +149,7 @@ class _Geometry(NamedTuple):
     shared_bytes: int
     min_blocks_per_sm: int
     note: str
+    realigns: bool = False
 
 
 @attrs.frozen
@@ -257,7 +235,7 @@ class _Mainloop:
         blocks = tuning.min_blocks_per_sm - is_crowded
         if self.parts.side and tile.steps == 1 and self.unroll > 1 and not is_crowded:
             blocks = min(tuning.one_step_blocks_per_sm, self.gpu.resident_threads // THREADS)
-        cells = width * tile.height
+        cells, realigns = width * tile.height, not tile.keeps_alignment
         geometry = _Geometry(
             "ReduceColumns",
             "schedules/reduce/reduce_columns.cuh",
@@ -270,7 +248,8 @@ class _Mainloop:
             is_ragged=tile.is_ragged,
             shared_bytes=(cells + cells // WARP) * self.parts.partial_bytes,
             min_blocks_per_sm=blocks,
-            note=f"a window of {tile.height}x{width}",
+            note=f"a {'realigned ' * realigns}window of {tile.height}x{width}",
+            realigns=realigns,
         )
         return self._kernel(geometry)
 
@@ -278,7 +257,7 @@ class _Mainloop:
         parts, space, vec, results = self.parts, self.space, self.vec, geometry.results
         steps = ceil_div(geometry.items, geometry.items_per_step)
         unroll = min(self.unroll, ceil_power_of_two(steps))
-        wave = self.gpu.multiprocessors * geometry.min_blocks_per_sm
+        wave = self.gpu.multiprocessors * (geometry.min_blocks_per_sm * THREADS // results.threads)
         splits = epilogue.choose_splits(parts, results, steps, self.gpu, wave)
         splits = min(splits, ceil_div(max(steps, 1), unroll))
         grid = epilogue.UNSPLIT
@@ -286,15 +265,16 @@ class _Mainloop:
             grid = self.grid_reducer(parts, results, splits, self.gpu.tuning(ReduceTuning))
 
         inputs, invariants = _split_inputs(parts, space)
-        overhangs = bool(vec.peel or space.count % vec.size)
+        overhangs = bool(vec.peel or space.count % vec.size or geometry.realigns)
+        last_whole = space.count - vec.size - geometry.realigns * overread(vec.size)
         bounds = space.bounds(parts.fusion.dims, vec)
         has_words = vec.size >= REGISTER_BYTES and bounds is NOTHING
         in_words = (has_words and parts.byte_reduction(self.gpu)) or NOT_BYTES
         mainloop = Struct(
             "Mainloop",
             (parts.partial_op, vec.size, unroll, geometry.is_ragged, overhangs, *in_words),
-            *map(Index, (vec.peel, space.count - vec.size, geometry.items, splits)),
-            space.inputs(inputs, vec),
+            *map(Index, (vec.peel, last_whole, geometry.items, splits)),
+            realigned_inputs(parts, space) if geometry.realigns else space.inputs(inputs, vec),
             space.inputs(invariants, vec),
             functor([*inputs, *invariants], parts.accumulator.terms),
             functor([*inputs, *invariants], [*parts.side.values()]) if parts.side else NOTHING,
@@ -312,4 +292,5 @@ class _Mainloop:
             grid.scratch_bytes,
             grid.counters_bytes,
             LaunchBounds(min_blocks_per_sm=geometry.min_blocks_per_sm),
+            threads=results.threads,
         )

@@ -1,13 +1,10 @@
 """Cuts a fusion at its reductions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-
-import attrs
 
 from dnnl.core.data_type import DataType
 from dnnl.core.errors import require
-from dnnl.core.memory_desc import unblocked_like
 from dnnl.engines.cuda.codegen.functor import reduction_op, size_of
 from dnnl.engines.cuda.codegen.params import StructType
 from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, DeviceProperties
@@ -18,18 +15,8 @@ from dnnl.engines.cuda.schedules.pointwise.vector_map import streamed
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import global_tensors
 from dnnl.ir.fusion import Fusion
-from dnnl.ir.operands import Operand
-from dnnl.ir.reducers import MAXIMUM, MINIMUM, SUM, Accumulator, reduce
-from dnnl.ir.values import (
-    Load,
-    Value,
-    interned,
-    leaves,
-    load,
-    operands_of,
-    substituted,
-    unconverted,
-)
+from dnnl.ir.reducers import MAXIMUM, MINIMUM, SUM, Accumulator
+from dnnl.ir.values import Call, Load, leaves, operands_of, unconverted
 
 NOT_BYTES = "NOT_BYTES", "void"
 _BYTE_REDUCTIONS = {SUM: "BYTE_SUM", MAXIMUM: "BYTE_MAX", MINIMUM: "BYTE_MIN"}
@@ -73,14 +60,18 @@ class ReduceParts:
         return reduction_op(self.accumulator, self.accumulator.results)
 
     def byte_reduction(self, gpu: DeviceProperties) -> tuple[str, DataType] | None:
-        """Its name in byte_partials.cuh and the bytes' type, if the one term is a stored byte."""
+        """Its name in byte_partials.cuh and the bytes' type, if the one term is a stored byte.
+
+        That of a sum may also be its square.
+        """
         (term, *others), (reducer, *_) = self.accumulator.terms, self.accumulator.reducers
-        stored = unconverted(term)
+        kind, stored = _BYTE_REDUCTIONS.get(reducer), unconverted(term)
+        if reducer is SUM and isinstance(term, Call) and term.function == "square":
+            kind, stored = "BYTE_SQUARES", unconverted(term.args[0])
         if others or self.side or not isinstance(stored, Load) or stored.operand.index_map:
             return None
         is_byte = stored.type in (DataType.s8, DataType.u8) and term.type is DataType.s32
         has_instruction = reducer is SUM or gpu.architecture >= 90
-        kind = _BYTE_REDUCTIONS.get(reducer)
         return (kind, stored.type) if kind and is_byte and has_instruction else None
 
     def has_few_rows(
@@ -91,22 +82,6 @@ class ReduceParts:
         if self.side or not (groups and groups[0].reduced and 1 < rows <= tuning.few_rows):
             return False
         return groups[0].extent * item_size >= tuning.min_few_row_bytes
-
-    def in_two_steps(self, later_axes: Collection[int]) -> tuple[Fusion, Fusion]:
-        """One that stores the totals along the other axes, and one that reduces those."""
-        fusion, axes = self.fusion, tuple(axis for axis in self.axes if axis not in later_axes)
-        dims, results = fusion.reduced_dims(axes), self.accumulator.results
-        totals = {
-            each: Operand("partial totals", unblocked_like(self.lead.desc, dims, each.type))
-            for each in results
-        }
-        first = {totals[each]: interned(attrs.evolve(each, axes=axes)) for each in results}
-        later: dict[Value, Value] = {}
-        for each in results:
-            terms = [load(totals[member]) for member in each.members]
-            later[each] = reduce(each.reducer, terms, later_axes)[each.member]
-        last = {operand: substituted(value, later) for operand, value in fusion.outputs.items()}
-        return fusion.storing(first), attrs.evolve(fusion, dims=dims, outputs=last)
 
     def space(self, misalignment: Misalignment) -> AxisSpace:
         tensors = global_tensors(self.fusion.operands, misalignment)

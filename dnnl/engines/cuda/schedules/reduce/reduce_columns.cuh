@@ -1,9 +1,10 @@
 // A reduction whose inner axes are kept, or too short for a group of threads to read along.
 //
 // A block lays its threads' vectors over a column tile of `height` rows of `width` contiguous
-// positions, and steps it down a reduced axis. Every step keeps the alignment, so each partial of a
-// thread stays with one result. Rows that adjoin are treated as one long row, so three columns are
-// read as fast as three thousand. At the end the tile is reduced through shared memory.
+// positions, and steps it down a reduced axis. Each partial of a thread stays with one result, so
+// either every step keeps the alignment or the inputs are realigned. Rows that adjoin are treated
+// as one long row, so three columns are read as fast as three thousand. At the end the tile is
+// reduced through shared memory. A block has only the warps that its tile needs.
 #pragma once
 #include "schedules/reduce/epilogue.cuh"
 #include "schedules/reduce/mainloop.cuh"
@@ -45,7 +46,7 @@ struct alignas(8) ReduceColumns {
             const Index top = (item - pass * steps_per_pass.value) * height;
             const Offset left = Offset(cells_per_pass - top * width - cell);
             const u32 exists = Loop::IS_RAGGED ? first_of<VEC>(left) : left > 0 ? ALL<VEC> : 0;
-            return Chunk{start + column + pass_start(pass) + top * row_stride, mask & exists};
+            return MaskedChunk{start + column + pass_start(pass) + top * row_stride, mask & exists};
         };
         const auto anchor = [&](int e) { return mask >> e & 1 ? start + column + e : 0; };
         const auto partials =

@@ -5,21 +5,40 @@
 #include "schedules/reduce/byte_partials.cuh"
 
 // A result's terms lie in `steps` runs of RUN positions, and the runs of neighbouring results
-// adjoin. UNROLL steps are loaded at a time. BYTES is as in mainloop.cuh.
-template <class Op, int RUN, int UNROLL, ByteReduction BYTES, class Byte, class ResultStart,
-          class StepStart, class Inputs, class Term>
+// adjoin, within a `line` of results. With RAGGED, a vector of results may run on into the next
+// line. UNROLL steps are loaded at a time. BYTES is as in mainloop.cuh.
+template <class Op, int RUN, int UNROLL, bool RAGGED, ByteReduction BYTES, class Byte,
+          class ResultStart, class StepStart, class Inputs, class Term>
 struct alignas(8) ThreadReduce {
     u32 steps;
+    FastDivmod line;
     ResultStart result_start;
     StepStart step_start;
     Inputs inputs;
     Term term;
 
     template <class At> DEVICE auto load(const At& at) const {
+        if constexpr (!RAGGED || At::SIZE == 1) {
+            return reduced<At>(result_start(at.index));
+        } else {
+            constexpr int LAST = At::SIZE - 1;
+            const u32 own = first_of<At::SIZE>(line.value - line.remainder(at.index));
+            Vec<typename Op::Acc, At::SIZE> totals;
+            Index start = result_start(at.index);
+            PRAGMA_NO_UNROLL for (u32 kept = 0;; kept = own) {
+                const auto found = reduced<At>(start);
+                PRAGMA_UNROLL for (int e = 0; e <= LAST; ++e)
+                    if (!(kept >> e & 1)) totals[e] = found[e];
+                if (kept || own >> LAST) return totals;
+                start = result_start(at.index + LAST) - LAST * RUN;
+            }
+        }
+    }
+
+    template <class At> DEVICE auto reduced(Index start) const {
         using Acc = typename Op::Acc;
         constexpr int N = At::SIZE * RUN, SLOTS = RUN < N ? N : 4;
         constexpr bool IN_WORDS = BYTES != NOT_BYTES && N >= 4;
-        const Index start = result_start(at.index);
         auto totals = splat<At::SIZE>(Op::identity());
         [[maybe_unused]] BytePartials<BYTES, Byte, SLOTS> bytes;
         PRAGMA_NO_UNROLL for (u32 first = 0; first < steps; first += UNROLL) {
@@ -32,7 +51,7 @@ struct alignas(8) ThreadReduce {
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
                 const bool counts = u == 0 || first + u < steps;
                 if constexpr (IN_WORDS) {
-                    bytes.template add<false>(bit_cast<Vec<u32, N / 4>>(loaded[u]), counts);
+                    bytes.template add<false>(member<0>(loaded[u]).packed(), counts);
                 } else {
                     const auto terms = evaluate<N>(term, loaded[u]);
                     PRAGMA_UNROLL for (int e = 0; e < N; ++e) {

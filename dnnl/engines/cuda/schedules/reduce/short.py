@@ -8,7 +8,7 @@ from dnnl.core.errors import require
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
-from dnnl.engines.cuda.codegen.params import Struct, tuple_of
+from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import (
     LINE_BYTES,
     REGISTER_BYTES,
@@ -32,6 +32,7 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import (
     lanes_log2,
 )
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
+from dnnl.engines.cuda.schedules.reduce.realigned import can_realign, overread, realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.engines.cuda.schedules.space import SCALAR, GlobalTensor, Vectorization
 from dnnl.engines.cuda.schedules.transpose.staging import ReadPattern, Staging, Tiling, tile_volume
@@ -41,7 +42,6 @@ from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import operands_of
 
-_FEW_PARTS = 8  # with no more tiles along an axis, a nearly empty last one would show
 _FEWEST_RESULTS = 4  # of a tile; one alone would be another kernel
 _TILES = "schedules/reduce/reduce_tiles.cuh"
 
@@ -83,13 +83,13 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     run = gcd(inner, vec.size)
     results = Vectorization(vec.size // run)
     lines = of_role(groups, reduced=False)
-    # A vector of results must not leave its line, unless there is only the one.
+    # An aligned vector of results must not leave its line, unless there is only the one.
     is_flat = len(groups) == 1 + (inner > 1)
     fits_line = kept.count >= results.size if is_flat else lines[0][0] % results.size == 0
-    require(
-        run in (inner, vec.size) and fits_line and space.width(parts.lead, vec) == vec.size,
-        "its rows are not whole aligned packs",
-    )
+    is_aligned = run in (inner, vec.size) and fits_line and space.width(parts.lead, vec) == vec.size
+    has_long_lines = inner == 1 and lines[0][0] >= 2 * vec.size
+    realigns = not is_aligned and has_long_lines and can_realign(parts, space, vec.size)
+    require(is_aligned or realigns, "its rows are not whole aligned packs")
     require(inner <= tuning.max_vecs_in_row * run, "a row is too long for one thread")
     steps = [(inner // run, run), *of_role(groups[inner > 1 :], reduced=True)]
     require(
@@ -109,21 +109,22 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     in_words = (has_words and parts.byte_reduction(gpu)) or NOT_BYTES
     totals = Struct(
         "ThreadReduce",
-        (parts.total_op, run, int(unroll), *in_words),
+        (parts.total_op, run, int(unroll), bool(realigns), *in_words),
         volume(steps),
+        FastDivmod(lines[0][0] if realigns else 1),
         Indexer.over(lines).to_struct(),
         Indexer.over(steps).to_struct(),
-        space.inputs(parts.term_leaves, vec),
+        realigned_inputs(parts, space) if realigns else space.inputs(parts.term_leaves, vec),
         functor(parts.term_leaves, parts.accumulator.terms),
     )
     others = global_inputs(kept, parts.epilogue_leaves, results)
+    inputs: Inputs = [(parts.accumulator.results, totals), *others]
+    tail = overread(vec.size) if realigns else 0
     kernel = attrs.evolve(
-        map_kernel(
-            parts.epilogue, kept, results, 1, [(parts.accumulator.results, totals), *others]
-        ),
+        map_kernel(parts.epilogue, kept, results, 1, inputs, min_tail=tail),
         header="schedules/reduce/reduce_packs.cuh",
         max_offset=space.max_offset,
-        note=f"{results.size} results a thread",
+        note=f"{results.size} results a thread" + ", realigned" * realigns,
     )
     return [kernel, *padding_kernels(fusion.outputs)]
 
@@ -151,10 +152,12 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
         return [_mapped_kernel(parts, space, length, gpu), *padding_kernels(fusion.outputs)]
     results = tile_volume(space, tuning.staged_bytes // item_size, gpu) // length
     results = max(results, _FEWEST_RESULTS)
-    while (kernel := _kernel(parts, _tiling(space, results), gpu)).shared_bytes > gpu.shared_bytes:
+    while True:
+        kernel = _kernel(parts, _tiling(space, results, gpu), gpu)
+        if kernel.shared_bytes <= gpu.shared_bytes:
+            return [kernel, *padding_kernels(fusion.outputs)]
         require(results, "its inputs need too much shared memory")
         results = results * 3 // 4
-    return [kernel, *padding_kernels(fusion.outputs)]
 
 
 def _is_swept_faster(
@@ -164,7 +167,8 @@ def _is_swept_faster(
     groups, tuning = space.groups(), gpu.tuning(ReduceTuning)
     item_size = space.tensors[parts.lead].item_size
     if sum(each.reduced for each in groups) != 1:
-        return parts.has_few_rows(groups, item_size, gpu)
+        has_many_bytes = item_size == 1 and length >= tuning.min_swept_bytes
+        return has_many_bytes or parts.has_few_rows(groups, item_size, gpu)
     if groups[0].reduced:
         return length >= tuning.min_word_row and parts.byte_reduction(gpu) is not None
     return length >= tuning.min_swept_column and groups[0].extent * item_size >= LINE_BYTES
@@ -187,18 +191,18 @@ def _mapped_kernel(
     return attrs.evolve(tiled_kernel(parts.epilogue, space, gpu, inputs_of), header=_TILES)
 
 
-def _tiling(space: AxisSpace, results: int) -> Tiling:
+def _tiling(space: AxisSpace, results: int, gpu: DeviceProperties) -> Tiling:
     """All of the reduced axes, and up to so many of the innermost results."""
     if results > THREADS:
         results -= results % THREADS  # whole rounds of the block reduce
-    extents = []
+    extents, few_tiles = [], gpu.tuning(TransposeTuning).few_tiles
     for axis in space.axes:
         if axis.reduced or axis.extent <= results:
             extents.append(axis.extent)
             results //= 1 if axis.reduced else axis.extent
         else:
             pieces = ceil_div(axis.extent, max(results, 1))
-            is_even_enough = pieces > _FEW_PARTS and results
+            is_even_enough = pieces > few_tiles and results
             extents.append(results if is_even_enough else ceil_div(axis.extent, pieces))
             results = 1
     return Tiling(space, extents)

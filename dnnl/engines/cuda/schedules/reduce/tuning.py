@@ -22,6 +22,7 @@ class ReduceTuning:
     # it takes in words, and down columns that fill a cache line.
     min_word_row: int = 192
     min_swept_column: int = 128
+    min_swept_bytes: int = 64  # of a result, along several axes that lie apart
     staged_bytes: int = 32 * 1024  # a reduction only reads, so it stages twice as much as a map
     free_passes: int = 3  # over the banks for each staged read: more than a map has time for
     max_mapped_bytes: int = 12  # with no more to a result, results must be stored as vectors
@@ -49,6 +50,19 @@ class ReduceTuning:
     min_group: int = 4
     min_storing_group: int = 8
 
+    # Column tiles.
+    realigned_efficiency: float = 0.9  # against aligned loads
+    unlaunched_share: float = 0.25  # that a thread still costs when a block goes without it
+    last_wave: float = 0.25  # of a full one's time, that a few more blocks add
+    max_narrowing: int = 2  # of its vectors, beyond which long enough rows are read one by one
+    # So they are if it stores several, and ends within so many steps. That gains up to a half.
+    max_brief_steps: int = 4
+    # Such a tile, or one of short rows, needs half as many ragged rows with half vectors. That
+    # gains up to a tenth, if it keeps this much of its width.
+    min_narrowed_width: float = 0.85
+    min_narrowed_size: int = 8  # elements; narrower vectors lose by it
+    max_narrowed_row: int = 256  # bytes
+
     # A split reduction runs as one wave of blocks that is this full, or else as so many waves.
     full_wave: float = 0.85
     many_waves: int = 4
@@ -56,12 +70,10 @@ class ReduceTuning:
     # Long-lived blocks that both load and store drift apart in memory, and lose 5%.
     steps_per_storing_block: int = 8
     min_steps_per_split: int = 4  # fewer do not repay the grid reduce
-    max_steps_per_split: int = 8192  # bounds rounding error, and keeps 8-bit sums within s32
+    # This bounds rounding error, and keeps a thread's sums of bytes' squares within s32.
+    max_steps_per_split: int = 8192
     # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
     values_per_level: int = 8192
-    # A reduction in two steps reads so many bytes for each that lies between them.
-    read_per_stored_byte: int = 16
-    min_first_step_bytes: int = 4096  # of the inner axes, which keep a block busy
     max_fan_in: int = 1024
     # Scratch for partial results: these bytes, or one for so many that are moved.
     scratch_bytes: int = 3 << 20

@@ -27,12 +27,22 @@ def best_tilings(
         return _with_halo(_tiling(space, output, inputs, volume, tuning, weight), output, tuning)
 
     tiling = grown(volume)
-    weight = tuning.sharing_weight if _shares_sectors(tiling, output, tuning) else 1
+    is_widened = _is_widened(space, output, inputs, tuning)
+    weight = tuning.output_weight if is_widened or _shares_sectors(tiling, output, tuning) else 1
     may_grow = tiling.halos and output.item_size > 1
     may_grow = may_grow and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
     if may_grow or _cuts_vectors(tiling, output, tuning):
         yield grown(tile_volume(space, volume * 3 // 2, gpu), weight)
     yield tiling if weight == 1 else grown(volume, weight)
+
+
+def _is_widened(
+    space: AxisSpace, output: GlobalTensor, inputs: Sequence[Operand], tuning: TransposeTuning
+) -> bool:
+    """Whether most of a map's traffic is the output's."""
+    read = max(space.item_sizes(inputs), default=output.item_size)
+    is_map = not any(axis.reduced for axis in space.axes)
+    return is_map and output.item_size >= tuning.min_widening * read
 
 
 def _cuts_vectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> bool:
@@ -76,7 +86,7 @@ def _tiling(
     # Odd rows of the output are best taken whole: then they adjoin, and share no sectors.
     for inner in space.order_of(output.operand)[:1]:
         row, room = space.axes[inner].extent, volume * tuning.tile_stretch * min(sizes)
-        fits = prod(extents) * row * tuning.min_run_bytes <= room
+        fits = prod(extents) * row * tuning.min_run_beside_rows <= room
         if fits and row * output.item_size % SECTOR_BYTES:
             extents[inner] = row
 
@@ -99,8 +109,12 @@ def _tiling(
         extents[axis] = grown
 
     # Even out the tiles along each axis, so that the last is not nearly empty.
-    for axis, count in enumerate(Tiling(space, extents).counts):
+    uneven = Tiling(space, [*extents])
+    columns, _ = uneven.split_rows(output.operand)
+    for axis, count in enumerate(uneven.counts):
         granule = gcd(extents[axis], SECTOR_BYTES // min(sizes))
+        if count <= tuning.few_tiles and axis not in columns:  # odd rows have no alignment to keep
+            granule = gcd(granule, space.axes[axis].extent)
         extents[axis] = round_up(ceil_div(space.axes[axis].extent, count), granule)
     return Tiling(space, extents)
 

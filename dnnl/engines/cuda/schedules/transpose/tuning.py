@@ -11,19 +11,22 @@ class TransposeTuning:
     # while others store.
     tile_bytes: int = 32 * 1024
     min_run_bytes: int = LINE_BYTES  # contiguous bytes below which accesses waste DRAM bursts
+    min_run_beside_rows: int = 64  # an input's may be so short, to keep odd stored rows whole
     # With such runs, a tile of wide elements is 1% faster at a fraction of its size. One of bytes
     # has too many instructions to an element, and a block's own would then show.
     ample_run_bytes: int = 512
     byte_tile_bytes: int = 48 * 1024
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
+    few_tiles: int = 8  # with no more along an axis, a nearly empty last one would show
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
     min_grown_row_bytes: int = 256  # with a halo, such tiles gain up to 12% from half as much again
     # Stored rows shorter than this must not share sectors: a transpose then falls to 0.65 of copy.
     min_stored_row_bytes: int = 2048
     # Where no halo prevents that, such rows grow to so many times an input's, which gains a fifth.
     max_sharing_row_bytes: int = 1024
-    sharing_weight: int = 16
+    output_weight: int = 16
+    min_widening: int = 4  # those of elements so many times an input's grow likewise, and gain 3%
     # Ragged rows of fewer bytes take half vectors, whose ends leave half as many single stores.
     max_narrowed_row: int = 1024
 

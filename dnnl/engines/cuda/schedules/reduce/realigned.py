@@ -1,0 +1,32 @@
+"""Plans realigned_input.cuh, for a reduction whose steps would move its vectors off alignment."""
+
+from dnnl.engines.cuda.codegen.params import Struct, tuple_of
+from dnnl.engines.cuda.schedules.axes import AxisSpace
+from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
+from dnnl.engines.cuda.schedules.space import SCALAR, Space
+from dnnl.ir.values import Leaf, Load
+
+_MIN_SIZE = 4  # elements; larger ones fill a word that it loads by themselves
+
+
+def can_realign(parts: ReduceParts, space: AxisSpace, size: int) -> bool:
+    """Whether its terms' vectors of so many elements may start anywhere."""
+
+    def is_dense(leaf: Leaf) -> bool:
+        if not isinstance(leaf, Load) or (tensor := space.tensors[leaf.operand]).is_packed:
+            return False
+        return tensor.max_width == size and space.indexer(leaf.operand).is_contiguous
+
+    if parts.side or space.extents or size < _MIN_SIZE:
+        return False
+    return all(map(is_dense, parts.term_leaves)) and space.count >= 2 * size + overread(size)
+
+
+def overread(size: int) -> int:
+    """The elements that must follow such a vector."""
+    return size // 2
+
+
+def realigned_inputs(parts: ReduceParts, space: Space) -> Struct:
+    leaves = parts.term_leaves
+    return tuple_of(Struct("RealignedInput", [it.type], space.input(it, SCALAR)) for it in leaves)
