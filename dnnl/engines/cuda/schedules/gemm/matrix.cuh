@@ -73,15 +73,14 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         return data + Offset(batch_offset(batch) + run * pitch + element / (128 / BITS) * 16);
     }
 
-    // Starts the copies, which give zeros from `k_stop` on. Lines outside the matrix are not
-    // copied, as their sums are never stored.
+    // Starts the copies, which give zeros outside the matrix and from `k_stop` on.
     template <class Tile>
     DEVICE void copy(Tile staged, Index batch, Index line, Index k, Index k_stop) const {
         constexpr u32 APART = THREADS / Tile::CHUNKS;
         static_assert(Tile::RUNS % APART == 0 || Tile::RUNS < APART);
         const u32 run = threadIdx.x / Tile::CHUNKS, number = threadIdx.x % Tile::CHUNKS;
         if (Tile::RUNS < APART && run >= Tile::RUNS) return;
-        const Index first_run = (K_MAJOR ? line : k) + run;
+        const Index first_run = (K_MAJOR ? line : k) + run, runs = K_MAJOR ? extent : k_stop;
         const Index element = (K_MAJOR ? k : line) + number * (128 / BITS);
         const u8* source = chunk_at(batch, first_run, element);
         const s64 apart = s64(Offset(pitch)) * APART;
@@ -94,10 +93,8 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         // every block may be reading the same few sectors of a narrow factor.
         const Offset left = Offset((K_MAJOR ? k_stop : extent) - element);
         const u32 inside = smaller<Offset>(larger<Offset>(left, 0), 128 / BITS);
-        const s32 count = K_MAJOR ? smaller<Offset>(extent - first_run, Tile::RUNS)
-                                  : inside ? Tile::RUNS : 0;
-        PRAGMA_NO_UNROLL for (s32 i = 0; i < count; i += APART, source += apart) {
-            const u32 bytes = K_MAJOR || first_run + i < k_stop ? (inside * BITS + 7) / 8 : 0;
+        PRAGMA_NO_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart) {
+            const u32 bytes = first_run + i < runs ? (inside * BITS + 7) / 8 : 0;
             cp_async_zfill<true>(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes);
         }
     }
