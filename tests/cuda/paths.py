@@ -76,8 +76,17 @@ odd rows of bytes that only change places
     --reorder --sdt=u8 --ddt=u8 --dtag=bac 13x21x197
     cuda:vector_map: declines | end inside the output's vectors
 ragged rows whose offsets a thread keeps
-    --reorder --sdt=u8 --ddt=u8 --dtag=ecdba 49x5x5x3x67
+    --reorder --sdt=u8 --ddt=u8 --dtag=ecdba 47x5x5x3x100
     cuda:tiled_map: chosen | stores of 8
+odd rows that a tile cuts, of an input that is realigned
+    --reorder --sdt=f16 --ddt=f32 --dtag=cba 67x11x45
+    cuda:tiled_map: chosen | with a halo | odd rows flattened
+the same in bytes, along three axes
+    --reorder --sdt=u8 --ddt=u8 --dtag=ecdba 49x5x3x3x67
+    cuda:tiled_map: chosen | odd rows flattened, 64-bit
+the same beside an input in the output's order
+    --binary --sdt=bf16:bf16 --ddt=bf16 --stag=abc:cba --dtag=abc 37x13x49:37x13x49
+    cuda:tiled_map: chosen | odd rows flattened
 tiles read a vector at a time
     --reorder --sdt=f16 --ddt=bf16 --stag=acb --dtag=aBc16b 3x64x90
     cuda:tiled_map: chosen | stores of 8

@@ -25,6 +25,7 @@ HEADERS = {it.relative_to(CUDA).as_posix(): it.read_text("utf-8") for it in CUDA
 FAMILIES = {
     "map with a tail": "cuda:vector_map",
     "tiles of a flipped source into padding": "cuda:tiled_map",
+    "odd rows that a tile cuts, of an input that is realigned": "cuda:tiled_map",
     "blocks that do not nest, in 64 bits": "cuda:plain_map",
     "a long sum in one pass": "cuda:single_pass_sum",
     "pairs, a vector at a time": "cuda:reduce_packs",

@@ -85,7 +85,7 @@ def test_an_awkward_reduction_gets_the_kernel_that_was_timed_fastest(h100, optio
         ("--prelu --dir=BWD_DW --sdt=f16:f16 14x67x4703x17:14x1x4703x1", "x 8 elements"),
         ("--reorder --sdt=bf16 --ddt=bf16 --dtag=acb 12x218x43008", "x218,"),
         ("--reorder --sdt=s8 --ddt=f32 --dtag=acb 4096x86x256", "x86,"),
-        ("--reorder --sdt=bf16 --ddt=f16 --stag=dbeca --dtag=acdeb 100x100x56x16x13", "of 28x"),
+        ("--reorder --sdt=f16 --ddt=f32 --dtag=cba 67x5682x197", "of 50x.*flattened"),
         ("--matmul --dt=f16 --stag=acb 256x80x2:256x2x10528", "tiles of (16|32|64)x128"),
         ("--matmul --dt=bf16 --stag=acb 4x384x3638:4x3638x5256", "^(?!.*then)"),
     ],

@@ -13,7 +13,7 @@ from .compare import case_of, check
 BYTES = "--reorder --sdt=u8 --ddt=u8 --impl=tiled_map"
 HALVES = "--softmax --sdt=f16 --ddt=f16 --impl=rows_on_chip"
 TRANSPOSES = {
-    f"{BYTES} --dtag=ecdba 49x5x5x3x67": "HoistedIndexer<true",
+    f"{BYTES} --dtag=ecdba 47x5x5x3x100": "HoistedIndexer<true",
     f"{BYTES} --stag=dbca --dtag=dcba 5x16x3x700": "HoistedIndexer<false",
     f"{BYTES} --dtag=ba --strides=-4096x1: 35x4096": "HoistedIndexer<false",
     f"{BYTES} --dtag=bac 13x5x197": "SplitIndexer<1",
@@ -27,6 +27,25 @@ TRANSPOSES = {
 def test_each_way_to_find_a_transposes_elements(small_gpu, line, shift):
     (pd,) = check(small_gpu, line, shifts=shift)
     assert TRANSPOSES[line] in kernel_sources(pd)[0]
+
+
+@pytest.mark.parametrize("shift", [0, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("options", "is_flattened"),
+    [
+        ("--strides=900x70x1:1x53x583", True),  # whose gaps are NaN
+        ("--strides=67x0x1:1x53x583", True),
+        ("--strides=737x-67x1:1x53x583", False),
+        ("--strides=1474x134x2:1x53x583", False),
+        ("--strides=737x67x1:1x55x605", False),
+    ],
+)
+def test_odd_rows_are_flattened_if_they_adjoin_and_the_input_ascends(
+    small_gpu, options, is_flattened, shift
+):
+    line = f"--reorder --sdt=f16 --ddt=f16 --impl=tiled_map {options} 53x11x67"
+    (pd,) = check(small_gpu, line, shifts=shift)
+    assert ("flattened" in pd._plan.describe()) == is_flattened
 
 
 @pytest.mark.parametrize("shift", [0, 5])

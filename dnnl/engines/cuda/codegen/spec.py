@@ -19,6 +19,7 @@ _NAMED_BY = {
     "include/arch/minifloats.cuh": r"\b(f8_e4m3|f8_e5m2|f4_e2m1|e8m0)\b",
     "include/packed.cuh": "Packed(In|Out)put<",
     "include/realigned_input.cuh": "RealignedInput<",
+    "schedules/transpose/realigned_copy.cuh": "RealignedTileCopy<",
 }
 _DEFINITION = re.compile(r"^(?:FUNCTION|DEVICE \w+|using) (?:::)?(\w+)", re.MULTILINE)
 

@@ -56,6 +56,11 @@ class GlobalTensor:
         run = gcd(width, _PHILOX_WORDS, self.alignment_offset - self.span.start)
         return Struct("OffsetInput", [run], Number(DataType.s64, self.span.start), calculator)
 
+    def realigned(self, offset: Struct) -> Struct:
+        """The input of realigned_input.cuh, given the offset calculator of its elements."""
+        elements = Struct("Input", (self.data_type, 1), self.pointer(), offset)
+        return Struct("RealignedInput", [self.data_type], elements)
+
     def dense_tile(self, byte: int) -> Struct:
         """For neighbouring elements that are staged from this byte of shared memory on."""
         return Struct("DenseTile", [self.data_type], self.pointer(), byte, self.alignment_offset)
@@ -66,6 +71,11 @@ class GlobalTensor:
 
 
 GlobalTensors = Mapping[Operand, GlobalTensor]
+
+
+def overread(size: int) -> int:
+    """The elements that must follow a realigned vector of so many."""
+    return size // 2
 
 
 def global_tensors(operands: Iterable[Operand], misalignment: Misalignment) -> GlobalTensors:

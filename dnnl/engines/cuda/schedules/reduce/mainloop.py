@@ -27,9 +27,9 @@ from dnnl.engines.cuda.schedules.reduce import epilogue
 from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
 from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
-from dnnl.engines.cuda.schedules.reduce.realigned import overread, realigned_inputs
+from dnnl.engines.cuda.schedules.reduce.realigned import realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
-from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors
+from dnnl.engines.cuda.schedules.space import SCALAR, Space, Vectorization, global_tensors, overread
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
 from dnnl.ir.values import Leaf, Load, operands_of

@@ -3,7 +3,7 @@
 from dnnl.engines.cuda.codegen.params import Struct, tuple_of
 from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
-from dnnl.engines.cuda.schedules.space import SCALAR, Space
+from dnnl.engines.cuda.schedules.space import SCALAR, Space, overread, plain_operand
 from dnnl.ir.values import Leaf, Load
 
 _MIN_SIZE = 4  # elements; larger ones fill a word that it loads by themselves
@@ -22,11 +22,8 @@ def can_realign(parts: ReduceParts, space: AxisSpace, size: int) -> bool:
     return all(map(is_dense, parts.term_leaves)) and space.count >= 2 * size + overread(size)
 
 
-def overread(size: int) -> int:
-    """The elements that must follow such a vector."""
-    return size // 2
-
-
 def realigned_inputs(parts: ReduceParts, space: Space) -> Struct:
-    leaves = parts.term_leaves
-    return tuple_of(Struct("RealignedInput", [it.type], space.input(it, SCALAR)) for it in leaves)
+    return tuple_of(
+        space.tensors[each].realigned(space.offset_calculator(each, SCALAR))
+        for each in map(plain_operand, parts.term_leaves)
+    )

@@ -32,9 +32,9 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import (
     lanes_log2,
 )
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
-from dnnl.engines.cuda.schedules.reduce.realigned import can_realign, overread, realigned_inputs
+from dnnl.engines.cuda.schedules.reduce.realigned import can_realign, realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
-from dnnl.engines.cuda.schedules.space import SCALAR, GlobalTensor, Vectorization
+from dnnl.engines.cuda.schedules.space import SCALAR, GlobalTensor, Vectorization, overread
 from dnnl.engines.cuda.schedules.transpose.staging import ReadPattern, Staging, Tiling, tile_volume
 from dnnl.engines.cuda.schedules.transpose.swizzle import TileReads
 from dnnl.engines.cuda.schedules.transpose.tiled_map import tiled_kernel

@@ -10,7 +10,8 @@ from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member,
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.axes import AxisSpace, Key
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
-from dnnl.engines.cuda.schedules.space import Vectorization, plain_operand
+from dnnl.engines.cuda.schedules.space import GlobalTensor, Vectorization, overread, plain_operand
+from dnnl.engines.cuda.schedules.transpose.flattening import FlattenedSpace
 from dnnl.engines.cuda.schedules.transpose.swizzle import TileReads, moves_words, swizzle_for
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.operands import Operand
@@ -106,7 +107,13 @@ class Staging:
 
     def _add(self, operand: Operand) -> tuple[Struct, Struct]:
         """What copies the tile, and what reads it."""
-        tiling, pattern, tensor = self._tiling, self._pattern, self._tiling.space.tensors[operand]
+        tiling, space, tensor = (
+            self._tiling,
+            self._tiling.space,
+            self._tiling.space.tensors[operand],
+        )
+        if isinstance(space, FlattenedSpace) and operand in space.offsets:
+            return self._add_realigned(tensor, space.offsets[operand])
         strides, size = tiling.strides(operand), tensor.item_size
         columns, rows = tiling.split_rows(operand)
         length = tiling.volume(columns)
@@ -134,12 +141,7 @@ class Staging:
         start = self.shared_bytes // size
         self.shared_bytes += round_up(used * size, LINE_BYTES)
         corner = start - sum((tiling.extents[axis] - 1) * steps[axis] for axis in reversed_axes)
-        row = tiling.along(pattern.rows, steps, corner)
-        column = tiling.along(pattern.columns, steps)
-        width = gcd(column.width(*pattern.vec, 0), alignment(chunk, tile_offset, row))
-        row, column = row.scaled(size), column.scaled(size)
-        swizzle = swizzle_for(row, column, size * width, pattern.reads, self._tuning)
-        self.moves_words |= moves_words(swizzle)
+        reader, swizzle = self._reader(tensor, chunk, tile_offset, steps, corner)
         chunks_per_row = ceil_div(length + slack, chunk)
         copy = Struct(
             "TileCopy",
@@ -157,9 +159,57 @@ class Staging:
             tiling.along(rows, pitches, start).to_struct(),
             swizzle,
         )
+        return copy, reader
+
+    def _add_realigned(self, tensor: GlobalTensor, flattened: Indexer) -> tuple[Struct, Struct]:
+        """For realigned_copy.cuh. The first axis has these offsets."""
+        tiling, chunk, stop = self._tiling, tensor.max_width, tensor.span.length
+        columns, rows = tiling.split_rows(tensor.operand)
+        strides = [0, *tiling.strides(tensor.operand)[1:]]
+        pitches = [stride * (axis in columns) for axis, stride in enumerate(strides)]
+        used = padded = round_up(tiling.volume(columns), chunk)
+        for axis in rows:
+            pitches[axis], used = used, used * tiling.extents[axis]
+        start = self.shared_bytes
+        self.shared_bytes += round_up(used * tensor.item_size, LINE_BYTES)
+        corner = start // tensor.item_size
+        reader, swizzle = self._reader(tensor, chunk, Indexer(0, 0, ()), pitches, corner)
+        positions = [1] + [0] * (len(strides) - 1)
+        origin = tiling.space.origins[tensor.operand]
+        of_tile = tiling.across(strides, origin), tiling.across(positions, 0)
+        of_row = tiling.along(rows, strides), tiling.along(rows, positions)
+        copy = Struct(
+            "RealignedTileCopy",
+            [tensor.data_type],
+            *map(Index, (stop - chunk - overread(chunk), stop, tiling.space.axes[0].extent - 1)),
+            used // chunk,
+            start,
+            self.shared_bytes,
+            FastDivmod(padded // chunk),
+            tensor.realigned(Indexer(0, 1, ()).to_struct()),
+            *(
+                Struct("FlattenedIndexer", (), offset.to_struct(), position.to_struct())
+                for offset, position in (of_tile, of_row)
+            ),
+            flattened.to_struct(),
+            swizzle,
+        )
+        return copy, reader
+
+    def _reader(
+        self, tensor: GlobalTensor, chunk: int, tile_offset: Indexer, steps: list[int], corner: int
+    ) -> tuple[Struct, Struct]:
+        """Of the last tile, whose axes have these steps in shared memory. And its swizzle."""
+        tiling, pattern, size = self._tiling, self._pattern, tensor.item_size
+        row = tiling.along(pattern.rows, steps, corner)
+        column = tiling.along(pattern.columns, steps)
+        width = gcd(column.width(*pattern.vec, 0), alignment(chunk, tile_offset, row))
+        row, column = row.scaled(size), column.scaled(size)
+        swizzle = swizzle_for(row, column, size * width, pattern.reads, self._tuning)
+        self.moves_words |= moves_words(swizzle)
         offsets = tile_offset.to_struct(), row.to_struct(), self._along_vectors(column)
         constants, last = (tensor.data_type, chunk, width), self.shared_bytes - width * size
-        return copy, Struct("StagedInput", constants, last, *offsets, swizzle)
+        return Struct("StagedInput", constants, last, *offsets, swizzle), swizzle
 
     def _along_vectors(self, column: Indexer) -> Struct:
         """The cheapest of column_indexers.cuh, unless its own divisions are few."""

@@ -23,6 +23,7 @@ from dnnl.engines.cuda.schedules.pointwise.vector_map import (
     unwalked_padding_kernels,
 )
 from dnnl.engines.cuda.schedules.space import GlobalTensor, Vectorization
+from dnnl.engines.cuda.schedules.transpose.flattening import FlattenedSpace, flattened
 from dnnl.engines.cuda.schedules.transpose.staging import (
     Period,
     ReadPattern,
@@ -40,7 +41,7 @@ InputsOf = Callable[[Staging, int], Inputs]
 
 
 def tiled_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
-    space = map_space(fusion, misalignment)
+    space = flattened(fusion, map_space(fusion, misalignment), gpu)
     kernel = tiled_kernel(fusion, space, gpu, lambda staging, _: [*staging.inputs.items()])
     return [kernel, *unwalked_padding_kernels(fusion)]
 
@@ -54,6 +55,8 @@ def tiled_kernel(
     sizes = space.item_sizes(inputs)
     moved = max(sum(sizes), max(sizes, default=0) + output.item_size)
     tile_bytes = tuning.byte_tile_bytes if output.item_size == 1 else tuning.tile_bytes
+    if output.item_size == 2 and isinstance(space, FlattenedSpace):
+        tile_bytes = tuning.flattened_half_tile_bytes
     volume = tile_volume(space, tile_bytes // moved, gpu)
     rereading = rereading_axes(space, fusion.inputs, gpu)
     while True:
@@ -180,5 +183,6 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
     )
     shape = "x".join(str(extent) for extent in reversed(tiling.extents) if extent > 1) or "1"
     note = f"tiles of {shape}{' with a halo' * bool(tiling.halos)}, stores of {size}"
+    note += ", odd rows flattened" * isinstance(space, FlattenedSpace)
     header, blocks = "schedules/transpose/tiled_map.cuh", prod(tiling.counts)
     return Kernel(header, parameter, blocks, space.max_offset, note, staging.shared_bytes)

@@ -30,6 +30,13 @@ class TransposeTuning:
     # Ragged rows of fewer bytes take half vectors, whose ends leave half as many single stores.
     max_narrowed_row: int = 1024
 
+    # Odd stored rows of such sizes gain up to 45% if a tile may cut them. Shorter ones lose, as do
+    # longer ones, which a halo serves.
+    min_flattened_row: int = 48  # elements
+    max_flattened_row_bytes: int = 800
+    min_flattened_bytes: int = 1024  # of the axis that they then form
+    flattened_half_tile_bytes: int = 16 * 1024  # in place of `tile_bytes`, for a 16-bit output
+
     # Passes over the banks for a warp's read. Single bytes have time for fewer than four.
     free_passes: int = 2
     swizzle_passes: float = 0.3  # that a swizzle's instructions are worth

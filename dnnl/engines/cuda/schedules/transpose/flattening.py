@@ -1,0 +1,74 @@
+"""Takes the output's inner axes as one, so that a tile can cut them on its sectors.
+
+A tile that takes short odd rows whole has ragged stores, and little room for an input's rows.
+"""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from math import prod
+
+from dnnl.engines.cuda.codegen.indexer import Indexer
+from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, DeviceProperties
+from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace
+from dnnl.engines.cuda.schedules.pointwise.vector_map import streamed
+from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
+from dnnl.ir.fusion import Fusion
+from dnnl.ir.operands import Operand
+
+
+class FlattenedSpace(AxisSpace):
+    """Its first axis stands for so many of another's.
+
+    Some inputs have `offsets` along it. Their strides there only say that it is their outermost.
+    """
+
+    def __init__(self, space: AxisSpace, count: int, offsets: Mapping[Operand, Indexer]) -> None:
+        strides = dict(space.axes[0].strides)
+        strides.update({each: 2 * space.tensors[each].span.length for each in offsets})
+        first = Axis(prod(axis.extent for axis in space.axes[:count]), strides)
+        super().__init__(space.tensors, [first, *space.axes[count:]], space.origins, {})
+        self.offsets = offsets
+
+
+def flattened(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> AxisSpace:
+    """The space itself, where that would not pay."""
+    axes, size = space.axes, space.tensors[fusion.lead].item_size
+    tuning = gpu.tuning(TransposeTuning)
+    if len(axes) < 3 or space.extents or axes[0].extent < tuning.min_flattened_row:
+        return space
+    row_bytes = axes[0].extent * size
+    if row_bytes > tuning.max_flattened_row_bytes or row_bytes % SECTOR_BYTES == 0:
+        return space
+    turned = (it for it in streamed(space, fusion.inputs, gpu) if space.order_of(it)[:1] != [0])
+    runs = {each: _inner_axes(space, each, tuning) for each in turned}
+    count = min((axis for run in runs.values() for axis in run), default=0)
+    count = len([*takewhile(lambda n: _adjoins(space, fusion.lead, n), range(count))])
+    if count < 2 or prod(it.extent for it in axes[:count]) * size < tuning.min_flattened_bytes:
+        return space
+    along = {
+        each: Indexer.over((axis.extent, axis.strides[each]) for axis in axes[:count])
+        for each in space.tensors
+    }
+    offsets = {each: indexer for each, indexer in along.items() if indexer.terms}
+    is_loadable = all(runs.get(it) and _ascends(space, it) for it in offsets)
+    return FlattenedSpace(space, count, offsets) if is_loadable else space
+
+
+def _inner_axes(space: AxisSpace, operand: Operand, tuning: TransposeTuning) -> list[int]:
+    """Those of a contiguous run that is long enough, if it has one."""
+    order, run = space.order_of(operand), 1
+    for count, number in enumerate(order, 1):
+        if space.axes[number].strides[operand] != run:
+            break
+        run *= space.axes[number].extent
+        if run * space.tensors[operand].item_size >= tuning.min_run_beside_rows:
+            return order[:count]
+    return []
+
+
+def _adjoins(space: AxisSpace, output: Operand, number: int) -> bool:
+    return space.axes[number].strides[output] == prod(it.extent for it in space.axes[:number])
+
+
+def _ascends(space: AxisSpace, operand: Operand) -> bool:
+    return all(axis.strides[operand] >= 0 for axis in space.axes)
