@@ -7,7 +7,9 @@ from math import prod
 import pytest
 
 from dnnl.engines.cuda.diagnostics import kernel_sources, offline_gpu
+from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 
+from ..conftest import new_device, serving
 from .compare import case_of, check
 
 BYTES = "--reorder --sdt=u8 --ddt=u8 --impl=tiled_map"
@@ -46,6 +48,14 @@ def test_odd_rows_are_flattened_if_they_adjoin_and_the_input_ascends(
     line = f"--reorder --sdt=f16 --ddt=f16 --impl=tiled_map {options} 53x11x67"
     (pd,) = check(small_gpu, line, shifts=shift)
     assert ("flattened" in pd._plan.describe()) == is_flattened
+
+
+def test_a_realigned_tile_may_start_before_the_tensor():
+    """Its halo lies on the input's inner axis."""
+    with serving(new_device(tunings=(TransposeTuning(min_stored_row_bytes=16384),))) as engine:
+        line = "--reorder --sdt=f64 --ddt=f64 --impl=tiled_map --stag=adcb --dtag=abcd 3x17x2x67"
+        (pd,) = check(engine, line)
+    assert re.search("with a halo.*flattened", pd._plan.describe())
 
 
 @pytest.mark.parametrize("shift", [0, 5])

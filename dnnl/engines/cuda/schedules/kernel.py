@@ -43,8 +43,11 @@ class Kernel:
     counters_bytes: int = 0
     bounds: LaunchBounds = LaunchBounds()  # noqa: RUF009 (it is immutable)
     temporaries: Sequence[Operand] = ()  # these lie in the scratchpad, for later kernels to read
-    # Of a block. A kernel that reads blockDim may have fewer than its bounds.
-    threads: int = attrs.Factory(lambda kernel: kernel.bounds.threads, takes_self=True)
+    fewer_threads: int = 0  # than its bounds allow a block, for a kernel that reads blockDim
+
+    @property
+    def threads(self) -> int:
+        return self.fewer_threads or self.bounds.threads
 
 
 Schedule = Callable[[Fusion, DeviceProperties, Misalignment], list[Kernel]]

@@ -74,7 +74,7 @@ GlobalTensors = Mapping[Operand, GlobalTensor]
 
 
 def overread(size: int) -> int:
-    """The elements that must follow a realigned vector of so many."""
+    """The elements in the 8 bytes that are loaded after a realigned vector of so many."""
     return size // 2
 
 

@@ -121,6 +121,7 @@ def quickest_cut(
                 fitting, rest = remainder(shapes, work, top, left)
                 more, other, *ways = quickest(fitting, rest, multiprocessors, tuning)
                 cycles += more
+                # The same tiles again only seem quicker, as the estimate spares a first wave.
                 if cycles < least and (fitting[other], *ways) != (shape, sharers, 1):
                     least, cut = cycles, (number, sharers, top, left)
     return cut

@@ -173,7 +173,7 @@ def _candidates(
         if cut.reduced or cut.stride > THREADS * size:
             continue
 
-        # Whole rows, which adjoin. A height that is a multiple of the first keeps the alignment.
+        # Whole rows, which adjoin. A multiple of the first granule keeps the alignment.
         granules = [size // gcd(size, stepped.stride), *[1] * may_realign]
         for granule, room in product(granules, (THREADS * size, (THREADS - 1) * size)):
             if 0 < (most := room // stepped.stride) >= min(granule, stepped.extent):

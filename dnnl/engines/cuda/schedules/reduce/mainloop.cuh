@@ -158,7 +158,8 @@ struct alignas(8) Mainloop {
     }
 
     template <int SLOTS>
-    DEVICE void accumulate_singly(BytePartials<BYTES, Byte, SLOTS>& partials, MaskedChunk chunk) const {
+    DEVICE void accumulate_singly(BytePartials<BYTES, Byte, SLOTS>& partials,
+                                  MaskedChunk chunk) const {
         PRAGMA_NO_UNROLL for (u32 bit = 1, e = 0; e < VEC; bit *= 2, ++e) {
             if (!(chunk.mask & bit)) continue;
             const u8 byte = bit_cast<u8>(member<0>(inputs).load(Coord<1, false>{chunk.index + e}));

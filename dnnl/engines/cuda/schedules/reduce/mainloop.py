@@ -292,5 +292,5 @@ class _Mainloop:
             grid.scratch_bytes,
             grid.counters_bytes,
             LaunchBounds(min_blocks_per_sm=geometry.min_blocks_per_sm),
-            threads=results.threads,
+            fewer_threads=results.threads,
         )

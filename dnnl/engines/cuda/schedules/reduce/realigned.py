@@ -6,7 +6,7 @@ from dnnl.engines.cuda.schedules.reduce.parts import ReduceParts
 from dnnl.engines.cuda.schedules.space import SCALAR, Space, overread, plain_operand
 from dnnl.ir.values import Leaf, Load
 
-_MIN_SIZE = 4  # elements; larger ones fill a word that it loads by themselves
+_MIN_SIZE = 4  # elements; those of 8 bytes are aligned words already
 
 
 def can_realign(parts: ReduceParts, space: AxisSpace, size: int) -> bool:

@@ -25,6 +25,7 @@ struct alignas(8) ThreadReduce {
             const u32 own = first_of<At::SIZE>(line.value - line.remainder(at.index));
             Vec<typename Op::Acc, At::SIZE> totals;
             Index start = result_start(at.index);
+            // A second turn takes the results in the next line, as if that had the whole vector.
             PRAGMA_NO_UNROLL for (u32 kept = 0;; kept = own) {
                 const auto found = reduced<At>(start);
                 PRAGMA_UNROLL for (int e = 0; e <= LAST; ++e)

@@ -28,7 +28,8 @@ struct alignas(8) ReduceRows {
             const Index row = MANY_ROWS ? chunks_per_row.quotient(item) : 0;
             const Index start = origin + row_start(row);
             const Index column = (item - row * chunks_per_row.value) * VEC - mainloop.skew(start);
-            return MaskedChunk{start + column, Loop::IS_RAGGED ? within<VEC>(column, length) : ALL<VEC>};
+            const u32 mask = Loop::IS_RAGGED ? within<VEC>(column, length) : ALL<VEC>;
+            return MaskedChunk{start + column, mask};
         };
         const auto partials = mainloop.template run<SLOTS>(active, own.split, rank, group, 0,
                                                            chunk_of, [&](int) { return origin; });

@@ -54,11 +54,12 @@ class ReduceTuning:
     realigned_efficiency: float = 0.9  # against aligned loads
     unlaunched_share: float = 0.25  # that a thread still costs when a block goes without it
     last_wave: float = 0.25  # of a full one's time, that a few more blocks add
-    max_narrowing: int = 2  # of its vectors, beyond which long enough rows are read one by one
-    # So they are if it stores several, and ends within so many steps. That gains up to a half.
+    # Rows of `min_few_row_bytes` are read one by one where a tile's vectors would be more than so
+    # many times narrower, or where it would store several rows and be brief.
+    max_narrowing: int = 2
     max_brief_steps: int = 4
-    # Such a tile, or one of short rows, needs half as many ragged rows with half vectors. That
-    # gains up to a tenth, if it keeps this much of its width.
+    # A tile that stores ragged rows needs half as many with half vectors. If it is brief or its
+    # rows are short, that gains up to a tenth, as long as it keeps most of its width.
     min_narrowed_width: float = 0.85
     min_narrowed_size: int = 8  # elements; narrower vectors lose by it
     max_narrowed_row: int = 256  # bytes
@@ -70,7 +71,8 @@ class ReduceTuning:
     # Long-lived blocks that both load and store drift apart in memory, and lose 5%.
     steps_per_storing_block: int = 8
     min_steps_per_split: int = 4  # fewer do not repay the grid reduce
-    # This bounds rounding error, and keeps a thread's sums of bytes' squares within s32.
+    # This bounds rounding error. It also keeps a partial that takes four squares of bytes in each
+    # step within s32, so it must not grow.
     max_steps_per_split: int = 8192
     # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
     values_per_level: int = 8192

@@ -46,12 +46,14 @@ struct alignas(8) RealignedTileCopy {
             PRAGMA_UNROLL for (u32 u = 0, chunk = own; u < UNROLL; ++u, chunk += THREADS)
                 if (chunk < chunks) store_vec(slot(chunk), loaded[u].packed());
         }
+        // A chunk that passes either end of the tensor is copied again, an element at a time.
         if (highest <= last_whole) return;
         PRAGMA_NO_UNROLL for (u32 chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
             const Index offset = offset_of(chunk);
             T* const elements = reinterpret_cast<T*>(slot(chunk));
-            PRAGMA_NO_UNROLL for (u32 e = 0; e < CHUNK && offset + e < stop; e = opaque(e + 1))
-                elements[e] = input.load(Coord<1, false>{offset + e}).unpack()[0];
+            PRAGMA_NO_UNROLL for (u32 e = 0; e < CHUNK; e = opaque(e + 1))
+                if (offset + e < stop)
+                    elements[e] = input.load(Coord<1, false>{offset + e}).unpack()[0];
         }
     }
 

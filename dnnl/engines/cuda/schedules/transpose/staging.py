@@ -199,7 +199,7 @@ class Staging:
     def _reader(
         self, tensor: GlobalTensor, chunk: int, tile_offset: Indexer, steps: list[int], corner: int
     ) -> tuple[Struct, Struct]:
-        """Of the last tile, whose axes have these steps in shared memory. And its swizzle."""
+        """What reads the tile just added, whose axes have these steps, and its swizzle."""
         tiling, pattern, size = self._tiling, self._pattern, tensor.item_size
         row = tiling.along(pattern.rows, steps, corner)
         column = tiling.along(pattern.columns, steps)

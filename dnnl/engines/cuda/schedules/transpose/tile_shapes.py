@@ -39,7 +39,7 @@ def best_tilings(
 def _is_widened(
     space: AxisSpace, output: GlobalTensor, inputs: Sequence[Operand], tuning: TransposeTuning
 ) -> bool:
-    """Whether most of a map's traffic is the output's."""
+    """Whether a map's output has far wider elements than any input."""
     read = max(space.item_sizes(inputs), default=output.item_size)
     is_map = not any(axis.reduced for axis in space.axes)
     return is_map and output.item_size >= tuning.min_widening * read
@@ -113,8 +113,8 @@ def _tiling(
     columns, _ = uneven.split_rows(output.operand)
     for axis, count in enumerate(uneven.counts):
         granule = gcd(extents[axis], SECTOR_BYTES // min(sizes))
-        if count <= tuning.few_tiles and axis not in columns:  # odd rows have no alignment to keep
-            granule = gcd(granule, space.axes[axis].extent)
+        if count <= tuning.few_tiles and axis not in columns:
+            granule = gcd(granule, space.axes[axis].extent)  # loaded rows are aligned no better
         extents[axis] = round_up(ceil_div(space.axes[axis].extent, count), granule)
     return Tiling(space, extents)
 

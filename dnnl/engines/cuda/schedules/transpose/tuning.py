@@ -26,7 +26,7 @@ class TransposeTuning:
     # Where no halo prevents that, such rows grow to so many times an input's, which gains a fifth.
     max_sharing_row_bytes: int = 1024
     output_weight: int = 16
-    min_widening: int = 4  # those of elements so many times an input's grow likewise, and gain 3%
+    min_widening: int = 4  # stored rows also gain 3% by that where elements widen so many times
     # Ragged rows of fewer bytes take half vectors, whose ends leave half as many single stores.
     max_narrowed_row: int = 1024
 
