@@ -108,6 +108,9 @@ short rows
 short odd columns in 64 bits
     --reduction --alg=max --sdt=s8 --ddt=s8 3x5x3001:3x1x3001
     cuda:reduce_packs: chosen | realigned, 64-bit
+the same with lines too short for that
+    --reduction --alg=max --sdt=s8 --ddt=s8 311x5x29:311x1x29
+    cuda:reduce_tiles: chosen | 64-bit
 rows within a warp
     --reduction 301x64:301x1
     cuda:reduce_ordered: chosen: reduce_rows | unsplit

@@ -14,7 +14,7 @@ template <class T, int N, int WIDTH> struct Fragment {
     DEVICE Vec<T, N> unpack() const {
         if constexpr (IS_SAME<T, bf16> && WIDTH > 1) {
             // Given the shift, the compiler widens a high half in one instruction, and not two.
-            const auto pairs = bit_cast<Vec<u32, N / 2>>(*this);
+            const auto pairs = packed();
             Vec<T, N> vec;
             PRAGMA_UNROLL for (int e = 0; e < N; ++e) vec[e].bits = u16(pairs[e / 2] >> e % 2 * 16);
             return vec;

@@ -48,6 +48,16 @@ def volume(axes: Iterable[tuple[int, int]]) -> int:
     return prod(extent for extent, _ in axes)
 
 
+def contiguous(order: Sequence[int], strides: Sequence[int], extents: Sequence[int]) -> list[int]:
+    """The first of these axes, as far as they form one run of elements."""
+    run = 1
+    for count, axis in enumerate(order):
+        if strides[axis] != run:
+            return [*order[:count]]
+        run *= extents[axis]
+    return [*order]
+
+
 class AxisSpace(Space):
     def __init__(
         self,

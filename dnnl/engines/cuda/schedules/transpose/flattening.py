@@ -3,13 +3,12 @@
 A tile that takes short odd rows whole has ragged stores, and little room for an input's rows.
 """
 
-from collections.abc import Mapping
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
 from math import prod
 
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, DeviceProperties
-from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace
+from dnnl.engines.cuda.schedules.axes import Axis, AxisSpace, contiguous
 from dnnl.engines.cuda.schedules.pointwise.vector_map import streamed
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
@@ -42,7 +41,7 @@ def flattened(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> AxisSp
     turned = (it for it in streamed(space, fusion.inputs, gpu) if space.order_of(it)[:1] != [0])
     runs = {each: _inner_axes(space, each, tuning) for each in turned}
     count = min((axis for run in runs.values() for axis in run), default=0)
-    count = len([*takewhile(lambda n: _adjoins(space, fusion.lead, n), range(count))])
+    count = len(_contiguous(space, fusion.lead, range(count)))
     if count < 2 or prod(it.extent for it in axes[:count]) * size < tuning.min_flattened_bytes:
         return space
     along = {
@@ -56,18 +55,17 @@ def flattened(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> AxisSp
 
 def _inner_axes(space: AxisSpace, operand: Operand, tuning: TransposeTuning) -> list[int]:
     """Those of a contiguous run that is long enough, if it has one."""
-    order, run = space.order_of(operand), 1
-    for count, number in enumerate(order, 1):
-        if space.axes[number].strides[operand] != run:
-            break
+    axes, run = _contiguous(space, operand, space.order_of(operand)), 1
+    for count, number in enumerate(axes, 1):
         run *= space.axes[number].extent
         if run * space.tensors[operand].item_size >= tuning.min_run_beside_rows:
-            return order[:count]
+            return axes[:count]
     return []
 
 
-def _adjoins(space: AxisSpace, output: Operand, number: int) -> bool:
-    return space.axes[number].strides[output] == prod(it.extent for it in space.axes[:number])
+def _contiguous(space: AxisSpace, operand: Operand, order: Sequence[int]) -> list[int]:
+    strides = [axis.strides[operand] for axis in space.axes]
+    return contiguous(order, strides, [axis.extent for axis in space.axes])
 
 
 def _ascends(space: AxisSpace, operand: Operand) -> bool:

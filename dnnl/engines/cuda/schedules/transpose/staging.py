@@ -8,7 +8,7 @@ from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import NOTHING, FastDivmod, Index, Member, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, DeviceProperties
-from dnnl.engines.cuda.schedules.axes import AxisSpace, Key
+from dnnl.engines.cuda.schedules.axes import AxisSpace, Key, contiguous
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.space import GlobalTensor, Vectorization, overread, plain_operand
 from dnnl.engines.cuda.schedules.transpose.flattening import FlattenedSpace
@@ -57,10 +57,8 @@ class Tiling(NamedTuple):
     def split_rows(self, operand: Operand) -> tuple[list[int], list[int]]:
         """The axes that form a tensor's contiguous rows in a tile, and those that count rows."""
         order = [axis for axis in self.space.order_of(operand) if self.extents[axis] > 1]
-        strides, length = self.strides(operand), 0
-        while length < len(order) and abs(strides[order[length]]) == self.volume(order[:length]):
-            length += 1
-        return order[:length], order[length:]
+        columns = contiguous(order, [*map(abs, self.strides(operand))], self.extents)
+        return columns, order[len(columns) :]
 
 
 def tile_volume(space: AxisSpace, most: int, gpu: DeviceProperties) -> int:
@@ -107,11 +105,8 @@ class Staging:
 
     def _add(self, operand: Operand) -> tuple[Struct, Struct]:
         """What copies the tile, and what reads it."""
-        tiling, space, tensor = (
-            self._tiling,
-            self._tiling.space,
-            self._tiling.space.tensors[operand],
-        )
+        tiling, space = self._tiling, self._tiling.space
+        tensor = space.tensors[operand]
         if isinstance(space, FlattenedSpace) and operand in space.offsets:
             return self._add_realigned(tensor, space.offsets[operand])
         strides, size = tiling.strides(operand), tensor.item_size
