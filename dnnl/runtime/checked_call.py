@@ -101,9 +101,9 @@ class CheckedCall:
         "_hazards",
         "_launcher",
         "_producers",
-        "_readers",
         "_tensors_written",
         "flat",
+        "readers",
     )
 
     def __init__(
@@ -114,7 +114,7 @@ class CheckedCall:
         tensors_written: Sequence[int] = (),
         producers: Iterable[Callable[[int], None]] = (),
     ) -> None:
-        self._launcher, self._readers, self._hazards = launcher, readers, hazards
+        self._launcher, self.readers, self._hazards = launcher, readers, hazards
         self._tensors_written, self._producers = tensors_written, tuple(producers)
         # A call that proves frequent gets a flat twin of `repeat`, which leaves it what is unusual.
         self.flat: Callable[[Sequence[Any], int], bool | None] | None = None
@@ -123,7 +123,7 @@ class CheckedCall:
     def repeat(self, arguments: Sequence[Any], stream: int) -> bool:
         """Queues the work, unless it takes the full checks to accept or refuse these arguments."""
         try:
-            addresses = tuple(map(operator.call, self._readers, arguments))
+            addresses = tuple(map(operator.call, self.readers, arguments))
         except (InvalidArgumentsError, RuntimeError):
             return False
         if self._hazards:
@@ -154,7 +154,7 @@ class CheckedCall:
             guard_verbose_setting(trace)
             addresses = [
                 _traced_address(trace, reader, f"arguments[{place}]", each)
-                for place, (reader, each) in enumerate(zip(self._readers, arguments, strict=True))
+                for place, (reader, each) in enumerate(zip(self.readers, arguments, strict=True))
             ]
             self.launch_traced(tuple(addresses), trace.placeholder("stream"))
             return trace.compile("arguments, stream", True)

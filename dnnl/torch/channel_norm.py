@@ -84,27 +84,6 @@ def normalized_by_running(
     return normalized(input, weight, bias, eps, WHOLE_BATCH, statistics)[0]
 
 
-def update_running(
-    running: tuple[Tensor | None, Tensor | None],
-    mean: Tensor,
-    variance: Tensor,
-    count: int,
-    momentum: float,
-) -> None:
-    """From the statistics of `count` elements. The running variance is unbiased."""
-    if running[0] is not None:
-        _move(running[0], mean, momentum)
-    if running[1] is not None:
-        _move(running[1], variance * (count / (count - 1)), momentum)
-
-
-def _move(running: Tensor, found: Tensor, momentum: float) -> None:
-    # Even a cast that does nothing takes the host a microsecond or two.
-    if found.dtype is not running.dtype:
-        found = found.to(running.dtype)
-    running.detach().lerp_(found, momentum)
-
-
 @Operator
 def _normalize_channels(
     x: Tensor,

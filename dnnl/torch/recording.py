@@ -1,16 +1,18 @@
 """Records the launches of one pass, forward or backward, and states them in a trace."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from threading import get_ident
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.autograd.graph import increment_version
 
 from dnnl.core.symbolic import Trace
 from dnnl.ops.calls import observers
 from dnnl.ops.prepared_call import RepeatedCall
+from dnnl.runtime.checked_call import CheckedCall
 
 Finder = Callable[[Tensor | None], Any]  # gives what stands for a tensor in a trace
 
@@ -35,6 +37,7 @@ class RecordedPass:
     def __init__(self) -> None:
         self.nodes: list[AutogradNode] = []
         self.settings: list[Callable[[], object]] = []
+        self.has_other_effects = False
         self._calls: list[tuple[RepeatedCall, Sequence[Any], Sequence[Tensor]]] = []
 
     def __call__(self, call: RepeatedCall, inputs: Sequence[Any], results: Sequence[Any]) -> None:
@@ -50,7 +53,8 @@ class RecordedPass:
 
     def launch_in(self, trace: Trace, given: dict[str, Tensor]) -> Finder:
         """`given` names the tensors as the trace does."""
-        if not self._calls or not all(each.numel() for each in given.values()):
+        is_empty = not self._calls or not all(each.numel() for each in given.values())
+        if is_empty or self.has_other_effects:
             raise Unrepeatable
         tensors: dict[int, Any] = {id(None): None}
         # A view that starts where a tensor does needs only its address. A copy has another.
@@ -62,12 +66,17 @@ class RecordedPass:
             tensors[id(tensor)] = trace.placeholder(name)
             return addresses.setdefault(address, trace.define(f"{name}.data_ptr()", address))
 
-        def address_of(argument: object) -> Any:
-            if isinstance(argument, Tensor) and argument.data_ptr() in addresses:
-                return addresses[argument.data_ptr()]
-            if argument is not None:
+        def value_of(call: CheckedCall, place: int, argument: object) -> Any:
+            if not isinstance(argument, Tensor):  # a number follows from what the trace guards
+                return None if argument is None else call.readers[place](argument)
+            if argument.data_ptr() not in addresses:
                 raise Unrepeatable
-            return None
+            return addresses[argument.data_ptr()]
+
+        def find(tensor: Tensor | None) -> Any:
+            if id(tensor) not in tensors:
+                raise Unrepeatable
+            return tensors[id(tensor)]
 
         for name, tensor in given.items():
             # Sharded training frees storage, which leaves a tensor's offset as its address.
@@ -76,19 +85,29 @@ class RecordedPass:
             is_high = f"{address} >= {_MAX_OFFSET_BYTES}"
             trace.guard(f"({is_high} or {address} != {offset} * {tensor.element_size()})")
         stream = trace.run(self._calls[0][0].current_stream)
+        written: list[Any] = []
         for call, inputs, results in self._calls:
-            if not (call.checked and call.allocators) or call.finishers:
+            if not call.checked or call.finishers:
                 raise Unrepeatable
-            for allocate, result in zip(call.allocators, results, strict=True):
-                add(trace.run(allocate).name, result)
-            call.checked.launch_traced(tuple(map(address_of, (*inputs, *results))), stream)
-
-        def find(tensor: Tensor | None) -> Any:
-            if id(tensor) not in tensors:
+            if call.allocators:
+                for allocate, result in zip(call.allocators, results, strict=True):
+                    add(trace.run(allocate).name, result)
+            elif _may_overlap(results[0], inputs, given.values()):
                 raise Unrepeatable
-            return tensors[id(tensor)]
-
+            else:
+                written += map(find, results)
+            values = (value_of(call.checked, *each) for each in enumerate((*inputs, *results)))
+            call.checked.launch_traced(tuple(values), stream)
+        if written:
+            trace.run(increment_version, written)
         return find
+
+
+def _may_overlap(out: Tensor, inputs: Sequence[Any], given: Collection[Tensor]) -> bool:
+    """Whether a later call's addresses would need checking. The pass's own tensors are new."""
+    starts = {each.data_ptr() for each in given}
+    others = (each for each in inputs if isinstance(each, Tensor) and each is not out)
+    return any(each.data_ptr() in starts for each in others)
 
 
 def current() -> RecordedPass | None:
@@ -101,3 +120,9 @@ def setting(holder: object, name: str) -> Any:
     if observers and (recording := current()):
         recording.settings.append(partial(getattr, holder, name))
     return getattr(holder, name)
+
+
+def note_other_effect() -> None:
+    """The pass does something that a replay of its launches would leave out."""
+    if observers and (recording := current()):
+        recording.has_other_effects = True

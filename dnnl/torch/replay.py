@@ -55,7 +55,8 @@ class _Replays:
             given = _guard(trace, dict(zip(names, arguments, strict=True)), recording)
             found = finish(trace, recording, result, recording.launch_in(trace, given))
             self.all = trace.compile(", ".join(names), found), *self.all[: _MAX_REPLAYS - 1]
-            self._misses = 0
+            if len(self.all) < _MAX_REPLAYS:  # or an argument may be changing at every call
+                self._misses = 0
         return result
 
 
@@ -153,11 +154,11 @@ def _result(trace: Trace, recording: RecordedPass, result: Any, find: Finder) ->
 
 
 def replayed(function: Function) -> Function:
-    """For a function of a tensor and more, that has no effect but its results.
+    """For a function of a tensor and more, that has no effect but its results and its `out`s.
 
     A call is replayed only if it ran one operator, on the tensors as they were given, and returned
     that operator's results, of which only the first needs a gradient. Settings other than autocast
-    must be read through `recording.setting`.
+    must be read through `recording.setting`, and any other effect needs `note_other_effect`.
     """
     cache: CallCache[_Replays] = CallCache()
     known = cache.entries

@@ -15,6 +15,7 @@ from dnnl.engines.cuda.driver.properties import DeviceProperties
 from dnnl.ops import calls, shape_classes
 from dnnl.ops.binding import Extents
 from dnnl.ops.functions import (
+    binary,
     convolution,
     eltwise,
     group_normalization,
@@ -147,6 +148,7 @@ CALLS = {
     "gelu of a slice": lambda x, y: ops.gelu(x[:, ::2]),
     "gelu of a flip": lambda x, y: ops.gelu(x[:, ::-1]),
     "gelu's gradient": lambda x, y: backward(eltwise.bind_eltwise_backward, ("gelu_erf",), x, y),
+    "weighted sum": lambda x, y: calls.run(binary.bind_weighted_sum, (), None, x, x, y, 0.5, 3.0),
     "add_n": lambda x, y: ops.add_n([x, y, x], [1, 2, 3]),
     "row sum": lambda x, y: ops.sum(x, -1),
     "column mean": lambda x, y: ops.mean(x, (0, 1)),

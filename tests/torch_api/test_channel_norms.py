@@ -10,6 +10,7 @@ from .cases import DEVICES, assert_close, executed, random, torch, with_gradient
 from .test_modules import USES, saved_and_loaded, trained, twins
 
 F, nn = torch.nn.functional, torch.nn
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 IMAGES = 3, 4, 2, 5
 
@@ -178,6 +179,22 @@ def test_a_converted_model_can_be_rebuilt(rebuild, runs):
 def test_a_converted_model_serves_other_uses(use):
     (theirs, ours), x = norms(), random(*IMAGES)
     assert_near(USES[use](ours, x), USES[use](theirs, x))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("traced", [False, True], ids=["eager", "traced"])
+def test_running_statistics_of_16_bits_are_rounded_once(traced, device):
+    def updated(x, running):
+        dnnl.torch.batch_norm(x, *running, training=True, momentum=0.75)
+        return running
+
+    x = random(4, 256, 3, device=device, dtype=torch.bfloat16).detach()
+    running = random(2, 256, device=device, dtype=torch.bfloat16).detach().abs()
+    found = torch.stack([x.double().mean((0, 2)), x.double().var((0, 2))])
+    exact = 0.25 * running.double() + 0.75 * found
+    function = make_fx(updated)(x, running.clone()) if traced else updated
+    error, least = ((each - exact).abs() for each in (function(x, running), exact.bfloat16()))
+    assert (error <= least + 1e-6).all()
 
 
 def test_a_training_step_between_an_inference_and_its_backward():

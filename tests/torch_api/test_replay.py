@@ -92,7 +92,7 @@ def test_a_replayed_norm_keeps_its_running_statistics_up(name, device):
         (x,) = drawn([IMAGES], device, seed)
         actual, calls = operator_calls(partial(with_gradients, ours, x))
         torch.testing.assert_close(actual, with_gradients(stock, x))
-    assert calls == 0
+    assert calls == (0 if name == "BatchNorm2d" else 2)
     torch.testing.assert_close(ours.state_dict(), stock.state_dict())
 
     with torch.no_grad():
@@ -102,6 +102,39 @@ def test_a_replayed_norm_keeps_its_running_statistics_up(name, device):
             actual, calls = operator_calls(partial(ours, x))
             torch.testing.assert_close(actual, stock(x))
     assert calls == 0
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("dtype", "momentum"),
+    [
+        (torch.float32, lambda step: 0.25),
+        (torch.float64, lambda step: 0.25),
+        (torch.float32, lambda step: 1 / (1 + step)),
+        (torch.float32, lambda step: torch.tensor(1 / (1 + step))),
+    ],
+    ids=["f32", "f64", "a changing momentum", "a tensor for momentum"],
+)
+def test_no_replay_leaves_out_an_update(dtype, momentum, device):
+    ours, stock = (torch.ones(2, 4, dtype=dtype, device=device) for _ in range(2))
+    for step in range(WARM_UP):
+        x, version = drawn([IMAGES], device, step)[0].to(dtype), ours._version
+        dnnl.torch.batch_norm(x, *ours, training=True, momentum=momentum(step))
+        F.batch_norm(x, *stock, training=True, momentum=float(momentum(step)))
+        assert ours._version > version
+        torch.testing.assert_close(ours, stock)
+
+
+def test_an_argument_that_always_changes_makes_few_replays(monkeypatch):
+    made, launch_in = [], recording.RecordedPass.launch_in
+    monkeypatch.setattr(
+        recording.RecordedPass, "launch_in", lambda *it: made.append(0) or launch_in(*it)
+    )
+    monkeypatch.setattr(sys.modules["dnnl.torch.replay"], "_MAX_REPLAYS", 2)
+    x, running = torch.ones(IMAGES), torch.ones(2, 4)
+    for step in range(64):
+        dnnl.torch.batch_norm(x, *running, momentum=step / 64)
+    assert len(made) == 1 + 3 + 1  # after 8 calls; after 8, 16 and 32 more; and one within
 
 
 def test_one_replay_serves_low_and_high_addresses(monkeypatch):

@@ -8,7 +8,8 @@ from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Algorithm, Arg, as_member, forward_function
 from dnnl.core.errors import mismatch
 from dnnl.core.memory_desc import resolved
-from dnnl.ops.binding import Binding, CallDesc, attr_for, binder
+from dnnl.core.quantization import Quantization
+from dnnl.ops.binding import ATTR, Binding, CallDesc, attr_for, binder
 from dnnl.ops.calls import run
 from dnnl.ops.functions.reorder import reorder
 from dnnl.ops.libraries import is_same_place, library_of
@@ -17,6 +18,7 @@ from dnnl.ops.promotion import COMPARISONS, promoted, with_held_numbers
 from dnnl.ops.shapes import common_shape, with_rank
 from dnnl.primitives.binary import Binary
 
+_SOURCES = Arg.SRC_0, Arg.SRC_1
 # The algorithm that gives each one's result from swapped operands.
 _MIRRORS = {"ge": "le", "gt": "lt", "le": "ge", "lt": "gt"}
 _MIRRORS |= {name: name for name in ("eq", "ne", "add", "mul", "max", "min")}
@@ -116,7 +118,7 @@ def bind_binary(call: CallDesc, algorithm: str, quotient: DataType = DataType.f6
     srcs = [each.md.reshape(with_rank(each.md.dims, len(dst.dims))) for each in arrays]
     dst = resolved(dst, next((src for src in srcs if src.dims == dst.dims), srcs[0]))
     src2 = srcs[2] if condition else None
-    attr = attr_for(zip((Arg.SRC_0, Arg.SRC_1), values, strict=True))
+    attr = attr_for(zip(_SOURCES, values, strict=True))
     pd = Binary.PrimitiveDesc(
         call.engine, function, srcs[0], srcs[1], dst, src2_desc=src2, attr=attr
     )
@@ -126,3 +128,13 @@ def bind_binary(call: CallDesc, algorithm: str, quotient: DataType = DataType.f6
 
 
 _bind_mirrored = attrs.evolve(bind_binary, names=("y", "x"))
+
+
+@binder("x", "y", "x_scale", "y_scale", numbers=("x_scale", "y_scale"))
+def bind_weighted_sum(call: CallDesc) -> Binding:
+    """`x * x_scale + y * y_scale`. Unlike a sum's, its scales may change from call to call."""
+    x, y, *scales = call.inputs
+    attr = attrs.evolve(ATTR, scales=dict.fromkeys(_SOURCES, Quantization(0)))
+    attr = attr_for(zip((Arg.ATTR_SCALES | each for each in _SOURCES), scales, strict=True), attr)
+    pd = Binary.PrimitiveDesc(call.engine, "add", x.md, y.md, call.dst_like(x), attr=attr)
+    return Binding(pd, x.shape)

@@ -11,14 +11,15 @@ from dnnl.torch.channel_norm import (
     normalized,
     normalized_by_running,
     running_statistics,
-    update_running,
 )
 from dnnl.torch.replacements import computed_by
 from dnnl.torch.replay import replayed
+from dnnl.torch.running_statistics import update_running
 
 torch.fx.wrap("batch_norm")  # torch.fx then records the call, whose checks need real tensors
 
 
+@replayed
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,

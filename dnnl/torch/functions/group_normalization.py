@@ -13,10 +13,10 @@ from dnnl.torch.channel_norm import (
     normalized,
     normalized_by_running,
     running_statistics,
-    update_running,
 )
 from dnnl.torch.replacements import computed_by
 from dnnl.torch.replay import replayed
+from dnnl.torch.running_statistics import update_running
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("group_norm")

@@ -1,0 +1,36 @@
+"""The moving averages that batch and instance normalization keep."""
+
+import torch
+from torch import Tensor
+
+from dnnl.ops.calls import run
+from dnnl.ops.functions.binary import bind_weighted_sum
+from dnnl.torch.operator import are_plain
+from dnnl.torch.recording import note_other_effect
+
+
+def update_running(
+    running: tuple[Tensor | None, Tensor | None],
+    mean: Tensor,
+    variance: Tensor,
+    count: int,
+    momentum: float,
+) -> None:
+    """From the statistics of `count` elements. The running variance is unbiased."""
+    factors = 1, count / (count - 1)
+    for average, found, factor in zip(running, (mean, variance), factors, strict=True):
+        if average is None:
+            continue
+        weights = 1.0 - momentum, momentum * factor
+        if _is_for_binary(average, found, momentum):
+            run(bind_weighted_sum, (), None, average, average, found, *map(float, weights))
+        else:
+            note_other_effect()
+            old = average.to(torch.promote_types(average.dtype, found.dtype))
+            average.detach().copy_(old * weights[0] + found * weights[1])
+
+
+def _is_for_binary(average: Tensor, found: Tensor, momentum: float) -> bool:
+    """A compiler fuses PyTorch's operators, and a scale has too few digits for f64."""
+    is_eager = not torch.compiler.is_compiling() and are_plain((average, found))
+    return is_eager and not isinstance(momentum, Tensor) and average.dtype is not torch.float64
