@@ -26,11 +26,11 @@ def result_for(value, primitive, args):
 
 
 def test_a_call_is_right_after_another_has_outgrown_the_shared_scratch(small_gpu):
-    small, large = column_sum(small_gpu, 40_000, 4), column_sum(small_gpu, 4000, 256)
+    small, large = column_sum(small_gpu, 40_000, 4), column_sum(small_gpu, 1000, 1024)
     assert 0 < small[0]._pd._plan.scratch_size < 4096 < large[0]._pd._plan.scratch_size
     for value in (1, 2):
         assert result_for(value, *small) == [value * 40_000]
-        assert result_for(value, *large) == [value * 4000]
+        assert result_for(value, *large) == [value * 1000]
         gc.collect()
 
 

@@ -1,11 +1,15 @@
 """Reduction and PReLU backward against the reference engine."""
 
+import re
+
 import numpy as np
 import pytest
 
 import dnnl
 from dnnl import Arg
 from dnnl.core.layout import dims_text
+from dnnl.engines.cuda.diagnostics import offline_gpu
+from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
 from dnnl.runtime.engine import device_of
 from dnnl.testing.checker import DyadicChecker
 from dnnl.testing.comparer import Comparer
@@ -13,7 +17,7 @@ from dnnl.testing.options import algorithms
 from dnnl.testing.values import Values, among
 from tests.helpers import DTYPES
 
-from ..conftest import GPU_OR_SWEEP
+from ..conftest import GPU_OR_SWEEP, new_device, serving
 from .compare import broadcasts, case_of, cases, check
 
 TYPES = ",".join(DTYPES)
@@ -111,6 +115,31 @@ def test_the_squares_of_bytes_are_summed_in_words(small_gpu, data_type, extreme,
     exact = (src**2).sum(kept.index(1), keepdims=True)
     np.testing.assert_array_equal(args[Arg.DST].numpy(), exact.astype(np.float32))
     assert f"BYTE_SQUARES, {data_type}" in pd._plan.sources()[0]
+
+
+def test_a_split_of_the_squares_of_bytes_fits_s32():
+    """A partial takes a word of them in each step."""
+    assert ReduceTuning().max_steps_per_split * 4 * 255**2 < 2**31
+
+
+@pytest.mark.parametrize(
+    ("shapes", "expected"),
+    [
+        ("632x13688:1x13688", "window of 32x64, .* unsplit"),
+        ("768x3072:1x3072", "window of 64x32, .* unsplit"),
+        ("28504x336:1x336", r" (\d\d) splits merged in order, (32|64) at a time"),
+        ("768x292969:1x292969", r"on \d{4} x"),
+    ],
+)
+def test_small_column_sums_spare_an_h100_the_levels_of_a_merge(shapes, expected):
+    pd = case_of(f"--reduction --alg=sum --sdt=f16 --ddt=f16 {shapes}").describe(offline_gpu(90))
+    assert re.search(expected, pd._plan.describe())
+
+
+def test_the_tallest_column_tile():
+    with serving(new_device(multiprocessors=8, tunings=())) as engine:
+        (pd,) = check(engine, "--reduction --alg=sum --impl=cuda:reduce_ordered 300x88:1x88")
+    assert re.search("window of 64x.* unsplit", pd._plan.describe())
 
 
 def test_a_reduction_with_the_longest_chain(gpu):

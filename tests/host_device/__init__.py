@@ -6,6 +6,7 @@ beyond it.
 """
 
 import ctypes
+import math
 import re
 import threading
 import weakref
@@ -37,7 +38,7 @@ SMALL_GPU = DeviceProperties(
     l2_bytes=1 << 19,
     index_limit=40_000,
     tunings=(
-        ReduceTuning(max_fan_in=4, min_steps_per_split=2),
+        ReduceTuning(max_fan_in=4, min_steps_per_split=2, min_gain=math.inf),
         PointwiseTuning(max_cached_bytes=1 << 14),
         WindowTuning(min_items_per_sm=64, prefetch_bytes=1 << 10),
         SimtTuning(min_realigned_reuse=64, min_realigned_products=1 << 16),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
-from dnnl.engines.cuda.driver.properties import THREADS, WARP, DeviceProperties
+from dnnl.engines.cuda.driver.properties import THREADS, WARP
 from dnnl.engines.cuda.schedules.integers import (
     ceil_div,
     ceil_power_of_two,
@@ -54,33 +54,52 @@ UNSPLIT = GridReduce(Struct("Unsplit"))
 GridReducer = Callable[[ReduceParts, ResultTiles, int, ReduceTuning], GridReduce]
 
 
+class Traffic(NamedTuple):
+    moved_bytes: int
+    total_bytes: int  # of a result's accumulator
+    stores: bool  # at each position, beside the results
+
+    @classmethod
+    def of(cls, parts: ReduceParts) -> "Traffic":
+        moved = sum(each.desc.size for each in parts.fusion.operands)
+        return cls(moved, parts.total_bytes, bool(parts.side))
+
+
 def choose_splits(
-    parts: ReduceParts, results: ResultTiles, steps: int, gpu: DeviceProperties, wave: int
+    traffic: Traffic,
+    results: ResultTiles,
+    steps: int,
+    wave: int,
+    tuning: ReduceTuning,
+    most: int | None = None,
 ) -> int:
     """Into how many parts to cut the `steps` of a thread, where `wave` blocks run at once."""
-    tuning, tiles = gpu.tuning(ReduceTuning), results.tiles
+    tiles = results.tiles
     # One nearly full wave has the least to join. Failing that, many waves hide an uneven last.
     splits = wave // tiles
     if splits * tiles < tuning.full_wave * wave:
         splits = min(ceil_div(tuning.many_waves * wave, tiles), steps // tuning.steps_per_block)
         splits = max(splits, wave // tiles)
-    if parts.side:
+    if traffic.stores:
         splits = max(splits, steps // tuning.steps_per_storing_block)
-    split_bytes = tiles * results.length * parts.total_bytes
-    moved = sum(each.desc.size for each in parts.fusion.operands)
-    room = max(tuning.scratch_bytes, moved // tuning.moved_per_scratch_byte)
-    splits = min(splits, steps // tuning.min_steps_per_split, room // split_bytes)
+    split_bytes = tiles * results.length * traffic.total_bytes
+    room = max(tuning.scratch_bytes, traffic.moved_bytes // tuning.moved_per_scratch_byte)
+    splits = min(most or splits, steps // tuning.min_steps_per_split, room // split_bytes)
     return max(splits, ceil_div(steps, tuning.max_steps_per_split), 1)
+
+
+def merge_tree(results: ResultTiles, splits: int, tuning: ReduceTuning) -> tuple[int, int]:
+    """The narrowest fan-in that needs no more levels than the widest does, and those levels."""
+    widest = log2(min(max(tuning.values_per_level // results.length, 2), tuning.max_fan_in))
+    bits = log2(ceil_power_of_two(splits))
+    levels = ceil_div(bits, widest)
+    return 1 << ceil_div(bits, levels), levels
 
 
 def ordered(
     parts: ReduceParts, results: ResultTiles, splits: int, tuning: ReduceTuning
 ) -> GridReduce:
-    # The fewest levels that the widest fan-in allows, then the narrowest that needs no more.
-    widest = log2(min(max(tuning.values_per_level // results.length, 2), tuning.max_fan_in))
-    bits = log2(ceil_power_of_two(splits))
-    levels = ceil_div(bits, widest)
-    fan_in = 1 << ceil_div(bits, levels)
+    fan_in, levels = merge_tree(results, splits, tuning)
     tickets = sum(ceil_div(splits, fan_in**level) for level in range(1, levels + 1))
     lanes = lanes_log2(results.length, fan_in, results.threads)
     members = splits, log2(fan_in), tickets, results.length, lanes

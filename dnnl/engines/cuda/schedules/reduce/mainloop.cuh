@@ -49,22 +49,26 @@ struct alignas(8) Mainloop {
         const Index batch = UNROLL * stride, stop = active ? items : 0;
         PRAGMA_NO_UNROLL
         for (Index item = split * batch + skip; item < stop; item += splits * batch) {
-            // An idle slot rereads a chunk that surely exists, so that the loads need no branch.
             const auto chunk_in_slot = [&](int u) {
                 const MaskedChunk chunk = chunk_of(item + u * stride);
-                return item + u * stride < stop && chunk.mask ? chunk : MaskedChunk{peel, 0};
+                return MaskedChunk{chunk.index, item + u * stride < stop ? chunk.mask : 0};
+            };
+            const auto overhangs = [&](MaskedChunk chunk) {
+                return OVERHANG && chunk.mask && chunk.index > last_whole;
             };
             MaskedChunk chunks[UNROLL];
             bool all_fit = true;
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-                chunks[u] = chunk_in_slot(u);
-                all_fit &= !OVERHANG || chunks[u].index <= last_whole;
+                const MaskedChunk chunk = chunk_in_slot(u);
+                all_fit &= !overhangs(chunk);
+                // An idle slot rereads a chunk that surely exists, so that loads need no branch.
+                chunks[u] = chunk.mask && !overhangs(chunk) ? chunk : MaskedChunk{peel, 0};
             }
-            if (all_fit) {
-                accumulate<VEC>(partials, hoisted, chunks, unused);
-            } else if constexpr (OVERHANG) {
-                PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL; ++u)
-                    accumulate_singly(partials, chunk_in_slot(u));
+            accumulate<VEC>(partials, hoisted, chunks, unused);
+            if constexpr (OVERHANG) {
+                PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL && !all_fit; ++u)
+                    if (const MaskedChunk chunk = chunk_in_slot(u); overhangs(chunk))
+                        accumulate_singly(partials, chunk);
             }
         }
         return partials.unpack();
@@ -142,7 +146,7 @@ struct alignas(8) Mainloop {
         }
     }
 
-    // For the rare batch that holds an end of the tensors, so it is small rather than fast.
+    // For the rare chunk that passes an end of the tensors, so it is small rather than fast.
     template <int SLOTS>
     DEVICE void accumulate_singly(Vec<Acc, SLOTS>& partials, MaskedChunk chunk) const {
         PRAGMA_NO_UNROLL for (int e = 0; e < VEC; ++e) {

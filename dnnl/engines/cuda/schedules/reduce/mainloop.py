@@ -24,8 +24,9 @@ from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, lo
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
 from dnnl.engines.cuda.schedules.pointwise.vector_map import padding_kernels, unroll_for
 from dnnl.engines.cuda.schedules.reduce import epilogue
-from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile, best_column_tile
-from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles
+from dnnl.engines.cuda.schedules.reduce.column_cost import best_column_tile
+from dnnl.engines.cuda.schedules.reduce.column_tile import ColumnTile
+from dnnl.engines.cuda.schedules.reduce.epilogue import GridReducer, ResultTiles, Traffic
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
 from dnnl.engines.cuda.schedules.reduce.realigned import realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
@@ -84,15 +85,17 @@ def _vectorized(
     groups, item_size = space.groups(), space.tensors[parts.lead].item_size
     widest = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
 
-    def mainloop(vec: Vectorization) -> _Mainloop:
+    def unroll_of(vec: Vectorization) -> int:
         registers = space.registers(operands_of(_split_inputs(parts, space)[0]), vec)
-        unroll = unroll_for(tuning.bytes_in_flight, registers, gpu)
-        return _Mainloop(parts, space, space.kept(), vec, unroll, grid_reducer, gpu)
+        return unroll_for(tuning.bytes_in_flight, registers, gpu)
+
+    def mainloop(vec: Vectorization) -> _Mainloop:
+        return _Mainloop(parts, space, space.kept(), vec, unroll_of(vec), grid_reducer, gpu)
 
     row_bytes = groups[0].extent * item_size if groups and groups[0].reduced else 0
     if row_bytes and _suits_rows(parts, groups, widest, item_size, gpu):
         return mainloop(widest).along_rows(groups)
-    tile = best_column_tile(parts, space, widest, gpu)
+    tile = best_column_tile(parts, space, widest, unroll_of, gpu)
     has_rows = row_bytes >= tuning.min_few_row_bytes
     if tile and not (has_rows and _is_poor(parts, tile, widest, tuning)):
         return mainloop(tile.vec).down_columns(tile)
@@ -150,6 +153,7 @@ class _Geometry(NamedTuple):
     min_blocks_per_sm: int
     note: str
     realigns: bool = False
+    max_splits: int | None = None
 
 
 @attrs.frozen
@@ -250,6 +254,7 @@ class _Mainloop:
             min_blocks_per_sm=blocks,
             note=f"a {'realigned ' * realigns}window of {tile.height}x{width}",
             realigns=realigns,
+            max_splits=tile.max_splits,
         )
         return self._kernel(geometry)
 
@@ -258,11 +263,12 @@ class _Mainloop:
         steps = ceil_div(geometry.items, geometry.items_per_step)
         unroll = min(self.unroll, ceil_power_of_two(steps))
         wave = self.gpu.multiprocessors * (geometry.min_blocks_per_sm * THREADS // results.threads)
-        splits = epilogue.choose_splits(parts, results, steps, self.gpu, wave)
+        tuning, most = self.gpu.tuning(ReduceTuning), geometry.max_splits
+        splits = epilogue.choose_splits(Traffic.of(parts), results, steps, wave, tuning, most)
         splits = min(splits, ceil_div(max(steps, 1), unroll))
         grid = epilogue.UNSPLIT
         if splits > 1:
-            grid = self.grid_reducer(parts, results, splits, self.gpu.tuning(ReduceTuning))
+            grid = self.grid_reducer(parts, results, splits, tuning)
 
         inputs, invariants = _split_inputs(parts, space)
         overhangs = bool(vec.peel or space.count % vec.size or geometry.realigns)

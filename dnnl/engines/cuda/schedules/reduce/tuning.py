@@ -50,8 +50,15 @@ class ReduceTuning:
     min_group: int = 4
     min_storing_group: int = 8
 
-    # Column tiles.
-    realigned_efficiency: float = 0.9  # against aligned loads
+    # The choice of a column tile, fitted to some 3,500 timings. It counts cycles.
+    dram_bytes: float = 12.9  # in one
+    latency_cycles: float = 800  # of a batch of loads
+    level_cycles: float = 4800  # of the grid reduce
+    value_cycles: float = 0.15  # for each partial result that a level combines
+    partial_cycles: float = 0.67  # for each byte of them that a multiprocessor writes
+    block_reduce_steps: float = 2.7  # that a tile's start and its block reduce are worth
+    min_gain: float = 1.04  # from fewer splits, whose blocks share the GPU out less evenly
+    realigned_efficiency: float = 0.75  # against aligned loads
     unlaunched_share: float = 0.25  # that a thread still costs when a block goes without it
     last_wave: float = 0.25  # of a full one's time, that a few more blocks add
     # Rows of `min_few_row_bytes` are read one by one where a tile's vectors would be more than so
@@ -72,7 +79,7 @@ class ReduceTuning:
     steps_per_storing_block: int = 8
     min_steps_per_split: int = 4  # fewer do not repay the grid reduce
     # This bounds rounding error. It also keeps a partial that takes four squares of bytes in each
-    # step within s32, so it must not grow.
+    # step within s32.
     max_steps_per_split: int = 8192
     # A level of the grid reduce combines so many partial results: a few batches of loads a thread.
     values_per_level: int = 8192
