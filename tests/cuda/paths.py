@@ -64,8 +64,8 @@ a long sum as a chain
     --sum --sdt=f16 --stag=ab:ba --dtag=ab --inputs=16 17x40
     ref:sum_many_inputs: chosen | a chain of 3 sums
 tiles of longer rows, where they share sectors
-    --reorder --sdt=f16 --ddt=f16 --dtag=cba 33x21x72
-    cuda:tiled_map: chosen | tiles of 24x8x33
+    --reorder --sdt=f16 --ddt=f16 --dtag=cba 33x21x24
+    cuda:tiled_map: chosen | tiles of 8x8x33
 tiles with a halo
     --reorder --dtag=ba 901x128
     cuda:tiled_map: chosen | with a halo
@@ -76,7 +76,7 @@ odd rows of bytes that only change places
     --reorder --sdt=u8 --ddt=u8 --dtag=bac 13x21x197
     cuda:vector_map: declines | end inside the output's vectors
 ragged rows whose offsets a thread keeps
-    --reorder --sdt=u8 --ddt=u8 --dtag=ecdba 47x5x5x3x100
+    --reorder --sdt=u8 --ddt=u8 --dtag=ecdba 47x5x5x3x40
     cuda:tiled_map: chosen | stores of 8
 odd rows that a tile cuts, of an input that is realigned
     --reorder --sdt=f16 --ddt=f32 --dtag=cba 67x11x45

@@ -10,6 +10,7 @@ from dnnl import Arg
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
+from dnnl.engines.cuda.schedules.gemm.matrix import Matrix
 from dnnl.engines.cuda.schedules.gemm.mma import gemm_mma
 from dnnl.runtime.engine import device_of
 
@@ -182,6 +183,22 @@ def test_a_column_major_dst_is_planned_as_its_transpose(types, mirrored):
 )
 def test_a_batch_of_few_misaligned_rows_takes_mma(sizes, name):
     assert planned(f"--dt=bf16 --wtag=acb {sizes}").impl_info_str() == f"cuda:{name}"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--dt=f32 --wtag=ba 9132x16:16x128", [False, True]),  # a small factor, by a short K
+        ("--dt=f32 --wtag=ba 9132x128:128x128", [False, False]),
+        ("--dt=bf16 8x3488:3488x11081", [False, True]),  # misaligned lines
+        ("--dt=f16 32x40x320:32x320x13557", [False, False]),  # whose stages crowd L1 out
+    ],
+)
+def test_which_factors_pass_through_l1(options, expected, monkeypatch):
+    seen, to_struct = [], Matrix.to_struct
+    monkeypatch.setattr(Matrix, "to_struct", lambda it: seen.append(it.via_l1) or to_struct(it))
+    case_of(f"--matmul {options}").describe(offline_gpu(90))
+    assert seen[-2:] == expected
 
 
 def test_a_gpu_without_cp_async_keeps_a_misaligned_matrix_for_gemv():

@@ -46,7 +46,7 @@ template <int COUNT, bool TRANSPOSE> DEVICE void load(const u32* in, u32* out) {
 DEVICE void copy(const uint4* in, uint4* out, u32 bytes) {
     uint4* const slots = shared_at<uint4>(bytes) - 64;
     for (u32 i = threadIdx.x; i < 64; i += 32) {
-        if (i % 2) cp_async_zfill<true>(slots + i, in + i, i % 17);
+        if (i % 2) cp_async_zfill(slots + i, in + i, i % 17, true);
         else cp_async_zfill(slots + i, in + i, i % 17);
         cp_async_commit();
     }

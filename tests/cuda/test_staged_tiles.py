@@ -15,7 +15,7 @@ from .compare import case_of, check
 BYTES = "--reorder --sdt=u8 --ddt=u8 --impl=tiled_map"
 HALVES = "--softmax --sdt=f16 --ddt=f16 --impl=rows_on_chip"
 TRANSPOSES = {
-    f"{BYTES} --dtag=ecdba 47x5x5x3x100": "HoistedIndexer<true",
+    f"{BYTES} --dtag=ecdba 47x5x5x3x40": "HoistedIndexer<true",
     f"{BYTES} --stag=dbca --dtag=dcba 5x16x3x700": "HoistedIndexer<false",
     f"{BYTES} --dtag=ba --strides=-4096x1: 35x4096": "HoistedIndexer<false",
     f"{BYTES} --dtag=bac 13x5x197": "SplitIndexer<1",
@@ -50,12 +50,21 @@ def test_odd_rows_are_flattened_if_they_adjoin_and_the_input_ascends(
     assert ("flattened" in pd._plan.describe()) == is_flattened
 
 
+@pytest.mark.parametrize("shift", [0, 3])
+def test_a_realigned_tile_swizzles_words_as_it_is_stored(small_gpu, shift):
+    (pd,) = check(small_gpu, f"{BYTES} --dtag=cba 47x21x127", shifts=shift)
+    assert re.search(r"= Swizzle<124>.*= RealignedTileCopy", kernel_sources(pd)[0], re.DOTALL)
+
+
 def test_a_realigned_tile_may_start_before_the_tensor():
     """Its halo lies on the input's inner axis."""
-    with serving(new_device(tunings=(TransposeTuning(min_stored_row_bytes=16384),))) as engine:
+    tuning = TransposeTuning(
+        min_stored_row_bytes=16384, min_run_beside_rows=80, flattened_runs=(64,), min_fullness=0
+    )
+    with serving(new_device(tunings=(tuning,))) as engine:
         line = "--reorder --sdt=f64 --ddt=f64 --impl=tiled_map --stag=adcb --dtag=abcd 3x17x2x67"
         (pd,) = check(engine, line)
-    assert re.search("with a halo.*flattened", pd._plan.describe())
+    assert re.search("9x134 with a halo.*flattened", pd._plan.describe())
 
 
 @pytest.mark.parametrize("shift", [0, 5])
@@ -83,6 +92,11 @@ def test_a_norm_in_place_keeps_no_statistics_of_its_halo(small_gpu):
         ("--softmax --sdt=f16 --ddt=f16 20x4096x1369", "faster to read twice"),
         ("--softmax --dir=BWD_D 47x4096x196", "rows_on_chip: chosen.*1024 threads"),
         (f"{BYTES} --dtag=acb 4096x225x244", "tiles of 128x225"),
+        # Seven blocks would fit, and leave L1 no room.
+        (f"{BYTES} --dtag=ecdba 49x5x24x197x197", "flattened.* 32384 bytes shared"),
+        (f"{BYTES} --stag=dcba --dtag=bcad 2x459184x5x49", "tiles of 64x5x2x49"),
+        (f"{BYTES} --stag=cbfdae --dtag=feacdb 17x225x5x56x100x2", "100x2x152 .*flattened"),
+        ("--reorder --sdt=s8 --stag=afebdc --dtag=decfab 53x2x2x32x67x197", "flattened"),
         ("--reduction 7x40000x784:1x40000x1", r"\(64 threads an output"),
         ("--reduction 7x400x784:1x400x1", r"\(256 threads an output"),
         ("--reorder --sdt=u8 --ddt=u8 --dtag=bac 64x1000x197", "end inside the output's vectors"),

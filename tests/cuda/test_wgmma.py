@@ -142,6 +142,27 @@ def test_a_second_launch_must_repay_its_start(sizes, launches):
     assert len(planned(f"--dt=bf16 --wtag=ba {sizes}")._plan.kernels) == launches
 
 
+@pytest.mark.parametrize(
+    ("sizes", "is_copied"),
+    [
+        ("12648x4264:4264x280", True),
+        ("12648x4288:4288x280", False),  # whose lines start on 128 bytes
+        ("4096x4264:4264x280", False),
+        ("12648x72:72x8192", False),
+    ],
+)
+def test_many_rows_repay_a_copy_of_weights_that_start_inside_cache_lines(sizes, is_copied):
+    plan = planned(f"--dt=f16 --stag=ba --wtag=ba {sizes}")._plan
+    assert plan.describe().startswith("realign_lines") == is_copied
+
+
+@pytest.mark.parametrize("tag", ["ab", pytest.param("ba", marks=GPU_OR_SWEEP)])
+def test_such_a_copy_gives_the_same_product(tag):
+    tuning = WgmmaTuning(max_rows_in_place=0, cut_cycles=0, line_cycles=(1, 50, 50))
+    device = new_device(multiprocessors=4, tunings=(tuning, NEVER_IN_PLACE))
+    check_on(device, f"--dt=bf16 --wtag={tag} 264x200:200x136", "realign_lines")
+
+
 IN_CLUSTER = "--dt=f16 --attr-post-ops=add:f16:7 5x100x456:5x456x184"
 
 

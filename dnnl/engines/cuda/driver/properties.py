@@ -19,6 +19,7 @@ SECTOR_BYTES = 32  # the unit that memory moves in
 LINE_BYTES = 128  # a cache line, and one pass over shared memory's banks
 BANK_BYTES = 4  # of shared memory
 RESERVED_SHARED_BYTES = 1024  # which the driver takes for each block
+_CARVEOUT_STEP = 32 * 1024  # between the largest two shares that shared memory may have of L1
 _SHARED_KB = {70: 96, 72: 96, 75: 64, 80: 164, 90: 228, 100: 228, 103: 228}
 
 
@@ -63,6 +64,21 @@ class DeviceProperties:
     def max_shared_bytes(self) -> int:
         """What a block can have. The driver asks for it when a launch exceeds `shared_bytes`."""
         return self.shared_bytes_per_sm - RESERVED_SHARED_BYTES
+
+    def resident_blocks(self, shared_bytes: int) -> int:
+        """As far as their shared memory decides."""
+        return self.shared_bytes_per_sm // (shared_bytes + RESERVED_SHARED_BYTES)
+
+    def shared_bytes_barring(self, blocks: int) -> int:
+        """The least with which so many blocks do not fit a multiprocessor."""
+        most = self.shared_bytes_per_sm // blocks - RESERVED_SHARED_BYTES
+        return most - most % LINE_BYTES + LINE_BYTES
+
+    def leaves_l1(self, shared_bytes: int, most_blocks: int) -> bool:
+        """Whether such blocks leave L1 more than its least, so that it can hold their loads."""
+        blocks = min(most_blocks, self.resident_blocks(shared_bytes))
+        taken = blocks * (shared_bytes + RESERVED_SHARED_BYTES)
+        return taken <= self.shared_bytes_per_sm - _CARVEOUT_STEP
 
     def tuning(self, kind: type[T]) -> T:
         own = next((each for each in self.tunings if isinstance(each, kind)), None)

@@ -74,10 +74,9 @@ template <int N, int FETCHED = 128, class T> DEVICE void cp_async(T* shared, con
 
 // Starts a copy of 16 bytes: the first `bytes` from `global`, and then zeros. Both addresses must
 // be aligned to 16, even if nothing is read.
-template <bool VIA_L1 = false>
-DEVICE void cp_async_zfill(void* shared, const void* global, u32 bytes) {
+DEVICE void cp_async_zfill(void* shared, const void* global, u32 bytes, bool via_l1 = false) {
 #if __CUDA_ARCH__ >= 800
-    if constexpr (VIA_L1)
+    if (via_l1)
         asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;"
                      :: "r"(shared_address(shared)), "l"(global), "r"(bytes));
     else

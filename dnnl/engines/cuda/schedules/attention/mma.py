@@ -6,7 +6,7 @@ from functools import partial
 from dnnl.core.errors import Declined, require
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import REGISTERS, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.driver.properties import REGISTERS, WARP
 from dnnl.engines.cuda.schedules.attention.gradients import GradientKernel, gradient_kernels
 from dnnl.engines.cuda.schedules.attention.passes import attention_schedule, with_aligned_rows
 from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
@@ -52,7 +52,7 @@ def _bounds(
 ) -> LaunchBounds:
     """With the blocks that fit a multiprocessor, which may be none."""
     registers = sums + _SPARE_REGISTERS
-    fitting = problem.gpu.shared_bytes_per_sm // (shared_bytes + RESERVED_SHARED_BYTES)
+    fitting = problem.gpu.resident_blocks(shared_bytes)
     blocks = min(fitting, REGISTERS // threads // registers, most)
     return LaunchBounds(threads, blocks if registers <= _MAX_REGISTERS else 0)
 

@@ -3,7 +3,6 @@
 from dnnl.core.data_type import ITEM_SIZES, DataType
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import RESERVED_SHARED_BYTES
 from dnnl.engines.cuda.schedules.attention.gradients import GradientKernel, gradient_kernels
 from dnnl.engines.cuda.schedules.attention.passes import attention_schedule
 from dnnl.engines.cuda.schedules.attention.problem import Attention, AttentionBackward
@@ -32,7 +31,7 @@ def _shared_bytes(problem: Attention, rows: int) -> int:
 def attention_simt(problem: Attention) -> list[Kernel]:
     rows = _FEW_ROWS if problem.rows <= 2 * _FEW_ROWS else _rows(problem)
     shared = _shared_bytes(problem, rows)
-    fitting = problem.gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES)
+    fitting = problem.gpu.resident_blocks(shared)
     bounds = LaunchBounds(128, min(6 if rows == _FEW_ROWS else 3, fitting))
     join = Join(problem, rows, _columns(problem.value_size), _SIDE, bounds.min_blocks_per_sm)
     parameter = Struct("AttentionSimt", (), *join.members())

@@ -3,7 +3,7 @@
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import require
 from dnnl.engines.cuda.codegen.params import Index, Member, Struct
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, LINE_BYTES
 from dnnl.engines.cuda.schedules.conv.factors import ConvFactor
 from dnnl.engines.cuda.schedules.conv.problem import CHANNEL, ConvFusion
 from dnnl.engines.cuda.schedules.conv.sliding import LaneAxis, Sliding, StripShape, strip_axes
@@ -36,7 +36,7 @@ class StagedSliding(Sliding):
             self._base = THREADS * finished * ITEM_SIZES[node.type]
         pitch, rows = self._pitch(across.span(shape.columns, 1), shape.sources), image.step_rows
         self.shared_bytes = self._base + self._stages * rows * strips * pitch
-        fitting = conv.gpu.shared_bytes_per_sm // (self.shared_bytes + RESERVED_SHARED_BYTES)
+        fitting = conv.gpu.resident_blocks(self.shared_bytes)
         require(fitting > 0, "its stages do not fit shared memory")
 
         adjacent, images, *others = strip_axes(image, shape.columns, strips // abreast)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES, DataType
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, SECTOR_BYTES
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, SECTOR_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place_cost import InPlaceWork, TileOption, quickest
@@ -22,8 +22,11 @@ class InPlace:
     def __init__(
         self, gemm: Gemm, a: Matrix, b: Matrix, shapes: Sequence[InPlaceShape], in_f64: bool = False
     ) -> None:
-        self._gemm, self._factors, self._in_f64 = gemm, (a, b), in_f64
         self._tuning, self._size = gemm.gpu.tuning(InPlaceTuning), ITEM_SIZES[a.data_type]
+        if is_k_short(gemm, a.data_type):
+            most = self._tuning.max_l1_bytes
+            a, b = (it._replace(via_l1=it.operand.desc.size <= most) for it in (a, b))
+        self._gemm, self._factors, self._in_f64 = gemm, (a, b), in_f64
         self._mainloop = MmaMainloop(IN_F64 if in_f64 else DIRECT, gemm, a, b, Epilogue(gemm))
         options = {it: own for it in shapes if (own := self._option(it)).shape.blocks_per_sm}
         moved = (gemm.rows + gemm.columns) * gemm.depth * self._size
@@ -111,21 +114,27 @@ class InPlace:
     def _option(self, shape: InPlaceShape) -> TileOption:
         tuning, rows, columns = self._tuning, shape.rows, shape.columns
         tile = TileShape(rows, columns, shape.step_bytes // self._size, shape.blocks_per_sm)
-        shared = self._mainloop.shared_bytes(tile, shape.stages) + RESERVED_SHARED_BYTES
-        resident = min(shape.blocks_per_sm, self._gemm.gpu.shared_bytes_per_sm // shared)
+        shared = self._mainloop.shared_bytes(tile, shape.stages)
+        resident = min(shape.blocks_per_sm, self._gemm.gpu.resident_blocks(shared))
         # Other types cost what as many bytes of 16-bit elements do.
         depth = tile.depth if self._in_f64 else shape.step_bytes // 2
-        cycles = rows * columns * (tuning.dmma_cycles if self._in_f64 else tuning.product_cycles)
-        element = tuning.f64_element_cycles if self._size == 8 else tuning.element_cycles
-        cycles += (rows + columns) * element
+        if self._in_f64:
+            step, product = tuning.dmma_step_cycles, tuning.dmma_cycles
+            element = tuning.f64_element_cycles if self._size == 8 else tuning.f32_element_cycles
+        else:
+            step, product, element = (
+                tuning.step_cycles,
+                tuning.product_cycles,
+                tuning.element_cycles,
+            )
+        cycles = rows * columns * product + (rows + columns) * element
         readers = WARPS // shape.warps_down, shape.warps_down
         for matrix, lines, warps in zip(self._factors, (rows, columns), readers, strict=True):
             if matrix.is_shifted:
                 cycles += lines * (tuning.shifted_cycles + warps * tuning.reading_cycles)
             elif matrix.alignment < ACCESS_BYTES:
                 cycles += lines * tuning.word_cycles
-        step = tuning.step_cycles + depth * cycles
-        return TileOption(tile._replace(blocks_per_sm=resident), step)
+        return TileOption(tile._replace(blocks_per_sm=resident), step + depth * cycles)
 
 
 def is_k_short(gemm: Gemm, data_type: DataType) -> bool:

@@ -62,6 +62,7 @@ def _by_splits(
         return float((busy**4 + memory**4) ** 0.25 + joining + writing)  # if near, both count
 
     before = whole * together(resident, steps)
-    most = min(steps // tuning.min_split_steps, 2 * wave // last) if whole < 2 else 1
-    tried = {*tuning.splits, multiprocessors // last, 2 * multiprocessors // last, wave // last}
+    most = min(steps // tuning.min_split_steps, tuning.max_split_waves * wave // last)
+    filling = (blocks * multiprocessors // last for blocks in (*tuning.split_blocks, resident))
+    tried = {*tuning.splits, *filling} if whole < 2 else ()
     return {each: cycles(each) for each in {1, *(it for it in tried if 1 < it <= most)}}

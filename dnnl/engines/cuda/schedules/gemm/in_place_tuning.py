@@ -1,4 +1,4 @@
-"""For gemm_mma on factors as they are stored. Fitted to some 6,000 timings on an H100."""
+"""For gemm_mma on factors as they are stored. Fitted to some 13,000 timings on an H100."""
 
 from typing import NamedTuple
 
@@ -68,19 +68,26 @@ class InPlaceTuning:
         InPlaceShape(16, 32, 256, 1, 4, 4),
     )
     max_short_bytes: int = 64  # of K
+    # With such a K, a factor so small passes through L1. Every block would otherwise ask L2 for
+    # the same few lines, which can double the time.
+    max_l1_bytes: int = 64 * 1024
     # With more, and a long K, misaligned factors always repay a copy. f32 and f64 have no limit.
     max_uses: int = 256
     # With these, gemm_wgmma needs its smallest and its largest tile, which leaves a shape fewer.
     middling_columns: tuple[int, int] = (193, 3072)
     min_gemv_results: int = 64  # of a misaligned matrix and a vector, for which it beats cuda:gemv
-    splits: tuple[int, ...] = (2, 4, 16)  # to try, beside those that fill the GPU
+    splits: tuple[int, ...] = (2, 4, 16)  # to try
+    split_blocks: tuple[int, ...] = (1, 2, 3, 4, 8, 12)  # and those that give each SM so many
+    max_split_waves: int = 3
     min_split_steps: int = 3
     # The rest counts cycles. A step takes these, and more for each product and element.
     step_cycles: float = 75
     product_cycles: float = 0.0002
-    dmma_cycles: float = 0.0055  # for a product on the tensor cores for f64
     element_cycles: float = 0.042
-    f64_element_cycles: float = 0.095
+    dmma_step_cycles: float = 30  # the same on the tensor cores for f64
+    dmma_cycles: float = 0.0055
+    f32_element_cycles: float = 0.087
+    f64_element_cycles: float = 0.075
     word_cycles: float = 0.061  # more for an element that is copied in a word
     shifted_cycles: float = 0.016  # more for one that is staged with its misalignment
     reading_cycles: float = 0.025  # and for each warp that then reads it

@@ -5,11 +5,13 @@
 
 // `extent` lines of K. In memory, runs along K if K_MAJOR, or else across the lines, start on
 // 16 bytes and lie `pitch` bytes apart. `batch_offset` is in bytes too.
+// With `via_l1`, whole tiles are copied as those at the edges are.
 template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) Matrix {
     using Type = T;
     static constexpr int ITEM_BITS = BITS;
     const u8* data;
     Index extent, pitch;
+    u32 via_l1;
     BatchOffset batch_offset;
 
     // One step's LINES x DEPTH elements in shared memory, as runs of 16-byte chunks.
@@ -84,7 +86,7 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         const Index element = (K_MAJOR ? k : line) + number * (128 / BITS);
         const u8* source = chunk_at(batch, first_run, element);
         const s64 apart = s64(Offset(pitch)) * APART;
-        if (line + Tile::LINES <= extent && k + Tile::DEPTH <= k_stop) {
+        if (line + Tile::LINES <= extent && k + Tile::DEPTH <= k_stop && !via_l1) {
             PRAGMA_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart)
                 cp_async<16>(staged.chunk(i / 8 * 8, run + i % 8, number), source);
             return;
@@ -95,7 +97,7 @@ template <class T, int BITS, bool K_MAJOR, class BatchOffset> struct alignas(8) 
         const u32 inside = smaller<Offset>(larger<Offset>(left, 0), 128 / BITS);
         PRAGMA_NO_UNROLL for (u32 i = 0; i < Tile::RUNS; i += APART, source += apart) {
             const u32 bytes = first_run + i < runs ? (inside * BITS + 7) / 8 : 0;
-            cp_async_zfill<true>(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes);
+            cp_async_zfill(staged.chunk(i / 8 * 8, run + i % 8, number), source, bytes, true);
         }
     }
 };

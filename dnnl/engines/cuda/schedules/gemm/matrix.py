@@ -100,6 +100,7 @@ class Matrix(NamedTuple):
     packing: Sequence[Kernel] = ()
     alignment: int = ACCESS_BYTES  # of its lines' starts; only gemm_mma takes less
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
+    via_l1: bool = False  # for gemm_mma
 
     @classmethod
     def of(
@@ -217,6 +218,7 @@ class Matrix(NamedTuple):
             self.pointer,
             Index(self.extent),
             Index(self.pitch),
+            int(self.via_l1),
             Indexer.over(self.batch_axes).to_general_struct(),
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_BITS, DataType
 from dnnl.core.errors import require
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES
+from dnnl.engines.cuda.driver.properties import LINE_BYTES
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import TRANSPOSABLE, InPlace
@@ -54,8 +54,7 @@ def mma_kernels(
     mainloop = MmaMainloop(product, gemm, a, b, Epilogue(gemm))
 
     def blocks_that_fit(shape: TileShape, stages: int) -> int:
-        shared = stages * mainloop.stage_bytes(shape) + RESERVED_SHARED_BYTES
-        return gemm.gpu.shared_bytes_per_sm // shared
+        return gemm.gpu.resident_blocks(stages * mainloop.stage_bytes(shape))
 
     # Three stages hide a load's latency. A fourth is taken where it costs no block its place.
     fitted = [

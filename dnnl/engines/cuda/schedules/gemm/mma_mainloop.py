@@ -57,6 +57,9 @@ class MmaMainloop(NamedTuple):
     ) -> list[Kernel]:
         """It starts early if it is told how many blocks are `resident` on a multiprocessor."""
         product, gemm, a, b, epilogue = self
+        shared = max(self.shared_bytes(tiles.shape, stages), tiles.spreading_bytes(resident))
+        if gemm.gpu.leaves_l1(shared, tiles.shape.blocks_per_sm):
+            a, b = map(_via_l1_if_shifted, (a, b))
         parts = tiles.to_struct(), a.to_struct(), b.to_struct(), product.struct
         sizes = a.operand.desc.size, b.operand.desc.size
         alignment = min(it.alignment if isinstance(it, Matrix) else ACCESS_BYTES for it in (a, b))
@@ -67,9 +70,16 @@ class MmaMainloop(NamedTuple):
             max(product.max_offset, epilogue.space.max_offset, gemm.depth, *sizes),
             f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages"
             + f", lines that start on {alignment} bytes" * (alignment < ACCESS_BYTES),
-            max(self.shared_bytes(tiles.shape, stages), tiles.spreading_bytes(resident)),
+            shared,
             tiles.scratch_bytes,
             tiles.counters_bytes,
             LaunchBounds(WARPS * WARP, tiles.shape.blocks_per_sm, starts_early=resident > 0),
         )
         return [*together(*a.packing, *b.packing), kernel]
+
+
+def _via_l1_if_shifted(factor: Loader) -> Loader:
+    """L2 is then asked only once for each sector, which gains up to a fifth."""
+    if isinstance(factor, Matrix) and factor.is_shifted:
+        return factor._replace(via_l1=True)
+    return factor

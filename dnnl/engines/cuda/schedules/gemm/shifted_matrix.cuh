@@ -66,8 +66,8 @@ struct ShiftedMatrix : Matrix<T, BITS, K_MAJOR, BatchOffset> {
             const u32 bytes = smaller(larger(length + s32(shift - 16 * number), 0), 16);
             source += s32(16 * number - shift);
             PRAGMA_UNROLL for (u32 i = 0; i < count; ++i, run += APART) {
-                cp_async_zfill<IS_SHORT>(staged.first + (run * Tile::CHUNKS + number) * 16, source,
-                                         run < runs ? bytes : 0);
+                cp_async_zfill(staged.first + (run * Tile::CHUNKS + number) * 16, source,
+                               run < runs ? bytes : 0, IS_SHORT || this->via_l1);
                 source += s64(Offset(this->pitch)) * APART;
             }
         };

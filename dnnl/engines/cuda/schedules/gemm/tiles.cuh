@@ -63,13 +63,23 @@ struct alignas(8) Tiles {
     template <int TEAM = THREADS, class Acc, int WIDTH, int N>
     DEVICE bool join(const Tile& tile, Vec<Acc, WIDTH> (&sums)[N], u32 team = 0,
                      u32 teams = 1) const {
-        using Slot = AlignedVec<Acc, WIDTH>;
+        // A slot is one access, so that a warp writes whole sectors.
+        constexpr int SLOT = WIDTH * sizeof(Acc) > 16 ? 16 / sizeof(Acc) : WIDTH;
+        constexpr int SLOTS = N * WIDTH / SLOT;
+        using Slot = AlignedVec<Acc, SLOT>;
+        const auto sum = [&](int slot, int e) -> Acc& {
+            return sums[slot * SLOT / WIDTH][slot * SLOT % WIDTH + e];
+        };
         const auto slots_of = [&](u32 part) {
-            return static_cast<Slot*>(partials) + u64(part) * (N * TEAM) + threadIdx.x % TEAM;
+            return static_cast<Slot*>(partials) + u64(part) * (SLOTS * TEAM) + threadIdx.x % TEAM;
         };
         const auto write = [&](u32 part) {
             Slot* const slots = slots_of(part);
-            PRAGMA_UNROLL for (int i = 0; i < N; ++i) slots[i * TEAM] = {sums[i]};
+            PRAGMA_UNROLL for (int i = 0; i < SLOTS; ++i) {
+                Slot part;
+                PRAGMA_UNROLL for (int e = 0; e < SLOT; ++e) part.vec[e] = sum(i, e);
+                slots[i * TEAM] = part;
+            }
         };
         const auto add = [&](u32 start, u32 stop, u32 apart) {
             PRAGMA_UNROLL for (auto& each : sums) each = splat<WIDTH>(Acc(-0.0));
@@ -79,10 +89,10 @@ struct alignas(8) Tiles {
                 PRAGMA_UNROLL for (u32 p = 0, other = first; p < PARTS; ++p, other += apart) {
                     const bool exists = p == 0 || other < stop;
                     const Slot* const slots = slots_of(exists ? other : first);
-                    PRAGMA_UNROLL for (int i = 0; i < N; ++i) {
+                    PRAGMA_UNROLL for (int i = 0; i < SLOTS; ++i) {
                         const Slot part = slots[i * TEAM];
-                        PRAGMA_UNROLL for (int e = 0; e < WIDTH; ++e)
-                            if (exists) sums[i][e] += part.vec[e];
+                        PRAGMA_UNROLL for (int e = 0; e < SLOT; ++e)
+                            if (exists) sum(i, e) += part.vec[e];
                     }
                 }
             }

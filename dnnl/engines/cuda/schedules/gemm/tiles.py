@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, RESERVED_SHARED_BYTES
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
@@ -99,7 +98,7 @@ class Tiles:
         share = ceil_div(self.blocks, gpu.multiprocessors)
         if gpu.architecture < 90 or share >= resident:
             return 0
-        return gpu.shared_bytes_per_sm // (share + 1) - RESERVED_SHARED_BYTES + LINE_BYTES
+        return gpu.shared_bytes_barring(share + 1)
 
     @property
     def _parts_in_memory(self) -> int:

@@ -160,6 +160,7 @@ class WgmmaTuning:
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.
     max_held_registers: int = 204
+    max_rows_in_place: int = 4096  # which are spared the kernel of a copy that only gains speed
     # The rest is fitted to some 800 timings on an H100 and an H200, and counts cycles.
     tma_bytes: float = 62  # that a multiprocessor receives in one
     dram_bytes: float = 1600

@@ -5,7 +5,7 @@ from dnnl.core.errors import require
 from dnnl.core.forking import import_lazily
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
-from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, RESERVED_SHARED_BYTES, WARP
+from dnnl.engines.cuda.driver.properties import ACCESS_BYTES, WARP
 from dnnl.engines.cuda.schedules.axes import AxisSpace
 from dnnl.engines.cuda.schedules.gemm.epilogue import Epilogue, staged_bytes
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
@@ -59,7 +59,7 @@ def _kernels(gemm: Gemm, weights: NarrowWeights, group: int, has_wgmma: bool) ->
     staged = ACCESS_BYTES + staged_bytes(gemm, depth // length * rows, columns)
     shared = max(other + stages * stage, staged)
 
-    resident = min(blocks_per_sm, gpu.shared_bytes_per_sm // (shared + RESERVED_SHARED_BYTES))
+    resident = min(blocks_per_sm, gpu.resident_blocks(shared))
     tiles, epilogue = Tiles(gemm, TileShape(rows, columns, depth, resident)), Epilogue(gemm)
     if isinstance(epilogue.space, AxisSpace):
         epilogue.space.min_terms = 1  # so that one row shares the kernel of several

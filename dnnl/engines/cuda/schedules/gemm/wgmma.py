@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
-from dnnl.engines.cuda.driver.properties import DeviceProperties
+from dnnl.engines.cuda.driver.properties import LINE_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import InPlace, is_k_short
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
@@ -34,7 +34,7 @@ def gemm_wgmma(gemm: Gemm, is_pinned: bool = False) -> list[Kernel]:
     types = own if is_fp8 else tensor_core_types(gemm)
     a, b = Matrix.of(gemm, gemm.a, types[0]), Matrix.of(gemm, gemm.b, types[1])
     rival = None if is_pinned or is_fp8 else InPlace.of(gemm, types)
-    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b, rival=rival, may_cut=True)
+    return wgmma_kernels("schedules/gemm/gemm_wgmma.cuh", gemm, a, b, rival=rival, is_matmul=True)
 
 
 def require_wgmma(gemm: Gemm) -> None:
@@ -52,11 +52,11 @@ def wgmma_kernels(
     shapes: Sequence[WgmmaShape] = (),
     rows_for_tma: RowsForTma | None = None,
     rival: InPlace | None = None,
-    may_cut: bool = False,
+    is_matmul: bool = False,
 ) -> list[Kernel]:
     """It takes the quickest of `shapes`, or else of those that suit a matmul.
 
-    It declines if the `rival` is quicker still. If it `may_cut`, it may take two launches.
+    It declines if the `rival` is quicker still. A matmul may copy b, and may take two launches.
     """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
@@ -75,10 +75,27 @@ def wgmma_kernels(
     if rival and rival.beats_wgmma(cycles):
         why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
         raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
-    if may_cut and (cut := _in_two(mainloop, shapes, work, gpu)):
+    if is_matmul and (copy := _quicker_copy(gemm, b, shapes, work, cycles)):
+        return wgmma_kernels(header, gemm, a, copy, shapes, is_matmul=True)
+    if is_matmul and (cut := _in_two(mainloop, shapes, work, gpu)):
         return [*mainloop.packing, *cut]
     split_k = split_k_of(shapes[number], work, tuning)
     return [*mainloop.packing, mainloop.kernel(shapes[number], sharers, splits, split_k)]
+
+
+def _quicker_copy(
+    gemm: Gemm, b: Loader, shapes: tuple[WgmmaShape, ...], work: Work, cycles: int
+) -> Matrix | None:
+    """TMA is slow on lines that start inside cache lines, and many rows load those of b often."""
+    gpu, tuning, copying = gemm.gpu, gemm.gpu.tuning(WgmmaTuning), gemm.gpu.tuning(InPlaceTuning)
+    if not isinstance(b, Matrix) or b.packing or gemm.rows <= tuning.max_rows_in_place:
+        return None
+    if b.pitch % LINE_BYTES == 0 or not (copy := Matrix.realigned(gemm, gemm.b, b.is_k_major)):
+        return None
+    aligned = work._replace(pitches=(work.pitches[0], copy.pitch))
+    own: float = quickest(shapes, aligned, gpu.multiprocessors, tuning)[0]
+    own += tuning.cut_cycles + copy.operand.desc.size // copying.copied_bytes
+    return copy if own * tuning.min_cut_gain < cycles else None
 
 
 def _in_two(

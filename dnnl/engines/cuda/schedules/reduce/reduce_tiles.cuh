@@ -11,7 +11,7 @@ template <class Copies, class Inputs, class Term, class Finish> struct alignas(8
 
     DEVICE void run() const {
         const BlockTile own = epilogue.block_tile();
-        stage(copies, own.tile);
+        copies.stage(own.tile);
         epilogue.template run<4>(own, [&](u32 k, u32 j) {
             return evaluate<1>(term, load_all(inputs, TileCoord<1, false>{{j, 1}, own.tile, k}))[0];
         });

@@ -222,6 +222,7 @@ def _kernel(parts: ReduceParts, tiling: Tiling, gpu: DeviceProperties) -> Kernel
     line_length = prod(space.axes[axis].extent for axis in kept[: cut + 1])
     results = ResultTiles(kept_space.count, line_length, tiling.volume(kept))
     epilogue = epilogue_struct(parts, kept_space, results, tiling.volume(reduced), UNSPLIT)
-    parameter = Struct("ReduceTiles", (), staging.copies, *_staged_terms(parts, staging), epilogue)
+    copies = staging.copies(gpu, staging.shared_bytes)
+    parameter = Struct("ReduceTiles", (), copies, *_staged_terms(parts, staging), epilogue)
     note = f"{results.length} results a tile"
     return Kernel(_TILES, parameter, results.tiles, space.max_offset, note, staging.shared_bytes)

@@ -29,36 +29,46 @@ class FlattenedSpace(AxisSpace):
         self.offsets = offsets
 
 
-def flattened(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> AxisSpace:
-    """The space itself, where that would not pay."""
+def flattened(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> FlattenedSpace | None:
+    """If the output's rows are odd. It leaves the inputs as long runs as it can."""
     axes, size = space.axes, space.tensors[fusion.lead].item_size
     tuning = gpu.tuning(TransposeTuning)
-    if len(axes) < 3 or space.extents or axes[0].extent < tuning.min_flattened_row:
-        return space
+    if len(axes) < 3 or space.extents:
+        return None
     row_bytes = axes[0].extent * size
     if row_bytes > tuning.max_flattened_row_bytes or row_bytes % SECTOR_BYTES == 0:
-        return space
-    turned = (it for it in streamed(space, fusion.inputs, gpu) if space.order_of(it)[:1] != [0])
-    runs = {each: _inner_axes(space, each, tuning) for each in turned}
-    count = min((axis for run in runs.values() for axis in run), default=0)
-    count = len(_contiguous(space, fusion.lead, range(count)))
-    if count < 2 or prod(it.extent for it in axes[:count]) * size < tuning.min_flattened_bytes:
-        return space
+        return None
+    turned = [it for it in streamed(space, fusion.inputs, gpu) if space.order_of(it)[:1] != [0]]
+    for least in tuning.flattened_runs:
+        runs = {each: _inner_axes(space, each, least) for each in turned}
+        count = min((axis for run in runs.values() for axis in run), default=0)
+        count = len(_contiguous(space, fusion.lead, range(count)))
+        if (
+            count > 1
+            and prod(it.extent for it in axes[:count]) * size >= tuning.min_flattened_bytes
+        ):
+            return _flattened(space, count, runs)
+    return None
+
+
+def _flattened(
+    space: AxisSpace, count: int, runs: Mapping[Operand, list[int]]
+) -> FlattenedSpace | None:
     along = {
-        each: Indexer.over((axis.extent, axis.strides[each]) for axis in axes[:count])
+        each: Indexer.over((axis.extent, axis.strides[each]) for axis in space.axes[:count])
         for each in space.tensors
     }
     offsets = {each: indexer for each, indexer in along.items() if indexer.terms}
     is_loadable = all(runs.get(it) and _ascends(space, it) for it in offsets)
-    return FlattenedSpace(space, count, offsets) if is_loadable else space
+    return FlattenedSpace(space, count, offsets) if is_loadable else None
 
 
-def _inner_axes(space: AxisSpace, operand: Operand, tuning: TransposeTuning) -> list[int]:
-    """Those of a contiguous run that is long enough, if it has one."""
+def _inner_axes(space: AxisSpace, operand: Operand, least: int) -> list[int]:
+    """Those of a contiguous run of so many bytes, if it has one."""
     axes, run = _contiguous(space, operand, space.order_of(operand)), 1
     for count, number in enumerate(axes, 1):
         run *= space.axes[number].extent
-        if run * space.tensors[operand].item_size >= tuning.min_run_beside_rows:
+        if run * space.tensors[operand].item_size >= least:
             return axes[:count]
     return []
 

@@ -12,10 +12,10 @@ template <class Offsets, class Positions> struct alignas(8) FlattenedIndexer {
 // `last_whole` is the last offset at which `input` can load a chunk, and `stop` the tensor's end.
 template <class T, class In, class Tile, class Row, class Flattened, class Swizzler>
 struct alignas(8) RealignedTileCopy {
-    static constexpr bool MOVES_WORDS = Swizzler::MOVES_WORDS;
+    static constexpr bool MOVES_WORDS = false;  // afterwards, as it stores them in their order
     static constexpr int CHUNK = 16 / sizeof(T), UNROLL = 3;
     Index last_whole, stop, last_position;
-    u32 chunks, first_byte, stop_byte;
+    u32 chunks, first_byte;
     FastDivmod chunks_per_row;
     In input;
     Tile of_tile;
@@ -23,16 +23,13 @@ struct alignas(8) RealignedTileCopy {
     Flattened flattened;
     Swizzler swizzle;
 
-    DEVICE void start(Index tile) const {
+    DEVICE void start(Index tile, bool) const {
         const Index origin = of_tile.offset(tile), first = of_tile.position(tile);
         const auto offset_of = [&](u32 chunk) -> Index {
             const Index row = chunks_per_row.quotient(chunk);
             const Index position = smaller<Index>(first + of_row.position(row), last_position);
             const Index column = (chunk - row * chunks_per_row.value) * CHUNK;
             return origin + of_row.offset(row) + flattened(position) + column;
-        };
-        const auto slot = [&](u32 chunk) {
-            return shared_at<u32>(swizzle.of_piece(first_byte + 16 * chunk));
         };
         Index highest = 0;
         PRAGMA_NO_UNROLL for (u32 own = threadIdx.x; own < chunks; own += UNROLL * THREADS) {
@@ -43,19 +40,22 @@ struct alignas(8) RealignedTileCopy {
                 highest = larger(highest, offset);
                 return input.load(Coord<CHUNK, false>{smaller(offset, last_whole)});
             });
-            PRAGMA_UNROLL for (u32 u = 0, chunk = own; u < UNROLL; ++u, chunk += THREADS)
-                if (chunk < chunks) store_vec(slot(chunk), loaded[u].packed());
+            PRAGMA_UNROLL for (u32 u = 0, chunk = own; u < UNROLL; ++u, chunk += THREADS) {
+                const u32 byte = first_byte + 16 * chunk;
+                u32* const piece = shared_at<u32>(swizzle.of_piece(byte));
+                if (chunk < chunks) store_vec(piece, swizzle.moved(loaded[u].packed(), byte));
+            }
         }
         // A chunk that passes either end of the tensor is copied again, an element at a time.
         if (highest <= last_whole) return;
         PRAGMA_NO_UNROLL for (u32 chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
             const Index offset = offset_of(chunk);
-            T* const elements = reinterpret_cast<T*>(slot(chunk));
             PRAGMA_NO_UNROLL for (u32 e = 0; e < CHUNK; e = opaque(e + 1))
                 if (offset + e < stop)
-                    elements[e] = input.load(Coord<1, false>{offset + e}).unpack()[0];
+                    *shared_at<T>(swizzle(first_byte + 16 * chunk + e * sizeof(T))) =
+                        input.load(Coord<1, false>{offset + e}).unpack()[0];
         }
     }
 
-    DEVICE void finish() const { swizzle.move_words(first_byte, stop_byte); }
+    DEVICE void finish() const {}
 };

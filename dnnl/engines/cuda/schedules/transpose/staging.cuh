@@ -27,23 +27,28 @@ template <class Tile, class Row, class Column> struct alignas(8) TileIndexer {
 // Permutes each 128-byte line by higher bits of the address, so that lanes which read a power of
 // two apart reach different banks. It flips BITS: 0x70 for 16-byte pieces, or 0x7c for words.
 template <u32 BITS> struct alignas(8) Swizzle {
-    static constexpr bool MOVES_WORDS = BITS % 16;
+    static constexpr bool MOVES_WORDS = BITS % 16 != 0;
     u32 shift;
 
     DEVICE u32 operator()(u32 byte) const { return byte ^ (byte >> shift & BITS); }
     DEVICE u32 of_piece(u32 byte) const { return byte ^ (byte >> shift & BITS & ~15); }
+
+    // The words of the piece at `byte`, in their new order.
+    DEVICE Vec<u32, 4> moved(Vec<u32, 4> words, u32 byte) const {
+        PRAGMA_UNROLL for (int bit = 1; bit <= 2 * MOVES_WORDS; ++bit) {
+            const bool flips = byte >> shift & 4 * bit;
+            words = generated<4>([&](int w) { return flips ? words[w ^ bit] : words[w]; });
+        }
+        return words;
+    }
 
     // Copies can only place whole pieces. This finishes the job for some bytes of shared memory.
     DEVICE void move_words(u32 first, u32 stop) const {
         if constexpr (MOVES_WORDS) {
             PRAGMA_NO_UNROLL
             for (u32 at = first + threadIdx.x * 16; at < stop; at += THREADS * 16) {
-                auto words = bit_cast<Vec<u32, 4>>(load_word<4>(shared_at<u32>(at)));
-                PRAGMA_UNROLL for (int bit = 1; bit <= 2; ++bit) {
-                    const bool flips = at >> shift & 4 * bit;
-                    words = generated<4>([&](int w) { return flips ? words[w ^ bit] : words[w]; });
-                }
-                store_vec(shared_at<u32>(at), words);
+                u32* const piece = shared_at<u32>(at);
+                store_vec(piece, moved(bit_cast<Vec<u32, 4>>(load_word<4>(piece)), at));
             }
         }
     }
@@ -64,7 +69,7 @@ struct alignas(8) TileCopy {
     SharedRow shared_row;
     Swizzler swizzle;
 
-    DEVICE void start(Index tile) const {
+    DEVICE void start(Index tile, bool via_l1) const {
         const Index origin = tile_offset(tile);
         PRAGMA_NO_UNROLL for (u32 chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
             const Index row = chunks_per_row.quotient(chunk);
@@ -74,31 +79,39 @@ struct alignas(8) TileCopy {
             const u32 slot = u32(origin % CHUNK + shared_row(row)) - skew + column;
             const Index offset = row_start - skew + column;
             if (column < skew + length && offset < stop)
-                copy(shared_at<T>(swizzle.of_piece(slot * sizeof(T))), offset);
+                copy(shared_at<T>(swizzle.of_piece(slot * sizeof(T))), offset, via_l1);
         }
     }
 
     DEVICE void finish() const { swizzle.move_words(first_byte, stop_byte); }
 
-    DEVICE void copy(T* target, Index offset) const {
-        const u32 count = u32(smaller<Index>(stop - offset, CHUNK));
+    DEVICE void copy(T* target, Index offset, bool via_l1) const {
+        const u32 count = u32(smaller<Index>(stop - offset, CHUNK)), bytes = count * sizeof(T);
         if constexpr (CHUNK == 1) cp_async<1>(target, data + offset);
-        else if (!HAS_HEAD || offset) cp_async_zfill(target, data + offset, count * sizeof(T));
+        else if (!HAS_HEAD || offset) cp_async_zfill(target, data + offset, bytes, via_l1);
         else PRAGMA_NO_UNROLL for (u32 e = first; e < count; e = opaque(e + 1)) target[e] = data[e];
     }
 };
 
-// Every thread must call this. After it, all can read the tile of each tensor.
-template <int... I, class... Copy>
-DEVICE void stage(const TupleOf<Ints<I...>, Copy...>& copies, Index tile) {
-    (copies.Member<I, Copy>::value.start(tile), ...);
-    cp_async_wait();
-    __syncthreads();
-    if constexpr ((Copy::MOVES_WORDS || ...)) {
-        (copies.Member<I, Copy>::value.finish(), ...);
+// Copies that bypass L1 ask L2 for a sector twice where a row starts inside one.
+template <class Copies> struct alignas(8) TileCopies {
+    u32 via_l1;
+    Copies copies;
+
+    // Every thread must call this. After it, all can read the tile of each tensor.
+    DEVICE void stage(Index tile) const { stage(copies, tile); }
+
+    template <int... I, class... Copy>
+    DEVICE void stage(const TupleOf<Ints<I...>, Copy...>& all, Index tile) const {
+        (all.Member<I, Copy>::value.start(tile, via_l1), ...);
+        cp_async_wait();
         __syncthreads();
+        if constexpr ((Copy::MOVES_WORDS || ...)) {
+            (all.Member<I, Copy>::value.finish(), ...);
+            __syncthreads();
+        }
     }
-}
+};
 
 // Reads a staged tensor, WIDTH elements to an access. `row` and `column` give bytes, of which the
 // tile's `last` access has the highest.

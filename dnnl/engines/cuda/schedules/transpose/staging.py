@@ -38,6 +38,11 @@ class Tiling(NamedTuple):
         pairs = enumerate(zip(self.space.axes, self.steps, strict=True))
         return [ceil_div(axis.extent + self.halos.get(n, 0), step) for n, (axis, step) in pairs]
 
+    @property
+    def fullness(self) -> float:
+        """The share of all the tiles' steps that lies within the space."""
+        return self.space.count / (prod(self.counts) * prod(self.steps))
+
     def strides(self, key: Key) -> list[int]:
         return [axis.strides[key] for axis in self.space.axes]
 
@@ -100,8 +105,13 @@ class Staging:
         self.hoisted = NOTHING  # the one HoistedIndexer, which inputs of one layout share
         self._hoisted: Indexer | None = None
         staged = {each: self._add(plain_operand(each)) for each in dict.fromkeys(leaves)}
-        self.copies = tuple_of(copy for copy, _ in staged.values())
+        self._copies = tuple_of(copy for copy, _ in staged.values())
         self.inputs = {leaf: reader for leaf, (_, reader) in staged.items()}
+
+    def copies(self, gpu: DeviceProperties, shared_bytes: int) -> Struct:
+        """For a block that asks for so much shared memory."""
+        via_l1 = gpu.leaves_l1(shared_bytes, self._tuning.blocks_per_sm)
+        return Struct("TileCopies", (), int(via_l1), self._copies)
 
     def _add(self, operand: Operand) -> tuple[Struct, Struct]:
         """What copies the tile, and what reads it."""
@@ -179,7 +189,6 @@ class Staging:
             *map(Index, (stop - chunk - overread(chunk), stop, tiling.space.axes[0].extent - 1)),
             used // chunk,
             start,
-            self.shared_bytes,
             FastDivmod(padded // chunk),
             tensor.realigned(Indexer(0, 1, ()).to_struct()),
             *(

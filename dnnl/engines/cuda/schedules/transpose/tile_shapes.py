@@ -1,7 +1,7 @@
 """Chooses the shape of tiled_map.cuh's tiles, and their order."""
 
-from collections.abc import Iterator, Sequence
-from math import prod
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf, prod
 
 from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, DeviceProperties
@@ -19,7 +19,22 @@ def best_tilings(
     inputs: Sequence[Operand],
     volume: int,
     gpu: DeviceProperties,
-) -> Iterator[Tiling]:
+) -> list[Tiling]:
+    """Of about this volume, unless smaller ones divide the axes far more evenly."""
+    tilings, tuning = _of_volume(space, output, inputs, volume, gpu), gpu.tuning(TransposeTuning)
+    if (fullness := tilings[0].fullness) >= tuning.min_fullness:
+        return tilings
+    smaller = _of_volume(space, output, inputs, volume * 3 // 5, gpu)
+    return smaller if smaller[0].fullness > tuning.min_fullness_gain * fullness else tilings
+
+
+def _of_volume(
+    space: AxisSpace,
+    output: GlobalTensor,
+    inputs: Sequence[Operand],
+    volume: int,
+    gpu: DeviceProperties,
+) -> list[Tiling]:
     """A larger one comes first where the output's rows have a halo, or are made of odd runs."""
     tuning = gpu.tuning(TransposeTuning)
 
@@ -31,9 +46,10 @@ def best_tilings(
     weight = tuning.output_weight if is_widened or _shares_sectors(tiling, output, tuning) else 1
     may_grow = tiling.halos and output.item_size > 1
     may_grow = may_grow and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
+    tilings = [tiling if weight == 1 else grown(volume, weight)]
     if may_grow or _cuts_vectors(tiling, output, tuning):
-        yield grown(tile_volume(space, volume * 3 // 2, gpu), weight)
-    yield tiling if weight == 1 else grown(volume, weight)
+        tilings.insert(0, grown(tile_volume(space, volume * 3 // 2, gpu), weight))
+    return tilings
 
 
 def _is_widened(
@@ -127,8 +143,8 @@ def row_alignment(tiling: Tiling, output: GlobalTensor) -> int:
     return alignment(SECTOR_BYTES // output.item_size, tile_offset, tiling.along(rows, strides))
 
 
-def _row_bytes(tiling: Tiling, output: GlobalTensor) -> int:
-    return tiling.volume(tiling.split_rows(output.operand)[0]) * output.item_size
+def _row_bytes(tiling: Tiling, tensor: GlobalTensor) -> int:
+    return tiling.volume(tiling.split_rows(tensor.operand)[0]) * tensor.item_size
 
 
 def _shares_sectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> bool:
@@ -137,6 +153,15 @@ def _shares_sectors(tiling: Tiling, output: GlobalTensor, tuning: TransposeTunin
     is_aligned = row_alignment(tiling, output) * output.item_size == SECTOR_BYTES
     is_whole = is_aligned and row_bytes % SECTOR_BYTES == 0
     return row_bytes < tuning.max_sharing_row_bytes and not (is_whole or tiling.halos)
+
+
+def is_cramped(
+    tiling: Tiling, lead: Operand, inputs: Iterable[Operand], tuning: TransposeTuning
+) -> bool:
+    """Whether the output's rows share sectors, or leave one of these inputs only short runs."""
+    tensors = tiling.space.tensors
+    shortest = min((_row_bytes(tiling, tensors[each]) for each in inputs), default=inf)
+    return _shares_sectors(tiling, tensors[lead], tuning) or shortest <= tuning.min_run_beside_rows
 
 
 def _with_halo(tiling: Tiling, output: GlobalTensor, tuning: TransposeTuning) -> Tiling:

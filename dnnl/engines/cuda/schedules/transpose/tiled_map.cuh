@@ -55,7 +55,7 @@ struct alignas(8) TiledMap {
     }
 
     DEVICE void run() const {
-        stage(copies, blockIdx.x);
+        copies.stage(blockIdx.x);
         if constexpr (IS_SAME<Hoisted, Nothing>) {
             PRAGMA_NO_UNROLL for (u32 vec = threadIdx.x; vec < vecs; vec += THREADS)
                 store(coord(vec));

@@ -32,7 +32,12 @@ from dnnl.engines.cuda.schedules.transpose.staging import (
     tile_volume,
 )
 from dnnl.engines.cuda.schedules.transpose.swizzle import TileReads
-from dnnl.engines.cuda.schedules.transpose.tile_shapes import best_tilings, ordered, row_alignment
+from dnnl.engines.cuda.schedules.transpose.tile_shapes import (
+    best_tilings,
+    is_cramped,
+    ordered,
+    row_alignment,
+)
 from dnnl.engines.cuda.schedules.transpose.tuning import TransposeTuning
 from dnnl.ir.fusion import Fusion
 
@@ -41,7 +46,10 @@ InputsOf = Callable[[Staging, int], Inputs]
 
 
 def tiled_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
-    space = flattened(fusion, map_space(fusion, misalignment), gpu)
+    space = map_space(fusion, misalignment)
+    if flat := flattened(fusion, space, gpu):
+        plain, tuning = next(_tilings(fusion, space, gpu)), gpu.tuning(TransposeTuning)
+        space = flat if is_cramped(plain, fusion.lead, flat.offsets, tuning) else space
     kernel = tiled_kernel(fusion, space, gpu, lambda staging, _: [*staging.inputs.items()])
     return [kernel, *unwalked_padding_kernels(fusion)]
 
@@ -50,10 +58,17 @@ def tiled_kernel(
     fusion: Fusion, space: AxisSpace, gpu: DeviceProperties, inputs_of: InputsOf
 ) -> Kernel:
     """A tile takes all of each reduced axis."""
+    kernels = (_kernel(fusion, each, inputs_of, gpu) for each in _tilings(fusion, space, gpu))
+    return next(each for each in kernels if each.shared_bytes <= gpu.shared_bytes)
+
+
+def _tilings(fusion: Fusion, space: AxisSpace, gpu: DeviceProperties) -> Iterator[Tiling]:
+    """The best, and then ever smaller ones."""
     tuning, output = gpu.tuning(TransposeTuning), space.tensors[fusion.lead]
     inputs = streamed(space, fusion.inputs, gpu)
     sizes = space.item_sizes(inputs)
-    moved = max(sum(sizes), max(sizes, default=0) + output.item_size)
+    stored = ceil_div(output.item_size, prod(it.extent for it in space.axes if it.reduced) or 1)
+    moved = max(sum(sizes), max(sizes, default=0) + stored)
     tile_bytes = tuning.byte_tile_bytes if output.item_size == 1 else tuning.tile_bytes
     if output.item_size == 2 and isinstance(space, FlattenedSpace):
         tile_bytes = tuning.flattened_half_tile_bytes
@@ -61,10 +76,7 @@ def tiled_kernel(
     rereading = rereading_axes(space, fusion.inputs, gpu)
     while True:
         for tiling in best_tilings(space, output, inputs, volume, gpu):
-            in_order = ordered(tiling, [fusion.lead, *inputs], rereading)
-            kernel = _kernel(fusion, in_order, inputs_of, tuning)
-            if kernel.shared_bytes <= gpu.shared_bytes:
-                return kernel
+            yield ordered(tiling, [fusion.lead, *inputs], rereading)
         require(volume := volume // 2, "its inputs need too much shared memory")
 
 
@@ -123,7 +135,19 @@ def _read_pattern(
     return pattern
 
 
-def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: TransposeTuning) -> Kernel:
+def _padded(shared_bytes: int, gpu: DeviceProperties) -> int:
+    """So that a block or two fewer fit a multiprocessor, if that leaves room in L1."""
+    tuning = gpu.tuning(TransposeTuning)
+    blocks = min(gpu.resident_blocks(shared_bytes), tuning.blocks_per_sm)
+    barred = (it for it in (blocks, blocks - 1) if it > tuning.min_kept_blocks)
+    for padded in (shared_bytes, *map(gpu.shared_bytes_barring, barred)):
+        if padded <= gpu.shared_bytes and gpu.leaves_l1(padded, tuning.blocks_per_sm):
+            return padded
+    return shared_bytes
+
+
+def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, gpu: DeviceProperties) -> Kernel:
+    tuning = gpu.tuning(TransposeTuning)
     space, lead = tiling.space, tiling.space.tensors[fusion.lead]
     columns, rows = tiling.split_rows(fusion.lead)
     stores = _row_stores(tiling, lead, lead.max_width)
@@ -137,6 +161,9 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
         if not (staging.moves_words and any(it.reduced for it in space.axes) and size > 2):
             break
         stores = _row_stores(tiling, lead, size // 2)
+
+    is_map = not any(it.reduced for it in space.axes)
+    shared = _padded(staging.shared_bytes, gpu) if is_map else staging.shared_bytes
 
     def offset_calculator(strides: Sequence[int], origin: int = 0) -> Struct:
         column = tiling.along(columns, strides).to_struct(*stores.vec)
@@ -174,7 +201,7 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
         lead.sector_offset,
         stores.boundary - 1,
         FastDivmod(stores.per_row),
-        staging.copies,
+        staging.copies(gpu, shared),
         *inputs_and_functor(fusion, inputs_of(staging, tiling.volume(rows))),
         tuple_of(output(space.tensors[each]) for each in fusion.outputs),
         bounds_struct(dim_bounds(fusion.dims)),
@@ -185,4 +212,4 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, tuning: Transpo
     note = f"tiles of {shape}{' with a halo' * bool(tiling.halos)}, stores of {size}"
     note += ", odd rows flattened" * isinstance(space, FlattenedSpace)
     header, blocks = "schedules/transpose/tiled_map.cuh", prod(tiling.counts)
-    return Kernel(header, parameter, blocks, space.max_offset, note, staging.shared_bytes)
+    return Kernel(header, parameter, blocks, space.max_offset, note, shared)
