@@ -52,12 +52,12 @@ class ReduceTuning:
 
     # The choice of a column tile, fitted to some 3,500 timings. It counts cycles.
     dram_bytes: float = 12.9  # in one
-    latency_cycles: float = 800  # of a batch of loads
-    level_cycles: float = 4800  # of the grid reduce
-    value_cycles: float = 0.15  # for each partial result that a level combines
-    partial_cycles: float = 0.67  # for each byte of them that a multiprocessor writes
+    latency_cycles: float = 900  # of a batch of loads
+    level_cycles: float = 2800  # of the grid reduce
+    value_cycles: float = 0.24  # for each partial result that a level combines
+    partial_cycles: float = 0.62  # for each byte of them that a multiprocessor writes
     block_reduce_steps: float = 2.7  # that a tile's start and its block reduce are worth
-    min_gain: float = 1.04  # from fewer splits, whose blocks share the GPU out less evenly
+    min_gain: float = 1.025  # from fewer splits, whose blocks share the GPU out less evenly
     realigned_efficiency: float = 0.75  # against aligned loads
     unlaunched_share: float = 0.25  # that a thread still costs when a block goes without it
     last_wave: float = 0.25  # of a full one's time, that a few more blocks add
