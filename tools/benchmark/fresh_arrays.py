@@ -19,7 +19,7 @@ Call = Callable[[Any, Any, Any], object]  # of two matrices and a row
 _ROWS, _WIDTH = 8, 768  # so small that the GPU never holds the host up
 _IMAGES = 2, 32, 8, 8
 _SETS, _ROUNDS = 1000, 7
-_LAYERS, _STEPS = 4, 10
+_LAYERS, _STEPS, _STEP_ROUNDS = 4, 10, 61  # one round of steps varies by a tenth
 _CALLS: dict[str, tuple[Call, Call]] = {  # ours, and PyTorch's
     "add": (lambda x, y, w: ops.add(x, y), lambda x, y, w: x + y),
     "add a row": (lambda x, y, w: ops.add(x, w), lambda x, y, w: x + w),
@@ -37,7 +37,9 @@ _CALLS: dict[str, tuple[Call, Call]] = {  # ours, and PyTorch's
 }
 
 
-def _in_turns(count: int, batches: dict[str, Callable[[], object]]) -> dict[str, float]:
+def _in_turns(
+    count: int, batches: dict[str, Callable[[], object]], rounds: int = _ROUNDS
+) -> dict[str, float]:
     """The seconds to queue one of a batch's `count` calls. The first round compiles."""
 
     def seconds(batch: Callable[[], object]) -> float:
@@ -46,8 +48,8 @@ def _in_turns(count: int, batches: dict[str, Callable[[], object]]) -> dict[str,
         batch()
         return (time.perf_counter() - start) / count
 
-    rounds = [{name: seconds(each) for name, each in batches.items()} for _ in range(1 + _ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds[1:]) for name in batches}
+    times = [{name: seconds(each) for name, each in batches.items()} for _ in range(1 + rounds)]
+    return {name: statistics.median(each[name] for each in times[1:]) for name in batches}
 
 
 def calls() -> Iterator[dict[str, Any]]:
@@ -99,4 +101,4 @@ def training_step() -> Iterator[dict[str, Any]]:
         theirs = nn.Sequential(*(layer() for _ in range(_LAYERS))).to(x)
         ours = dnnl.torch.convert(copy.deepcopy(theirs))
         batches = {"dnnl": batch(ours, x), "PyTorch": batch(theirs, x)}
-        yield {"problem": f"{_LAYERS} layers of {name}", **_in_turns(_STEPS, batches)}
+        yield {"problem": f"{_LAYERS} layers of {name}", **_in_turns(_STEPS, batches, _STEP_ROUNDS)}

@@ -24,8 +24,9 @@ template <class T, class Elements> struct alignas(8) RealignedInput {
             static_assert(At::SIZE == RealignedFragment<T>::N);
             const T* const first = elements.data + Offset(elements.offset(at, 0));
             const u32 skipped = reinterpret_cast<u64>(first) % 8;
-            const u8* const words = reinterpret_cast<const u8*>(first) - skipped;
-            const auto word = [&](int i) { return load_word<8>(words + 8 * i); };
+            const u8* const bytes = reinterpret_cast<const u8*>(first) - skipped;
+            const uint2* const words = reinterpret_cast<const uint2*>(bytes);
+            const auto word = [&](int i) { return load_with_line(words + i); };
             return RealignedFragment<T>{generated<3>(word), skipped};
         }
     }

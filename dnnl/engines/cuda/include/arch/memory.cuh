@@ -15,6 +15,18 @@ template <int N, class T> DEVICE Word<T, N> load_word(const T* address) {
     return *reinterpret_cast<const Word<T, N>*>(address);
 }
 
+// Of global memory. It also brings the rest of its line into L2, for whoever reads on from there.
+DEVICE uint2 load_with_line(const uint2* global) {
+#if __CUDA_ARCH__ >= 800
+    uint2 word;
+    asm volatile("ld.global.L2::128B.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(word.x), "=r"(word.y) : "l"(global));
+    return word;
+#else
+    return load_word<1>(global);
+#endif
+}
+
 template <int N, class T> DEVICE void store_vec(T* address, const Vec<T, N>& vec) {
     *reinterpret_cast<Word<T, N>*>(address) = bit_cast<Word<T, N>>(vec);
 }

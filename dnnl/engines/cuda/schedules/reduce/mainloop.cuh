@@ -49,27 +49,26 @@ struct alignas(8) Mainloop {
         const Index batch = UNROLL * stride, stop = active ? items : 0;
         PRAGMA_NO_UNROLL
         for (Index item = split * batch + skip; item < stop; item += splits * batch) {
+            // An idle slot rereads a chunk that surely exists, so that the loads need no branch.
             const auto chunk_in_slot = [&](int u) {
                 const MaskedChunk chunk = chunk_of(item + u * stride);
-                return MaskedChunk{chunk.index, item + u * stride < stop ? chunk.mask : 0};
+                return item + u * stride < stop && chunk.mask ? chunk : MaskedChunk{peel, 0};
             };
-            const auto overhangs = [&](MaskedChunk chunk) {
-                return OVERHANG && chunk.mask && chunk.index > last_whole;
-            };
+            const auto fits = [&](MaskedChunk it) { return !OVERHANG || it.index <= last_whole; };
             MaskedChunk chunks[UNROLL];
             bool all_fit = true;
             PRAGMA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-                const MaskedChunk chunk = chunk_in_slot(u);
-                all_fit &= !overhangs(chunk);
-                // An idle slot rereads a chunk that surely exists, so that loads need no branch.
-                chunks[u] = chunk.mask && !overhangs(chunk) ? chunk : MaskedChunk{peel, 0};
+                chunks[u] = chunk_in_slot(u);
+                all_fit &= fits(chunks[u]);
+                if (!STORES && !fits(chunks[u])) chunks[u] = {peel, 0};
             }
-            accumulate<VEC>(partials, hoisted, chunks, unused);
+            // A kernel that stores would spill if it kept the other chunks, so it takes all singly.
             if constexpr (OVERHANG) {
                 PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL && !all_fit; ++u)
-                    if (const MaskedChunk chunk = chunk_in_slot(u); overhangs(chunk))
+                    if (const MaskedChunk chunk = chunk_in_slot(u); STORES || !fits(chunk))
                         accumulate_singly(partials, chunk);
             }
+            if (all_fit || !STORES) accumulate<VEC>(partials, hoisted, chunks, unused);
         }
         return partials.unpack();
     }
@@ -146,7 +145,7 @@ struct alignas(8) Mainloop {
         }
     }
 
-    // For the rare chunk that passes an end of the tensors, so it is small rather than fast.
+    // For the rare batch that holds an end of the tensors, so it is small rather than fast.
     template <int SLOTS>
     DEVICE void accumulate_singly(Vec<Acc, SLOTS>& partials, MaskedChunk chunk) const {
         PRAGMA_NO_UNROLL for (int e = 0; e < VEC; ++e) {

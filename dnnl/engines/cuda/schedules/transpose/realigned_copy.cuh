@@ -13,7 +13,8 @@ template <class Offsets, class Positions> struct alignas(8) FlattenedIndexer {
 template <class T, class In, class Tile, class Row, class Flattened, class Swizzler>
 struct alignas(8) RealignedTileCopy {
     static constexpr bool MOVES_WORDS = false;  // afterwards, as it stores them in their order
-    static constexpr int CHUNK = 16 / sizeof(T), UNROLL = 3;
+    // The usual tile of bytes gives a thread five chunks, and has no instructions for idle slots.
+    static constexpr int CHUNK = 16 / sizeof(T), UNROLL = sizeof(T) == 1 ? 5 : 3;
     Index last_whole, stop, last_position;
     u32 chunks, first_byte;
     FastDivmod chunks_per_row;
