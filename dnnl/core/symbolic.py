@@ -9,7 +9,9 @@ the code would. Only text is not guarded: a size prints as the value that it was
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
@@ -34,6 +36,7 @@ class Trace:
         self._names: dict[str, str] = {}  # of the expressions and guards so far
         self._inputs: dict[int, SymInt] = {}  # by value
         self._constants: dict[str, object] = {"gcd": math.gcd, "inf": math.inf}
+        self._drops_calls = False
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -63,7 +66,14 @@ class Trace:
         """The result, or its placeholder if it depends on sizes."""
         if not _is_symbolic(arguments):
             return function(*arguments)
-        return self.run(function, *arguments)
+        return defaultdict(int) if self._drops_calls else self.run(function, *arguments)
+
+    @contextmanager
+    def only_guards(self) -> Iterator[None]:
+        """Leaves deferred calls out. The same code can then be traced with no guard among them."""
+        self._drops_calls = True
+        yield
+        self._drops_calls = False
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The placeholder of a call that is made each time."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import takewhile
 from threading import get_ident
 from typing import Any, NamedTuple
 
@@ -51,8 +52,14 @@ class RecordedPass:
         finally:
             del observers[get_ident()]
 
-    def launch_in(self, trace: Trace, given: dict[str, Tensor]) -> Finder:
-        """`given` names the tensors as the trace does."""
+    def launch_in(
+        self, trace: Trace, given: dict[str, Tensor], finish: Callable[[Finder], Any]
+    ) -> Any:
+        """`given` names the tensors as the trace does. `finish` gives the pass's result.
+
+        Calls that write into given tensors come after that, as they did: a checkpoint may stop a
+        pass once it has saved its tensors. No guard follows the first, or it might run twice.
+        """
         is_empty = not self._calls or not all(each.numel() for each in given.values())
         if is_empty or self.has_other_effects:
             raise Unrepeatable
@@ -85,26 +92,34 @@ class RecordedPass:
             is_high = f"{address} >= {_MAX_OFFSET_BYTES}"
             trace.guard(f"({is_high} or {address} != {offset} * {tensor.element_size()})")
         stream = trace.run(self._calls[0][0].current_stream)
-        written: list[Any] = []
-        for call, inputs, results in self._calls:
+
+        def launch(call: RepeatedCall, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
             if not call.checked or call.finishers:
                 raise Unrepeatable
-            if call.allocators:
-                for allocate, result in zip(call.allocators, results, strict=True):
-                    add(trace.run(allocate).name, result)
-            elif _may_overlap(results[0], inputs, given.values()):
-                raise Unrepeatable
-            else:
-                written += map(find, results)
             values = (value_of(call.checked, *each) for each in enumerate((*inputs, *results)))
             call.checked.launch_traced(tuple(values), stream)
-        if written:
-            trace.run(increment_version, written)
-        return find
+
+        making = list(takewhile(lambda each: each[0].allocators, self._calls))
+        for call, inputs, results in making:
+            for allocate, result in zip(call.allocators, results, strict=True):
+                add(trace.run(allocate).name, result)
+            launch(call, inputs, results)
+        writing = self._calls[len(making) :]
+        with trace.only_guards():
+            for call, inputs, results in writing:
+                if call.allocators or _reads_another(inputs, results[0], given.values()):
+                    raise Unrepeatable
+                launch(call, inputs, results)
+        found = finish(find)
+        for each in writing:
+            launch(*each)
+        if writing:
+            trace.run(increment_version, [find(results[0]) for _, _, results in writing])
+        return found
 
 
-def _may_overlap(out: Tensor, inputs: Sequence[Any], given: Collection[Tensor]) -> bool:
-    """Whether a later call's addresses would need checking. The pass's own tensors are new."""
+def _reads_another(inputs: Sequence[Any], out: Tensor, given: Collection[Tensor]) -> bool:
+    """Of the given tensors, which might overlap `out` in a later call. The pass's own are new."""
     starts = {each.data_ptr() for each in given}
     others = (each for each in inputs if isinstance(each, Tensor) and each is not out)
     return any(each.data_ptr() in starts for each in others)

@@ -53,9 +53,10 @@ class _Replays:
         with suppress(Unrepeatable), Trace() as trace:
             names = [f"a{place}" for place in range(len(arguments))]
             given = _guard(trace, dict(zip(names, arguments, strict=True)), recording)
-            found = finish(trace, recording, result, recording.launch_in(trace, given))
+            found = recording.launch_in(trace, given, partial(finish, trace, recording, result))
             self.all = trace.compile(", ".join(names), found), *self.all[: _MAX_REPLAYS - 1]
-            if len(self.all) < _MAX_REPLAYS:  # or an argument may be changing at every call
+            # An argument that changes at every call fills the list, and must not keep it tracing.
+            if len(self.all) < _MAX_REPLAYS:
                 self._misses = 0
         return result
 

@@ -1,5 +1,7 @@
 """The moving averages that batch and instance normalization keep."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -14,23 +16,25 @@ def update_running(
     mean: Tensor,
     variance: Tensor,
     count: int,
-    momentum: float,
+    momentum: float | Tensor,
 ) -> None:
     """From the statistics of `count` elements. The running variance is unbiased."""
+    # In 16 bits the two weights would not add up to 1.
+    share: Any = momentum.double() if isinstance(momentum, Tensor) else float(momentum)
     factors = 1, count / (count - 1)
     for average, found, factor in zip(running, (mean, variance), factors, strict=True):
         if average is None:
             continue
-        weights = 1.0 - momentum, momentum * factor
-        if _is_for_binary(average, found, momentum):
-            run(bind_weighted_sum, (), None, average, average, found, *map(float, weights))
+        weights = 1 - share, share * factor
+        if _is_for_binary(average, found, share):
+            run(bind_weighted_sum, (), None, average, average, found, *weights)
         else:
             note_other_effect()
             old = average.to(torch.promote_types(average.dtype, found.dtype))
             average.detach().copy_(old * weights[0] + found * weights[1])
 
 
-def _is_for_binary(average: Tensor, found: Tensor, momentum: float) -> bool:
+def _is_for_binary(average: Tensor, found: Tensor, momentum: float | Tensor) -> bool:
     """A compiler fuses PyTorch's operators, and a scale has too few digits for f64."""
     is_eager = not torch.compiler.is_compiling() and are_plain((average, found))
     return is_eager and not isinstance(momentum, Tensor) and average.dtype is not torch.float64

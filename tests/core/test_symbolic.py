@@ -48,3 +48,21 @@ def test_a_size_that_a_closure_hides_is_never_taken_for_another():
     hidden = traced(lambda a, b: lambda: a + 1, 5, 7)(6, 7)
     with pytest.raises(AssertionError, match="outlived"):
         hidden()
+
+
+def test_guards_can_come_before_all_of_some_calls():
+    made = []
+
+    def record(*sizes):
+        for size in sizes:
+            if size % 2 == 0:
+                deferred(made.append)(size)
+
+    with Trace() as trace:
+        sizes = trace.input("a", 2), trace.input("b", 4)
+        with trace.only_guards():
+            record(*sizes)
+        record(*sizes)
+        function = trace.compile("a, b", True)
+    assert (function(6, 7), made) == (None, [])
+    assert (function(6, 8), made) == (True, [6, 8])

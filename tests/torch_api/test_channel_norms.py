@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 import dnnl
@@ -195,6 +196,13 @@ def test_running_statistics_of_16_bits_are_rounded_once(traced, device):
     function = make_fx(updated)(x, running.clone()) if traced else updated
     error, least = ((each - exact).abs() for each in (function(x, running), exact.bfloat16()))
     assert (error <= least + 1e-6).all()
+
+
+@pytest.mark.parametrize("momentum", [torch.tensor(0.001).bfloat16(), np.float16(0.001)])
+def test_a_momentum_of_16_bits_keeps_a_steady_mean(momentum):
+    mean = torch.ones(1)
+    dnnl.torch.batch_norm(torch.ones(2, 1), mean, None, training=True, momentum=momentum)
+    assert mean.item() == pytest.approx(1, abs=2e-7)
 
 
 def test_a_training_step_between_an_inference_and_its_backward():

@@ -125,6 +125,28 @@ def test_no_replay_leaves_out_an_update(dtype, momentum, device):
         torch.testing.assert_close(ours, stock)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_misaligned_running_vector_updates_neither_twice(place, device):
+    x, ours, stock = torch.zeros(IMAGES, device=device), *torch.ones(2, 2, 64, device=device)
+    for step in range(WARM_UP + 1):
+        starts = [int(step == WARM_UP and each == place) for each in range(2)]
+        for module, both in ((dnnl.torch, ours), (F, stock)):
+            running = (row[start : start + 4] for row, start in zip(both, starts, strict=True))
+            module.batch_norm(x, *running, training=True)
+    torch.testing.assert_close(ours, stock)
+
+
+def test_a_checkpoint_updates_as_often_with_a_replay_as_without():
+    """It stops the second forward pass once that has saved its tensors."""
+    module, x = dnnl.torch.BatchNorm2d(4, momentum=0.5), torch.ones(IMAGES, requires_grad=True)
+    module(x)
+    for _ in range(WARM_UP):
+        module.running_mean.zero_()
+        torch.utils.checkpoint.checkpoint(module, x, use_reentrant=False).sum().backward()
+        assert module.running_mean.tolist() == [0.5] * 4
+
+
 def test_an_argument_that_always_changes_makes_few_replays(monkeypatch):
     made, launch_in = [], recording.RecordedPass.launch_in
     monkeypatch.setattr(

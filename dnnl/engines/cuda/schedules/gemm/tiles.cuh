@@ -76,9 +76,9 @@ struct alignas(8) Tiles {
         const auto write = [&](u32 part) {
             Slot* const slots = slots_of(part);
             PRAGMA_UNROLL for (int i = 0; i < SLOTS; ++i) {
-                Slot part;
-                PRAGMA_UNROLL for (int e = 0; e < SLOT; ++e) part.vec[e] = sum(i, e);
-                slots[i * TEAM] = part;
+                Slot own;
+                PRAGMA_UNROLL for (int e = 0; e < SLOT; ++e) own.vec[e] = sum(i, e);
+                slots[i * TEAM] = own;
             }
         };
         const auto add = [&](u32 start, u32 stop, u32 apart) {

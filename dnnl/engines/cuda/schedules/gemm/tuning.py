@@ -181,5 +181,5 @@ class WgmmaTuning:
     part_cycles: float = 0.1  # for a consumer to add one sum of one split
     cluster_join_cycles: float = 0.1  # for each sum of a tile
     sharing_cycles: float = 1000  # for the blocks of a cluster to meet
-    cut_cycles: float = 6000  # for a second launch to start
+    cut_cycles: float = 6000  # for a second launch to start, be it of a cut or of a copy
     min_cut_gain: float = 1.02  # that is worth compiling a second kernel

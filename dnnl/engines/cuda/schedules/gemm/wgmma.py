@@ -115,7 +115,7 @@ def _in_two(
 
 
 def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:
-    """Few enough that any number of rows takes at most six kernels in all."""
+    """Few enough that up to 4096 rows take at most six kernels in all."""
     # While one consumer promotes its sums of fp8, the other must be multiplying. And with a long K
     # there is little epilogue to hide, but perhaps a join, which two consumers do in half the time.
     is_long = steps >= gemm.gpu.tuning(WgmmaTuning).min_split_steps

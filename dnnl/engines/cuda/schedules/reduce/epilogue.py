@@ -84,7 +84,7 @@ def choose_splits(
         splits = max(splits, steps // tuning.steps_per_storing_block)
     split_bytes = tiles * results.length * traffic.total_bytes
     room = max(tuning.scratch_bytes, traffic.moved_bytes // tuning.moved_per_scratch_byte)
-    splits = min(most or splits, steps // tuning.min_steps_per_split, room // split_bytes)
+    splits = min(splits, most or splits, steps // tuning.min_steps_per_split, room // split_bytes)
     return max(splits, ceil_div(steps, tuning.max_steps_per_split), 1)
 
 
