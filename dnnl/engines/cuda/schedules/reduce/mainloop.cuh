@@ -62,13 +62,16 @@ struct alignas(8) Mainloop {
                 all_fit &= fits(chunks[u]);
                 if (!STORES && !fits(chunks[u])) chunks[u] = {peel, 0};
             }
-            // A kernel that stores would spill if it kept the other chunks, so it takes all singly.
             if constexpr (OVERHANG) {
-                PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL && !all_fit; ++u)
-                    if (const MaskedChunk chunk = chunk_in_slot(u); STORES || !fits(chunk))
-                        accumulate_singly(partials, chunk);
+                if (!all_fit) {
+                    // A kernel that stores would spill if it kept the other chunks meanwhile.
+                    PRAGMA_NO_UNROLL for (int u = 0; u < UNROLL; ++u)
+                        if (const MaskedChunk chunk = chunk_in_slot(u); STORES || !fits(chunk))
+                            accumulate_singly(partials, chunk);
+                    if (STORES) continue;
+                }
             }
-            if (all_fit || !STORES) accumulate<VEC>(partials, hoisted, chunks, unused);
+            accumulate<VEC>(partials, hoisted, chunks, unused);
         }
         return partials.unpack();
     }
