@@ -93,9 +93,9 @@ def _quicker_copy(
     if b.pitch % LINE_BYTES == 0 or not (copy := Matrix.realigned(gemm, gemm.b, b.is_k_major)):
         return None
     aligned = work._replace(pitches=(work.pitches[0], copy.pitch))
-    own: float = quickest(shapes, aligned, gpu.multiprocessors, tuning)[0]
-    own += tuning.cut_cycles + copy.operand.desc.size // copying.copied_bytes
-    return copy if own * tuning.min_cut_gain < cycles else None
+    product = quickest(shapes, aligned, gpu.multiprocessors, tuning)[0]
+    copy_cycles = tuning.cut_cycles + copy.operand.desc.size // copying.copied_bytes
+    return copy if (product + copy_cycles) * tuning.min_cut_gain < cycles else None
 
 
 def _in_two(

@@ -49,11 +49,7 @@ def best_column_tile(
     may_realign = can_realign(parts, space, vec.size)
     work = _Work(padded, vec, item_size, unroll_of(vec), may_realign, Traffic.of(parts))
     index, taken, height, splits = _best(work, gpu.multiprocessors, tuning)
-    tile = (
-        _tile(work, int(index), taken, height)._replace(max_splits=splits or None)
-        if height
-        else None
-    )
+    tile = _tile(work, int(index), taken, height, splits or None) if height else None
     is_final = tile and not (parts.side and _is_worth_narrowing(tile, item_size, tuning))
     if is_final or vec.size == 1:
         return tile
@@ -77,10 +73,12 @@ def _is_worth_narrowing(tile: ColumnTile, item_size: int, tuning: ReduceTuning) 
 _Choice = tuple[int, int, int]
 
 
-def _tile(work: _Work, index: int, taken: int, height: int) -> ColumnTile:
+def _tile(
+    work: _Work, index: int, taken: int, height: int, max_splits: int | None = None
+) -> ColumnTile:
     inner, (cut, stepped, *others) = work.groups[:index], work.groups[index:]
     outer = [group for group in others if group.extent > 1]
-    return ColumnTile(inner, cut, stepped, outer, taken, height, work.vec)
+    return ColumnTile(inner, cut, stepped, outer, taken, height, work.vec, max_splits)
 
 
 @search

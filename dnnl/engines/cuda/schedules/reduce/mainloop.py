@@ -84,10 +84,10 @@ def _vectorized(
     space, tuning = parts.space(misalignment), gpu.tuning(ReduceTuning)
     groups, item_size = space.groups(), space.tensors[parts.lead].item_size
     widest = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
+    loaded = operands_of(_split_inputs(parts, space)[0])
 
     def unroll_of(vec: Vectorization) -> int:
-        registers = space.registers(operands_of(_split_inputs(parts, space)[0]), vec)
-        return unroll_for(tuning.bytes_in_flight, registers, gpu)
+        return unroll_for(tuning.bytes_in_flight, space.registers(loaded, vec), gpu)
 
     def mainloop(vec: Vectorization) -> _Mainloop:
         return _Mainloop(parts, space, space.kept(), vec, unroll_of(vec), grid_reducer, gpu)

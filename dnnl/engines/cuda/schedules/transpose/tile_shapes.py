@@ -21,35 +21,29 @@ def best_tilings(
     gpu: DeviceProperties,
 ) -> list[Tiling]:
     """Of about this volume, unless smaller ones divide the axes far more evenly."""
-    tilings, tuning = _of_volume(space, output, inputs, volume, gpu), gpu.tuning(TransposeTuning)
-    if (fullness := tilings[0].fullness) >= tuning.min_fullness:
-        return tilings
-    smaller = _of_volume(space, output, inputs, volume * 3 // 5, gpu)
-    return smaller if smaller[0].fullness > tuning.min_fullness_gain * fullness else tilings
-
-
-def _of_volume(
-    space: AxisSpace,
-    output: GlobalTensor,
-    inputs: Sequence[Operand],
-    volume: int,
-    gpu: DeviceProperties,
-) -> list[Tiling]:
-    """A larger one comes first where the output's rows have a halo, or are made of odd runs."""
     tuning = gpu.tuning(TransposeTuning)
+    is_widened = _is_widened(space, output, inputs, tuning)
 
     def grown(volume: int, weight: int = 1) -> Tiling:
         return _with_halo(_tiling(space, output, inputs, volume, tuning, weight), output, tuning)
 
-    tiling = grown(volume)
-    is_widened = _is_widened(space, output, inputs, tuning)
-    weight = tuning.output_weight if is_widened or _shares_sectors(tiling, output, tuning) else 1
-    may_grow = tiling.halos and output.item_size > 1
-    may_grow = may_grow and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
-    tilings = [tiling if weight == 1 else grown(volume, weight)]
-    if may_grow or _cuts_vectors(tiling, output, tuning):
-        tilings.insert(0, grown(tile_volume(space, volume * 3 // 2, gpu), weight))
-    return tilings
+    def of_volume(volume: int) -> list[Tiling]:
+        """A larger one comes first where the output's rows have a halo, or are made of odd runs."""
+        tiling = grown(volume)
+        favours_output = is_widened or _shares_sectors(tiling, output, tuning)
+        weight = tuning.output_weight if favours_output else 1
+        may_grow = tiling.halos and output.item_size > 1
+        may_grow = may_grow and _row_bytes(tiling, output) >= tuning.min_grown_row_bytes
+        tilings = [tiling if weight == 1 else grown(volume, weight)]
+        if may_grow or _cuts_vectors(tiling, output, tuning):
+            tilings.insert(0, grown(tile_volume(space, volume * 3 // 2, gpu), weight))
+        return tilings
+
+    tilings = of_volume(volume)
+    if (fullness := tilings[0].fullness) >= tuning.min_fullness:
+        return tilings
+    smaller = of_volume(volume * 3 // 5)
+    return smaller if smaller[0].fullness > tuning.min_fullness_gain * fullness else tilings
 
 
 def _is_widened(

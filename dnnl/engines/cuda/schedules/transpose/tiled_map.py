@@ -1,6 +1,7 @@
 """Plans tiled_map.cuh: for inputs that run along other axes than the first output."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
@@ -47,10 +48,14 @@ InputsOf = Callable[[Staging, int], Inputs]
 
 def tiled_map(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
     space = map_space(fusion, misalignment)
+    tilings = _tilings(fusion, space, gpu)
     if flat := flattened(fusion, space, gpu):
-        plain, tuning = next(_tilings(fusion, space, gpu)), gpu.tuning(TransposeTuning)
-        space = flat if is_cramped(plain, fusion.lead, flat.offsets, tuning) else space
-    kernel = tiled_kernel(fusion, space, gpu, lambda staging, _: [*staging.inputs.items()])
+        plain = next(tilings)
+        if is_cramped(plain, fusion.lead, flat.offsets, gpu.tuning(TransposeTuning)):
+            tilings = _tilings(fusion, flat, gpu)
+        else:
+            tilings = chain([plain], tilings)
+    kernel = _first_fitting(fusion, tilings, lambda staging, _: [*staging.inputs.items()], gpu)
     return [kernel, *unwalked_padding_kernels(fusion)]
 
 
@@ -58,7 +63,13 @@ def tiled_kernel(
     fusion: Fusion, space: AxisSpace, gpu: DeviceProperties, inputs_of: InputsOf
 ) -> Kernel:
     """A tile takes all of each reduced axis."""
-    kernels = (_kernel(fusion, each, inputs_of, gpu) for each in _tilings(fusion, space, gpu))
+    return _first_fitting(fusion, _tilings(fusion, space, gpu), inputs_of, gpu)
+
+
+def _first_fitting(
+    fusion: Fusion, tilings: Iterator[Tiling], inputs_of: InputsOf, gpu: DeviceProperties
+) -> Kernel:
+    kernels = (_kernel(fusion, each, inputs_of, gpu) for each in tilings)
     return next(each for each in kernels if each.shared_bytes <= gpu.shared_bytes)
 
 
@@ -154,15 +165,15 @@ def _kernel(fusion: Fusion, tiling: Tiling, inputs_of: InputsOf, gpu: DeviceProp
     is_odd = lead.item_size == 1 and stores.is_ragged and stores.vec.peel < 4
     if is_odd and tiling.volume(columns) < tuning.max_narrowed_row:
         stores = _row_stores(tiling, lead, lead.max_width // 2)
+    is_map = not any(it.reduced for it in space.axes)
     while True:
         pattern, size = _read_pattern(tiling, lead, stores, tuning), stores.vec.size
         staging = Staging(tiling, fusion.leaves, pattern, tuning)
         # A reduction reads far more than it stores, so it avoids conflicts with shorter stores.
-        if not (staging.moves_words and any(it.reduced for it in space.axes) and size > 2):
+        if not staging.moves_words or is_map or size <= 2:
             break
         stores = _row_stores(tiling, lead, size // 2)
 
-    is_map = not any(it.reduced for it in space.axes)
     shared = _padded(staging.shared_bytes, gpu) if is_map else staging.shared_bytes
 
     def offset_calculator(strides: Sequence[int], origin: int = 0) -> Struct:
