@@ -50,7 +50,7 @@ def gpus(monkeypatch):
     for name in ("memsetAsync", "memcpyAsync", "deviceSynchronize", "streamWaitEvent"):
         setattr(runtime, name, gpus.recording(name))
     mocks = {"cupy": cupy, "runtime": runtime, "driver": driver, "cubin_for": lambda *_: b""}
-    for name in (*mocks, "get_current_stream", "driver_library"):
+    for name in (*mocks, "get_current_stream", "driver_library", "extended_launcher"):
         monkeypatch.setattr(cupy_device, name, mocks.get(name, MagicMock()))
     return gpus
 

@@ -20,18 +20,22 @@ from .compare import check
 from .test_gemm import NEVER_IN_PLACE, planned
 
 SHAPES = "64x64", "64x128", "128x64", "128x128", "128x192", "128x256"
+MULTICASTS = [
+    (down, across) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
+]
 SHAPES_OF_BYTES = "64x128", "128x128", "128x256"
 
 
-def small(shape, sharers=2, splits=1, multiprocessors=4, in_cluster=False):
+def small(shape, multicast=(2, 1), splits=1, multiprocessors=4, in_cluster=False):
     """Few multiprocessors, so that a small problem gives each several tiles of this shape."""
     rows, columns = map(int, shape.split("x"))
     shapes = ((rows, columns, columns > 128),)
-    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), splits=(splits,), cut_cycles=10**9)
+    tuning = WgmmaTuning(shapes=shapes, multicasts=(multicast,), splits=(splits,), cut_cycles=10**9)
     if splits > 1:
         area = 0 if in_cluster else rows * columns
         tuning = attrs.evolve(tuning, max_split_area=area, min_split_steps=2)
-    return {"multiprocessors": multiprocessors, "tunings": (tuning, NEVER_IN_PLACE)}
+    sizes = dict.fromkeys(["multiprocessors", "clustered_multiprocessors"], multiprocessors)
+    return {**sizes, "tunings": (tuning, NEVER_IN_PLACE)}
 
 
 def check_on(device, options, *words, **changes):
@@ -47,8 +51,8 @@ PING_PONG = "--dt=bf16 --stag=acb --wtag=acb --attr-post-ops=add:bf16:7 3x264x20
 COOPERATIVE = "--dt=bf16 --stag=ba --wtag=ab 264x330:330x264"
 PATHS = [
     ("64x128", "--dt=f16 --bia-dt=f32 --attr-post-ops=gelu_erf 300x200:200x264", "in fragments"),
-    ("128x128", PING_PONG, "ping-pong, 2 to a tile of b, epilogue in fragments"),
-    ("128x256", COOPERATIVE, "cooperative, 2 to a tile of b"),
+    ("128x128", PING_PONG, "ping-pong, multicast in 2x1 blocks, epilogue in fragments"),
+    ("128x256", COOPERATIVE, "cooperative, multicast in 2x1 blocks"),
     ("128x256", "--dt=f8_e4m3:f8_e5m2:f32 --wtag=ba 260x400:400x260", "f8_e4m3 by f8_e5m2"),
     *(
         pytest.param(*each, marks=GPU_OR_SWEEP)
@@ -107,12 +111,50 @@ def test_each_shape_takes_each_type_and_major(shape, options):
     ],
 )
 def test_the_last_wave_splits_k(shape, sharers, options, words):
-    check_on(new_device(**small(shape, sharers, 8, multiprocessors=12)), options, words)
+    check_on(new_device(**small(shape, (sharers, 1), 8, multiprocessors=12)), options, words)
+
+
+@pytest.mark.parametrize(
+    ("shape", "multicast", "tags"),
+    [
+        ("128x192", (2, 2), "--stag=ab --wtag=ab"),
+        *(
+            pytest.param(shape, each, f"--stag={tag} --wtag={tag}", marks=GPU_OR_SWEEP)
+            for shape in ("64x64", "128x128", "128x192", "128x256")
+            for each in MULTICASTS[1:]
+            for tag in ("ab", "ba")
+        ),
+    ],
+)
+def test_blocks_share_both_factors(shape, multicast, tags):
+    """Some blocks of the last groups have a part of a tile, and some none."""
+    device = new_device(**small(shape, multicast, multiprocessors=8))
+    options = f"--dt=f16 --attr-post-ops=add:f16:3 {tags} 296x328:328x408"
+    check_on(device, options, "multicast in {}x{} blocks".format(*multicast))
+
+
+@pytest.mark.parametrize(
+    ("multicast", "in_cluster"),
+    [
+        ((1, 2), True),
+        *(
+            pytest.param(each, in_cluster, marks=GPU_OR_SWEEP)
+            for each in [(2, 1), (2, 2), (4, 1), (1, 4)]
+            for in_cluster in (True, False)
+        ),
+    ],
+)
+def test_blocks_that_share_also_split_k(multicast, in_cluster):
+    device = new_device(**small("128x192", multicast, 2, 24, in_cluster))
+    words = "merged in a cluster" if in_cluster else "merged in order"
+    check_on(device, "--dt=f16 --attr-post-ops=add:f16:3 200x456:456x392", words)
 
 
 def cutting(sharers):
     shapes = (64, 128, False), (128, 192, True), (128, 256, True)
-    tuning = WgmmaTuning(shapes=shapes, sharers=(sharers,), cut_cycles=-(10**9), min_split_steps=2)
+    tuning = WgmmaTuning(
+        shapes=shapes, multicasts=((sharers, 1),), cut_cycles=-(10**9), min_split_steps=2
+    )
     return new_device(multiprocessors=4, tunings=(tuning, NEVER_IN_PLACE))
 
 
@@ -183,13 +225,15 @@ IN_CLUSTER = "--dt=f16 --attr-post-ops=add:f16:7 5x100x456:5x456x184"
     ],
 )
 def test_two_splits_join_in_a_cluster(options):
-    check_on(new_device(**small("128x192", 1, 2, in_cluster=True)), options, "merged in a cluster")
+    check_on(
+        new_device(**small("128x192", (1, 1), 2, in_cluster=True)), options, "merged in a cluster"
+    )
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("line", ["turns()->wait_or_trap(0);", "buffer.full->wait(buffer.phase);"])
 def test_a_join_that_does_not_wait_fails_on_the_host_device(line):
-    gpu = attrs.evolve(SMALL_GPU, **small("128x192", 1, 2, in_cluster=True))
+    gpu = attrs.evolve(SMALL_GPU, **small("128x192", (1, 1), 2, in_cluster=True))
     with pytest.raises((AssertionError, dnnl.DeviceError), match=r"dnnl_gemm_wgmma: |got"):
         check_on(FaultyDevice(line, "", gpu), IN_CLUSTER)
 
@@ -211,7 +255,7 @@ def test_a_random_problem_matches_the_reference(seed):
     tags = (f"--{it}tag={rng.choice(['abc', 'acb', 'bac'])}" for it in "swd")
     options = f"--dt={types} {' '.join(tags)} {batches[0]}x{m}x{k}:{batches[1]}x{k}x{n}"
     shape = rng.choice(SHAPES_OF_BYTES if "8" in types else SHAPES)
-    tuned = small(shape, rng.choice([1, 2]), 8, rng.choice([4, 14]), in_cluster=seed % 2)
+    tuned = small(shape, rng.choice(MULTICASTS), 8, rng.choice([8, 16]), in_cluster=seed % 2)
     device = new_device(**tuned)
     post_ops = rng.choice(["relu", "sum", "add:f16:7+mul:f32:4", "add:f32:2"])
     options = f"--attr-post-ops={post_ops} {options}"

@@ -38,7 +38,7 @@ extern "C" __global__ void ATTRIBUTE kernel(const __grid_constant__ Parameters p
             TensorMap::wait_for_stores();
         } else {
             full.arrive_and_expect_tx(p.bytes);
-            if (blockIdx.x == 0) p.map.load<CLUSTER>(tile, p.corner, full);
+            if (blockIdx.x == 0) p.map.load(tile, p.corner, full, CLUSTER > 1 ? 3 : 0);
         }
     }
     if (p.stores) return;

@@ -81,7 +81,10 @@ class HostDevice(CudaDevice):
     def encode_tensor_map(self, layout, address):
         return tensor_map_bytes(build.runtime(), layout, address)
 
-    def _launch(self, library, name, cluster, blocks, threads, shared_bytes, parameter, stream):
+    def _launch(
+        self, library, name, own, blocks, threads, shared_bytes, parameter, stream, cluster=0
+    ):
+        cluster = cluster or own
         if (
             not 0 < blocks <= self.properties.max_blocks
             or blocks % cluster

@@ -99,15 +99,16 @@ class _DeviceKernel:
     def load(self, device: CudaDevice, places: Places) -> Launcher:
         kernel, loaded = self.kernel, device.load(self.spec)
         pack = self._buffer.packer(places, device.tensor_map)
-        return _launcher(loaded, kernel.blocks, kernel.threads, kernel.shared_bytes, pack)
+        sizes = kernel.blocks, kernel.threads, kernel.shared_bytes, kernel.cluster
+        return _launcher(loaded, *sizes, pack)
 
 
 @deferred
 @inlinable
 def _launcher(
-    kernel: LoadedKernel, blocks: int, threads: int, shared: int, pack: Packer
+    kernel: LoadedKernel, blocks: int, threads: int, shared: int, cluster: int, pack: Packer
 ) -> Launcher:
-    return lambda values, stream: kernel(blocks, threads, shared, pack(values), stream)
+    return lambda values, stream: kernel(blocks, threads, shared, pack(values), stream, cluster)
 
 
 class _KernelSequence:

@@ -23,8 +23,9 @@ from dnnl.engines.cuda.driver import graphs
 from dnnl.engines.cuda.driver.compiler import cubin_for
 from dnnl.engines.cuda.driver.device import CudaDevice, LoadedKernel, cluster_query_source
 from dnnl.engines.cuda.driver.libcuda import (
+    clustered_multiprocessors,
     driver_library,
-    early_launcher,
+    extended_launcher,
     fork_remedy,
     max_cluster_size,
 )
@@ -38,6 +39,7 @@ _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2  # the status, in both the driver and the runtime
 _LARGE_PARAMETERS = 12010  # the first driver, 530, that passes more than 4 KB to a kernel
 _EARLY_STARTS = 12030  # the first driver whose graphs can capture them
+_RESOURCE_QUERIES = 12040  # the first driver that says how its multiprocessors are grouped
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -79,7 +81,12 @@ class CupyDevice(CudaDevice):
         sizes = found["multiProcessorCount"], found["l2CacheSize"]
         gpu = DeviceProperties(found["name"].decode(), architecture, *sizes)
         if architecture >= 90:
-            gpu = attrs.evolve(gpu, max_cluster=cache(self._query_max_cluster))
+            can_ask = runtime.driverGetVersion() >= _RESOURCE_QUERIES
+            gpu = attrs.evolve(
+                gpu,
+                max_cluster=cache(self._query_max_cluster),
+                clustered_multiprocessors=clustered_multiprocessors(index) if can_ask else 0,
+            )
         if runtime.driverGetVersion() < _LARGE_PARAMETERS:
             gpu = attrs.evolve(gpu, max_parameter_bytes=4096)
         self._starts_early = architecture >= 90 and runtime.driverGetVersion() >= _EARLY_STARTS
@@ -122,18 +129,23 @@ class CupyDevice(CudaDevice):
         # Calling the function itself would box the parameter, which is slow.
         handle, launch_kernel = function.ptr, driver.launchKernel
         self._functions.append(function)
-        early = early_launcher(handle) if self._starts_early and STARTS_EARLY in source else None
+        early = self._starts_early and STARTS_EARLY in source
+        extended = extended_launcher(handle, early)
         allowed, most = self.properties.shared_bytes, self.properties.max_shared_bytes
 
-        def launch(blocks: int, threads: int, shared: int, parameter: bytes, stream: int) -> None:
+        def launch(
+            blocks: int, threads: int, shared: int, parameter: bytes, stream: int, cluster: int = 0
+        ) -> None:
             nonlocal allowed
             try:
                 if (own := thread.parameters) and shared <= allowed and current_device() == index:
                     pointer, array = own
                     pointer.value = parameter  # which the driver copies at once
-                    if not early:
+                    if not (early or cluster):
                         launch_kernel(handle, blocks, 1, 1, threads, 1, 1, shared, stream, array, 0)
-                    elif status := early(blocks, threads, shared, stream, byref(pointer)):
+                    elif status := extended(
+                        blocks, threads, shared, stream, byref(pointer), cluster
+                    ):
                         raise driver.CUDADriverError(status)
                     return
             except _CUDA_ERRORS as error:
@@ -144,7 +156,7 @@ class CupyDevice(CudaDevice):
                     driver.funcSetAttribute(handle, _MAX_DYNAMIC_SHARED, most)
                     allowed = sys.maxsize  # the driver refuses what is still too much
                 thread.parameters = (pointer := c_char_p()), addressof(pointer)
-                launch(blocks, threads, shared, parameter, stream)
+                launch(blocks, threads, shared, parameter, stream, cluster)
 
         return launch
 

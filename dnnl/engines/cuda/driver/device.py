@@ -19,8 +19,8 @@ from dnnl.runtime.engine import Engine, device_of
 from dnnl.runtime.view import View
 
 # Launches so many blocks of so many threads, with so many bytes of shared memory and this
-# parameter, on a stream.
-LoadedKernel = Callable[[int, int, int, bytes, int], None]
+# parameter, on a stream, in clusters of so many blocks. With 0, its source says how many.
+LoadedKernel = Callable[[int, int, int, bytes, int, int], None]
 _KEPT_TENSOR_MAPS = 4096  # enough for every matrix of a large model
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 
 from dnnl.core.errors import DeviceError
+from dnnl.engines.cuda.driver.properties import PORTABLE_CLUSTER
 
 _NOT_INITIALIZED = 3  # the status, in both the driver and the runtime
 
@@ -37,20 +38,50 @@ class _LaunchConfig(ctypes.Structure):
     )
 
 
-# A CUlaunchAttribute that turns CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION on.
-_EARLY_START = (ctypes.c_uint64 * 9)(6, 1)
+_CLUSTER_DIMENSION, _PROGRAMMATIC_STREAM_SERIALIZATION = 4, 6  # of CU_LAUNCH_ATTRIBUTE_
+_RESOURCE_TYPE_SM, _RESOURCE_BYTES = 1, 256  # more than a CUdevResource takes
+_ATTRIBUTE = struct.Struct("I4x3I52x")  # a CUlaunchAttribute
 
 
-def early_launcher(function: int) -> Callable[[int, int, int, int, object], int]:
+def extended_launcher(function: int, starts_early: bool) -> Callable[..., int]:
     """Launches a kernel that may start before the last has ended, and returns the status.
 
-    It takes the blocks, threads, shared bytes and stream, and a ctypes array of parameters.
+    It takes the blocks, threads, shared bytes and stream, a ctypes array of parameters, and the
+    blocks of a cluster, or 0 to leave that to the kernel.
     """
     launch, handle = driver_library().cuLaunchKernelEx, ctypes.c_void_p(function)
-    pack, attribute = struct.Struct("7I2PI4x").pack, ctypes.addressof(_EARLY_START)
-    return lambda blocks, threads, shared, stream, parameters: launch(
-        pack(blocks, 1, 1, threads, 1, 1, shared, stream, attribute, 1), handle, parameters, None
-    )
+    pack, kept = struct.Struct("7I2PI4x").pack, _attributes(starts_early)
+    attributes = [(ctypes.addressof(it), len(it) // _ATTRIBUTE.size) for it in kept]
+
+    def call(
+        blocks: int, threads: int, shared: int, stream: int, parameters: object, cluster: int
+    ) -> int:
+        address, count = attributes[cluster]
+        config = pack(blocks, 1, 1, threads, 1, 1, shared, stream, address, count)
+        status: int = launch(config, handle, parameters, None)
+        return status
+
+    return call
+
+
+@cache
+def _attributes(starts_early: bool) -> list[ctypes.Array[ctypes.c_char]]:
+    """For each size of cluster."""
+    early = _ATTRIBUTE.pack(_PROGRAMMATIC_STREAM_SERIALIZATION, 1, 0, 0) * starts_early
+    sizes = range(1, PORTABLE_CLUSTER + 1)
+    lists = [early, *(early + _ATTRIBUTE.pack(_CLUSTER_DIMENSION, it, 1, 1) for it in sizes)]
+    return [ctypes.create_string_buffer(each, len(each)) for each in lists]
+
+
+def clustered_multiprocessors(device: int) -> int:
+    """Those that clusters of 8 fill at once. Unlike cudaOccupancyMaxActiveClusters, this needs no
+    kernel. It is 0 where the driver will not say, as on a MIG slice that has no such cluster.
+    """
+    driver, groups = driver_library(), ctypes.c_uint()
+    resource = ctypes.create_string_buffer(_RESOURCE_BYTES)
+    split = None, ctypes.byref(groups), resource, None, 0, PORTABLE_CLUSTER
+    status = driver.cuDeviceGetDevResource(device, resource, _RESOURCE_TYPE_SM)
+    return 0 if status or driver.cuDevSmResourceSplitByCount(*split) else groups.value * split[-1]
 
 
 def max_cluster_size(function: int, blocks: int, threads: int, shared_bytes: int) -> int:

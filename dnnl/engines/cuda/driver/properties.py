@@ -38,6 +38,11 @@ class DeviceProperties:
     _max_cluster: int | Callable[[], int] = attrs.Factory(
         lambda gpu: PORTABLE_CLUSTER if gpu.architecture >= 90 else 1, takes_self=True
     )
+    # Those that clusters of more than two blocks can fill, as a cluster cannot leave its GPC.
+    clustered_multiprocessors: int = attrs.Factory(
+        lambda gpu: gpu.multiprocessors * 11 // 12 // PORTABLE_CLUSTER * PORTABLE_CLUSTER,
+        takes_self=True,
+    )
     tunings: tuple[object, ...] = ()  # in place of the schedules' defaults
 
     @property

@@ -44,6 +44,7 @@ class Kernel:
     bounds: LaunchBounds = LaunchBounds()  # noqa: RUF009 (it is immutable)
     temporaries: Sequence[Operand] = ()  # these lie in the scratchpad, for later kernels to read
     fewer_threads: int = 0  # than its bounds allow a block, for a kernel that reads blockDim
+    cluster: int = 0  # blocks, for a kernel whose bounds leave that to each launch
 
     @property
     def threads(self) -> int:

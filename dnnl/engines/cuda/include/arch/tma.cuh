@@ -49,13 +49,13 @@ template <int PENDING = 0> DEVICE void bulk_wait_read() { host_bulk_wait(PENDING
                         "r"(corner[1]), "r"(corner[2 % RANK]), "r"(corner[3 % RANK]),            \
                         "r"(corner[4 % RANK]), "h"(tap[0]), "h"(tap[1]), "h"(tap[2]) : "memory")
 #define TMA_LOAD(rank, mode, at, offsets)                                                        \
-    if constexpr (CLUSTER == 1) {                                                                \
+    if (ranks == 0) {                                                                            \
         TMA_OF_RANK(rank, ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"         \
                     " [%0], [%1, {" at "}], [%2]" offsets, "r"(full.address()), "n"(0));         \
     } else {                                                                                     \
         TMA_OF_RANK(rank, ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"         \
                     ".multicast::cluster [%0], [%1, {" at "}], [%2]" offsets ", %3",             \
-                    "r"(full.address()), "h"(u16(ALL<CLUSTER>)));                                \
+                    "r"(full.address()), "h"(u16(ranks)));                                       \
     }
 #define TMA_STORE(rank, mode, at) \
     TMA_OF_RANK(rank, ".global.shared::cta" mode ".bulk_group [%1, {" at "}], [%0]", "n"(0), "n"(0))
@@ -76,10 +76,10 @@ struct alignas(64) TensorMap {
                      :: "l"(this), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]));
     }
 
-    // The mbarrier counts the whole box's bytes. With a CLUSTER, each of its blocks gets the box
-    // and the count, at these same places.
-    template <int CLUSTER = 1, int RANK>
-    DEVICE void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {
+    // The mbarrier counts the whole box's bytes. If `ranks` has bits for some blocks of the cluster,
+    // each of those gets the box and the count, at these same places.
+    template <int RANK>
+    DEVICE void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full, u32 ranks = 0) const {
         const u16 tap[3] = {};
         TMA_LOAD(2, "", "%4, %5", "");
         TMA_LOAD(3, "", "%4, %5, %6", "");
@@ -89,9 +89,9 @@ struct alignas(64) TensorMap {
 
     // The same for an im2col map, whose rows are pixels from the corner on. The corner must lie in
     // the bounding box. Each pixel is moved by `tap`, and the spatial dims share 16 bits for that.
-    template <int CLUSTER = 1, int RANK>
-    DEVICE void load(void* tile, const s32 (&corner)[RANK], const u16 (&tap)[3],
-                     Mbarrier& full) const {
+    template <int RANK>
+    DEVICE void load(void* tile, const s32 (&corner)[RANK], const u16 (&tap)[3], Mbarrier& full,
+                     u32 ranks = 0) const {
         TMA_LOAD(3, ".im2col", "%4, %5, %6", ", {%9}");
         TMA_LOAD(4, ".im2col", "%4, %5, %6, %7", ", {%9, %10}");
         TMA_LOAD(5, ".im2col", "%4, %5, %6, %7, %8", ", {%9, %10, %11}");
@@ -115,13 +115,14 @@ struct alignas(64) TensorMap {
 #else
     void prefetch() const {}
     void prefetch_box(const s32 (&)[4]) const {}
-    template <int CLUSTER = 1, int RANK>
-    void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full) const {
-        load<CLUSTER>(tile, corner, nullptr, full);
+    template <int RANK>
+    void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full, u32 ranks = 0) const {
+        load(tile, corner, nullptr, full, ranks);
     }
-    template <int CLUSTER = 1, int RANK>
-    void load(void* tile, const s32 (&corner)[RANK], const u16* tap, Mbarrier& full) const {
-        host_tma_load(tile, this, RANK, corner, tap, &full, CLUSTER > 1 ? ALL<CLUSTER> : 0);
+    template <int RANK>
+    void load(void* tile, const s32 (&corner)[RANK], const u16* tap, Mbarrier& full,
+              u32 ranks = 0) const {
+        host_tma_load(tile, this, RANK, corner, tap, &full, ranks);
     }
     template <int RANK> void store(const void* tile, const s32 (&corner)[RANK]) const {
         host_tma_store(tile, this, RANK, corner, false);

@@ -19,6 +19,7 @@ constexpr int WARPGROUP = 4 * WARP;
 // lines, and the next tile has more lines.
 template <class T, bool K_MAJOR, int ROWS = 64> struct SharedMatrix {
     static_assert(sizeof(T) == 2 || K_MAJOR);
+    static constexpr bool IS_K_MAJOR = K_MAJOR;
     static constexpr u32 TILE_BYTES = ROWS * SWIZZLE_ROW;
     u32 start;  // in units of 16 bytes, and without the block's rank in its cluster
     // The stride offset leads from eight rows to the next. The leading offset leads from a row's

@@ -39,9 +39,9 @@ struct AttentionBackwardWgmma {
     static DEVICE Work* works() { return reinterpret_cast<Work*>(terms() + QUERY_STAGES); }
 
     struct Rings {
-        Pipeline<KEY_STAGES, 1> key{reinterpret_cast<Mbarrier*>(works() + KEY_STAGES)};
-        Pipeline<QUERY_STAGES, 1> query{key.barriers + 2 * KEY_STAGES};
-        Pipeline<SCORE_STAGES, 1> score{query.barriers + 2 * QUERY_STAGES};
+        Pipeline<KEY_STAGES> key{reinterpret_cast<Mbarrier*>(works() + KEY_STAGES)};
+        Pipeline<QUERY_STAGES> query{key.barriers + 2 * KEY_STAGES};
+        Pipeline<SCORE_STAGES> score{query.barriers + 2 * QUERY_STAGES};
     };
 
     Query query;

@@ -27,9 +27,9 @@ struct AttentionWgmma {
     static DEVICE Work* works() { return reinterpret_cast<Work*>(patches(WARPS)); }
 
     struct Rings {
-        Pipeline<QUERY_STAGES, 1> query{reinterpret_cast<Mbarrier*>(works() + QUERY_STAGES)};
-        Pipeline<KEY_STAGES, 1> key{query.barriers + 2 * QUERY_STAGES};
-        Pipeline<VALUE_STAGES, 1> value{key.barriers + 2 * KEY_STAGES};
+        Pipeline<QUERY_STAGES> query{reinterpret_cast<Mbarrier*>(works() + QUERY_STAGES)};
+        Pipeline<KEY_STAGES> key{query.barriers + 2 * QUERY_STAGES};
+        Pipeline<VALUE_STAGES> value{key.barriers + 2 * KEY_STAGES};
     };
 
     Query query;

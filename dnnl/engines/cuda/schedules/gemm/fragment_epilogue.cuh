@@ -124,9 +124,9 @@ struct FragmentEpilogue {
                 buffer.full->arrive_and_expect_tx(BYTES);
                 const auto place = whole.batch_place(at.batch);
                 PRAGMA_UNROLL for (int p = 0; p < PATCHES; ++p) {
-                    whole.template load<PATCH_ROWS, 1>(
-                        buffer.bytes + p * SLOT_BYTES, place, at.row + p / ACROSS * STRIP_PITCH,
-                        at.column + p % ACROSS * PATCH_COLUMNS, *buffer.full);
+                    whole.load(buffer.bytes + p * SLOT_BYTES, place,
+                               at.row + p / ACROSS * STRIP_PITCH,
+                               at.column + p % ACROSS * PATCH_COLUMNS, *buffer.full);
                 }
             }
             __syncwarp();

@@ -22,10 +22,10 @@ struct TmaWeights : Lines {
         LINES * LINE_BYTES + HAS_COEFFICIENTS * GROUPS * LINES / WARP * sizeof(GroupEntry);
     Coefficients coefficients;
 
-    template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tile, s32 place, s32 line, s32 k, Mbarrier& full, u32 rank) const {
+    template <int LINES>
+    DEVICE void load(u8* tile, s32 place, s32 line, s32 k, Mbarrier& full, Sharers own) const {
         const s32 byte = u32(k) / (DEPTH / LINE_BYTES);
-        Lines::template load<LINES, CLUSTER>(tile, place, line, byte, full, rank);
+        Lines::template load<LINES>(tile, place, line, byte, full, own);
     }
 
     // A whole warp writes the table, with as many loads at once as its few registers hold. The

@@ -100,6 +100,7 @@ class Matrix(NamedTuple):
     packing: Sequence[Kernel] = ()
     alignment: int = ACCESS_BYTES  # of its lines' starts; only gemm_mma takes less
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
+    box_depth: int = 64  # of K, that it copies at once across K
     via_l1: bool = False  # for gemm_mma
 
     @classmethod
@@ -236,7 +237,7 @@ class Matrix(NamedTuple):
         fits = max(dims) <= _MAX_TMA_DIM and max(unit, self.pitch) < _MAX_TMA_STRIDE
         require(fits, f"{name} is too large for TMA")
         step = self.box_bytes // size
-        box = (step, lines, 1) if self.is_k_major else (min(lines, step), step, 1)
+        box = (step, lines, 1) if self.is_k_major else (min(lines, step), self.box_depth, 1)
         strides = self.pitch, unit
         layout = TensorLayout(size, dims, strides, box, is_tf32=size == 4, swizzle=self.box_bytes)
         return Struct(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.engines.cuda.codegen.params import FastDivmod, Index, Pointer, Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.multicast import ALONE, Multicast
 from dnnl.engines.cuda.schedules.gemm.tuning import GemmTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div
 from dnnl.engines.cuda.schedules.kernel import COUNTERS, SCRATCH, TICKET_BYTES
@@ -39,7 +40,7 @@ def join_cycles(splits: int, level: float, part: float) -> float:
 
 
 class Tiles:
-    """A block for each tile and split. With `stacked`, so many blocks count as one.
+    """A block for each tile and split. The blocks of a `multicast` count as one.
 
     They cover so many rows and columns as `sides` says, or else all.
     """
@@ -48,14 +49,14 @@ class Tiles:
         self,
         gemm: Gemm,
         shape: TileShape,
-        stacked: int = 1,
+        multicast: Multicast = ALONE,
         split_k: SplitK = SplitK.in_memory,
         sides: tuple[int, int] | None = None,
     ) -> None:
         rows, columns = sides or (gemm.rows, gemm.columns)
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
-        self._down, self._stacked = ceil_div(rows, shape.rows * stacked), stacked
-        self._across = ceil_div(columns, shape.columns)
+        self._down, self._group = ceil_div(rows, shape.rows * multicast.down), multicast.size
+        self._across = ceil_div(columns, shape.columns * multicast.across)
         self.count = self.blocks = gemm.batches * self._down * self._across
         self._steps = max(ceil_div(gemm.depth, shape.depth), 1)
         self.splits, self._whole, self._teams = 1, 0, 1
@@ -107,7 +108,7 @@ class Tiles:
     @property
     def scratch_bytes(self) -> int:
         tile = self.shape.rows * self.shape.columns * ITEM_SIZES[self._gemm.dot.type]
-        return self._parts_in_memory * self._stacked * tile
+        return self._parts_in_memory * self._group * tile
 
     @property
     def counters_bytes(self) -> int:

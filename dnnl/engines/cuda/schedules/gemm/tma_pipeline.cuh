@@ -2,6 +2,7 @@
 #pragma once
 #include "include/arch/math.cuh"
 #include "include/arch/wgmma.cuh"
+#include "schedules/gemm/multicast.cuh"
 
 // A factor in global memory. Its tensor map's third dim has a place for each matrix of the batch.
 template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
@@ -10,15 +11,9 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     TensorMap map;
     BatchPlace batch_place;
 
-    // Starts to copy LINES by a step of K, for each block of a CLUSTER.
-    template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tiles, s32 place, s32 line, s32 k, Mbarrier& full) const {
-        if constexpr (K_MAJOR) {
-            map.load<CLUSTER>(tiles, {k, line, place}, full);
-        } else {
-            PRAGMA_UNROLL for (int i = 0; i < LINES; i += 64)
-                map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, {line + i, k, place}, full);
-        }
+    // Starts to copy a box, for the blocks of these `ranks`.
+    DEVICE void load(u8* tile, s32 place, s32 line, s32 k, Mbarrier& full, u32 ranks = 0) const {
+        map.load(tile, {K_MAJOR ? k : line, K_MAJOR ? line : k, place}, full, ranks);
     }
 
     DEVICE void store(const u8* tile, s32 place, s32 line, s32 k) const {
@@ -27,48 +22,53 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     }
 };
 
-// Loads a tile of a TmaMatrix, or the like, PIECE lines at a time. TMA takes several times as long
-// for a line outside a tensor, so a piece that the `extent` cuts has a shorter box of its own.
+// Loads a tile of a TmaMatrix, or the like, in boxes of `piece` rows of shared memory. Across K,
+// each 64 rows are a step of 64 lines. TMA takes several times as long for a line outside a tensor,
+// so a box that the `extent` cuts is a shorter one.
+//
+// PIECE is 0 if blocks may share the tile, and each then loads its `share` of the rows.
 template <int PIECE, u32 LINE_BYTES, class Matrix, class Edge> struct TmaPieces {
     using Type = typename Matrix::Type;
     using Shared = typename Matrix::Shared;
-    static constexpr bool HAS_COEFFICIENTS = false;
+    static constexpr bool HAS_COEFFICIENTS = false, K_MAJOR = Shared::IS_K_MAJOR;
     template <int LINES> static constexpr u32 STAGED_BYTES = LINES * LINE_BYTES;
     Matrix whole;
     Edge edge;
-    s32 extent;
+    s32 extent, piece, share;
 
-    DEVICE void prefetch() const {
-        if (extent >= PIECE) whole.map.prefetch();
-        if (extent % PIECE) edge.map.prefetch();
-    }
+    DEVICE s32 box_rows() const { return PIECE ? PIECE : piece; }
+    DEVICE s32 box_lines() const { return K_MAJOR ? box_rows() : 64; }
+
+    DEVICE void prefetch() const { whole.map.prefetch(), edge.map.prefetch(); }
 
     // That arrive for so many lines. The rest of the tile is left as it is.
     DEVICE u32 bytes(s32 line, s32 lines) const {
         return smaller(larger(extent - line, 0), lines) * LINE_BYTES;
     }
 
-    // The blocks of a CLUSTER take the pieces in turn.
-    template <int LINES, int CLUSTER, class Place>
-    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 rank) const {
-        PRAGMA_UNROLL for (int turn = 0; turn < LINES; turn += CLUSTER * PIECE) {
-            const s32 first = turn + rank * PIECE, left = extent - line - first;
-            if (first >= LINES || left <= 0) break;
-            (left < PIECE ? edge : whole).template load<PIECE, CLUSTER>(
-                tile + first * LINE_BYTES, place, line + first, k, full);
+    template <int LINES, class Place>
+    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, Sharers own) const {
+        constexpr int UNROLL = PIECE ? 8 : 1;
+        const s32 start = own.number * share, stop = PIECE ? LINES : start + share;
+        _Pragma("unroll UNROLL") for (s32 row = start; row < stop; row += box_rows()) {
+            const s32 deeper = K_MAJOR ? 0 : row & 63, first = line + row - deeper;
+            if (first >= extent) break;
+            (extent - first < box_lines() ? edge : whole)
+                .load(tile + row * LINE_BYTES, place, first, k + deeper, full, own.ranks);
         }
     }
 };
 
-// Each thread walks the ring with its own copy of this. If a cluster's blocks are `sharers`, each
-// one's producer writes to every one's stages, so a stage is empty only when all have released it.
-template <int STAGES, int CLUSTER> struct Pipeline {
+// Each thread walks the ring with its own copy of this. If it is SHARED, a block has `peers`, whose
+// stages its producer writes to. So a stage is empty only when all of those have released it.
+template <int STAGES, bool SHARED = false> struct Pipeline {
     Mbarrier* barriers;  // a stage's `full`, and after all of those its `empty`
-    u32 stage = 0, phase = 0, sharers = CLUSTER;
+    u32 stage = 0, phase = 0;
+    u32 peers = 0;  // a bit for each one's rank, and for the block's own
 
-    DEVICE void init(u32 consumer_warps, u32 producers = 1) const {
+    DEVICE void init(u32 releases, u32 producers = 1) const {
         PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; s = opaque(s + 1))
-            barriers[s].init(s < STAGES ? producers : consumer_warps * sharers);
+            barriers[s].init(s < STAGES ? producers : releases);
     }
 
     DEVICE void advance() {
@@ -90,14 +90,16 @@ template <int STAGES, int CLUSTER> struct Pipeline {
     DEVICE void release() const {
         const u32 lane = threadIdx.x % WARP;
         Mbarrier& empty = barriers[STAGES + stage];
-        if (lane >= sharers) return;
-        if constexpr (CLUSTER > 1) empty.arrive_in(sharers > 1 ? lane : blockIdx.x % CLUSTER);
-        else empty.arrive();
+        if constexpr (SHARED) {
+            if (peers >> lane & 1) empty.arrive_in(lane);
+        } else {
+            if (lane == 0) empty.arrive();
+        }
     }
 
     // By each thread, where lanes read the stage themselves. `init` must then count threads.
     DEVICE void release_and_advance() {
-        static_assert(CLUSTER == 1);
+        static_assert(!SHARED);
         barriers[STAGES + stage].arrive();
         advance();
     }
@@ -111,7 +113,7 @@ template <int STAGES, int CLUSTER> struct Pipeline {
 
     // By the producer, since a block must outlive the other blocks' arrivals in it.
     DEVICE void drain() {
-        if (CLUSTER > 1 && sharers > 1)
+        if (SHARED && (peers & (peers - 1)))
             PRAGMA_NO_UNROLL for (int s = 0; s < STAGES; ++s, advance()) wait_until_empty();
     }
 };

@@ -147,8 +147,7 @@ class WeightOnlyTmaTuning:
 @attrs.frozen
 class WgmmaTuning:
     min_lines: int = 2  # rows and columns; one is a reduction
-    cluster: int = 2  # blocks; 1 was no faster to launch
-    sharers: tuple[int, ...] = (1, 2)  # how many of a cluster's blocks may share b by multicast
+    multicasts: tuple[tuple[int, int], ...] = ((1, 1), (2, 1))  # blocks down and across, to try
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
     # A join in memory is a quarter of the compile, and did not pay in larger tiles or less K.
     max_split_area: int = 128 * 128

@@ -3,6 +3,7 @@
 from dnnl.core.symbolic import search
 from dnnl.engines.cuda.codegen.params import Struct
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
+from dnnl.engines.cuda.schedules.gemm.multicast import ALONE
 from dnnl.engines.cuda.schedules.gemm.narrow_weights import ENTRY_BYTES, NarrowWeights
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WeightOnlyTmaShape, WeightOnlyTmaTuning
@@ -23,7 +24,7 @@ def tma_kernels(gemm: Gemm, weights: NarrowWeights) -> list[Kernel]:
     own = tuning.shapes[number]
     shape = WgmmaShape(own.rows, _COLUMNS, is_cooperative=True, is_transposed=True)
     mainloop = _mainloop(gemm, weights, own.depth)
-    kernel = mainloop.kernel(shape, 1, splits, _split_k_of(own, gemm.depth, tuning))
+    kernel = mainloop.kernel(shape, ALONE, splits, _split_k_of(own, gemm.depth, tuning))
     return [*mainloop.packing, kernel]
 
 

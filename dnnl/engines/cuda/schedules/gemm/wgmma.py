@@ -9,11 +9,13 @@ from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import InPlace, is_k_short
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
 from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix, tensor_core_types
+from dnnl.engines.cuda.schedules.gemm.multicast import Multicast
 from dnnl.engines.cuda.schedules.gemm.passes import gemm_schedule
 from dnnl.engines.cuda.schedules.gemm.realign import is_realigning
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import RowsForTma, WarpEpilogue
 from dnnl.engines.cuda.schedules.gemm.wgmma_cost import (
+    Multiprocessors,
     WgmmaShape,
     Work,
     quickest,
@@ -70,8 +72,8 @@ def wgmma_kernels(
     sizes = gemm.batches, gemm.rows, gemm.columns, steps
     loads = (a_pitch, b_pitch), (not a.is_k_major, not b.is_k_major)
     has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
-    work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes)
-    cycles, number, sharers, splits = quickest(shapes, work, gpu.multiprocessors, tuning)
+    work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes, mainloop.may_share)
+    cycles, number, down, across, splits = quickest(shapes, work, Multiprocessors.of(gpu), tuning)
     if rival and rival.beats_wgmma(cycles):
         why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
         raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
@@ -80,7 +82,10 @@ def wgmma_kernels(
     if is_matmul and (cut := _in_two(mainloop, shapes, work, gpu)):
         return [*mainloop.packing, *cut]
     split_k = split_k_of(shapes[number], work, tuning)
-    return [*mainloop.packing, mainloop.kernel(shapes[number], sharers, splits, split_k)]
+    return [
+        *mainloop.packing,
+        mainloop.kernel(shapes[number], Multicast(down, across), splits, split_k),
+    ]
 
 
 def _quicker_copy(
@@ -93,7 +98,7 @@ def _quicker_copy(
     if b.pitch % LINE_BYTES == 0 or not (copy := Matrix.realigned(gemm, gemm.b, b.is_k_major)):
         return None
     aligned = work._replace(pitches=(work.pitches[0], copy.pitch))
-    product = quickest(shapes, aligned, gpu.multiprocessors, tuning)[0]
+    product = quickest(shapes, aligned, Multiprocessors.of(gpu), tuning)[0]
     copy_cycles = tuning.cut_cycles + copy.operand.desc.size // copying.copied_bytes
     return copy if (product + copy_cycles) * tuning.min_cut_gain < cycles else None
 
@@ -103,15 +108,22 @@ def _in_two(
 ) -> list[Kernel]:
     """No kernels, unless two are quicker than one."""
     tuning = gpu.tuning(WgmmaTuning)
-    number, sharers, top, left = quickest_cut(shapes, work, gpu.multiprocessors, tuning)
+    number, down, across, top, left = quickest_cut(shapes, work, Multiprocessors.of(gpu), tuning)
     if not (top or left):
         return []
     shape, sides = shapes[number], (top or work.rows, left or work.columns)
-    first = mainloop.kernel(shape, sharers, 1, split_k_of(shape, work, tuning), sides=sides)
+    first = mainloop.kernel(
+        shape, Multicast(down, across), 1, split_k_of(shape, work, tuning), sides=sides
+    )
     shapes, rest = remainder(shapes, work, top, left)
-    _, number, sharers, splits = quickest(shapes, rest, gpu.multiprocessors, tuning)
+    _, number, down, across, splits = quickest(shapes, rest, Multiprocessors.of(gpu), tuning)
     split_k, sides = split_k_of(shapes[number], work, tuning), (rest.rows, rest.columns)
-    return [first, mainloop.kernel(shapes[number], sharers, splits, split_k, (top, left), sides)]
+    return [
+        first,
+        mainloop.kernel(
+            shapes[number], Multicast(down, across), splits, split_k, (top, left), sides
+        ),
+    ]
 
 
 def _shapes(gemm: Gemm, a: Loader, b: Loader, steps: int) -> list[WgmmaShape]:

@@ -1,10 +1,17 @@
 """Chooses how gemm_wgmma shares out a product, by an estimate of the cycles that each way takes."""
 
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from dnnl.core.symbolic import search
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, SECTOR_BYTES
+from dnnl.engines.cuda.driver.properties import (
+    LINE_BYTES,
+    PORTABLE_CLUSTER,
+    SECTOR_BYTES,
+    DeviceProperties,
+)
+from dnnl.engines.cuda.schedules.gemm.multicast import ALONE, Multicast
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
@@ -43,6 +50,25 @@ class Work(NamedTuple):
     shallow: tuple[WgmmaShape, ...]  # the shapes that a whole input leaves only three stages
     has_bytes: bool  # as factors, whose sums no cluster joins: integers, or promoted ones
     promotes: bool
+    may_share: bool  # its factors, by multicast
+
+
+class Multiprocessors(NamedTuple):
+    all: int
+    clustered: int
+
+    @classmethod
+    def of(cls, gpu: DeviceProperties) -> "Multiprocessors":
+        return cls(gpu.multiprocessors, gpu.clustered_multiprocessors)
+
+    def in_clusters_of(self, size: int) -> int:
+        return (
+            self.all - self.all % size if size <= 2 else self.clustered * (size <= PORTABLE_CLUSTER)
+        )
+
+
+def cluster_of(multicast: Multicast, split_k: SplitK, splits: int) -> int:
+    return multicast.size * (splits if split_k is SplitK.in_cluster else 1)
 
 
 def split_k_of(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> SplitK:
@@ -56,32 +82,42 @@ def split_k_of(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> SplitK:
     return SplitK.in_cluster if can and area <= tuning.max_cluster_join_area else SplitK.never
 
 
-def most_splits(split_k: SplitK, wave: int, last: int, sharers: int = 1) -> int:
-    """That fit one `wave`, for the `last` one's tiles. A cluster shares b or a tile, not both."""
+def most_splits(split_k: SplitK, wave: int, last: int) -> int:
+    """That fit one `wave`, for the `last` one's tiles."""
     if split_k is SplitK.in_memory:
         return wave // last
-    has_pairs = split_k is SplitK.in_cluster and sharers == 1 and wave % 2 == 0
-    return min(wave // last, 1 + has_pairs)
+    return min(wave // last, 1 + (split_k is SplitK.in_cluster and wave % 2 == 0))
+
+
+def _multicasts(work: Work, tuning: WgmmaTuning) -> list[Multicast]:
+    return [Multicast(*each) for each in tuning.multicasts] if work.may_share else [ALONE]
+
+
+def _tiles(shape: WgmmaShape, multicast: Multicast, work: Work) -> tuple[int, int]:
+    """Down and across, where a group's count as one."""
+    rows, columns = shape.rows * multicast.down, shape.columns * multicast.across
+    return ceil_div(work.rows, rows), ceil_div(work.columns, columns)
 
 
 @search
 def quickest(
-    shapes: tuple[WgmmaShape, ...], work: Work, multiprocessors: int, tuning: WgmmaTuning
-) -> tuple[int, int, int, int]:
-    """Cycles, a shape's number, the blocks that share a tile of b, and the last wave's splits."""
+    shapes: tuple[WgmmaShape, ...], work: Work, gpu: Multiprocessors, tuning: WgmmaTuning
+) -> tuple[int, int, int, int, int]:
+    """Cycles, a shape's number, a Multicast's two sides, and the last wave's splits."""
     options = []
-    for number, shape in enumerate(shapes):
-        split_k = split_k_of(shape, work, tuning)
-        for sharers in (each for each in tuning.sharers if each <= multiprocessors):
-            wave = multiprocessors // sharers
-            down = ceil_div(work.rows, shape.rows * sharers)
-            tiles = work.batches * down * ceil_div(work.columns, shape.columns)
-            most = min(most_splits(split_k, wave, tiles % wave or wave, sharers), work.steps)
-            for splits in {min(most, each) for each in tuning.splits}:
-                time = _cycles(shape, work, sharers, wave, tiles, splits, tuning)
-                options.append((time, number, sharers, splits))
-    cycles, number, sharers, splits = min(options)
-    return int(cycles), number, sharers, splits
+    for (number, shape), multicast in product(enumerate(shapes), _multicasts(work, tuning)):
+        split_k, tiles = split_k_of(shape, work, tuning), prod(_tiles(shape, multicast, work))
+        tiles *= work.batches
+        if not (wave := gpu.in_clusters_of(multicast.size) // multicast.size):
+            continue
+        most = min(most_splits(split_k, wave, tiles % wave or wave), work.steps)
+        for splits in {min(most, each) for each in tuning.splits}:
+            own = gpu.in_clusters_of(cluster_of(multicast, split_k, splits)) // multicast.size
+            if own and (tiles % own or own) * splits <= own:
+                time = _cycles(shape, work, multicast, own, tiles, splits, tuning)
+                options.append((time, number, multicast, splits))
+    cycles, number, multicast, splits = min(options)
+    return int(cycles), number, *multicast, splits
 
 
 def remainder(
@@ -94,43 +130,44 @@ def remainder(
 
 @search
 def quickest_cut(
-    shapes: tuple[WgmmaShape, ...], work: Work, multiprocessors: int, tuning: WgmmaTuning
-) -> tuple[int, int, int, int]:
+    shapes: tuple[WgmmaShape, ...], work: Work, gpu: Multiprocessors, tuning: WgmmaTuning
+) -> tuple[int, int, int, int, int]:
     """Large tiles may take the results that fill whole waves, and leave the rest to other tiles.
 
-    Gives the first's shape and sharers, and the row or else the column where the rest starts.
+    Gives the first's shape and Multicast, and the row or else the column where the rest starts.
     Both are 0 if one launch is as quick.
     """
-    whole = quickest(shapes, work, multiprocessors, tuning)[0]
-    least, cut = whole / tuning.min_cut_gain - tuning.cut_cycles, (0, 0, 0, 0)
-    for (number, shape), sharers in product(enumerate(shapes), tuning.sharers):
-        wave, height = multiprocessors // sharers, shape.rows * sharers
-        down, across = ceil_div(work.rows, height), ceil_div(work.columns, shape.columns)
-        if not (shape.is_cooperative and wave):
+    whole = quickest(shapes, work, gpu, tuning)[0]
+    least, cut = whole / tuning.min_cut_gain - tuning.cut_cycles, (0, 0, 0, 0, 0)
+    for (number, shape), multicast in product(enumerate(shapes), _multicasts(work, tuning)):
+        wave = gpu.in_clusters_of(multicast.size) // multicast.size
+        if not (shape.is_cooperative and wave and multicast.size <= 2):
             continue
+        down, across = _tiles(shape, multicast, work)
         tiles = work.batches * down * across // wave * wave // work.batches  # of each product
         for rows, columns in (tiles // across, across), (down, tiles // down):
-            top, left = rows % down * height, columns % across * shape.columns
+            top = rows % down * shape.rows * multicast.down
+            left = columns % across * shape.columns * multicast.across
             if not (top or left):
                 continue
             first = work._replace(rows=top or work.rows, columns=left or work.columns)
             count = work.batches * rows * columns
-            cycles = _cycles(shape, first, sharers, wave, count, 1, tuning)
+            cycles = _cycles(shape, first, multicast, wave, count, 1, tuning)
             # The rest is hardly quicker for its size, so most cuts need no further search.
             if cycles * work.rows * work.columns < least * first.rows * first.columns:
                 fitting, rest = remainder(shapes, work, top, left)
-                more, other, *ways = quickest(fitting, rest, multiprocessors, tuning)
+                more, other, *ways = quickest(fitting, rest, gpu, tuning)
                 cycles += more
                 # The same tiles again only seem quicker, as the estimate spares a first wave.
-                if cycles < least and (fitting[other], *ways) != (shape, sharers, 1):
-                    least, cut = cycles, (number, sharers, top, left)
+                if cycles < least and (fitting[other], *ways) != (shape, *multicast, 1):
+                    least, cut = cycles, (number, *multicast, top, left)
     return cut
 
 
 def _cycles(
     shape: WgmmaShape,
     work: Work,
-    sharers: int,
+    multicast: Multicast,
     wave: int,
     tiles: int,
     splits: int,
@@ -142,7 +179,10 @@ def _cycles(
     a, b = (tuning.line_cycles[sum(it % n > 0 for n in _ALIGNMENTS)] for it in work.pitches)
     sides = zip((rows, columns), work.are_across_k, strict=True)
     a_lines, b_lines = (round_up(lines, 64) if is_across else lines for lines, is_across in sides)
-    fetching, filling = a_lines * a + b_lines * b / sharers, (rows + columns) * LINE_BYTES
+    fetching, filling = (
+        a_lines * a / multicast.across + b_lines * b / multicast.down,
+        (rows + columns) * LINE_BYTES,
+    )
     parts = ceil_div(shape.columns, _MAX_PROMOTED_COLUMNS) if work.promotes else 1
     products = area / tuning.sums_per_step_cycle + parts * tuning.step_cycles
     step = max(products, fetching, filling / tuning.tma_bytes)
@@ -164,4 +204,4 @@ def _cycles(
     else:
         part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
         cycles += join_cycles(splits, tuning.join_cycles, part)
-    return float(cycles + tuning.sharing_cycles * (sharers > 1))
+    return float(cycles + tuning.sharing_cycles * (multicast.size > 1))

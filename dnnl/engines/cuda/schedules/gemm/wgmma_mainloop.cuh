@@ -10,15 +10,13 @@
 // `multiply` returns when the step before is done with its stage. A Product that PROMOTES waits for
 // the stage's own products instead, and releases it.
 //
-// Either all blocks of a CLUSTER are `sharers`, or each is by itself. Sharers have tiles one above
-// the other, and each loads some of b for all.
+// An item is a tile for each block of a `multicast` group.
 // If COOPERATIVE, a block's two consumers have half of its tile each. Else they play ping-pong:
 // each has tiles of its own, and multiplies while the other runs its epilogue.
-// To split K in a cluster, blocks are launched in twos, whatever CLUSTER is, and do not share b.
-template <template <class> class Product, int CLUSTER, bool COOPERATIVE, int STAGES,
-          SplitK SPLIT_K, class A, class B, class Tiles, class Epilogue>
+template <template <class> class Product, bool COOPERATIVE, int STAGES, SplitK SPLIT_K, class A,
+          class B, class Tiles, class Multicast, class Epilogue>
 struct WgmmaMainloop {
-    using Ring = Pipeline<STAGES, CLUSTER>;
+    using Ring = Pipeline<STAGES, Multicast::SHARES>;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS;
     static constexpr int TEAM = COOPERATIVE ? 2 : 1, WARPS = WARPGROUP / WARP;
     // A step has one or more tiles of a, each with 128 bytes of K.
@@ -52,25 +50,27 @@ struct WgmmaMainloop {
     A a;
     B b;
     Tiles tiles;
+    Multicast multicast;
     Epilogue epilogue;
     Index items;  // tiles, or splits of them
     Index top, left;  // where the tiles start, if another launch has the results before those
-    u32 sharers, stride;
+    u32 stride;
 
     DEVICE void run() const {
         Running running;
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
-        const Ring ring{turns() + 2, 0, 0, CLUSTER > 1 ? sharers : 1};
+        const Ring ring{turns() + 2, 0, 0, multicast.peers()};
+        const u32 releases = TEAM * WARPS * RELEASERS * multicast.peer_count();
         if (threadIdx.x % WARP == 0) {
             if (warp == 0) a.prefetch(), b.prefetch(), epilogue.prefetch();
-            else if (warp == 1) ring.init(TEAM * WARPS * RELEASERS, 1 + HAS_COEFFICIENTS * WARP);
+            else if (warp == 1) ring.init(releases, 1 + HAS_COEFFICIENTS * WARP);
             else if (warp < WARPS) turns()[warp - 2].init(TEAM * WARPS);
             else copies()[warp - WARPS].init();
             fence_proxy_async();
         }
         __syncthreads();
-        if (is_sharing() || (SPLIT_K == IN_CLUSTER && tiles.splits > 1)) {
+        if ((Multicast::SHARES || SPLIT_K == IN_CLUSTER) && multicast.cluster > 1) {
             Mbarrier::cluster_arrive();
             Mbarrier::cluster_wait();
         }
@@ -85,11 +85,13 @@ struct WgmmaMainloop {
         wait_for_prior_grid();  // a block without work must not end before it either
     }
 
-    DEVICE bool is_sharing() const { return CLUSTER > 1 && sharers > 1; }
-    DEVICE u32 rank() const { return is_sharing() ? blockIdx.x % CLUSTER : 0; }
-    DEVICE Index first_item() const { return is_sharing() ? blockIdx.x / CLUSTER : blockIdx.x; }
     DEVICE Tile tile_of(Index item) const { return tiles.template of_block<SPLIT_K>(item); }
-    DEVICE Index row_of(const Tile& tile) const { return top + tile.row * sharers + rank() * ROWS; }
+    DEVICE Index row_of(const Tile& tile) const {
+        return top + tile.row * multicast.down() + multicast.of_b().number * ROWS;
+    }
+    DEVICE Index column_of(const Tile& tile) const {
+        return left + tile.column * multicast.across() + multicast.of_a().number * COLUMNS;
+    }
     static DEVICE u32 steps_of(const Tile& tile) {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
     }
@@ -99,11 +101,11 @@ struct WgmmaMainloop {
     static constexpr u32 PRODUCERS = STAGES > WARPS ? WARPS : STAGES - 1;
     DEVICE void produce(Ring ring, u32 steps_to_skip) const {
         bool is_first = true;
-        PRAGMA_NO_UNROLL for (Index n = first_item(); n < items; n += stride) {
+        PRAGMA_NO_UNROLL for (Index n = multicast.group(); n < items; n += stride) {
             const Tile tile = tile_of(n);
             const auto a_place = a.whole.batch_place(tile.batch);
             const auto b_place = b.whole.batch_place(tile.batch);
-            const s32 row = row_of(tile), column = left + tile.column, k_stop = tile.k_stop;
+            const s32 row = row_of(tile), column = column_of(tile), k_stop = tile.k_stop;
             const u32 bytes = A_TILES * a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
             PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
                 if (steps_to_skip--) continue;
@@ -114,13 +116,10 @@ struct WgmmaMainloop {
                     Mbarrier& full = ring.fill(bytes);
                     // So late that the first tile is worked out meanwhile.
                     if (!HAS_COEFFICIENTS && is_first) wait_for_prior_grid(), is_first = false;
-                    if (CLUSTER == 1 || sharers == 1)
-                        b.template load<COLUMNS, 1>(lines, b_place, column, k, full, 0);
-                    else
-                        b.template load<COLUMNS, CLUSTER>(lines, b_place, column, k, full, rank());
+                    b.template load<COLUMNS>(lines, b_place, column, k, full, multicast.of_b());
                     PRAGMA_UNROLL for (s32 i = 0; i < A_TILES; ++i)
-                        a.template load<ROWS, 1>(stage + i * ROWS * SWIZZLE_ROW, a_place, row,
-                                                 k + i * A_DEPTH, full, 0);
+                        a.template load<ROWS>(stage + i * ROWS * SWIZZLE_ROW, a_place, row,
+                                              k + i * A_DEPTH, full, multicast.of_a());
                 };
                 if constexpr (HAS_COEFFICIENTS) {
                     if (is_first) wait_for_prior_grid(), is_first = false;
@@ -152,7 +151,7 @@ struct WgmmaMainloop {
         // In ping-pong, the other consumer has had a tile before all but the very first. Only a
         // block's last can be split.
         const u32 skipped = COOPERATIVE ? 0 : (tiles.depth + Tiles::DEPTH - 1) / Tiles::DEPTH;
-        const Index first = first_item() + (COOPERATIVE ? 0 : consumer * stride);
+        const Index first = multicast.group() + (COOPERATIVE ? 0 : consumer * stride);
         ring.skip(consumer * skipped);
         product.begin();
         wait_for_prior_grid();
@@ -174,7 +173,7 @@ struct WgmmaMainloop {
                 if (step == 0) {
                     const Tile tile = tile_of(n + opaque(step));
                     const Index row = row_of(tile) + product.top + warp % WARPS * 16;
-                    at = {tile.batch, row, left + tile.column + product.left};
+                    at = {tile.batch, row, column_of(tile) + product.left};
                     loaded = epilogue.load(at);
                 }
                 // By then, the last tile's stores have had time to leave.
@@ -207,12 +206,13 @@ struct WgmmaMainloop {
             if constexpr (SPLIT_K == IN_CLUSTER)
                 if (tiles.is_split(n) && !join_in_cluster(running, warp, buffer)) continue;
             if constexpr (!PROMOTES) product.read(running, sums);
-            if (at.row >= epilogue.rows) continue;
-            if (product.left && at.column >= epilogue.columns) continue;
-            [[maybe_unused]] const u32 team = rank() * TEAM * WARPS + warp % (TEAM * WARPS);
-            if constexpr (SPLIT_K == IN_MEMORY)
-                if (!tiles.template join<WARP>(tile_of(n), sums, team, sharers * TEAM * WARPS))
+            if (at.row >= epilogue.rows || at.column >= epilogue.columns) continue;
+            if constexpr (SPLIT_K == IN_MEMORY) {
+                constexpr u32 EACH = TEAM * WARPS;
+                const u32 team = multicast.in_group() * EACH + warp % EACH;
+                if (!tiles.template join<WARP>(tile_of(n), sums, team, multicast.size() * EACH))
                     continue;
+            }
             epilogue.template store<COOPERATIVE>(sums, loaded, buffer, at);
         }
         product.end();
@@ -221,15 +221,16 @@ struct WgmmaMainloop {
 
     // Each block ends up with one consumer's sums over all of K. Says whether this warp has them.
     // They arrive in the stages, which after a block's last tile are free.
-    static DEVICE bool join_in_cluster(Running& running, u32 warp, EpilogueBuffer buffer) {
+    DEVICE bool join_in_cluster(Running& running, u32 warp, EpilogueBuffer buffer) const {
         constexpr u32 BYTES = sizeof(typename Running::Fragments);
         static_assert(COOPERATIVE && !PROMOTES);
         static_assert(WARPGROUP * BYTES <= STAGES * STAGE_BYTES);
-        const u32 other = 1 - blockIdx.x % 2;
+        const u32 other = multicast.rank() ^ multicast.size();
         if (elect_one()) turns()->arrive_in(other);  // cooperative consumers take no turns
         turns()->wait_or_trap(0);
         u8* const slots = first_tile() + threadIdx.x % WARPGROUP * 16;
-        if (warp / WARPS == other) return running.send(other, slots, *buffer.full), false;
+        if (warp / WARPS != multicast.group() % 2)
+            return running.send(other, slots, *buffer.full), false;
         if (elect_one()) buffer.full->arrive_and_expect_tx(WARP * BYTES);
         buffer.full->wait(buffer.phase);
         running.add(slots);

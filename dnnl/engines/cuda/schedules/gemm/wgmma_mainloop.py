@@ -4,21 +4,23 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
+from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix
+from dnnl.engines.cuda.schedules.gemm.multicast import Multicast
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, Tiles, TileShape
-from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.gemm.warp_epilogue import WarpEpilogue
-from dnnl.engines.cuda.schedules.gemm.wgmma_cost import WgmmaShape
+from dnnl.engines.cuda.schedules.gemm.wgmma_cost import Multiprocessors, WgmmaShape, cluster_of
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel
 
 _CONSUMER_WARPS = 8
 _THREADS = (4 + _CONSUMER_WARPS) * WARP
+_MAX_BOX_LINES = 256
 _OTHER_BYTES = 512 + 1024  # the mbarriers, and room to align the stages
 
 
@@ -43,6 +45,8 @@ class WgmmaMainloop:
         self._product, self._gemm, self._a, self._b, self._epilogue = product, gemm, a, b, epilogue
         self._depth = product.a_tiles * LINE_BYTES // ITEM_SIZES[a.data_type]
         self._b_bytes = b.box_bytes if isinstance(b, Matrix) else LINE_BYTES
+        # A convolution gained nothing by it, as L2 is not what bounds its steps.
+        self.may_share = isinstance(a, Matrix) and isinstance(b, Matrix)
         self.steps = ceil_div(gemm.depth, self._depth)
 
     def shared_memory(self, shape: WgmmaShape) -> tuple[int, int]:
@@ -62,7 +66,7 @@ class WgmmaMainloop:
     def kernel(
         self,
         shape: WgmmaShape,
-        sharers: int,
+        multicast: Multicast,
         splits: int,
         split_k: SplitK,
         corner: tuple[int, int] = (0, 0),
@@ -70,27 +74,28 @@ class WgmmaMainloop:
     ) -> Kernel:
         """For the results from a `corner` of a tile on, in so many rows and columns."""
         product, gemm, a, b, epilogue = self._product, self._gemm, self._a, self._b, self._epilogue
-        tuning, (rows, columns, is_cooperative, is_transposed) = gemm.gpu.tuning(WgmmaTuning), shape
-        wave = gemm.gpu.multiprocessors // sharers
-        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), sharers, split_k, sides)
-        tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * sharers)
+        (rows, columns, is_cooperative, _), group = shape, multicast.size
+        cluster = cluster_of(multicast, split_k, splits)
+        wave = Multiprocessors.of(gemm.gpu).in_clusters_of(cluster) // group
+        tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), multicast, split_k, sides)
+        tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * group)
 
-        most_sharers = 1 if is_transposed else tuning.cluster
-        cluster = 2 if split_k is SplitK.in_cluster else most_sharers
         stages, shared_bytes = self.shared_memory(shape)
-        blocks = round_up(min(tiles.blocks, wave) * sharers, cluster)
-        piece = columns // most_sharers
-        b_pieces = _in_pieces(b, gemm.columns, gemm.depth, piece, self._b_bytes)
+        blocks = round_up(min(tiles.blocks, wave) * group, cluster)
+        shares = self.may_share and not shape.is_transposed
+        a_share, b_share = shares * rows // multicast.across, shares * columns // multicast.down
         parameter = Struct(
             "WgmmaMainloop",
-            (product.name, most_sharers, is_cooperative, stages, split_k),
-            _in_pieces(a, gemm.rows, gemm.depth, rows, LINE_BYTES),
-            product.with_coefficients(b_pieces),
+            (product.name, is_cooperative, stages, split_k),
+            _in_pieces(a, gemm.rows, gemm.depth, rows, a_share, LINE_BYTES),
+            product.with_coefficients(
+                _in_pieces(b, gemm.columns, gemm.depth, columns, b_share, self._b_bytes)
+            ),
             tiles.to_struct(),
+            multicast.to_struct(shares, cluster),
             epilogue.to_struct(shape, may_hold=a.data_type not in FP8),  # whose sums need more room
             *map(Index, (tiles.blocks, *corner)),
-            sharers,
-            blocks // sharers,
+            blocks // group,
         )
         chunks = (each.operand.desc.size // 16 for each in (a, b))
         return Kernel(
@@ -100,19 +105,29 @@ class WgmmaMainloop:
             max(epilogue.space.max_offset, product.max_offset, *chunks),
             f"{a.data_type} by {b.data_type}, {tiles.note}, {stages} stages, "
             + ("cooperative" if is_cooperative else "ping-pong")
-            + f", {sharers} to a tile of b, epilogue in "
+            + f", multicast in {multicast.down}x{multicast.across} blocks, epilogue in "
             + ("fragments" if epilogue.is_in_fragments else "patches")
             + (f", for {sides[0]}x{sides[1]} of the results" if sides else ""),
             shared_bytes,
             tiles.scratch_bytes,
             tiles.counters_bytes,
-            LaunchBounds(_THREADS, 1, cluster, starts_early=True),
+            LaunchBounds(_THREADS, starts_early=True),
+            cluster=cluster,
         )
 
 
-def _in_pieces(factor: Loader, extent: int, depth: int, piece: int, line_bytes: int) -> Struct:
-    """Across K, a box has up to 64 lines, in whole vectors."""
-    if not factor.is_k_major:
-        piece, extent = 64, round_up(extent, 8)
-    whole, edge = factor.for_tma(depth, piece), factor.for_tma(depth, (extent - 1) % piece + 1)
-    return Struct("TmaPieces", (piece, line_bytes), whole, edge, extent)
+def _in_pieces(
+    factor: Loader, extent: int, depth: int, lines: int, share: int, line_bytes: int
+) -> Struct:
+    """A block loads its `share` of a tile's `lines`, or with 0 is always alone.
+
+    Across K, a box has up to 64 lines, in whole vectors.
+    """
+    if factor.is_k_major:
+        piece = in_box = share or lines // ceil_div(lines, _MAX_BOX_LINES)
+    else:
+        piece, in_box, extent = gcd(share, 64), 64, round_up(extent, 8)
+        factor = factor._replace(box_depth=piece) if isinstance(factor, Matrix) else factor
+    whole, edge = factor.for_tma(depth, in_box), factor.for_tma(depth, (extent - 1) % in_box + 1)
+    constants = 0 if share else piece, line_bytes
+    return Struct("TmaPieces", constants, whole, edge, extent, piece, share)

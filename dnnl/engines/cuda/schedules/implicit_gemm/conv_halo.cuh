@@ -13,8 +13,8 @@
 template <class T, int ROW_BYTES, int COLUMNS, int STRIDE, int CONSUMERS, int STAGES, class Tiles,
           class Weights, class Epilogue>
 struct ConvHalo {
-    using Ring = Pipeline<STAGES, 1>;
-    using WeightsRing = Pipeline<Weights::STAGES, 1>;
+    using Ring = Pipeline<STAGES>;
+    using WeightsRing = Pipeline<Weights::STAGES>;
     using Shared = SharedMatrix<T, true>;
     using Sums = f32[COLUMNS / 2];
     static constexpr bool STREAMS = Weights::STAGES > 0;

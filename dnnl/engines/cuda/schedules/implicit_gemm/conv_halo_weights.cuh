@@ -11,7 +11,7 @@
 // last has DOWN such products.
 template <class T, int ROW_BYTES, int COLUMNS, int DOWN, int STAGES, class Tiles>
 struct ConvHaloWeights {
-    using Ring = Pipeline<STAGES, 1>;
+    using Ring = Pipeline<STAGES>;
     using Shared = SharedMatrix<T, false>;
     static constexpr u32 WARPS = THREADS / WARP - 1, CHANNELS = ROW_BYTES / sizeof(T);
     static constexpr u32 GRADIENT_BYTES = 64 * SWIZZLE_ROW;

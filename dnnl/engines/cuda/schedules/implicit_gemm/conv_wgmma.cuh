@@ -24,15 +24,12 @@ template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
     Taps taps;
     u32 group_pitch;
 
-    template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tiles, Place place, s32 line, s32 k, Mbarrier& full) const {
-        PRAGMA_UNROLL for (int i = 0; i < LINES; i += K_MAJOR ? LINES : 64) {
-            s32 corner[Taps::RANK + 2];
-            u16 offsets[3] = {};
-            corner[0] = place.group * group_pitch + taps.tap_of(K_MAJOR ? k : line + i, offsets);
-            corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : place.k + k, corner + 1);
-            map.load<CLUSTER>(tiles + i * SWIZZLE_ROW, corner, offsets, full);
-        }
+    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 ranks = 0) const {
+        s32 corner[Taps::RANK + 2];
+        u16 offsets[3] = {};
+        corner[0] = place.group * group_pitch + taps.tap_of(K_MAJOR ? k : line, offsets);
+        corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : place.k + k, corner + 1);
+        map.load(tile, corner, offsets, full, ranks);
     }
 
     // With one tap, it is also how the epilogue reaches the results of a phase.
@@ -49,10 +46,8 @@ template <class Matrix> struct TmaTapMatrices : Matrix {
     FastDivmod tap_pitch;
     u32 taps;
 
-    template <int LINES, int CLUSTER>
-    DEVICE void load(u8* tiles, Place place, s32 line, s32 k, Mbarrier& full) const {
+    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 ranks) const {
         const s32 own = Matrix::batch_place(place.group * taps + tap_pitch.quotient(place.k + k));
-        Matrix::template load<LINES, CLUSTER>(tiles, own, line, tap_pitch.remainder(place.k + k),
-                                              full);
+        Matrix::load(tile, own, line, tap_pitch.remainder(place.k + k), full, ranks);
     }
 };

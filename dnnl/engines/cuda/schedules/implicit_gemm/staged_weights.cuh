@@ -37,7 +37,7 @@ template <int RING_STAGES, class TapOffset> struct StreamedWeights {
     TapOffset tap_offset;
 
     // The parts of a step.
-    DEVICE void load(Pipeline<STAGES, 1>& ring, u32 part_bytes, s32 first_output, u32 plane,
+    DEVICE void load(Pipeline<STAGES>& ring, u32 part_bytes, s32 first_output, u32 plane,
                      u32 taps, s32 channel) const {
         PRAGMA_NO_UNROLL for (u32 tap = 0; tap < taps; ++tap, ring.advance()) {
             ring.wait_until_empty();

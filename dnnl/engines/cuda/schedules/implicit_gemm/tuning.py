@@ -18,7 +18,6 @@ class ImplicitGemmTuning:
     dram_bytes: float = 1500
     partial_bytes: float = 900  # of the weights' partial sums, written and read back
     line_cycles: float = 1.14  # to read or write 128 bytes of shared memory
-    sharers: tuple[int, ...] = (1,)  # multicast gained nothing, as L2 is not what bounds a step
     reduction_cycles: float = 4000  # to launch the kernel that adds those up
 
 

@@ -1,0 +1,26 @@
+"""Plans multicast.cuh."""
+
+from typing import NamedTuple
+
+from dnnl.engines.cuda.codegen.params import Struct
+
+
+class Multicast(NamedTuple):
+    """A group of blocks. Its sides are powers of two."""
+
+    down: int = 1  # which share a tile of b
+    across: int = 1  # which share a tile of a
+
+    @property
+    def size(self) -> int:
+        return self.down * self.across
+
+    def to_struct(self, is_on: bool, cluster: int) -> Struct:
+        column = (1 << self.down) - 1
+        row = ((1 << self.size) - 1) // column
+        logs = (each.bit_length() - 1 for each in self)
+        ranks = (0 if each == 1 else each for each in (row, column))
+        return Struct("Multicast", (is_on,), *logs, cluster, *ranks)
+
+
+ALONE = Multicast()
