@@ -265,15 +265,15 @@ def test_a_random_problem_matches_the_reference(seed):
 @pytest.mark.parametrize(
     ("shape", "line", "fault"),
     [
-        ("128x256", "ring.wait_until_full();", ""),
+        ("128x256", "ring.full().spin(ring.phase);", ""),
         ("128x256", "wgmma_wait<GROUPS>();", "wgmma_wait<2 * GROUPS>();"),
         *(
             pytest.param(*each, marks=pytest.mark.sweep)
             for each in [
                 ("128x256", "wgmma_wait<0>();", ""),
                 ("128x256", " wgmma_fence();", ""),
-                ("128x256", "        wait_until_empty();", ""),
-                ("128x256", "ring.drain();", ""),
+                ("128x256", "            ring.wait_until_empty();", ""),
+                ("128x256", "+ skipped < STAGES)", "> WARP)"),
                 ("128x256", "? SLOTS - 1 : 0>();", "? SLOTS : 0>();"),
                 ("128x128", "epilogue.finish_copy(buffer);", ""),
                 ("128x128", "turns()[consumer].wait_or_trap(turn + 1 - consumer);", ";"),

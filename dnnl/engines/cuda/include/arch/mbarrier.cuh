@@ -26,9 +26,10 @@ struct Mbarrier {
     }
 
     // At this mbarrier's place in the block of a rank, which must not have ended.
-    DEVICE void arrive_in(u32 rank) {
-        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];"
-                     :: "r"(in_block(rank, address())) : "memory");
+    DEVICE void arrive_in(u32 rank, u32 condition = 1) {
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0;\n"
+                     "@p mbarrier.arrive.shared::cluster.b64 _, [%0]; }"
+                     :: "r"(in_block(rank, address())), "r"(condition) : "memory");
     }
 
     DEVICE void arrive_and_expect_tx(u32 bytes) {
@@ -90,10 +91,19 @@ struct Mbarrier {
                      "trap;\n"
                      "DONE: }" :: "r"(address()), "r"(phase % 2) : "memory");
     }
+
+    // The same in fewer cycles, where another thread has the time-out. The parity is 0 or 1.
+    DEVICE void spin(u32 parity) const {
+        asm volatile("{ .reg .pred p;\n"
+                     "AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+                     "@!p bra AGAIN; }" :: "r"(address()), "r"(parity) : "memory");
+    }
 #elif !defined(__CUDA_ARCH__)
     void init(u32 arrivals = 1) { host_mbarrier_init(this, arrivals); }
     void arrive() { arrive_and_expect_tx(0); }
-    void arrive_in(u32 rank) { host_mbarrier_arrive(this, rank, 0); }
+    void arrive_in(u32 rank, u32 condition = 1) {
+        if (condition) host_mbarrier_arrive(this, rank, 0);
+    }
     void arrive_and_expect_tx(u32 bytes) { host_mbarrier_arrive(this, HOST_OWN_RANK, bytes); }
     static void cluster_arrive() { host_cluster_arrive(); }
     static void cluster_wait() { host_cluster_wait(); }
@@ -102,5 +112,6 @@ struct Mbarrier {
     }
     void wait(u32 phase) const { host_mbarrier_wait(this, phase % 2); }
     void wait_or_trap(u32 phase) const { wait(phase); }
+    void spin(u32 parity) const { wait(parity); }
 #endif
 };

@@ -159,6 +159,11 @@ DEVICE void bulk_add(f32* global, const f32* shared, u32 bytes) {
 }
 
 // The first place in shared memory where a tile can start.
+#ifdef __CUDA_ARCH__
+extern __shared__ __align__(SWIZZLE_PERIOD) u8 shared_tiles[];
+DEVICE u8* first_tile() { return shared_tiles; }
+#else
 DEVICE u8* first_tile() {
     return shared_memory + (0 - shared_address(shared_memory)) % SWIZZLE_PERIOD;
 }
+#endif

@@ -63,7 +63,7 @@ struct FragmentEpilogue {
     using Acc = Sum;
     static constexpr int ACROSS = COLUMNS / PATCH_COLUMNS, PATCHES = DOWN * ACROSS;
     static constexpr u32 BYTES = SLOTS * SLOT_BYTES;
-    static constexpr bool HAS_WHOLE = !IS_SAME<Whole, Nothing>;
+    static constexpr bool HAS_WHOLE = !IS_SAME<Whole, Nothing>, COPIES = HAS_WHOLE;
     static constexpr bool CATCHES_UP_SLOWLY = !IS_BY_TMA<Out> && !HAS_WHOLE;
     // A fence waits for stmatrix, so with a costly functor it comes after the next patch's.
     static constexpr bool LAGS = UNROLL == 1 && 1 < SLOTS && SLOTS < PATCHES;

@@ -10,27 +10,25 @@
 #include "schedules/gemm/wgmma_mainloop.cuh"
 
 // A stage has a step's weights as they are stored, which TMA takes for bytes, and then a table.
-template <class T, bool FOLDS, u32 STEP, class Lines, class Coefficients>
+template <class T, bool FOLDS, u32 STEP, u32 LINES, class Lines, class Coefficients>
 struct TmaWeights : Lines {
     using Decompressed = Decompress<T, typename Lines::Type, FOLDS>;
     using Table = Coefficients;
-    static constexpr u32 DEPTH = STEP, LINE_BYTES = Lines::template STAGED_BYTES<1>;
+    static constexpr u32 DEPTH = STEP, LINE_BYTES = Lines::BYTES / LINES;
     static constexpr int GROUPS = Table::GROUPS;
     static constexpr bool HAS_COEFFICIENTS = Table::SCALED || Table::SHIFTED;
-    template <int LINES>
-    static constexpr u32 STAGED_BYTES =
-        LINES * LINE_BYTES + HAS_COEFFICIENTS * GROUPS * LINES / WARP * sizeof(GroupEntry);
+    static constexpr u32 BYTES =
+        Lines::BYTES + HAS_COEFFICIENTS * GROUPS * LINES / WARP * sizeof(GroupEntry);
+    static constexpr u32 PRODUCERS = HAS_COEFFICIENTS ? 4 : Lines::PRODUCERS;
     Coefficients coefficients;
 
-    template <int LINES>
-    DEVICE void load(u8* tile, s32 place, s32 line, s32 k, Mbarrier& full, Sharers own) const {
-        const s32 byte = u32(k) / (DEPTH / LINE_BYTES);
-        Lines::template load<LINES>(tile, place, line, byte, full, own);
+    static DEVICE void load(const typename Lines::Boxes& own, u8* tile, s32 k, Mbarrier& full) {
+        Lines::load(own, tile, u32(k) / (DEPTH / LINE_BYTES), full);
     }
 
     // A whole warp writes the table, with as many loads at once as its few registers hold. The
     // first are in flight while `take_stage` waits for it to be empty.
-    template <int LINES, class Take>
+    template <class Take>
     DEVICE void fill(u8* tile, Index batch, Index line, Index k, Take take_stage) const {
         constexpr u32 COUNT = GROUPS * LINES, APART = WARP * Table::VEC;
         constexpr int TOGETHER = COUNT > APART ? 2 : 1;

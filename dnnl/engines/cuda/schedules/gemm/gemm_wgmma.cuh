@@ -40,8 +40,9 @@ template <class Shape> struct SharedProduct {
     template <int INTO, int PARTS>
     DEVICE void start(Running& running, int i, u32 stage, u32 first, bool adds) const {
         const u32 row = top + i / ACROSS * 64, column = i % ACROSS * WIDTH;
-        const auto x = A::Shared::at(first_tile()) + stage * Shape::STAGE_BYTES + row * SWIZZLE_ROW;
-        const auto y = B::Shared::at(first_tile() + Shape::A_BYTES) + stage * Shape::STAGE_BYTES;
+        const u32 tiles = A::Shared::at(first_tile()).start + stage * (Shape::STAGE_BYTES / 16);
+        const auto x = typename A::Shared{tiles} + row * SWIZZLE_ROW;
+        const auto y = typename B::Shared{tiles} + Shape::A_BYTES;
         PRAGMA_UNROLL for (u32 k = 0; k < PARTS; ++k)
             running.template multiply<INTO>(x.part(first + k),
                                             (y + column * SWIZZLE_ROW).part(first + k),
@@ -65,16 +66,17 @@ template <class Shape> struct SharedProduct {
     }
 
     // Tensor cores keep too few bits of a sum of fp8, so ordinary cores add up the steps'.
-    template <class Ring>
-    DEVICE void multiply_and_promote(Sums& sums, Running& running, const Ring& ring) const {
+    template <class Release>
+    DEVICE void multiply_and_promote(Sums& sums, Running& running, u32 stage,
+                                     Release release) const {
         PRAGMA_UNROLL for (int i = 0; i < DOWN * ACROSS; ++i) {
             wait_to_multiply();
             wgmma_fence();
-            start<0, 4>(running, i, ring.stage, 0, false);
+            start<0, 4>(running, i, stage, 0, false);
             wgmma_commit();
             let_other_multiply();
             wgmma_wait<0>();
-            if (i == DOWN * ACROSS - 1) ring.release();
+            if (i == DOWN * ACROSS - 1) release();
             typename Running::Fragments part;
             running.read(part);
             PRAGMA_UNROLL for (int e = 0; e < WIDTH / 2; ++e)

@@ -30,7 +30,7 @@ template <int DOWN, int COLUMNS, class Epilogue> struct alignas(8) PatchEpilogue
     using Buffer = EpilogueBuffer;
     using Loaded = Nothing;
     static constexpr u32 ACROSS = COLUMNS / PATCH_COLUMNS, PATCHES = DOWN * ACROSS;
-    static constexpr bool CATCHES_UP_SLOWLY = false;
+    static constexpr bool COPIES = false, CATCHES_UP_SLOWLY = false;
     static constexpr u32 BYTES = PATCH_ROWS * PATCH_COLUMNS * sizeof(Acc);
 
     DEVICE void prefetch() const {}

@@ -8,6 +8,7 @@
 template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     using Type = T;
     using Shared = SharedMatrix<T, K_MAJOR>;
+    static constexpr u32 PRODUCERS = 2;  // warps that it takes to keep up with the smallest tiles
     TensorMap map;
     BatchPlace batch_place;
 
@@ -22,58 +23,66 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     }
 };
 
-// Loads a tile of a TmaMatrix, or the like, in boxes of `piece` rows of shared memory. Across K,
-// each 64 rows are a step of 64 lines. TMA takes several times as long for a line outside a tensor,
-// so a box that the `extent` cuts is a shorter one.
-//
-// PIECE is 0 if blocks may share the tile, and each then loads its `share` of the rows.
-template <int PIECE, u32 LINE_BYTES, class Matrix, class Edge> struct TmaPieces {
+// Loads tiles of LINES from a TmaMatrix, or the like. A block that shares them loads its `share`:
+// of the lines if K_MAJOR, and else of K. TMA takes several times as long for a line outside a
+// tensor, so a box that the `extent` cuts is a shorter one.
+template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct TmaPieces {
     using Type = typename Matrix::Type;
     using Shared = typename Matrix::Shared;
     static constexpr bool HAS_COEFFICIENTS = false, K_MAJOR = Shared::IS_K_MAJOR;
-    template <int LINES> static constexpr u32 STAGED_BYTES = LINES * LINE_BYTES;
+    static constexpr u32 BYTES = LINES * LINE_BYTES, PRODUCERS = Matrix::PRODUCERS;
     Matrix whole;
     Edge edge;
-    s32 extent, piece, share;
+    s32 extent, box_lines, share, has_edge;
 
-    DEVICE s32 box_rows() const { return PIECE ? PIECE : piece; }
-    DEVICE s32 box_lines() const { return K_MAJOR ? box_rows() : 64; }
+    // All that a tile's steps have in common, as each instruction in their loop takes ten cycles.
+    struct Boxes {
+        const Matrix* matrices[BOXES];  // null outside the tensor
+        decltype(whole.batch_place(0)) place;
+        s32 line, k;
+        u32 first_byte, ranks;
+        u32 bytes;  // that arrive from all the sharers. The rest of the tile is left as it is.
+    };
 
-    DEVICE void prefetch() const { whole.map.prefetch(), edge.map.prefetch(); }
-
-    // That arrive for so many lines. The rest of the tile is left as it is.
-    DEVICE u32 bytes(s32 line, s32 lines) const {
-        return smaller(larger(extent - line, 0), lines) * LINE_BYTES;
+    DEVICE void prefetch() const {
+        if (extent >= box_lines) whole.map.prefetch();
+        if (has_edge) edge.map.prefetch();
     }
 
-    template <int LINES, class Place>
-    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, Sharers own) const {
-        constexpr int UNROLL = PIECE ? 8 : 1;
-        const s32 start = own.number * share, stop = PIECE ? LINES : start + share;
-        _Pragma("unroll UNROLL") for (s32 row = start; row < stop; row += box_rows()) {
-            const s32 deeper = K_MAJOR ? 0 : row & 63, first = line + row - deeper;
-            if (first >= extent) break;
-            (extent - first < box_lines() ? edge : whole)
-                .load(tile + row * LINE_BYTES, place, first, k + deeper, full, own.ranks);
+    DEVICE Boxes boxes(Index batch, s32 line, Sharers sharers) const {
+        const s32 skipped = sharers.number * share;
+        Boxes own{{}, whole.batch_place(batch), line + K_MAJOR * skipped, !K_MAJOR * skipped,
+                  skipped * LINE_BYTES, sharers.ranks,
+                  smaller(larger(extent - line, 0), LINES) * LINE_BYTES};
+        PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
+            const s32 left = extent - own.line - i * (LINES / BOXES);
+            own.matrices[i] = left <= 0 ? nullptr : left < box_lines ? &edge : &whole;
+        }
+        return own;
+    }
+
+    static DEVICE void load(const Boxes& own, u8* tile, s32 k, Mbarrier& full) {
+        PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
+            if (!own.matrices[i]) break;
+            own.matrices[i]->load(tile + own.first_byte + i * (BYTES / BOXES), own.place,
+                                  own.line + i * (LINES / BOXES), k + own.k, full, own.ranks);
         }
     }
 };
 
-// Each thread walks the ring with its own copy of this. If it is SHARED, a block has `peers`, whose
-// stages its producer writes to. So a stage is empty only when all of those have released it.
-template <int STAGES, bool SHARED = false> struct Pipeline {
+// Each thread walks the ring with its own copy of this.
+template <int STAGES> struct Pipeline {
     Mbarrier* barriers;  // a stage's `full`, and after all of those its `empty`
     u32 stage = 0, phase = 0;
-    u32 peers = 0;  // a bit for each one's rank, and for the block's own
 
     DEVICE void init(u32 releases, u32 producers = 1) const {
         PRAGMA_NO_UNROLL for (u32 s = 0; s < 2 * STAGES; s = opaque(s + 1))
             barriers[s].init(s < STAGES ? producers : releases);
     }
 
-    DEVICE void advance() {
-        stage = stage == STAGES - 1 ? 0 : stage + 1;
-        phase ^= stage == 0;
+    template <u32 STEPS = 1> DEVICE void advance() {
+        static_assert(STEPS <= STAGES);
+        if ((stage += STEPS) >= STAGES) stage -= STAGES, phase ^= 1;
     }
 
     DEVICE void skip(u32 steps) {
@@ -82,25 +91,19 @@ template <int STAGES, bool SHARED = false> struct Pipeline {
     }
 
     DEVICE Mbarrier& full() const { return barriers[stage]; }
+    DEVICE Mbarrier& empty() const { return barriers[STAGES + stage]; }
     DEVICE void wait_until_full() const { full().wait_or_trap(phase); }
     // The phase before an mbarrier's first counts as ended, so the first lap does not wait.
-    DEVICE void wait_until_empty() const { barriers[STAGES + stage].wait_or_trap(phase ^ 1); }
+    DEVICE void wait_until_empty() const { empty().wait_or_trap(phase ^ 1); }
 
     // By each warp that read the stage.
     DEVICE void release() const {
-        const u32 lane = threadIdx.x % WARP;
-        Mbarrier& empty = barriers[STAGES + stage];
-        if constexpr (SHARED) {
-            if (peers >> lane & 1) empty.arrive_in(lane);
-        } else {
-            if (lane == 0) empty.arrive();
-        }
+        if (threadIdx.x % WARP == 0) empty().arrive();
     }
 
     // By each thread, where lanes read the stage themselves. `init` must then count threads.
     DEVICE void release_and_advance() {
-        static_assert(!SHARED);
-        barriers[STAGES + stage].arrive();
+        empty().arrive();
         advance();
     }
 
@@ -109,11 +112,5 @@ template <int STAGES, bool SHARED = false> struct Pipeline {
         wait_until_empty();
         full().arrive_and_expect_tx(bytes);
         return full();
-    }
-
-    // By the producer, since a block must outlive the other blocks' arrivals in it.
-    DEVICE void drain() {
-        if (SHARED && (peers & (peers - 1)))
-            PRAGMA_NO_UNROLL for (int s = 0; s < STAGES; ++s, advance()) wait_until_empty();
     }
 };

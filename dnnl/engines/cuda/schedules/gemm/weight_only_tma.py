@@ -37,7 +37,7 @@ def _split_k_of(shape: WeightOnlyTmaShape, depth: int, tuning: WeightOnlyTmaTuni
 def _mainloop(gemm: Gemm, weights: NarrowWeights, depth: int) -> WgmmaMainloop:
     (a, b), groups = weights.factors(), depth // weights.group(depth)
     coefficients, count = weights.coefficients(groups)
-    constants = weights.data_type, weights.can_fold, depth
+    constants = weights.data_type, weights.can_fold, depth, _COLUMNS
     product = Product(
         "schedules/gemm/gemm_weight_only_tma.cuh",
         "DecompressingProduct",

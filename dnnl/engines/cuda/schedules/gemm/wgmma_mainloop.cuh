@@ -16,13 +16,13 @@
 template <template <class> class Product, bool COOPERATIVE, int STAGES, SplitK SPLIT_K, class A,
           class B, class Tiles, class Multicast, class Epilogue>
 struct WgmmaMainloop {
-    using Ring = Pipeline<STAGES, Multicast::SHARES>;
+    using Ring = Pipeline<STAGES>;
     static constexpr int ROWS = Tiles::ROWS, COLUMNS = Tiles::COLUMNS;
     static constexpr int TEAM = COOPERATIVE ? 2 : 1, WARPS = WARPGROUP / WARP;
     // A step has one or more tiles of a, each with 128 bytes of K.
     static constexpr int A_DEPTH = SWIZZLE_ROW / sizeof(typename A::Type);
     static constexpr u32 A_TILES = Tiles::DEPTH / A_DEPTH, A_BYTES = A_TILES * ROWS * SWIZZLE_ROW;
-    static constexpr u32 STAGE_BYTES = A_BYTES + B::template STAGED_BYTES<COLUMNS>;
+    static constexpr u32 STAGE_BYTES = A_BYTES + B::BYTES;
     struct Shape {
         using Values = A;
         using Weights = B;
@@ -60,14 +60,10 @@ struct WgmmaMainloop {
         Running running;
         // The shuffle tells the compiler that all lanes agree.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / WARP, 0);
-        const Ring ring{turns() + 2, 0, 0, multicast.peers()};
-        const u32 releases = TEAM * WARPS * RELEASERS * multicast.peer_count();
-        if (threadIdx.x % WARP == 0) {
+        const Ring ring{turns() + 2};
+        if (elect_one()) {
             if (warp == 0) a.prefetch(), b.prefetch(), epilogue.prefetch();
-            else if (warp == 1) ring.init(releases, 1 + HAS_COEFFICIENTS * WARP);
-            else if (warp < WARPS) turns()[warp - 2].init(TEAM * WARPS);
-            else copies()[warp - WARPS].init();
-            fence_proxy_async();
+            else init_mbarriers(warp - 1);
         }
         __syncthreads();
         if ((Multicast::SHARES || SPLIT_K == IN_CLUSTER) && multicast.cluster > 1) {
@@ -77,12 +73,24 @@ struct WgmmaMainloop {
         // Each thread starts with 168 registers.
         if (warp < WARPS) {
             setmaxnreg_dec<HAS_COEFFICIENTS ? 56 : 40>();
-            if (warp < PRODUCERS && (HAS_COEFFICIENTS || elect_one())) produce(ring, warp);
+            if (warp < PRODUCERS) produce(ring, warp);
         } else {
             setmaxnreg_inc<HAS_COEFFICIENTS ? 224 : 232>();
             consume(running, ring, warp - WARPS);
         }
         wait_for_prior_grid();  // a block without work must not end before it either
+    }
+
+    // A warp can only set up one at a time, so all but the first share them out.
+    DEVICE void init_mbarriers(u32 first) const {
+        constexpr u32 TURNS = 2 * WARPS, FULL = TURNS + 2, EMPTY = FULL + STAGES;
+        // A stage is empty only when all the blocks that the producer writes to have released it.
+        const u32 releases = TEAM * WARPS * RELEASERS * multicast.peer_count();
+        PRAGMA_NO_UNROLL for (u32 i = first; i < EMPTY + STAGES; i = opaque(i + 3 * WARPS - 1)) {
+            const u32 of_stage = i < EMPTY ? 1 + HAS_COEFFICIENTS * WARP : releases;
+            copies()[i].init(i < TURNS ? 1 : i < FULL ? TEAM * WARPS : of_stage);
+        }
+        fence_proxy_async();
     }
 
     DEVICE Tile tile_of(Index item) const { return tiles.template of_block<SPLIT_K>(item); }
@@ -96,51 +104,55 @@ struct WgmmaMainloop {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
     }
 
-    // One thread takes hundreds of cycles to work out a step's copies, so several take turns. With
-    // as many as there are stages, one could look at a stage a lap early.
-    static constexpr u32 PRODUCERS = STAGES > WARPS ? WARPS : STAGES - 1;
-    DEVICE void produce(Ring ring, u32 steps_to_skip) const {
-        bool is_first = true;
+    // A warp takes hundreds of cycles to start a step's copies, so several take turns. More than
+    // are needed would mix the first steps' copies, and so delay the very first. With as many as
+    // there are stages, one could look at a stage a lap early.
+    static constexpr u32 WANTED = A::PRODUCERS > B::PRODUCERS ? A::PRODUCERS : B::PRODUCERS;
+    static constexpr u32 PRODUCERS = STAGES > WANTED ? WANTED : STAGES - 1;
+    DEVICE void produce(Ring ring, u32 skipped) const {
+        ring.stage = skipped;
         PRAGMA_NO_UNROLL for (Index n = multicast.group(); n < items; n += stride) {
             const Tile tile = tile_of(n);
-            const auto a_place = a.whole.batch_place(tile.batch);
-            const auto b_place = b.whole.batch_place(tile.batch);
-            const s32 row = row_of(tile), column = column_of(tile), k_stop = tile.k_stop;
-            const u32 bytes = A_TILES * a.bytes(row, ROWS) + b.bytes(column, COLUMNS);
-            PRAGMA_NO_UNROLL for (s32 k = tile.k; k < k_stop; k += Tiles::DEPTH, ring.advance()) {
-                if (steps_to_skip--) continue;
-                steps_to_skip = PRODUCERS - 1;
+            const s32 column = column_of(tile), k_stop = tile.k_stop;
+            const auto of_a = a.boxes(tile.batch, row_of(tile), multicast.of_a());
+            const auto of_b = b.boxes(tile.batch, column, multicast.of_b());
+            const u32 bytes = A_TILES * of_a.bytes + of_b.bytes;
+            s32 k = tile.k + skipped * Tiles::DEPTH;
+            wait_for_prior_grid();  // so late that the first tile is worked out meanwhile
+            PRAGMA_NO_UNROLL for (; k < k_stop; k += PRODUCERS * Tiles::DEPTH) {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
-                u8* const lines = stage + A_BYTES;
                 const auto start_copies = [&] {
-                    Mbarrier& full = ring.fill(bytes);
-                    // So late that the first tile is worked out meanwhile.
-                    if (!HAS_COEFFICIENTS && is_first) wait_for_prior_grid(), is_first = false;
-                    b.template load<COLUMNS>(lines, b_place, column, k, full, multicast.of_b());
+                    ring.wait_until_empty();
+                    if (!elect_one()) return;
+                    ring.full().arrive_and_expect_tx(bytes);
+                    b.load(of_b, stage + A_BYTES, k, ring.full());
                     PRAGMA_UNROLL for (s32 i = 0; i < A_TILES; ++i)
-                        a.template load<ROWS>(stage + i * ROWS * SWIZZLE_ROW, a_place, row,
-                                              k + i * A_DEPTH, full, multicast.of_a());
+                        a.load(of_a, stage + i * A::BYTES, k + i * A_DEPTH, ring.full());
                 };
                 if constexpr (HAS_COEFFICIENTS) {
-                    if (is_first) wait_for_prior_grid(), is_first = false;
-                    b.template fill<COLUMNS>(lines, tile.batch, column, k, [&] {
-                        ring.wait_until_empty();
-                        if (elect_one()) start_copies();
-                    });
+                    b.fill(stage + A_BYTES, tile.batch, column, k, start_copies);
                     ring.full().arrive();
                 } else {
                     start_copies();
                 }
+                ring.template advance<PRODUCERS>();
             }
+            skipped = u32(k - k_stop) / Tiles::DEPTH;
         }
-        ring.drain();
+        // A block must outlive its peers' arrivals in it, so a lane waits for each stage that is in
+        // use. This is also the time-out of the consumers, which have none.
+        static_assert(STAGES <= WARP);
+        ring.skip(threadIdx.x % WARP);
+        if (threadIdx.x % WARP + skipped < STAGES) ring.wait_until_empty();
     }
 
     // Lanes that read what producers wrote each release it, or racecheck could not follow.
     static constexpr int RELEASERS = HAS_COEFFICIENTS ? WARP : 1;
-    static DEVICE void release(Ring ring) {
-        if constexpr (HAS_COEFFICIENTS) ring.release_and_advance();
-        else ring.release();
+    DEVICE u32 is_releaser() const {
+        return HAS_COEFFICIENTS ? 1 : kept(multicast.peers() >> threadIdx.x % WARP & 1);
+    }
+    DEVICE void release(Ring ring, u32 condition) const {
+        ring.empty().arrive_in(HAS_COEFFICIENTS ? multicast.rank() : threadIdx.x % WARP, condition);
     }
 
     DEVICE void consume(Running& running, Ring ring, u32 warp) const {
@@ -152,6 +164,7 @@ struct WgmmaMainloop {
         // block's last can be split.
         const u32 skipped = COOPERATIVE ? 0 : (tiles.depth + Tiles::DEPTH - 1) / Tiles::DEPTH;
         const Index first = multicast.group() + (COOPERATIVE ? 0 : consumer * stride);
+        const u32 releases = is_releaser();
         ring.skip(consumer * skipped);
         product.begin();
         wait_for_prior_grid();
@@ -160,7 +173,7 @@ struct WgmmaMainloop {
             // A turn without a tile stores what is held, so that `catch_up` is compiled once.
             const bool has_tile = n < items;
             if (!has_tile && !(COOPERATIVE && buffer.held)) break;
-            const u32 steps = has_tile ? steps_of(tile_of(n)) : 1;
+            const u32 steps = has_tile ? steps_of(tile_of(n)) : 0;
             Corner at;
             typename Epilogue::Loaded loaded;
             typename Own::Sums sums;
@@ -168,39 +181,39 @@ struct WgmmaMainloop {
             product.begin_tile(running);
             // Turns also keep a consumer from looking at a stage a lap early, which parity hides.
             if constexpr (!COOPERATIVE) turns()[consumer].wait_or_trap(turn + 1 - consumer);
-            const auto prepare_epilogue = [&](u32 step) {
-                // Hundreds of cycles, so they overlap a step. `opaque` keeps them in the loop.
-                if (step == 0) {
-                    const Tile tile = tile_of(n + opaque(step));
+            // By then, the last tile's stores have had time to leave.
+            const u32 copy_step = Epilogue::COPIES ? smaller(steps / 2, 4u) : 0;
+            Ring last = ring;
+            u32 step = 0, is_due = 0;
+            PRAGMA_NO_UNROLL do {
+                // Each instruction in this loop adds to a small tile's step, so it pauses for the
+                // epilogue's work. That takes hundreds of cycles, which overlap the last step.
+                const bool has_work = step <= copy_step || (COOPERATIVE && buffer.held);
+                const u32 pause = has_work ? step + has_tile : steps;
+                PRAGMA_NO_UNROLL for (; step < pause; ++step, ring.advance()) {
+                    ring.full().spin(ring.phase);
+                    if constexpr (PROMOTES) {
+                        product.multiply_and_promote(sums, running, ring.stage,
+                                                     [&] { release(ring, releases); });
+                    } else {
+                        product.multiply(running, ring.stage, step > 0);
+                        release(last, is_due);
+                        last = ring, is_due = releases;
+                    }
+                }
+                if (step == 1) {
+                    const Tile tile = tile_of(n + opaque(step) - 1);  // which keeps it in here
                     const Index row = row_of(tile) + product.top + warp % WARPS * 16;
                     at = {tile.batch, row, column_of(tile) + product.left};
                     loaded = epilogue.load(at);
                 }
-                // By then, the last tile's stores have had time to leave.
-                if (step == smaller(steps / 2, 4u)) epilogue.start_copy(buffer, at);
-            };
-            Ring last = ring;
-            u32 step = 0;
-            PRAGMA_NO_UNROLL do {
-                if (has_tile) {
-                    if constexpr (PROMOTES) prepare_epilogue(step);
-                    ring.wait_until_full();
-                    if constexpr (PROMOTES) {
-                        product.multiply_and_promote(sums, running, ring);
-                    } else {
-                        product.multiply(running, ring.stage, step > 0);
-                        if (step) release(last);
-                        prepare_epilogue(step);
-                    }
-                    last = ring;
-                    ring.advance();
-                }
-                if constexpr (COOPERATIVE) epilogue.catch_up(buffer, steps - step);
-            } while (++step < steps);
+                if (step == copy_step + 1) epilogue.start_copy(buffer, at);
+                if constexpr (COOPERATIVE) epilogue.catch_up(buffer, steps - step + 1);
+            } while (step < steps);
             if (!COOPERATIVE && threadIdx.x % WARP == 0) turns()[1 - consumer].arrive();
             if constexpr (!PROMOTES) wgmma_wait<0>();
             if (!has_tile) break;
-            if constexpr (!PROMOTES) release(last);
+            if constexpr (!PROMOTES) release(last, releases);
             if constexpr (!COOPERATIVE) ring.skip(skipped);
             epilogue.finish_copy(buffer);
             if constexpr (SPLIT_K == IN_CLUSTER)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dnnl.core.data_type import ITEM_SIZES
-from dnnl.core.symbolic import gcd
 from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
@@ -83,13 +82,12 @@ class WgmmaMainloop:
         stages, shared_bytes = self.shared_memory(shape)
         blocks = round_up(min(tiles.blocks, wave) * group, cluster)
         shares = self.may_share and not shape.is_transposed
-        a_share, b_share = shares * rows // multicast.across, shares * columns // multicast.down
         parameter = Struct(
             "WgmmaMainloop",
             (product.name, is_cooperative, stages, split_k),
-            _in_pieces(a, gemm.rows, gemm.depth, rows, a_share, LINE_BYTES),
+            _in_pieces(a, gemm.rows, gemm.depth, rows, multicast.across, LINE_BYTES),
             product.with_coefficients(
-                _in_pieces(b, gemm.columns, gemm.depth, columns, b_share, self._b_bytes)
+                _in_pieces(b, gemm.columns, gemm.depth, columns, multicast.down, self._b_bytes)
             ),
             tiles.to_struct(),
             multicast.to_struct(shares, cluster),
@@ -112,22 +110,20 @@ class WgmmaMainloop:
             tiles.scratch_bytes,
             tiles.counters_bytes,
             LaunchBounds(_THREADS, starts_early=True),
-            cluster=cluster,
+            cluster=cluster if cluster > 1 else 0,  # clusters of one are placed worse
         )
 
 
 def _in_pieces(
-    factor: Loader, extent: int, depth: int, lines: int, share: int, line_bytes: int
+    factor: Loader, extent: int, depth: int, lines: int, sharers: int, line_bytes: int
 ) -> Struct:
-    """A block loads its `share` of a tile's `lines`, or with 0 is always alone.
-
-    Across K, a box has up to 64 lines, in whole vectors.
-    """
+    """For tiles of so many `lines`. Across K, a box has up to 64 of them, in whole vectors."""
     if factor.is_k_major:
-        piece = in_box = share or lines // ceil_div(lines, _MAX_BOX_LINES)
+        boxes = ceil_div(lines, _MAX_BOX_LINES)
+        share = in_box = lines // boxes // sharers
     else:
-        piece, in_box, extent = gcd(share, 64), 64, round_up(extent, 8)
-        factor = factor._replace(box_depth=piece) if isinstance(factor, Matrix) else factor
+        boxes, share, in_box, extent = lines // 64, 64 // sharers, 64, round_up(extent, 8)
+        factor = factor._replace(box_depth=share) if isinstance(factor, Matrix) else factor
     whole, edge = factor.for_tma(depth, in_box), factor.for_tma(depth, (extent - 1) % in_box + 1)
-    constants = 0 if share else piece, line_bytes
-    return Struct("TmaPieces", constants, whole, edge, extent, piece, share)
+    sizes = extent, in_box, share, extent % in_box
+    return Struct("TmaPieces", (lines, boxes, line_bytes), whole, edge, *sizes)

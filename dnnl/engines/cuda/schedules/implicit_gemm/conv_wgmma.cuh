@@ -19,6 +19,7 @@ struct alignas(8) Batches {
 template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
     using Type = T;
     using Shared = SharedMatrix<T, K_MAJOR>;
+    static constexpr u32 PRODUCERS = 4;
     TensorMap map;
     Batches batch_place;
     Taps taps;
