@@ -12,11 +12,13 @@ import dnnl
 from dnnl import Arg
 from dnnl.engines.cuda.diagnostics import offline_gpu
 from dnnl.engines.cuda.driver import compiler
+from dnnl.engines.cuda.driver.offline import TYPICAL_GPUS, OfflineDevice
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
+from dnnl.runtime.engine import OfflineEngine
 
 from ..conftest import GPU_OR_SWEEP, new_device, serving
 from ..host_device import SMALL_GPU, FaultyDevice
-from .compare import check
+from .compare import case_of, check
 from .test_gemm import NEVER_IN_PLACE, planned
 
 SHAPES = "64x64", "64x128", "128x64", "128x128", "128x192", "128x256"
@@ -185,24 +187,21 @@ def test_a_second_launch_must_repay_its_start(sizes, launches):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "is_copied"),
+    ("options", "multicast"),
     [
-        ("12648x4264:4264x280", True),
-        ("12648x4288:4288x280", False),  # whose lines start on 128 bytes
-        ("4096x4264:4264x280", False),
-        ("12648x72:72x8192", False),
+        ("--wtag=ba 8192x8192:8192x8192", "2x1"),  # larger clusters leave multiprocessors idle
+        ("--stag=ba --wtag=ba 12648x4264:4264x280", "4x2"),  # whose lines start on 16 bytes
     ],
 )
-def test_many_rows_repay_a_copy_of_weights_that_start_inside_cache_lines(sizes, is_copied):
-    plan = planned(f"--dt=f16 --stag=ba --wtag=ba {sizes}")._plan
-    assert plan.describe().startswith("realign_lines") == is_copied
+def test_more_blocks_share_what_is_costly_to_fetch(options, multicast):
+    assert f"multicast in {multicast}" in planned(f"--dt=f16 {options}")._plan.describe()
 
 
-@pytest.mark.parametrize("tag", ["ab", pytest.param("ba", marks=GPU_OR_SWEEP)])
-def test_such_a_copy_gives_the_same_product(tag):
-    tuning = WgmmaTuning(max_rows_in_place=0, cut_cycles=0, line_cycles=(1, 50, 50))
-    device = new_device(multiprocessors=4, tunings=(tuning, NEVER_IN_PLACE))
-    check_on(device, f"--dt=bf16 --wtag={tag} 264x200:200x136", "realign_lines")
+def test_a_gpu_that_has_no_large_clusters_gets_none():
+    case = case_of("--matmul --dt=f16 --stag=ba --wtag=ba 12648x4264:4264x280")
+    gpu = attrs.evolve(TYPICAL_GPUS[90], clustered_multiprocessors=0)
+    kernels = case.primitive_desc(OfflineEngine(OfflineDevice(gpu)))._plan.kernels
+    assert {each.cluster for each in kernels} == {2}
 
 
 IN_CLUSTER = "--dt=f16 --attr-post-ops=add:f16:7 5x100x456:5x456x184"
@@ -273,7 +272,7 @@ def test_a_random_problem_matches_the_reference(seed):
                 ("128x256", "wgmma_wait<0>();", ""),
                 ("128x256", " wgmma_fence();", ""),
                 ("128x256", "            ring.wait_until_empty();", ""),
-                ("128x256", "+ skipped < STAGES)", "> WARP)"),
+                ("128x256", "if (stage < STAGES) ring.wait_until_empty();", ""),
                 ("128x256", "? SLOTS - 1 : 0>();", "? SLOTS : 0>();"),
                 ("128x128", "epilogue.finish_copy(buffer);", ""),
                 ("128x128", "turns()[consumer].wait_or_trap(turn + 1 - consumer);", ";"),
@@ -286,6 +285,17 @@ def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
     options = COOPERATIVE if shape == "128x256" else PING_PONG.replace("x200", "x456")
     with pytest.raises((AssertionError, dnnl.DeviceError), match=r"dnnl_gemm_wgmma: |got"):
         check_on(device, options)
+
+
+@pytest.mark.parametrize("shape", ["128x128", pytest.param("64x64", marks=pytest.mark.sweep)])
+def test_a_consumer_may_release_its_last_stage_long_after_the_other_has_gone_on(shape):
+    """As after a miss in the instruction cache. These rings have an odd number of stages."""
+    line = "if (!has_tile) break;"
+    gpu = attrs.evolve(SMALL_GPU, **small(shape, (1, 1), multiprocessors=1))
+    delay = "if (!consumer) for (int i = 0; i < 200; ++i) named_barrier(8 + warp, WARP);"
+    device = FaultyDevice(line, delay + line, gpu)
+    stages = "5 stages" if shape == "128x128" else "13 stages"
+    check_on(device, "--dt=f16 --attr-post-ops=add:f16:3 130x1800:1800x128", stages)
 
 
 @pytest.mark.parametrize(

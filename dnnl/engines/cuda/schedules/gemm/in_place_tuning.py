@@ -101,7 +101,7 @@ class InPlaceTuning:
     dram_bytes: float = 1450  # in one
     copy_cycles: int = 1600  # to start the copy of misaligned factors
     copied_bytes: int = 870  # that it then copies in one
-    wgmma_cycles: int = 1750  # that gemm_wgmma takes longer to start
+    wgmma_cycles: int = 3000  # that gemm_wgmma's estimate leaves out, and this one does not
     # Of results that cost it one more, where TMA stores every other row in halves of sectors.
     half_sector_bytes: int = 2700
 

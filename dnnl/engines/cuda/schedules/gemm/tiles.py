@@ -56,6 +56,7 @@ class Tiles:
         rows, columns = sides or (gemm.rows, gemm.columns)
         self.shape, self._gemm, self._tuning = shape, gemm, gemm.gpu.tuning(GemmTuning)
         self._down, self._group = ceil_div(rows, shape.rows * multicast.down), multicast.size
+        self._band = max(self._tuning.band_tiles * 2 // max(multicast.down, 2), 1)
         self._across = ceil_div(columns, shape.columns * multicast.across)
         self.count = self.blocks = gemm.batches * self._down * self._across
         self._steps = max(ceil_div(gemm.depth, shape.depth), 1)
@@ -124,7 +125,7 @@ class Tiles:
 
     def to_struct(self) -> Struct:
         # Of even height, as a low one would read all of b for little.
-        band = ceil_div(self._down, ceil_div(self._down, self._tuning.band_tiles))
+        band = ceil_div(self._down, ceil_div(self._down, self._band))
         last_band = (self._down - 1) // band
         buffers = [Pointer(SCRATCH), Pointer(COUNTERS)]
         return Struct(

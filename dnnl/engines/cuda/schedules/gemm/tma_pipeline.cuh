@@ -80,9 +80,16 @@ template <int STAGES> struct Pipeline {
             barriers[s].init(s < STAGES ? producers : releases);
     }
 
-    template <u32 STEPS = 1> DEVICE void advance() {
-        static_assert(STEPS <= STAGES);
-        if ((stage += STEPS) >= STAGES) stage -= STAGES, phase ^= 1;
+    DEVICE void advance() {
+        if (++stage == STAGES) stage = 0, phase ^= 1;
+    }
+
+    // To the next of the stages `first`, `first + N` and so on. Says how many steps away that is.
+    template <u32 N> DEVICE u32 advance_among(u32 first) {
+        const u32 last = stage;
+        if ((stage += N) < STAGES) return N;
+        stage = first, phase ^= 1;
+        return STAGES % N ? STAGES + first - last : N;
     }
 
     DEVICE void skip(u32 steps) {

@@ -8,6 +8,7 @@ import attrs
 @attrs.frozen
 class GemmTuning:
     # Blocks that run together take up to so many rows of tiles, and so share their operands in L2.
+    # With multicast it is twice as many.
     band_tiles: int = 8
     # A smaller tile is taken until the tiles, split along K, fill this share of a wave.
     full_wave: float = 0.6
@@ -147,7 +148,10 @@ class WeightOnlyTmaTuning:
 @attrs.frozen
 class WgmmaTuning:
     min_lines: int = 2  # rows and columns; one is a reduction
-    multicasts: tuple[tuple[int, int], ...] = ((1, 1), (2, 1))  # blocks down and across, to try
+    multicasts: tuple[tuple[int, int], ...] = (  # blocks down and across, to try
+        *((1, 1), (2, 1), (1, 2), (4, 1), (2, 2), (1, 4)),
+        *((8, 1), (4, 2), (2, 4), (1, 8)),
+    )
     splits: tuple[int, ...] = (1, 2, 4, 8, 16, 1024)  # to try, as far as the last wave has room
     # A join in memory is a quarter of the compile, and did not pay in larger tiles or less K.
     max_split_area: int = 128 * 128
@@ -159,26 +163,28 @@ class WgmmaTuning:
     max_epilogue_vectors: int = 4  # inputs of a row or a column, each in up to 8 registers
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.
     max_held_registers: int = 204
-    max_rows_in_place: int = 4096  # which are spared the kernel of a copy that only gains speed
-    # The rest is fitted to some 800 timings on an H100 and an H200, and counts cycles.
-    tma_bytes: float = 62  # that a multiprocessor receives in one
-    dram_bytes: float = 1600
-    run_columns: float = 8  # each run of results that DRAM takes costs as much as these more
-    # To fetch a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
-    line_cycles: tuple[float, float, float] = (1.6, 3.2, 4.2)
-    # After the first wave, this share of fetching adds to a step, even one that it does not bound.
-    fetching_share: tuple[float, float] = (0.3, 0.2)  # the second for factors of bytes
+    # The rest is fitted to some 22,000 timings on an H100, and counts cycles.
+    tma_bytes: float = 89  # that a multiprocessor receives in one
+    dram_bytes: float = 1640
+    run_columns: float = 3.2  # each run of results that DRAM takes costs as much as these more
+    l2_bytes: float = 5450
+    # To L2, of a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
+    line_costs: tuple[float, float, float] = (1, 1.43, 2.03)
+    uncoalesced: float = 0.76  # the share of blocks' requests for one line that reach L2
+    contention_cycles: float = 3.3  # for each block, as all start on the same few lines
     sums_per_step_cycle: float = 32
-    step_cycles: float = 90  # beside the products, and again for each promotion after the first
+    step_cycles: float = 21  # beside the products
+    promotion_cycles: float = 200  # in place of those, for each promotion
+    multicast_cycles: float = 25  # more in a step, as the blocks wait for each other
     shallow_ring: float = 1.05  # what a step takes where a whole input leaves three stages
     # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
     in_patches: tuple[float, float] = (0.17, 0.05)
     in_fragments: tuple[float, float] = (0.06, 0.035)
     in_unaligned_rows: tuple[float, float] = (0.07, 0.15)
     heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
-    join_cycles: float = 4200  # for each level of the splits' tree
-    part_cycles: float = 0.1  # for a consumer to add one sum of one split
-    cluster_join_cycles: float = 0.1  # for each sum of a tile
-    sharing_cycles: float = 1000  # for the blocks of a cluster to meet
-    cut_cycles: float = 6000  # for a second launch to start, be it of a cut or of a copy
+    join_cycles: float = 2250  # for each level of the splits' tree
+    part_cycles: float = 0.118  # for a consumer to add one sum of one split
+    cluster_join_cycles: tuple[float, float] = (900, 0.081)  # once, and for each sum of a tile
+    cluster_cycles: float = 38  # for each block of a cluster to meet the others
+    cut_cycles: float = 6000  # for a second launch to start
     min_cut_gain: float = 1.02  # that is worth compiling a second kernel

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dnnl.core.data_type import ITEM_SIZES
 from dnnl.core.errors import Declined, require
-from dnnl.engines.cuda.driver.properties import LINE_BYTES, DeviceProperties
+from dnnl.engines.cuda.driver.properties import SECTOR_BYTES, DeviceProperties
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
 from dnnl.engines.cuda.schedules.gemm.in_place import InPlace, is_k_short
 from dnnl.engines.cuda.schedules.gemm.in_place_tuning import InPlaceTuning
@@ -58,7 +58,7 @@ def wgmma_kernels(
 ) -> list[Kernel]:
     """It takes the quickest of `shapes`, or else of those that suit a matmul.
 
-    It declines if the `rival` is quicker still. A matmul may copy b, and may take two launches.
+    It declines if the `rival` is quicker still. A matmul may take two launches.
     """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
@@ -66,19 +66,27 @@ def wgmma_kernels(
     steps = mainloop.steps
     given = [WgmmaShape(*it) for it in tuning.shapes] or shapes
     shapes = tuple(given or _shapes(gemm, a, b, steps))
-    a_pitch, b_pitch = (each.pitch if isinstance(each, Matrix) else 0 for each in (a, b))
+    # A convolution's pixels are gathered, which costs about as much as lines that start on sectors.
+    a_pitch = a.pitch if isinstance(a, Matrix) else SECTOR_BYTES * a.is_k_major
+    b_pitch = b.pitch if isinstance(b, Matrix) else 0
     crowded = shapes if epilogue.has_whole_input else ()
     shallow = tuple(it for it in crowded if mainloop.shared_memory(it)[0] <= 3)
     sizes = gemm.batches, gemm.rows, gemm.columns, steps
-    loads = (a_pitch, b_pitch), (not a.is_k_major, not b.is_k_major)
     has_bytes, promotes = ITEM_SIZES[a.data_type] == 1, a.data_type in FP8
-    work = Work(*sizes, *loads, epilogue.cycles, shallow, has_bytes, promotes, mainloop.may_share)
+    work = Work(
+        *sizes,
+        (a_pitch, b_pitch),
+        (not a.is_k_major, not b.is_k_major),
+        epilogue.cycles,
+        shallow,
+        has_bytes,
+        promotes,
+        mainloop.may_share,
+    )
     cycles, number, down, across, splits = quickest(shapes, work, Multiprocessors.of(gpu), tuning)
     if rival and rival.beats_wgmma(cycles):
         why = "needs no copy of misaligned factors" if rival.copy_cycles else "has smaller tiles"
         raise Declined(f"unless pinned, it leaves this to cuda:gemm_mma, which {why}")
-    if is_matmul and (copy := _quicker_copy(gemm, b, shapes, work, cycles)):
-        return wgmma_kernels(header, gemm, a, copy, shapes, is_matmul=True)
     if is_matmul and (cut := _in_two(mainloop, shapes, work, gpu)):
         return [*mainloop.packing, *cut]
     split_k = split_k_of(shapes[number], work, tuning)
@@ -86,21 +94,6 @@ def wgmma_kernels(
         *mainloop.packing,
         mainloop.kernel(shapes[number], Multicast(down, across), splits, split_k),
     ]
-
-
-def _quicker_copy(
-    gemm: Gemm, b: Loader, shapes: tuple[WgmmaShape, ...], work: Work, cycles: int
-) -> Matrix | None:
-    """TMA is slow on lines that start inside cache lines, and many rows load those of b often."""
-    gpu, tuning, copying = gemm.gpu, gemm.gpu.tuning(WgmmaTuning), gemm.gpu.tuning(InPlaceTuning)
-    if not isinstance(b, Matrix) or b.packing or gemm.rows <= tuning.max_rows_in_place:
-        return None
-    if b.pitch % LINE_BYTES == 0 or not (copy := Matrix.realigned(gemm, gemm.b, b.is_k_major)):
-        return None
-    aligned = work._replace(pitches=(work.pitches[0], copy.pitch))
-    product = quickest(shapes, aligned, Multiprocessors.of(gpu), tuning)[0]
-    copy_cycles = tuning.cut_cycles + copy.operand.desc.size // copying.copied_bytes
-    return copy if (product + copy_cycles) * tuning.min_cut_gain < cycles else None
 
 
 def _in_two(

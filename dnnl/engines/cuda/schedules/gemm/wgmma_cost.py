@@ -1,7 +1,8 @@
 """Chooses how gemm_wgmma shares out a product, by an estimate of the cycles that each way takes."""
 
-from itertools import product
-from math import prod
+from collections.abc import Iterator
+from itertools import starmap
+from math import inf
 from typing import NamedTuple
 
 from dnnl.core.symbolic import search
@@ -16,7 +17,6 @@ from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, join_cycles
 from dnnl.engines.cuda.schedules.gemm.tuning import WgmmaTuning
 from dnnl.engines.cuda.schedules.integers import ceil_div, round_up
 
-_ALIGNMENTS = LINE_BYTES, SECTOR_BYTES
 _MAX_PROMOTED_COLUMNS = 192  # at once, as in gemm_wgmma.cuh
 
 
@@ -44,7 +44,7 @@ class Work(NamedTuple):
     rows: int
     columns: int
     steps: int
-    pitches: tuple[int, int]  # bytes from line to line of a and b, or 0 if they need not matter
+    pitches: tuple[int, int]  # bytes from line to line of a and b
     are_across_k: tuple[bool, bool]  # so that a step loads 64 lines however few are wanted
     epilogue: tuple[float, float]  # as in the tuning
     shallow: tuple[WgmmaShape, ...]  # the shapes that a whole input leaves only three stages
@@ -89,14 +89,14 @@ def most_splits(split_k: SplitK, wave: int, last: int) -> int:
     return min(wave // last, 1 + (split_k is SplitK.in_cluster and wave % 2 == 0))
 
 
-def _multicasts(work: Work, tuning: WgmmaTuning) -> list[Multicast]:
-    return [Multicast(*each) for each in tuning.multicasts] if work.may_share else [ALONE]
-
-
-def _tiles(shape: WgmmaShape, multicast: Multicast, work: Work) -> tuple[int, int]:
-    """Down and across, where a group's count as one."""
-    rows, columns = shape.rows * multicast.down, shape.columns * multicast.across
-    return ceil_div(work.rows, rows), ceil_div(work.columns, columns)
+def _multicasts(
+    shape: WgmmaShape, work: Work, gpu: Multiprocessors, tuning: WgmmaTuning
+) -> Iterator[tuple[Multicast, int, int]]:
+    """Those that the GPU can run, each with its groups' tiles down and across."""
+    down, across = ceil_div(work.rows, shape.rows), ceil_div(work.columns, shape.columns)
+    for multicast in starmap(Multicast, tuning.multicasts) if work.may_share else [ALONE]:
+        if gpu.in_clusters_of(multicast.size):
+            yield multicast, ceil_div(down, multicast.down), ceil_div(across, multicast.across)
 
 
 @search
@@ -104,19 +104,21 @@ def quickest(
     shapes: tuple[WgmmaShape, ...], work: Work, gpu: Multiprocessors, tuning: WgmmaTuning
 ) -> tuple[int, int, int, int, int]:
     """Cycles, a shape's number, a Multicast's two sides, and the last wave's splits."""
-    options = []
-    for (number, shape), multicast in product(enumerate(shapes), _multicasts(work, tuning)):
-        split_k, tiles = split_k_of(shape, work, tuning), prod(_tiles(shape, multicast, work))
-        tiles *= work.batches
-        if not (wave := gpu.in_clusters_of(multicast.size) // multicast.size):
-            continue
-        most = min(most_splits(split_k, wave, tiles % wave or wave), work.steps)
-        for splits in {min(most, each) for each in tuning.splits}:
-            own = gpu.in_clusters_of(cluster_of(multicast, split_k, splits)) // multicast.size
-            if own and (tiles % own or own) * splits <= own:
-                time = _cycles(shape, work, multicast, own, tiles, splits, tuning)
-                options.append((time, number, multicast, splits))
-    cycles, number, multicast, splits = min(options)
+    best = inf, 0, ALONE, 1
+    for number, shape in enumerate(shapes):
+        split_k, step = split_k_of(shape, work, tuning), _step_cycles(shape, work, tuning)
+        for multicast, down, across in _multicasts(shape, work, gpu, tuning):
+            tiles, size = work.batches * down * across, multicast.size
+            wave = gpu.in_clusters_of(size) // size
+            if tiles * work.steps * step > best[0] * wave:  # however evenly they were shared out
+                continue
+            most = min(most_splits(split_k, wave, tiles % wave or wave), work.steps)
+            for splits in {min(most, each) for each in tuning.splits}:
+                wave = gpu.in_clusters_of(cluster_of(multicast, split_k, splits)) // size
+                if wave and (tiles % wave or wave) * splits <= wave:
+                    cycles = _cycles(shape, work, multicast, (down, across), wave, splits, tuning)
+                    best = min(best, (cycles, number, multicast, splits))
+    cycles, number, multicast, splits = best
     return int(cycles), number, *multicast, splits
 
 
@@ -139,11 +141,14 @@ def quickest_cut(
     """
     whole = quickest(shapes, work, gpu, tuning)[0]
     least, cut = whole / tuning.min_cut_gain - tuning.cut_cycles, (0, 0, 0, 0, 0)
-    for (number, shape), multicast in product(enumerate(shapes), _multicasts(work, tuning)):
+    ways = (
+        (number, shape, *each)
+        for number, shape in enumerate(shapes)
+        for each in _multicasts(shape, work, gpu, tuning)
+        if shape.is_cooperative and each[0].size <= 2  # larger clusters fill no wave
+    )
+    for number, shape, multicast, down, across in ways:
         wave = gpu.in_clusters_of(multicast.size) // multicast.size
-        if not (shape.is_cooperative and wave and multicast.size <= 2):
-            continue
-        down, across = _tiles(shape, multicast, work)
         tiles = work.batches * down * across // wave * wave // work.batches  # of each product
         for rows, columns in (tiles // across, across), (down, tiles // down):
             top = rows % down * shape.rows * multicast.down
@@ -151,57 +156,65 @@ def quickest_cut(
             if not (top or left):
                 continue
             first = work._replace(rows=top or work.rows, columns=left or work.columns)
-            count = work.batches * rows * columns
-            cycles = _cycles(shape, first, multicast, wave, count, 1, tuning)
+            cycles = _cycles(shape, first, multicast, (rows, columns), wave, 1, tuning)
             # The rest is hardly quicker for its size, so most cuts need no further search.
             if cycles * work.rows * work.columns < least * first.rows * first.columns:
                 fitting, rest = remainder(shapes, work, top, left)
-                more, other, *ways = quickest(fitting, rest, gpu, tuning)
+                more, other, *way = quickest(fitting, rest, gpu, tuning)
                 cycles += more
                 # The same tiles again only seem quicker, as the estimate spares a first wave.
-                if cycles < least and (fitting[other], *ways) != (shape, *multicast, 1):
+                if cycles < least and (fitting[other], *way) != (shape, *multicast, 1):
                     least, cut = cycles, (number, *multicast, top, left)
     return cut
+
+
+def _step_cycles(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> float:
+    promotions = work.promotes * ceil_div(shape.columns, _MAX_PROMOTED_COLUMNS)
+    products = shape.rows * shape.columns / tuning.sums_per_step_cycle
+    products += promotions * tuning.promotion_cycles or tuning.step_cycles
+    sides = min(shape.rows, work.rows), min(shape.columns, work.columns)
+    pairs = zip(sides, work.are_across_k, strict=True)
+    lines = sum(round_up(side, 64) if is_across else side for side, is_across in pairs)
+    cycles = max(products, lines * LINE_BYTES / tuning.tma_bytes)
+    return cycles * tuning.shallow_ring if shape in work.shallow else cycles
 
 
 def _cycles(
     shape: WgmmaShape,
     work: Work,
     multicast: Multicast,
+    tiles: tuple[int, int],
     wave: int,
-    tiles: int,
     splits: int,
     tuning: WgmmaTuning,
 ) -> float:
-    """Without what every way takes. A `wave` of the tiles runs at once."""
-    rows, columns = min(shape.rows, work.rows), min(shape.columns, work.columns)
-    area, waves = shape.rows * shape.columns, ceil_div(tiles, wave)
-    a, b = (tuning.line_cycles[sum(it % n > 0 for n in _ALIGNMENTS)] for it in work.pitches)
-    sides = zip((rows, columns), work.are_across_k, strict=True)
-    a_lines, b_lines = (round_up(lines, 64) if is_across else lines for lines, is_across in sides)
-    fetching, filling = (
-        a_lines * a / multicast.across + b_lines * b / multicast.down,
-        (rows + columns) * LINE_BYTES,
-    )
-    parts = ceil_div(shape.columns, _MAX_PROMOTED_COLUMNS) if work.promotes else 1
-    products = area / tuning.sums_per_step_cycle + parts * tuning.step_cycles
-    step = max(products, fetching, filling / tuning.tma_bytes)
-    step *= tuning.shallow_ring if shape in work.shallow else 1
-    steps = (waves - 1) * work.steps + ceil_div(work.steps, splits)
-    later = max(steps - work.steps, 0)
-    cycles = steps * step + later * fetching * tuning.fetching_share[work.has_bytes]
-    epilogue, hidden = (area * each for each in work.epilogue)
+    """Without what every way takes. Of the `tiles` down and across, a `wave` runs at once."""
+    (down, across), area = tiles, shape.rows * shape.columns
+    waves = ceil_div(work.batches * down * across, wave)
+    step = _step_cycles(shape, work, tuning) + tuning.multicast_cycles * (multicast != ALONE)
+    cycles = ((waves - 1) * work.steps + ceil_div(work.steps, splits)) * step
+    epilogue, hidden = area * work.epilogue[0], area * work.epilogue[1]
     if shape.is_cooperative:
         cycles += waves * epilogue
     else:
         cycles = max(cycles + (waves - 1) * hidden, (waves - 1) * epilogue) + epilogue
+
     read = work.steps * (work.rows + work.columns) * LINE_BYTES
     written = work.rows * work.columns * 2 * (1 + tuning.run_columns / shape.columns)
-    memory = work.batches * (read + written) / tuning.dram_bytes
-    cycles = (cycles**6 + memory**6) ** (1 / 6)  # near each other, both count
+    dram = work.batches * (read + written) / tuning.dram_bytes
+    a, b = (
+        tuning.line_costs[(it % LINE_BYTES > 0) + (it % SECTOR_BYTES > 0)] for it in work.pitches
+    )
+    a_reads = across if multicast.across > 1 else 1 + (across - 1) * tuning.uncoalesced
+    b_reads = down if multicast.down > 1 else 1 + (down - 1) * tuning.uncoalesced
+    lines = work.rows * a_reads * a + work.columns * b_reads * b
+    l2 = work.batches * work.steps * lines * LINE_BYTES / tuning.l2_bytes
+    cycles = (cycles**4 + dram**4 + l2**4) ** 0.25  # near each other, all count
+
+    cycles += max(across * a * a, down * b * b) * tuning.contention_cycles
     if splits > 1 and split_k_of(shape, work, tuning) is SplitK.in_cluster:
-        cycles += tuning.sharing_cycles + area * tuning.cluster_join_cycles
-    else:
-        part = rows * shape.columns / (1 + shape.is_cooperative) * tuning.part_cycles
-        cycles += join_cycles(splits, tuning.join_cycles, part)
-    return float(cycles + tuning.sharing_cycles * (multicast.size > 1))
+        cycles += tuning.cluster_join_cycles[0] + area * tuning.cluster_join_cycles[1]
+    elif splits > 1:
+        part = min(shape.rows, work.rows) * shape.columns / (1 + shape.is_cooperative)
+        cycles += join_cycles(splits, tuning.join_cycles, part * tuning.part_cycles)
+    return float(cycles + tuning.cluster_cycles * (multicast.size - 1))

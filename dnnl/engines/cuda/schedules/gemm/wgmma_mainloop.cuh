@@ -104,13 +104,13 @@ struct WgmmaMainloop {
         return (tile.k_stop - tile.k + Tiles::DEPTH - 1) / Tiles::DEPTH;
     }
 
-    // A warp takes hundreds of cycles to start a step's copies, so several take turns. More than
-    // are needed would mix the first steps' copies, and so delay the very first. With as many as
-    // there are stages, one could look at a stage a lap early.
+    // A warp takes hundreds of cycles to start a step's copies, so several share out the stages.
+    // Each keeps its own, or it could look at one a lap early, which parity hides. More than are
+    // needed would mix the first steps' copies, and so delay the very first.
     static constexpr u32 WANTED = A::PRODUCERS > B::PRODUCERS ? A::PRODUCERS : B::PRODUCERS;
-    static constexpr u32 PRODUCERS = STAGES > WANTED ? WANTED : STAGES - 1;
-    DEVICE void produce(Ring ring, u32 skipped) const {
-        ring.stage = skipped;
+    static constexpr u32 PRODUCERS = STAGES < WANTED ? STAGES : WANTED;
+    DEVICE void produce(Ring ring, u32 warp) const {
+        u32 skipped = ring.stage = warp;
         PRAGMA_NO_UNROLL for (Index n = multicast.group(); n < items; n += stride) {
             const Tile tile = tile_of(n);
             const s32 column = column_of(tile), k_stop = tile.k_stop;
@@ -119,7 +119,7 @@ struct WgmmaMainloop {
             const u32 bytes = A_TILES * of_a.bytes + of_b.bytes;
             s32 k = tile.k + skipped * Tiles::DEPTH;
             wait_for_prior_grid();  // so late that the first tile is worked out meanwhile
-            PRAGMA_NO_UNROLL for (; k < k_stop; k += PRODUCERS * Tiles::DEPTH) {
+            PRAGMA_NO_UNROLL while (k < k_stop) {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
                 const auto start_copies = [&] {
                     ring.wait_until_empty();
@@ -135,15 +135,15 @@ struct WgmmaMainloop {
                 } else {
                     start_copies();
                 }
-                ring.template advance<PRODUCERS>();
+                k += ring.template advance_among<PRODUCERS>(warp) * Tiles::DEPTH;
             }
             skipped = u32(k - k_stop) / Tiles::DEPTH;
         }
-        // A block must outlive its peers' arrivals in it, so a lane waits for each stage that is in
-        // use. This is also the time-out of the consumers, which have none.
-        static_assert(STAGES <= WARP);
-        ring.skip(threadIdx.x % WARP);
-        if (threadIdx.x % WARP + skipped < STAGES) ring.wait_until_empty();
+        // A block must outlive its peers' arrivals in it, so a lane waits for each of the warp's
+        // stages. This is also the time-out of the consumers, which have none.
+        const u32 stage = warp + threadIdx.x % WARP * PRODUCERS;
+        ring.phase ^= stage < ring.stage, ring.stage = stage;
+        if (stage < STAGES) ring.wait_until_empty();
     }
 
     // Lanes that read what producers wrote each release it, or racecheck could not follow.

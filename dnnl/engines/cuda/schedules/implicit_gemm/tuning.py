@@ -13,8 +13,7 @@ class ImplicitGemmTuning:
     min_dmma_inputs: int = 16
     # Products for each element moved, up to which TF32 on mma.sync keeps up with DRAM.
     max_tf32_mma_reuse: int = 128
-    # Bytes in a cycle. TMA writes the shared memory that wgmma reads, which holds small tiles back.
-    tma_bytes: float = 46  # into one multiprocessor
+    # The weights' gradient is planned by these. Bytes are those of a cycle.
     dram_bytes: float = 1500
     partial_bytes: float = 900  # of the weights' partial sums, written and read back
     line_cycles: float = 1.14  # to read or write 128 bytes of shared memory
