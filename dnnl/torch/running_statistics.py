@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dnnl.ops.calls import run
 from dnnl.ops.functions.binary import bind_weighted_sum
+from dnnl.ops.functions.reduction import mean as mean_over
 from dnnl.torch.operator import are_plain
 from dnnl.torch.recording import note_other_effect
 
@@ -34,7 +35,20 @@ def update_running(
             average.detach().copy_(old * weights[0] + found * weights[1])
 
 
+def over_images(statistic: Tensor) -> Tensor:
+    """The mean of each image's, by a call that can be replayed."""
+    if _is_eager(statistic):
+        found: Tensor = mean_over(statistic, 0)
+        return found
+    return statistic.mean(0)
+
+
+def _is_eager(*tensors: Tensor) -> bool:
+    """A compiler fuses PyTorch's operators."""
+    return not torch.compiler.is_compiling() and are_plain(tensors)
+
+
 def _is_for_binary(average: Tensor, found: Tensor, momentum: float | Tensor) -> bool:
-    """A compiler fuses PyTorch's operators, and a scale has too few digits for f64."""
-    is_eager = not torch.compiler.is_compiling() and are_plain((average, found))
-    return is_eager and not isinstance(momentum, Tensor) and average.dtype is not torch.float64
+    """A scale has too few digits for f64."""
+    is_number = not isinstance(momentum, Tensor)
+    return _is_eager(average, found) and is_number and average.dtype is not torch.float64

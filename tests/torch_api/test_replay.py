@@ -92,7 +92,7 @@ def test_a_replayed_norm_keeps_its_running_statistics_up(name, device):
         (x,) = drawn([IMAGES], device, seed)
         actual, calls = operator_calls(partial(with_gradients, ours, x))
         torch.testing.assert_close(actual, with_gradients(stock, x))
-    assert calls == (0 if name == "BatchNorm2d" else 2)
+    assert calls == 0
     torch.testing.assert_close(ours.state_dict(), stock.state_dict())
 
     with torch.no_grad():

@@ -16,7 +16,7 @@ from dnnl.torch.channel_norm import (
 )
 from dnnl.torch.replacements import computed_by
 from dnnl.torch.replay import replayed
-from dnnl.torch.running_statistics import update_running
+from dnnl.torch.running_statistics import over_images, update_running
 
 # torch.fx then records these calls, whose checks need real tensors.
 torch.fx.wrap("group_norm")
@@ -41,6 +41,7 @@ def group_norm(
     return normalized(input, weight, bias, eps, num_groups, dtype=dtype)[0]
 
 
+@replayed
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -57,7 +58,8 @@ def instance_norm(
     result, mean, variance = _by_each_image(input, running_mean, running_var, weight, bias, eps)
     if (running_mean is not None or running_var is not None) and input.numel():
         count = input.shape[2:].numel()
-        update_running((running_mean, running_var), mean.mean(0), variance.mean(0), count, momentum)
+        means = over_images(mean), over_images(variance)
+        update_running((running_mean, running_var), *means, count, momentum)
     return result
 
 
