@@ -136,6 +136,25 @@ struct alignas(64) TensorMap {
     static DEVICE void wait_for_stores() { bulk_commit(), bulk_wait_read(); }
 };
 
+// Where a load starts.
+template <int RANK, bool IS_IM2COL = false> struct Box {
+    s32 corner[RANK];
+    u16 tap[3];
+
+    DEVICE void load(const TensorMap& map, u8* tile, Mbarrier& full, u32 ranks = 0) const {
+        if constexpr (IS_IM2COL) map.load(tile, corner, tap, full, ranks);
+        else map.load(tile, corner, full, ranks);
+    }
+
+    // Has the compiler work it out by now, and not after a wait that follows.
+    DEVICE void pin() const {
+#ifdef __CUDA_ARCH__
+        PRAGMA_UNROLL for (const s32 each : corner) asm volatile("" :: "r"(each));
+        if constexpr (IS_IM2COL) asm volatile("" :: "h"(tap[0]), "h"(tap[1]), "h"(tap[2]));
+#endif
+    }
+};
+
 // These need no tensor map. Addresses and sizes are multiples of 16 bytes.
 DEVICE void bulk_load(void* shared, const void* global, u32 bytes, Mbarrier& full) {
 #ifdef __CUDA_ARCH__

@@ -124,9 +124,9 @@ struct FragmentEpilogue {
                 buffer.full->arrive_and_expect_tx(BYTES);
                 const auto place = whole.batch_place(at.batch);
                 PRAGMA_UNROLL for (int p = 0; p < PATCHES; ++p) {
-                    whole.load(buffer.bytes + p * SLOT_BYTES, place,
-                               at.row + p / ACROSS * STRIP_PITCH,
-                               at.column + p % ACROSS * PATCH_COLUMNS, *buffer.full);
+                    whole.box(place, at.row + p / ACROSS * STRIP_PITCH,
+                              at.column + p % ACROSS * PATCH_COLUMNS)
+                        .load(whole.map, buffer.bytes + p * SLOT_BYTES, *buffer.full);
                 }
             }
             __syncwarp();

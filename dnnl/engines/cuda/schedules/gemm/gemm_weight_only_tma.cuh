@@ -10,20 +10,20 @@
 #include "schedules/gemm/wgmma_mainloop.cuh"
 
 // A stage has a step's weights as they are stored, which TMA takes for bytes, and then a table.
-template <class T, bool FOLDS, u32 STEP, u32 LINES, class Lines, class Coefficients>
-struct TmaWeights : Lines {
-    using Decompressed = Decompress<T, typename Lines::Type, FOLDS>;
+template <class T, bool FOLDS, u32 STEP, u32 LINES, class Pieces, class Coefficients>
+struct TmaWeights : Pieces {
+    using Decompressed = Decompress<T, typename Pieces::Type, FOLDS>;
     using Table = Coefficients;
-    static constexpr u32 DEPTH = STEP, LINE_BYTES = Lines::BYTES / LINES;
+    static constexpr u32 DEPTH = STEP, LINE_BYTES = Pieces::BYTES / LINES;
     static constexpr int GROUPS = Table::GROUPS;
     static constexpr bool HAS_COEFFICIENTS = Table::SCALED || Table::SHIFTED;
     static constexpr u32 BYTES =
-        Lines::BYTES + HAS_COEFFICIENTS * GROUPS * LINES / WARP * sizeof(GroupEntry);
-    static constexpr u32 PRODUCERS = HAS_COEFFICIENTS ? 4 : Lines::PRODUCERS;
+        Pieces::BYTES + HAS_COEFFICIENTS * GROUPS * LINES / WARP * sizeof(GroupEntry);
+    static constexpr u32 PRODUCERS = HAS_COEFFICIENTS ? 4 : Pieces::PRODUCERS;
     Coefficients coefficients;
 
-    static DEVICE void load(const typename Lines::Boxes& own, u8* tile, s32 k, Mbarrier& full) {
-        Lines::load(own, tile, u32(k) / (DEPTH / LINE_BYTES), full);
+    DEVICE auto boxes(const typename Pieces::Lines& own, s32 k) const {
+        return Pieces::boxes(own, u32(k) / (DEPTH / LINE_BYTES));
     }
 
     // A whole warp writes the table, with as many loads at once as its few registers hold. The

@@ -12,9 +12,8 @@ template <class T, bool K_MAJOR, class BatchPlace> struct TmaMatrix {
     TensorMap map;
     BatchPlace batch_place;
 
-    // Starts to copy a box, for the blocks of these `ranks`.
-    DEVICE void load(u8* tile, s32 place, s32 line, s32 k, Mbarrier& full, u32 ranks = 0) const {
-        map.load(tile, {K_MAJOR ? k : line, K_MAJOR ? line : k, place}, full, ranks);
+    DEVICE Box<3> box(s32 place, s32 line, s32 k) const {
+        return {{K_MAJOR ? k : line, K_MAJOR ? line : k, place}};
     }
 
     DEVICE void store(const u8* tile, s32 place, s32 line, s32 k) const {
@@ -36,8 +35,8 @@ template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct
     s32 extent, box_lines, share, has_edge;
 
     // All that a tile's steps have in common, as each instruction in their loop takes ten cycles.
-    struct Boxes {
-        const Matrix* matrices[BOXES];  // null outside the tensor
+    struct Lines {
+        const TensorMap* maps[BOXES];  // null outside the tensor
         decltype(whole.batch_place(0)) place;
         s32 line, k;
         u32 first_byte, ranks;
@@ -49,23 +48,31 @@ template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct
         if (has_edge) edge.map.prefetch();
     }
 
-    DEVICE Boxes boxes(Index batch, s32 line, Sharers sharers) const {
+    DEVICE Lines lines(Index batch, s32 line, Sharers sharers) const {
         const s32 skipped = sharers.number * share;
-        Boxes own{{}, whole.batch_place(batch), line + K_MAJOR * skipped, !K_MAJOR * skipped,
+        Lines own{{}, whole.batch_place(batch), line + K_MAJOR * skipped, !K_MAJOR * skipped,
                   skipped * LINE_BYTES, sharers.ranks,
                   smaller(larger(extent - line, 0), LINES) * LINE_BYTES};
         PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
             const s32 left = extent - own.line - i * (LINES / BOXES);
-            own.matrices[i] = left <= 0 ? nullptr : left < box_lines ? &edge : &whole;
+            own.maps[i] = left <= 0 ? nullptr : left < box_lines ? &edge.map : &whole.map;
         }
         return own;
     }
 
-    static DEVICE void load(const Boxes& own, u8* tile, s32 k, Mbarrier& full) {
+    // A convolution's take a thousand cycles, which must not delay a stage that has come free.
+    DEVICE auto boxes(const Lines& own, s32 k) const {
+        return generated<BOXES>([&](int i) {
+            auto box = whole.box(own.place, own.line + i * (LINES / BOXES), k + own.k);
+            return box.pin(), box;
+        });
+    }
+
+    template <class Boxes>
+    static DEVICE void load(const Lines& own, const Boxes& boxes, u8* tile, Mbarrier& full) {
         PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
-            if (!own.matrices[i]) break;
-            own.matrices[i]->load(tile + own.first_byte + i * (BYTES / BOXES), own.place,
-                                  own.line + i * (LINES / BOXES), k + own.k, full, own.ranks);
+            if (!own.maps[i]) break;
+            boxes[i].load(*own.maps[i], tile + own.first_byte + i * (BYTES / BOXES), full, own.ranks);
         }
     }
 };

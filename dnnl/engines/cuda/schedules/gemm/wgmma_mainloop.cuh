@@ -114,20 +114,23 @@ struct WgmmaMainloop {
         PRAGMA_NO_UNROLL for (Index n = multicast.group(); n < items; n += stride) {
             const Tile tile = tile_of(n);
             const s32 column = column_of(tile), k_stop = tile.k_stop;
-            const auto of_a = a.boxes(tile.batch, row_of(tile), multicast.of_a());
-            const auto of_b = b.boxes(tile.batch, column, multicast.of_b());
+            const auto of_a = a.lines(tile.batch, row_of(tile), multicast.of_a());
+            const auto of_b = b.lines(tile.batch, column, multicast.of_b());
             const u32 bytes = A_TILES * of_a.bytes + of_b.bytes;
             s32 k = tile.k + skipped * Tiles::DEPTH;
             wait_for_prior_grid();  // so late that the first tile is worked out meanwhile
             PRAGMA_NO_UNROLL while (k < k_stop) {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
+                const auto b_boxes = b.boxes(of_b, k);
+                const auto a_boxes =
+                    generated<A_TILES>([&](s32 i) { return a.boxes(of_a, k + i * A_DEPTH); });
                 const auto start_copies = [&] {
                     ring.wait_until_empty();
                     if (!elect_one()) return;
                     ring.full().arrive_and_expect_tx(bytes);
-                    b.load(of_b, stage + A_BYTES, k, ring.full());
+                    b.load(of_b, b_boxes, stage + A_BYTES, ring.full());
                     PRAGMA_UNROLL for (s32 i = 0; i < A_TILES; ++i)
-                        a.load(of_a, stage + i * A::BYTES, k + i * A_DEPTH, ring.full());
+                        a.load(of_a, a_boxes[i], stage + i * A::BYTES, ring.full());
                 };
                 if constexpr (HAS_COEFFICIENTS) {
                     b.fill(stage + A_BYTES, tile.batch, column, k, start_copies);

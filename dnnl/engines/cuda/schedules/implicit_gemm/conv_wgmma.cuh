@@ -25,12 +25,11 @@ template <class T, bool K_MAJOR, class Taps> struct TmaPatches {
     Taps taps;
     u32 group_pitch;
 
-    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 ranks = 0) const {
-        s32 corner[Taps::RANK + 2];
-        u16 offsets[3] = {};
-        corner[0] = place.group * group_pitch + taps.tap_of(K_MAJOR ? k : line, offsets);
-        corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : place.k + k, corner + 1);
-        map.load(tile, corner, offsets, full, ranks);
+    DEVICE auto box(Place place, s32 line, s32 k) const {
+        Box<Taps::RANK + 2, true> at = {};
+        at.corner[0] = place.group * group_pitch + taps.tap_of(K_MAJOR ? k : line, at.tap);
+        at.corner[Taps::RANK + 1] = taps.window_of(K_MAJOR ? line : place.k + k, at.corner + 1);
+        return at;
     }
 
     // With one tap, it is also how the epilogue reaches the results of a phase.
@@ -47,8 +46,8 @@ template <class Matrix> struct TmaTapMatrices : Matrix {
     FastDivmod tap_pitch;
     u32 taps;
 
-    DEVICE void load(u8* tile, Place place, s32 line, s32 k, Mbarrier& full, u32 ranks) const {
+    DEVICE auto box(Place place, s32 line, s32 k) const {
         const s32 own = Matrix::batch_place(place.group * taps + tap_pitch.quotient(place.k + k));
-        Matrix::load(tile, own, line, tap_pitch.remainder(place.k + k), full, ranks);
+        return Matrix::box(own, line, tap_pitch.remainder(place.k + k));
     }
 };
