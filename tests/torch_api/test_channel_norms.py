@@ -131,7 +131,7 @@ def test_a_converted_model_trains_and_then_infers(device):
         x = random(3 + step, 4, 2, 5, device=device)
         with executed() as kinds:
             results = trained(ours.train(training), x)
-        assert len(kinds) == 10
+        assert len(kinds) == (12 if training else 10)
         assert_near(results, trained(theirs.train(training), x))
         assert_near(ours.state_dict().values(), theirs.state_dict().values())
 
