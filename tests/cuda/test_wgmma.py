@@ -287,15 +287,33 @@ def test_a_missing_wait_fails_on_the_host_device(shape, line, fault):
         check_on(device, options)
 
 
+# At a barrier of its own, a warp gives all the others a turn.
+DELAY = "for (int i = 0; i < 200; ++i) named_barrier(8 + warp, WARP);"
+
+
 @pytest.mark.parametrize("shape", ["128x128", pytest.param("64x64", marks=pytest.mark.sweep)])
 def test_a_consumer_may_release_its_last_stage_long_after_the_other_has_gone_on(shape):
     """As after a miss in the instruction cache. These rings have an odd number of stages."""
     line = "if (!has_tile) break;"
     gpu = attrs.evolve(SMALL_GPU, **small(shape, (1, 1), multiprocessors=1))
-    delay = "if (!consumer) for (int i = 0; i < 200; ++i) named_barrier(8 + warp, WARP);"
-    device = FaultyDevice(line, delay + line, gpu)
+    device = FaultyDevice(line, f"if (!consumer) {DELAY} {line}", gpu)
     stages = "5 stages" if shape == "128x128" else "13 stages"
     check_on(device, "--dt=f16 --attr-post-ops=add:f16:3 130x1800:1800x128", stages)
+
+
+@pytest.mark.parametrize(
+    ("multicast", "slow", "sizes"),
+    [
+        ((2, 2), 0, "128x640:640x256"),
+        pytest.param((4, 2), 1, "384x640:640x320", marks=pytest.mark.sweep),
+    ],
+)
+def test_blocks_outside_the_matrix_do_not_run_ahead_of_their_group(multicast, slow, sizes):
+    """They wait for no data, so only the releases hold them back."""
+    line, is_slow = "ring.full().spin(ring.phase);", f"multicast.in_group() == {slow} && step == 2"
+    gpu = attrs.evolve(SMALL_GPU, **small("128x256", multicast, multiprocessors=8))
+    device = FaultyDevice(line, f"{line} if ({is_slow}) {DELAY}", gpu)
+    check_on(device, f"--dt=f16 --wtag=ba {sizes}", "multicast in {}x{}".format(*multicast))
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def instance_norm(
     return result
 
 
-@replayed
+@replayed  # for when the running statistics keep the whole call from being so
 def _by_each_image(
     input: Tensor,
     running_mean: Tensor | None,

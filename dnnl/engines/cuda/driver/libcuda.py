@@ -39,12 +39,13 @@ class _LaunchConfig(ctypes.Structure):
 
 
 _CLUSTER_DIMENSION, _PROGRAMMATIC_STREAM_SERIALIZATION = 4, 6  # of CU_LAUNCH_ATTRIBUTE_
-_RESOURCE_TYPE_SM, _RESOURCE_BYTES = 1, 256  # more than a CUdevResource takes
+_RESOURCE_TYPE_SM = 1
+_RESOURCE_BYTES = 256  # more than a CUdevResource takes
 _ATTRIBUTE = struct.Struct("I4x3I52x")  # a CUlaunchAttribute
 
 
 def extended_launcher(function: int, starts_early: bool) -> Callable[..., int]:
-    """Launches a kernel that may start before the last has ended, and returns the status.
+    """Launches a kernel with attributes, and returns the status.
 
     It takes the blocks, threads, shared bytes and stream, a ctypes array of parameters, and the
     blocks of a cluster, or 0 to leave that to the kernel.
@@ -81,7 +82,8 @@ def clustered_multiprocessors(device: int) -> int:
     resource = ctypes.create_string_buffer(_RESOURCE_BYTES)
     split = None, ctypes.byref(groups), resource, None, 0, PORTABLE_CLUSTER
     status = driver.cuDeviceGetDevResource(device, resource, _RESOURCE_TYPE_SM)
-    return 0 if status or driver.cuDevSmResourceSplitByCount(*split) else groups.value * split[-1]
+    status = status or driver.cuDevSmResourceSplitByCount(*split)
+    return 0 if status else groups.value * PORTABLE_CLUSTER
 
 
 def max_cluster_size(function: int, blocks: int, threads: int, shared_bytes: int) -> int:

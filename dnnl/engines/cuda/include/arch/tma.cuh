@@ -76,8 +76,8 @@ struct alignas(64) TensorMap {
                      :: "l"(this), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]));
     }
 
-    // The mbarrier counts the whole box's bytes. If `ranks` has bits for some blocks of the cluster,
-    // each of those gets the box and the count, at these same places.
+    // The mbarrier counts the whole box's bytes. If `ranks` has bits for some of the cluster's
+    // blocks, each of those gets the box and the count, at these same places.
     template <int RANK>
     DEVICE void load(void* tile, const s32 (&corner)[RANK], Mbarrier& full, u32 ranks = 0) const {
         const u16 tap[3] = {};

@@ -28,6 +28,7 @@ from dnnl.ir.operands import Operand
 from dnnl.ir.values import Call, Convert, Load, Value
 
 FP8 = {DataType.f8_e4m3, DataType.f8_e5m2}
+BOX_SIDE = 64  # the most lines, and the most of K, that TMA copies at once across K
 # By the names of fpmath mode. f32 in memory is TF32 to a tensor core.
 _FORMATS = {"bf16": DataType.bf16, "f16": DataType.f16, "tf32": DataType.f32}
 _MAX_TMA_DIM = 2**31 - 1024  # its coordinates have 32 bits and a sign, and a tile may overhang
@@ -100,7 +101,7 @@ class Matrix(NamedTuple):
     packing: Sequence[Kernel] = ()
     alignment: int = ACCESS_BYTES  # of its lines' starts; only gemm_mma takes less
     box_bytes: int = LINE_BYTES  # of a line, that TMA copies at once
-    box_depth: int = 64  # of K, that it copies at once across K
+    box_depth: int = BOX_SIDE  # of K, that it copies at once across K
     via_l1: bool = False  # for gemm_mma
 
     @classmethod

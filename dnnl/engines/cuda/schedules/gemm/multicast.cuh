@@ -13,7 +13,7 @@ struct Sharers {
 template <bool IS_ON> struct alignas(8) Multicast {
     static constexpr bool SHARES = IS_ON;
     u32 log_down, log_across, cluster;
-    u32 first_row, first_column;  // their Sharers' `ranks`
+    u32 row_ranks, column_ranks;  // as in Sharers, for the cluster's first row and column
 
     DEVICE u32 down() const { return IS_ON ? 1 << log_down : 1; }
     DEVICE u32 across() const { return IS_ON ? 1 << log_across : 1; }
@@ -24,14 +24,13 @@ template <bool IS_ON> struct alignas(8) Multicast {
 
     DEVICE Sharers of_a() const {
         if constexpr (!IS_ON) return {};
-        return {in_group() >> log_down, first_row << (rank() & ~(size() - down()))};
+        return {in_group() >> log_down, row_ranks << (rank() & ~(size() - down()))};
     }
     DEVICE Sharers of_b() const {
         if constexpr (!IS_ON) return {};
-        return {blockIdx.x & (down() - 1), first_column << (rank() & ~(down() - 1))};
+        return {blockIdx.x & (down() - 1), column_ranks << (rank() & ~(down() - 1))};
     }
 
-    // The blocks that write to this one's stages, and to whose stages it writes.
-    DEVICE u32 peers() const { return of_a().ranks | of_b().ranks | 1 << rank(); }
-    DEVICE u32 peer_count() const { return down() + across() - 1; }
+    // A bit for the rank of each block of the group.
+    DEVICE u32 ranks() const { return ((1 << size()) - 1) << (rank() & ~(size() - 1)); }
 };

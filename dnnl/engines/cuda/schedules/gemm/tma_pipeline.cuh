@@ -32,7 +32,7 @@ template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct
     static constexpr u32 BYTES = LINES * LINE_BYTES, PRODUCERS = Matrix::PRODUCERS;
     Matrix whole;
     Edge edge;
-    s32 extent, box_lines, share, has_edge;
+    s32 extent, box_lines, share, edge_lines;
 
     // All that a tile's steps have in common, as each instruction in their loop takes ten cycles.
     struct Lines {
@@ -45,13 +45,13 @@ template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct
 
     DEVICE void prefetch() const {
         if (extent >= box_lines) whole.map.prefetch();
-        if (has_edge) edge.map.prefetch();
+        if (edge_lines) edge.map.prefetch();
     }
 
     DEVICE Lines lines(Index batch, s32 line, Sharers sharers) const {
-        const s32 skipped = sharers.number * share;
-        Lines own{{}, whole.batch_place(batch), line + K_MAJOR * skipped, !K_MAJOR * skipped,
-                  skipped * LINE_BYTES, sharers.ranks,
+        const s32 start = sharers.number * share;
+        Lines own{{}, whole.batch_place(batch), line + K_MAJOR * start, !K_MAJOR * start,
+                  start * LINE_BYTES, sharers.ranks,
                   smaller(larger(extent - line, 0), LINES) * LINE_BYTES};
         PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
             const s32 left = extent - own.line - i * (LINES / BOXES);
@@ -72,7 +72,8 @@ template <int LINES, int BOXES, u32 LINE_BYTES, class Matrix, class Edge> struct
     static DEVICE void load(const Lines& own, const Boxes& boxes, u8* tile, Mbarrier& full) {
         PRAGMA_UNROLL for (int i = 0; i < BOXES; ++i) {
             if (!own.maps[i]) break;
-            boxes[i].load(*own.maps[i], tile + own.first_byte + i * (BYTES / BOXES), full, own.ranks);
+            u8* const target = tile + own.first_byte + i * (BYTES / BOXES);
+            boxes[i].load(*own.maps[i], target, full, own.ranks);
         }
     }
 };

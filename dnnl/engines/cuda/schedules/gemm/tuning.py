@@ -8,7 +8,7 @@ import attrs
 @attrs.frozen
 class GemmTuning:
     # Blocks that run together take up to so many rows of tiles, and so share their operands in L2.
-    # With multicast it is twice as many.
+    # Those that share b by multicast take twice as many.
     band_tiles: int = 8
     # A smaller tile is taken until the tiles, split along K, fill this share of a wave.
     full_wave: float = 0.6

@@ -58,11 +58,12 @@ def wgmma_kernels(
 ) -> list[Kernel]:
     """It takes the quickest of `shapes`, or else of those that suit a matmul.
 
-    It declines if the `rival` is quicker still. A matmul may take two launches.
+    It declines if the `rival` is quicker still. A matmul may take two launches, and share its
+    factors by multicast, which gained nothing in convolutions.
     """
     gpu, tuning = gemm.gpu, gemm.gpu.tuning(WgmmaTuning)
     epilogue = WarpEpilogue(gemm, rows_for_tma)
-    mainloop = WgmmaMainloop(Product(header), gemm, a, b, epilogue)
+    mainloop = WgmmaMainloop(Product(header, may_share=is_matmul), gemm, a, b, epilogue)
     steps = mainloop.steps
     given = [WgmmaShape(*it) for it in tuning.shapes] or shapes
     shapes = tuple(given or _shapes(gemm, a, b, steps))
@@ -81,7 +82,7 @@ def wgmma_kernels(
         shallow,
         has_bytes,
         promotes,
-        mainloop.may_share,
+        is_matmul,
     )
     cycles, number, down, across, splits = quickest(shapes, work, Multiprocessors.of(gpu), tuning)
     if rival and rival.beats_wgmma(cycles):

@@ -84,8 +84,9 @@ struct WgmmaMainloop {
     // A warp can only set up one at a time, so all but the first share them out.
     DEVICE void init_mbarriers(u32 first) const {
         constexpr u32 TURNS = 2 * WARPS, FULL = TURNS + 2, EMPTY = FULL + STAGES;
-        // A stage is empty only when all the blocks that the producer writes to have released it.
-        const u32 releases = TEAM * WARPS * RELEASERS * multicast.peer_count();
+        // A stage is empty when the whole group has released it. Its row and column would not do: a
+        // block outside the matrix awaits no data, and could then release a lap early.
+        const u32 releases = TEAM * WARPS * RELEASERS * multicast.size();
         PRAGMA_NO_UNROLL for (u32 i = first; i < EMPTY + STAGES; i = opaque(i + 3 * WARPS - 1)) {
             const u32 of_stage = i < EMPTY ? 1 + HAS_COEFFICIENTS * WARP : releases;
             copies()[i].init(i < TURNS ? 1 : i < FULL ? TEAM * WARPS : of_stage);
@@ -110,14 +111,14 @@ struct WgmmaMainloop {
     static constexpr u32 WANTED = A::PRODUCERS > B::PRODUCERS ? A::PRODUCERS : B::PRODUCERS;
     static constexpr u32 PRODUCERS = STAGES < WANTED ? STAGES : WANTED;
     DEVICE void produce(Ring ring, u32 warp) const {
-        u32 skipped = ring.stage = warp;
+        u32 first_step = ring.stage = warp;  // of its own, in the next tile
         PRAGMA_NO_UNROLL for (Index n = multicast.group(); n < items; n += stride) {
             const Tile tile = tile_of(n);
             const s32 column = column_of(tile), k_stop = tile.k_stop;
             const auto of_a = a.lines(tile.batch, row_of(tile), multicast.of_a());
             const auto of_b = b.lines(tile.batch, column, multicast.of_b());
             const u32 bytes = A_TILES * of_a.bytes + of_b.bytes;
-            s32 k = tile.k + skipped * Tiles::DEPTH;
+            s32 k = tile.k + first_step * Tiles::DEPTH;
             wait_for_prior_grid();  // so late that the first tile is worked out meanwhile
             PRAGMA_NO_UNROLL while (k < k_stop) {
                 u8* const stage = first_tile() + ring.stage * STAGE_BYTES;
@@ -140,9 +141,9 @@ struct WgmmaMainloop {
                 }
                 k += ring.template advance_among<PRODUCERS>(warp) * Tiles::DEPTH;
             }
-            skipped = u32(k - k_stop) / Tiles::DEPTH;
+            first_step = u32(k - k_stop) / Tiles::DEPTH;
         }
-        // A block must outlive its peers' arrivals in it, so a lane waits for each of the warp's
+        // A block must outlive its group's arrivals in it, so a lane waits for each of the warp's
         // stages. This is also the time-out of the consumers, which have none.
         const u32 stage = warp + threadIdx.x % WARP * PRODUCERS;
         ring.phase ^= stage < ring.stage, ring.stage = stage;
@@ -152,7 +153,7 @@ struct WgmmaMainloop {
     // Lanes that read what producers wrote each release it, or racecheck could not follow.
     static constexpr int RELEASERS = HAS_COEFFICIENTS ? WARP : 1;
     DEVICE u32 is_releaser() const {
-        return HAS_COEFFICIENTS ? 1 : kept(multicast.peers() >> threadIdx.x % WARP & 1);
+        return HAS_COEFFICIENTS ? 1 : kept(multicast.ranks() >> threadIdx.x % WARP & 1);
     }
     DEVICE void release(Ring ring, u32 condition) const {
         ring.empty().arrive_in(HAS_COEFFICIENTS ? multicast.rank() : threadIdx.x % WARP, condition);

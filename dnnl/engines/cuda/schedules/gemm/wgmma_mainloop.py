@@ -8,7 +8,7 @@ from dnnl.engines.cuda.codegen.params import Index, Struct
 from dnnl.engines.cuda.codegen.spec import LaunchBounds
 from dnnl.engines.cuda.driver.properties import LINE_BYTES, WARP
 from dnnl.engines.cuda.schedules.gemm.gemm import Gemm
-from dnnl.engines.cuda.schedules.gemm.matrix import FP8, Loader, Matrix
+from dnnl.engines.cuda.schedules.gemm.matrix import BOX_SIDE, FP8, Loader, Matrix
 from dnnl.engines.cuda.schedules.gemm.multicast import Multicast
 from dnnl.engines.cuda.schedules.gemm.realign import together
 from dnnl.engines.cuda.schedules.gemm.tiles import SplitK, Tiles, TileShape
@@ -20,7 +20,7 @@ from dnnl.engines.cuda.schedules.kernel import Kernel
 _CONSUMER_WARPS = 8
 _THREADS = (4 + _CONSUMER_WARPS) * WARP
 _MAX_BOX_LINES = 256
-_OTHER_BYTES = 512 + 1024  # the mbarriers, and room to align the stages
+_OTHER_BYTES = 512 + 1024  # the mbarriers, and room to align the stages on the host
 
 
 class Product(NamedTuple):
@@ -35,6 +35,7 @@ class Product(NamedTuple):
     table_bytes: int = 0
     with_coefficients: Callable[[Struct], Struct] = lambda b: b
     max_offset: int = 0
+    may_share: bool = False  # its factors, by multicast
 
 
 class WgmmaMainloop:
@@ -44,8 +45,6 @@ class WgmmaMainloop:
         self._product, self._gemm, self._a, self._b, self._epilogue = product, gemm, a, b, epilogue
         self._depth = product.a_tiles * LINE_BYTES // ITEM_SIZES[a.data_type]
         self._b_bytes = b.box_bytes if isinstance(b, Matrix) else LINE_BYTES
-        # A convolution gained nothing by it, as L2 is not what bounds its steps.
-        self.may_share = isinstance(a, Matrix) and isinstance(b, Matrix)
         self.steps = ceil_div(gemm.depth, self._depth)
 
     def shared_memory(self, shape: WgmmaShape) -> tuple[int, int]:
@@ -81,7 +80,6 @@ class WgmmaMainloop:
 
         stages, shared_bytes = self.shared_memory(shape)
         blocks = round_up(min(tiles.blocks, wave) * group, cluster)
-        shares = self.may_share and not shape.is_transposed
         parameter = Struct(
             "WgmmaMainloop",
             (product.name, is_cooperative, stages, split_k),
@@ -90,7 +88,7 @@ class WgmmaMainloop:
                 _in_pieces(b, gemm.columns, gemm.depth, columns, multicast.down, self._b_bytes)
             ),
             tiles.to_struct(),
-            multicast.to_struct(shares, cluster),
+            multicast.to_struct(product.may_share, cluster),
             epilogue.to_struct(shape, may_hold=a.data_type not in FP8),  # whose sums need more room
             *map(Index, (tiles.blocks, *corner)),
             blocks // group,
@@ -122,7 +120,8 @@ def _in_pieces(
         boxes = ceil_div(lines, _MAX_BOX_LINES)
         share = in_box = lines // boxes // sharers
     else:
-        boxes, share, in_box, extent = lines // 64, 64 // sharers, 64, round_up(extent, 8)
+        boxes, share, in_box = lines // BOX_SIDE, BOX_SIDE // sharers, BOX_SIDE
+        extent = round_up(extent, 8)
         factor = factor._replace(box_depth=share) if isinstance(factor, Matrix) else factor
     whole, edge = factor.for_tma(depth, in_box), factor.for_tma(depth, (extent - 1) % in_box + 1)
     sizes = extent, in_box, share, extent % in_box
