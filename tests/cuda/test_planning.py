@@ -70,6 +70,10 @@ def test_an_indexer_gives_the_strided_offset(axes):
         ("--sdt=f16 1482x225x225x3:1x225x1x3", "a realigned window .* x 8 elements"),
         ("--sdt=bf16 --stag=acdeb 4703x3x67x17x14:1x1x67x1x14", "a realigned window"),
         ("--sdt=u8 --alg=max 3x112500001:1x112500001", "^reduce_packs.*realigned"),
+        ("--stag=acb 5711x197x100:5711x197x1", "^reduce_tiles"),
+        ("--sdt=f16 --stag=abc 450000x5x89:450000x1x89", "^reduce_tiles"),
+        ("--sdt=f16 --stag=abcd 32x100x3x23422:1x100x1x23422", "^reduce_columns"),
+        ("--sdt=f16 --stag=abcd 390625x24x3x8:390625x1x3x1", "^reduce_tiles"),
         ("--sdt=u8 --alg=mean --ddt=f32 --stag=acb 8x24x2343750:1x1x2343750", "^reduce_columns"),
     ],
 )

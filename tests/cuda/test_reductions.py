@@ -231,3 +231,18 @@ def test_the_ordered_merge_gives_the_same_bits_in_any_order_of_blocks(small_gpu)
 def test_prelu_backward_in_place(small_gpu, source):
     in_place = {Arg.DIFF_SRC: source, Arg.DIFF_WEIGHTS: Arg.WEIGHTS}
     check(small_gpu, "--prelu --dir=BWD_DW --sdt=f16:f32 20x3x2001:1x3x1", None, 1, in_place)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("reduce_packs", "--sdt=f16 --stag=abc 40x5x89:40x1x89"),
+        ("reduce_tiles", "--sdt=f16 --stag=abcd 32x4x3x2022:1x4x1x2022"),
+    ],
+)
+def test_a_pin_takes_what_is_otherwise_left_to_a_faster_kernel(small_gpu, name, options):
+    line = f"--reduction --alg=sum {options}"
+    explained = case_of(line).primitive_desc(small_gpu).explain()
+    assert f"cuda:{name}: declines: unless pinned" in explained
+    (pd,) = check(small_gpu, line.replace("--alg", f"--impl={name} --alg"))
+    assert pd.impl_info_str() == f"cuda:{name}"

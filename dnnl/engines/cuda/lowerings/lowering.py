@@ -50,6 +50,11 @@ def lazy_vendor(planner: str) -> Callable[..., list[Kernel]]:
     return partial(_lazily, f"vendor.{planner}", planner)
 
 
+def pinned(schedule: Callable[..., list[Kernel]]) -> Schedule:
+    """It then takes what it would otherwise leave to a faster one."""
+    return partial(schedule, is_pinned=True)
+
+
 def starting_early(schedule: Planner, *given: Any) -> list[Step]:
     """For kernels that follow each other closely, so that each hides its launch behind the last."""
     kernels = (each for each in schedule(*given) if isinstance(each, Kernel))

@@ -15,6 +15,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     implementations,
     lazy_schedules,
     lazy_vendor,
+    pinned,
     scheduled,
     starting_early,
 )
@@ -147,7 +148,7 @@ implementations[MatmulOp] = [
     *scheduled(_lower, _GEMM)[:1],
     *scheduled(_lower, {"cuda:cublaslt": _CUBLASLT, **_PORTABLE}),
     # Only `impl=` gets this far.
-    *scheduled(_lower, {"cuda:cublaslt": partial(_CUBLASLT, is_pinned=True), **_PORTABLE})[:1],
-    *scheduled(_lower, {"cuda:gemm_wgmma": partial(_WGMMA, is_pinned=True), **_PORTABLE})[:1],
+    *scheduled(_lower, {"cuda:cublaslt": pinned(_CUBLASLT), **_PORTABLE})[:1],
+    *scheduled(_lower, {"cuda:gemm_wgmma": pinned(_WGMMA), **_PORTABLE})[:1],
     _GEMV,
 ]

@@ -9,6 +9,7 @@ from dnnl.engines.cuda.lowerings.lowering import (
     SHORT_REDUCE,
     Arguments,
     implementations,
+    pinned,
     scheduled,
 )
 from dnnl.engines.cuda.lowerings.means import over_count
@@ -70,4 +71,8 @@ def _total(problem: ReductionOp, args: Arguments) -> Value:
     return reduce(reducer, [args.load(Arg.SRC, partial)], problem.axes, total)[0]
 
 
-implementations[ReductionOp] = scheduled(_lower, SHORT_REDUCE | REDUCE)
+_PINNED = {name: pinned(each) for name, each in SHORT_REDUCE.items()}
+implementations[ReductionOp] = [
+    *scheduled(_lower, SHORT_REDUCE | REDUCE),
+    *scheduled(_lower, _PINNED | REDUCE)[: len(_PINNED)],  # only `impl=` gets this far
+]

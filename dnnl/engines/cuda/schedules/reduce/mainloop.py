@@ -1,6 +1,7 @@
 """Plans reduce_rows.cuh and reduce_columns.cuh, whose mainloop accumulates in registers."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from dnnl.engines.cuda.driver.properties import (
     WARP,
     DeviceProperties,
 )
-from dnnl.engines.cuda.schedules.axes import AxisGroup, of_role, volume
+from dnnl.engines.cuda.schedules.axes import AxisGroup, AxisSpace, of_role, volume
 from dnnl.engines.cuda.schedules.generic import GenericSpace, innermost_first
 from dnnl.engines.cuda.schedules.integers import ceil_div, ceil_power_of_two, log2, round_up
 from dnnl.engines.cuda.schedules.kernel import Kernel, Misalignment
@@ -78,16 +79,25 @@ def _split_inputs(parts: ReduceParts, space: Space) -> tuple[list[Leaf], list[Le
     return [each for each in parts.loop_leaves if each not in invariants], invariants
 
 
+def _unroll(parts: ReduceParts, space: AxisSpace, gpu: DeviceProperties, vec: Vectorization) -> int:
+    loaded = operands_of(_split_inputs(parts, space)[0])
+    return unroll_for(gpu.tuning(ReduceTuning).bytes_in_flight, space.registers(loaded, vec), gpu)
+
+
+def column_steps(parts: ReduceParts, space: AxisSpace, gpu: DeviceProperties) -> int:
+    """That the best column tile would take, or 0 if there is none."""
+    widest = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
+    tile = best_column_tile(parts, space, widest, partial(_unroll, parts, space, gpu), gpu)
+    return tile.steps if tile else 0
+
+
 def _vectorized(
     parts: ReduceParts, gpu: DeviceProperties, misalignment: Misalignment, grid_reducer: GridReducer
 ) -> Kernel:
     space, tuning = parts.space(misalignment), gpu.tuning(ReduceTuning)
     groups, item_size = space.groups(), space.tensors[parts.lead].item_size
     widest = space.vectorization(parts.lead, parts.widest_vector(space, gpu))
-    loaded = operands_of(_split_inputs(parts, space)[0])
-
-    def unroll_of(vec: Vectorization) -> int:
-        return unroll_for(tuning.bytes_in_flight, space.registers(loaded, vec), gpu)
+    unroll_of = partial(_unroll, parts, space, gpu)
 
     def mainloop(vec: Vectorization) -> _Mainloop:
         return _Mainloop(parts, space, space.kept(), vec, unroll_of(vec), grid_reducer, gpu)
@@ -195,6 +205,8 @@ class _Mainloop:
             Indexer.over(of_role(groups, reduced=False)).to_struct(),
             Indexer.over(rows).to_struct(),
         ]
+        is_brief = self.parts.side and items <= tuning.max_brief_row_steps * group
+        blocks = tuning.brief_row_blocks_per_sm if is_brief else tuning.min_blocks_per_sm
         geometry = _Geometry(
             "ReduceRows",
             "schedules/reduce/reduce_rows.cuh",
@@ -206,7 +218,7 @@ class _Mainloop:
             items_per_step=group,
             is_ragged=is_ragged,
             shared_bytes=THREADS * self.parts.total_bytes,
-            min_blocks_per_sm=tuning.min_blocks_per_sm,
+            min_blocks_per_sm=min(blocks, self.gpu.resident_threads // THREADS),
             note=f"{group} threads an output",
         )
         return self._kernel(geometry)

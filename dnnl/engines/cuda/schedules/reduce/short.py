@@ -10,6 +10,7 @@ from dnnl.engines.cuda.codegen.functor import functor
 from dnnl.engines.cuda.codegen.indexer import Indexer
 from dnnl.engines.cuda.codegen.params import FastDivmod, Struct, tuple_of
 from dnnl.engines.cuda.driver.properties import (
+    ACCESS_BYTES,
     LINE_BYTES,
     REGISTER_BYTES,
     THREADS,
@@ -31,6 +32,7 @@ from dnnl.engines.cuda.schedules.reduce.epilogue import (
     epilogue_struct,
     lanes_log2,
 )
+from dnnl.engines.cuda.schedules.reduce.mainloop import column_steps
 from dnnl.engines.cuda.schedules.reduce.parts import NOT_BYTES, ReduceParts
 from dnnl.engines.cuda.schedules.reduce.realigned import can_realign, realigned_inputs
 from dnnl.engines.cuda.schedules.reduce.tuning import ReduceTuning
@@ -72,7 +74,9 @@ def _lies_in_small_blocks(space: AxisSpace, source: GlobalTensor, tuning: Reduce
     return extent * stride * source.item_size <= tuning.max_block_bytes
 
 
-def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+def reduce_packs(
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment, is_pinned: bool = False
+) -> list[Kernel]:
     parts, tuning = ReduceParts(fusion), gpu.tuning(ReduceTuning)
     space, _ = _short_space(parts, gpu, misalignment)
     require(not space.extents, "a kept dim is padded")
@@ -97,6 +101,9 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
         or kept.count // results.size >= gpu.multiprocessors * tuning.busy_threads,
         "there are too few results to give each thread its own",
     )
+    if realigns and not is_pinned:
+        most = _most_realigned_steps(lines[0][0], vec.size, tuning)
+        require(volume(steps) <= most, "unless pinned, it realigns no columns this long")
     line_bytes = lines[0][0] * inner * space.tensors[parts.lead].item_size
     is_coalesced = is_flat or line_bytes >= gpu.tuning(PointwiseTuning).min_run_bytes
     require(is_coalesced, "neighbouring threads would read far apart")
@@ -129,7 +136,16 @@ def reduce_packs(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
     return [kernel, *padding_kernels(fusion.outputs)]
 
 
-def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment) -> list[Kernel]:
+def _most_realigned_steps(line: int, size: int, tuning: ReduceTuning) -> int:
+    """A warp that meets the end of a line takes its steps twice."""
+    if size == ACCESS_BYTES:
+        return tuning.max_realigned_byte_steps
+    return min(line // (size * tuning.line_vecs_per_step), tuning.max_serial_steps)
+
+
+def reduce_tiles(
+    fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignment, is_pinned: bool = False
+) -> list[Kernel]:
     parts, tuning = ReduceParts(fusion), gpu.tuning(ReduceTuning)
     space, length = _short_space(parts, gpu, misalignment)
     source = space.tensors[parts.lead]
@@ -141,7 +157,8 @@ def reduce_tiles(fusion: Fusion, gpu: DeviceProperties, misalignment: Misalignme
         is_long = is_run and length > tuning.max_serial_steps
     is_aligned = inner % source.max_width == 0 and parts.lead.buffer not in misalignment
     require(not (is_long and is_aligned), "its rows are aligned, and faster to sweep")
-    require(not _is_swept_faster(parts, space, length, gpu), "its rows are faster to sweep")
+    is_quickest = is_pinned or not _is_swept_faster(parts, space, length, gpu)
+    require(is_quickest, "unless pinned, it leaves rows that are faster to sweep")
 
     item_size = sum(space.item_sizes(operands_of(parts.term_leaves))) or 1
     first = parts.epilogue.lead
@@ -168,7 +185,10 @@ def _is_swept_faster(
     item_size = space.tensors[parts.lead].item_size
     if sum(each.reduced for each in groups) != 1:
         has_many_bytes = item_size == 1 and length >= tuning.min_swept_bytes
-        return has_many_bytes or parts.has_few_rows(groups, item_size, gpu)
+        if has_many_bytes or parts.has_few_rows(groups, item_size, gpu):
+            return True
+        least = tuning.min_swept_steps[item_size == 1]
+        return length >= least and column_steps(parts, space, gpu) >= least
     if groups[0].reduced:
         return length >= tuning.min_word_row and parts.byte_reduction(gpu) is not None
     return length >= tuning.min_swept_column and groups[0].extent * item_size >= LINE_BYTES

@@ -10,6 +10,8 @@ class ReduceTuning:
     bytes_in_flight: int = 96
     min_blocks_per_sm: int = 4  # leaves a thread 64 registers; with fewer it spills
     one_step_blocks_per_sm: int = 6  # of blocks that load once and store: more hide that latency
+    brief_row_blocks_per_sm: int = 5  # the same along rows, of up to so many steps
+    max_brief_row_steps: int = 3
     max_partials_bytes: int = 64  # a thread's accumulators, which must leave room for the loads
 
     # Short reductions.
@@ -23,6 +25,7 @@ class ReduceTuning:
     min_word_row: int = 192
     min_swept_column: int = 128
     min_swept_bytes: int = 64  # of a result, along several axes that lie apart
+    min_swept_steps: tuple[int, int] = (7, 4)  # of a column tile, along those; the second for bytes
     staged_bytes: int = 32 * 1024  # a reduction only reads, so it stages twice as much as a map
     free_passes: int = 3  # over the banks for each staged read: more than a map has time for
     max_mapped_bytes: int = 12  # with no more to a result, results must be stored as vectors
@@ -33,6 +36,9 @@ class ReduceTuning:
     # It takes more steps alone only if every multiprocessor has this many threads.
     max_serial_steps: int = 16
     busy_threads: int = 2048
+    # With realigned vectors it never does, and a line needs so many of them for each step.
+    line_vecs_per_step: int = 12
+    max_realigned_byte_steps: int = 21  # in any line, as such short columns are slow to stage
 
     min_row_bytes: int = 512  # shorter rows that lie apart are read as columns
     # The same if a result has so few rows that a column tile would end after a few steps.

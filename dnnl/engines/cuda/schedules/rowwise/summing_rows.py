@@ -143,6 +143,7 @@ def _totals_kernel(space: RowSpace, sums: Accumulator, partials: Sequence[Operan
         max(rows * length, *(space.tensors[each].span.length for each in space.stages.columns)),
         f"{rows} rows of partial sums",
         row_group_bytes(LaunchBounds(), lanes, size_of(sums.results)),
+        bounds=LaunchBounds(starts_early=True),
     )
 
 

@@ -20,7 +20,7 @@ def best_tilings(
     volume: int,
     gpu: DeviceProperties,
 ) -> list[Tiling]:
-    """Of about this volume, unless smaller ones divide the axes far more evenly."""
+    """Of about this volume, unless other ones divide the axes far more evenly."""
     tuning = gpu.tuning(TransposeTuning)
     is_widened = _is_widened(space, output, inputs, tuning)
 
@@ -42,8 +42,11 @@ def best_tilings(
     tilings = of_volume(volume)
     if (fullness := tilings[0].fullness) >= tuning.min_fullness:
         return tilings
-    smaller = of_volume(volume * 3 // 5)
-    return smaller if smaller[0].fullness > tuning.min_fullness_gain * fullness else tilings
+    sizes = volume * 3 // 5, tile_volume(space, volume * 5 // 3, gpu)
+    fuller = (
+        it for it in map(of_volume, sizes) if it[0].fullness > tuning.min_fullness_gain * fullness
+    )
+    return [*next(fuller, []), *tilings]
 
 
 def _is_widened(

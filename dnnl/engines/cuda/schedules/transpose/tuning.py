@@ -21,7 +21,7 @@ class TransposeTuning:
     tile_stretch: float = 1.6  # a tile may be this much larger, to finish an axis or a short run
     min_tile_elements: int = 1024  # smaller tiles leave most of a block idle
     few_tiles: int = 8  # with no more along an axis, a nearly empty last one would show
-    # Tiles that are less full gain up to 40% from a smaller size, if that is so much fuller.
+    # Tiles that are less full gain up to 40% from another size, if that is so much fuller.
     min_fullness: float = 0.85
     min_fullness_gain: float = 1.12
     max_halo: float = 0.34  # the share of a tile that is worth staging twice
