@@ -164,18 +164,20 @@ class WgmmaTuning:
     # Results are stored during the next mainloop, if they fit beside its sums and those inputs.
     max_held_registers: int = 204
     # The rest is fitted to some 22,000 timings on an H100, and counts cycles.
-    tma_bytes: float = 89  # that a multiprocessor receives in one
-    dram_bytes: float = 1640
-    run_columns: float = 3.2  # each run of results that DRAM takes costs as much as these more
-    l2_bytes: float = 5450
+    tma_bytes: float = 85.5  # that a multiprocessor receives in one
+    dram_bytes: float = 1650
+    run_columns: float = 3.8  # each run of results that DRAM takes costs as much as these more
+    l2_bytes: float = 4790
     # To L2, of a line's 128 bytes, where lines start on 128, on 32 and on 16 bytes.
-    line_costs: tuple[float, float, float] = (1, 1.43, 2.03)
-    uncoalesced: float = 0.76  # the share of blocks' requests for one line that reach L2
-    contention_cycles: float = 3.3  # for each block, as all start on the same few lines
+    line_costs: tuple[float, float, float] = (1, 1.36, 1.71)
+    # Without multicast, the share of blocks' requests for a line that reach L2: while they keep in
+    # step, and once they have drifted apart or if the line is misaligned.
+    uncoalesced: tuple[float, float] = (0.45, 0.8)
+    contention_cycles: float = 4  # for each block, as all start on the same few lines
     sums_per_step_cycle: float = 32
     step_cycles: float = 21  # beside the products
     promotion_cycles: float = 200  # in place of those, for each promotion
-    multicast_cycles: float = 25  # more in a step, as the blocks wait for each other
+    multicast_cycles: float = 22  # more in a step, as the blocks wait for each other
     shallow_ring: float = 1.05  # what a step takes where a whole input leaves three stages
     # For each sum: what an epilogue takes, and what it still adds when ping-pong hides it.
     in_patches: tuple[float, float] = (0.17, 0.05)
@@ -183,8 +185,8 @@ class WgmmaTuning:
     in_unaligned_rows: tuple[float, float] = (0.07, 0.15)
     heavy_functor: tuple[float, float] = (0.19, 0.115)  # besides
     join_cycles: float = 2250  # for each level of the splits' tree
-    part_cycles: float = 0.118  # for a consumer to add one sum of one split
-    cluster_join_cycles: tuple[float, float] = (900, 0.081)  # once, and for each sum of a tile
+    part_cycles: float = 0.128  # for a consumer to add one sum of one split
+    cluster_join_cycles: tuple[float, float] = (870, 0.075)  # once, and for each sum of a tile
     cluster_cycles: float = 38  # for each block of a cluster to meet the others
     cut_cycles: float = 6000  # for a second launch to start
     min_cut_gain: float = 1.02  # that is worth compiling a second kernel

@@ -179,6 +179,17 @@ def _step_cycles(shape: WgmmaShape, work: Work, tuning: WgmmaTuning) -> float:
     return cycles * tuning.shallow_ring if shape in work.shallow else cycles
 
 
+def _fetches(
+    pitch: int, tiles: int, sharers: int, wave: int, waves: int, tuning: WgmmaTuning
+) -> tuple[float, float]:
+    """For a factor's line that so many `tiles` want: its cost to L2, and the first wave's wait."""
+    misalignment = (pitch % LINE_BYTES > 0) + (pitch % SECTOR_BYTES > 0)
+    cost, (in_step, drifted) = tuning.line_costs[misalignment], tuning.uncoalesced
+    share = drifted if misalignment else drifted - (drifted - in_step) / waves
+    fetches = tiles if sharers > 1 else 1 + (tiles - 1) * share
+    return fetches * cost, min(tiles, wave) * cost * cost * tuning.contention_cycles
+
+
 def _cycles(
     shape: WgmmaShape,
     work: Work,
@@ -202,16 +213,14 @@ def _cycles(
     read = work.steps * (work.rows + work.columns) * LINE_BYTES
     written = work.rows * work.columns * 2 * (1 + tuning.run_columns / shape.columns)
     dram = work.batches * (read + written) / tuning.dram_bytes
-    a, b = (
-        tuning.line_costs[(it % LINE_BYTES > 0) + (it % SECTOR_BYTES > 0)] for it in work.pitches
-    )
-    a_reads = across if multicast.across > 1 else 1 + (across - 1) * tuning.uncoalesced
-    b_reads = down if multicast.down > 1 else 1 + (down - 1) * tuning.uncoalesced
-    lines = work.rows * a_reads * a + work.columns * b_reads * b
-    l2 = work.batches * work.steps * lines * LINE_BYTES / tuning.l2_bytes
-    cycles = (cycles**4 + dram**4 + l2**4) ** 0.25  # near each other, all count
+    a, a_wait = _fetches(work.pitches[0], across, multicast.across, wave, waves, tuning)
+    b, b_wait = _fetches(work.pitches[1], down, multicast.down, wave, waves, tuning)
+    lines = work.batches * work.steps * (work.rows * a + work.columns * b)
+    l2 = lines * LINE_BYTES / tuning.l2_bytes
+    cycles = (cycles**4 + dram**4 + l2**4) ** 0.25 + max(
+        a_wait, b_wait
+    )  # near each other, all count
 
-    cycles += max(across * a * a, down * b * b) * tuning.contention_cycles
     if splits > 1 and split_k_of(shape, work, tuning) is SplitK.in_cluster:
         cycles += tuning.cluster_join_cycles[0] + area * tuning.cluster_join_cycles[1]
     elif splits > 1:

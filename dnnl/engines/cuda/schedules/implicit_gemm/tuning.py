@@ -13,6 +13,7 @@ class ImplicitGemmTuning:
     min_dmma_inputs: int = 16
     # Products for each element moved, up to which TF32 on mma.sync keeps up with DRAM.
     max_tf32_mma_reuse: int = 128
+    l2_bytes: float = 6500  # in place of gemm_wgmma's, as neighbouring windows share their pixels
     # The weights' gradient is planned by these. Bytes are those of a cycle.
     dram_bytes: float = 1500
     partial_bytes: float = 900  # of the weights' partial sums, written and read back

@@ -76,11 +76,10 @@ def _kernels(gemm: Gemm, a: Gathered, b: Gathered) -> list[Kernel]:
 
 
 def _tuned(gemm: Gemm, patches: Patches) -> Gemm:
-    """The weights' gradient has splits of its own, which fill the GPU."""
-    if patches.is_k_major:
-        return gemm
     gpu = gemm.gpu
-    own = attrs.evolve(gpu.tuning(WgmmaTuning), max_cluster_join_area=0)
+    own = attrs.evolve(gpu.tuning(WgmmaTuning), l2_bytes=gpu.tuning(ImplicitGemmTuning).l2_bytes)
+    if not patches.is_k_major:  # the weights' gradient has splits of its own, which fill the GPU
+        own = attrs.evolve(own, max_cluster_join_area=0)
     return attrs.evolve(gemm, gpu=attrs.evolve(gpu, tunings=(own, *gpu.tunings)))
 
 
