@@ -144,6 +144,7 @@ def test_a_large_product_of_f32_copies_its_misaligned_factors(rows, is_copied):
         ("gemm_wgmma", "256x5863x8:256x8x8", "which has smaller tiles"),
         ("gemm_wgmma", "256x264x16:256x16x3592", "which has smaller tiles"),
         ("gemv", "1x768:768x50257", "a matrix with misaligned lines"),
+        ("gemv", "--strides=:4096x1: 1x4096:4096x4095", "a matrix with misaligned lines"),
     ],
 )
 def test_what_gives_way_to_it_says_why_and_can_be_pinned(name, sizes, reason):

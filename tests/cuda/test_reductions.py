@@ -236,7 +236,7 @@ def test_prelu_backward_in_place(small_gpu, source):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("reduce_packs", "--sdt=f16 --stag=abc 40x5x89:40x1x89"),
+        ("reduce_packs", "--sdt=f16 --ddt=f16 --stag=abc 40x5x89:40x1x89"),
         ("reduce_tiles", "--sdt=f16 --stag=abcd 32x4x3x2022:1x4x1x2022"),
     ],
 )

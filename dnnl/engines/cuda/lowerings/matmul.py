@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 
 from dnnl.core.data_type import INTEGERS, DataType
 from dnnl.core.enums import Arg
@@ -136,9 +137,11 @@ def _unpinned_gemv(problem: MatmulOp, engine: Engine) -> Plan:
     require(not is_spread, "unless pinned, it takes no vector with gaps by lines along K")
     types = {problem.src.data_type, problem.weights.data_type}
     if types in ({DataType.f16}, {DataType.bf16}) and gpu.architecture >= 80:
-        step, pitch = sorted(map(abs, matrix.strides[-2:]))
+        sides = zip(map(abs, matrix.strides[-2:]), matrix.dims[-2:], strict=True)
+        (step, length), (pitch, _) = sorted(sides)
+        is_odd = length % 2 and prod(matrix.dims) > gpu.tuning(InPlaceTuning).max_odd_gemv
         reason = "unless pinned, it leaves a matrix with misaligned lines to cuda:gemm_mma"
-        require(step != 1 or pitch % 8 == 0, reason)
+        require(step != 1 or not (pitch % 8 or is_odd), reason)
     return _GEMV.plan(problem, engine)
 
 

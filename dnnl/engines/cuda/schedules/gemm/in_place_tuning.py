@@ -76,6 +76,7 @@ class InPlaceTuning:
     # With these, gemm_wgmma needs its smallest and its largest tile, which leaves a shape fewer.
     middling_columns: tuple[int, int] = (193, 3072)
     min_gemv_results: int = 64  # of a misaligned matrix and a vector, for which it beats cuda:gemv
+    max_odd_gemv: int = 1 << 20  # elements in odd lines with gaps, which a reduction loads singly
     splits: tuple[int, ...] = (2, 4, 16)  # to try
     split_blocks: tuple[int, ...] = (1, 2, 3, 4, 8, 12)  # and those that give each SM so many
     max_split_waves: int = 3

@@ -85,6 +85,9 @@ def reduce_packs(
     vec = Vectorization(parts.widest_vector(space, gpu))
     inner = groups[0].extent if groups[0].reduced else 1
     run = gcd(inner, vec.size)
+    if not is_pinned:  # with several stores to a thread, each would write parts of sectors
+        widest = ACCESS_BYTES // space.tensors[parts.epilogue.lead].item_size
+        vec = Vectorization(min(vec.size, run * widest))
     results = Vectorization(vec.size // run)
     lines = of_role(groups, reduced=False)
     # An aligned vector of results must not leave its line, unless there is only the one.
