@@ -239,6 +239,7 @@ print(dnnl.cache_info().compilations)
 
     def compilations(_):
         environment = {**os.environ, "DNNL_CACHE_DIR": str(tmp_path)}
+        environment.pop("DNNL_READONLY_CACHE_DIR", None)
         return int(subprocess.check_output([sys.executable, "-c", program], env=environment))
 
     with ThreadPoolExecutor(2) as pool:

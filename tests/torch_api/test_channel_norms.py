@@ -159,8 +159,8 @@ def test_a_module_s_options(module, shape):
 @pytest.mark.parametrize(
     ("rebuild", "runs"),
     [
-        pytest.param(lambda model: pickle.loads(pickle.dumps(model)), 5, id="pickle"),
-        pytest.param(torch.fx.symbolic_trace, 5, id="fx"),
+        pytest.param(lambda model: pickle.loads(pickle.dumps(model)), 7, id="pickle"),
+        pytest.param(torch.fx.symbolic_trace, 7, id="fx"),
         pytest.param(
             lambda it: torch.compile(it, fullgraph=True, backend="aot_eager"), 5, id="compile"
         ),
@@ -168,6 +168,7 @@ def test_a_module_s_options(module, shape):
     ],
 )
 def test_a_converted_model_can_be_rebuilt(rebuild, runs):
+    """There are five norms. In eager mode, dnnl also averages one's two statistics over images."""
     (theirs, ours), x = norms(), random(*IMAGES).detach()
     rebuilt = rebuild(ours)
     with executed() as kinds:
