@@ -125,10 +125,7 @@ def test_a_random_problem_matches_the_reference(seed):
             pytest.param(*each, marks=pytest.mark.sweep)
             for each in [
                 ("1 + HAS_COEFFICIENTS * WARP", "1"),
-                (
-                    "ring.wait_until_empty();\n                        if (elect_one())",
-                    "if (threadIdx.x % 32 == 0)",
-                ),
+                ("            ring.wait_until_empty();", ""),
                 ("turn % 2;\n            named_barrier(barrier, WARPGROUP);", "turn % 2;"),
             ]
         ),

@@ -217,9 +217,8 @@ def _cycles(
     b, b_wait = _fetches(work.pitches[1], down, multicast.down, wave, waves, tuning)
     lines = work.batches * work.steps * (work.rows * a + work.columns * b)
     l2 = lines * LINE_BYTES / tuning.l2_bytes
-    cycles = (cycles**4 + dram**4 + l2**4) ** 0.25 + max(
-        a_wait, b_wait
-    )  # near each other, all count
+    cycles = (cycles**4 + dram**4 + l2**4) ** 0.25  # near each other, all count
+    cycles += max(a_wait, b_wait)
 
     if splits > 1 and split_k_of(shape, work, tuning) is SplitK.in_cluster:
         cycles += tuning.cluster_join_cycles[0] + area * tuning.cluster_join_cycles[1]
