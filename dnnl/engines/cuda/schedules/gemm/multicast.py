@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from dnnl.engines.cuda.codegen.params import Struct
+from dnnl.engines.cuda.schedules.integers import log2
 
 
 class Multicast(NamedTuple):
@@ -18,9 +19,8 @@ class Multicast(NamedTuple):
     def to_struct(self, is_on: bool, cluster: int) -> Struct:
         column = (1 << self.down) - 1
         row = ((1 << self.size) - 1) // column
-        logs = (each.bit_length() - 1 for each in self)
         ranks = (0 if each == 1 else each for each in (row, column))
-        return Struct("Multicast", (is_on,), *logs, cluster, *ranks)
+        return Struct("Multicast", (is_on,), *map(log2, self), cluster, *ranks)
 
 
 ALONE = Multicast()

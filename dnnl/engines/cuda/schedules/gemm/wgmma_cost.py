@@ -61,10 +61,12 @@ class Multiprocessors(NamedTuple):
     def of(cls, gpu: DeviceProperties) -> "Multiprocessors":
         return cls(gpu.multiprocessors, gpu.clustered_multiprocessors)
 
-    def in_clusters_of(self, size: int) -> int:
-        return (
-            self.all - self.all % size if size <= 2 else self.clustered * (size <= PORTABLE_CLUSTER)
-        )
+    def wave(self, multicast: Multicast, cluster: int) -> int:
+        """The groups that run at once, in clusters of so many blocks."""
+        if cluster > PORTABLE_CLUSTER:
+            return 0
+        blocks = self.all - self.all % cluster if cluster <= 2 else self.clustered
+        return blocks // multicast.size
 
 
 def cluster_of(multicast: Multicast, split_k: SplitK, splits: int) -> int:
@@ -91,12 +93,13 @@ def most_splits(split_k: SplitK, wave: int, last: int) -> int:
 
 def _multicasts(
     shape: WgmmaShape, work: Work, gpu: Multiprocessors, tuning: WgmmaTuning
-) -> Iterator[tuple[Multicast, int, int]]:
-    """Those that the GPU can run, each with its groups' tiles down and across."""
+) -> Iterator[tuple[Multicast, int, int, int]]:
+    """Those that the GPU can run, each with its groups' tiles down and across, and their wave."""
     down, across = ceil_div(work.rows, shape.rows), ceil_div(work.columns, shape.columns)
     for multicast in starmap(Multicast, tuning.multicasts) if work.may_share else [ALONE]:
-        if gpu.in_clusters_of(multicast.size):
-            yield multicast, ceil_div(down, multicast.down), ceil_div(across, multicast.across)
+        if wave := gpu.wave(multicast, multicast.size):
+            tiles = ceil_div(down, multicast.down), ceil_div(across, multicast.across)
+            yield multicast, *tiles, wave
 
 
 @search
@@ -107,16 +110,17 @@ def quickest(
     best = inf, 0, ALONE, 1
     for number, shape in enumerate(shapes):
         split_k, step = split_k_of(shape, work, tuning), _step_cycles(shape, work, tuning)
-        for multicast, down, across in _multicasts(shape, work, gpu, tuning):
-            tiles, size = work.batches * down * across, multicast.size
-            wave = gpu.in_clusters_of(size) // size
+        for multicast, down, across, wave in _multicasts(shape, work, gpu, tuning):
+            tiles = work.batches * down * across
             if tiles * work.steps * step > best[0] * wave:  # however evenly they were shared out
                 continue
             most = min(most_splits(split_k, wave, tiles % wave or wave), work.steps)
             for splits in {min(most, each) for each in tuning.splits}:
-                wave = gpu.in_clusters_of(cluster_of(multicast, split_k, splits)) // size
+                wave = gpu.wave(multicast, cluster_of(multicast, split_k, splits))
                 if wave and (tiles % wave or wave) * splits <= wave:
-                    cycles = _cycles(shape, work, multicast, (down, across), wave, splits, tuning)
+                    cycles = _cycles(
+                        shape, work, step, multicast, (down, across), wave, splits, tuning
+                    )
                     best = min(best, (cycles, number, multicast, splits))
     cycles, number, multicast, splits = best
     return int(cycles), number, *multicast, splits
@@ -147,8 +151,7 @@ def quickest_cut(
         for each in _multicasts(shape, work, gpu, tuning)
         if shape.is_cooperative and each[0].size <= 2  # larger clusters fill no wave
     )
-    for number, shape, multicast, down, across in ways:
-        wave = gpu.in_clusters_of(multicast.size) // multicast.size
+    for number, shape, multicast, down, across, wave in ways:
         tiles = work.batches * down * across // wave * wave // work.batches  # of each product
         for rows, columns in (tiles // across, across), (down, tiles // down):
             top = rows % down * shape.rows * multicast.down
@@ -156,7 +159,8 @@ def quickest_cut(
             if not (top or left):
                 continue
             first = work._replace(rows=top or work.rows, columns=left or work.columns)
-            cycles = _cycles(shape, first, multicast, (rows, columns), wave, 1, tuning)
+            step = _step_cycles(shape, first, tuning)
+            cycles = _cycles(shape, first, step, multicast, (rows, columns), wave, 1, tuning)
             # The rest is hardly quicker for its size, so most cuts need no further search.
             if cycles * work.rows * work.columns < least * first.rows * first.columns:
                 fitting, rest = remainder(shapes, work, top, left)
@@ -193,6 +197,7 @@ def _fetches(
 def _cycles(
     shape: WgmmaShape,
     work: Work,
+    step: float,
     multicast: Multicast,
     tiles: tuple[int, int],
     wave: int,
@@ -202,7 +207,7 @@ def _cycles(
     """Without what every way takes. Of the `tiles` down and across, a `wave` runs at once."""
     (down, across), area = tiles, shape.rows * shape.columns
     waves = ceil_div(work.batches * down * across, wave)
-    step = _step_cycles(shape, work, tuning) + tuning.multicast_cycles * (multicast != ALONE)
+    step += tuning.multicast_cycles * (multicast != ALONE)
     cycles = ((waves - 1) * work.steps + ceil_div(work.steps, splits)) * step
     epilogue, hidden = area * work.epilogue[0], area * work.epilogue[1]
     if shape.is_cooperative:

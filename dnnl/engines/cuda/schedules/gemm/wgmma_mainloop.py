@@ -74,7 +74,7 @@ class WgmmaMainloop:
         product, gemm, a, b, epilogue = self._product, self._gemm, self._a, self._b, self._epilogue
         (rows, columns, is_cooperative, _), group = shape, multicast.size
         cluster = cluster_of(multicast, split_k, splits)
-        wave = Multiprocessors.of(gemm.gpu).in_clusters_of(cluster) // group
+        wave = Multiprocessors.of(gemm.gpu).wave(multicast, cluster)
         tiles = Tiles(gemm, TileShape(rows, columns, self._depth, 1), multicast, split_k, sides)
         tiles.split_last_wave(wave, splits, _CONSUMER_WARPS * group)
 

@@ -218,7 +218,7 @@ class _Mainloop:
             items_per_step=group,
             is_ragged=is_ragged,
             shared_bytes=THREADS * self.parts.total_bytes,
-            min_blocks_per_sm=min(blocks, self.gpu.resident_threads // THREADS),
+            min_blocks_per_sm=blocks,
             note=f"{group} threads an output",
         )
         return self._kernel(geometry)
@@ -250,7 +250,7 @@ class _Mainloop:
         is_crowded = 2 * self.vec.size * self.parts.partial_bytes > tuning.max_partials_bytes
         blocks = tuning.min_blocks_per_sm - is_crowded
         if self.parts.side and tile.steps == 1 and self.unroll > 1 and not is_crowded:
-            blocks = min(tuning.one_step_blocks_per_sm, self.gpu.resident_threads // THREADS)
+            blocks = tuning.one_step_blocks_per_sm
         cells, realigns = width * tile.height, not tile.keeps_alignment
         geometry = _Geometry(
             "ReduceColumns",
@@ -274,7 +274,8 @@ class _Mainloop:
         parts, space, vec, results = self.parts, self.space, self.vec, geometry.results
         steps = ceil_div(geometry.items, geometry.items_per_step)
         unroll = min(self.unroll, ceil_power_of_two(steps))
-        wave = self.gpu.multiprocessors * (geometry.min_blocks_per_sm * THREADS // results.threads)
+        resident = min(geometry.min_blocks_per_sm, self.gpu.resident_threads // THREADS)
+        wave = self.gpu.multiprocessors * (resident * THREADS // results.threads)
         tuning, most = self.gpu.tuning(ReduceTuning), geometry.max_splits
         splits = epilogue.choose_splits(Traffic.of(parts), results, steps, wave, tuning, most)
         splits = min(splits, ceil_div(max(steps, 1), unroll))
@@ -309,6 +310,6 @@ class _Mainloop:
             geometry.shared_bytes,
             grid.scratch_bytes,
             grid.counters_bytes,
-            LaunchBounds(min_blocks_per_sm=geometry.min_blocks_per_sm),
+            LaunchBounds(min_blocks_per_sm=resident),
             fewer_threads=results.threads,
         )
